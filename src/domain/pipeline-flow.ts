@@ -1,0 +1,113 @@
+import type { DeadLetter } from "./dead-letter.ts";
+import type { Finding, FlowError } from "./errors.ts";
+
+/** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
+export interface PipelineFlow {
+  /** Changes nothing, and reports a server that cannot be reached as a finding. */
+  check(): Promise<Finding[]>;
+  /** `epoch` is a safe integer above that of every earlier run. */
+  run(epoch: number, listener: RunListener): Run;
+  /** Resolves if the destination takes a write now. */
+  probe(): Promise<void>;
+  /** Bytes of log that the source holds for this pipeline. Needs no run. */
+  retainedBytes(): Promise<number>;
+  /** Lets go of the source's log. Only a resync brings the pipeline back. No run may be active. */
+  releaseLog(): Promise<void>;
+  /** Removes all that the pipeline made, except rows. With `force`, passes over servers that do not answer. */
+  remove(options: { readonly force: boolean }): Promise<void>;
+  /** Tries the chosen pending letters in order, and returns them as they are afterwards. Needs no run. */
+  replayLetters(choice: LetterChoice): Promise<DeadLetter[]>;
+  discardLetters(choice: LetterChoice): Promise<DeadLetter[]>;
+}
+
+/** With neither field, every pending letter. */
+export interface LetterChoice {
+  readonly id?: number;
+  readonly table?: string;
+}
+
+export type Phase = "snapshot" | "streaming";
+
+export interface RunListener {
+  /** Every server answered, and the run has its position. Called once. */
+  connected(phase: Phase): void;
+  phaseChanged(phase: Phase): void;
+  /** The run has shown that it works: it committed changes, or found none to deliver. Called once. */
+  healthy(): void;
+  /** The queue has stayed full for about a second, or has had room again for some time. */
+  pressureChanged(throttled: boolean): void;
+  /** The run is over and has released everything. Not called after `stop`. */
+  ended(error: FlowError): void;
+}
+
+export interface Run {
+  /** Once this resolves, nothing more is written and the offset's copy is current. Never rejects. */
+  stop(): Promise<void>;
+  /**
+   * Resolves once copies and stored resync requests are done, and all that the source had committed is delivered.
+   * May be called at any time after `run`. Rejects if the run ends first, or with the signal's reason.
+   */
+  catchUp(signal: AbortSignal): Promise<void>;
+  /** Tells the run that the store has a new resync request. */
+  resyncRequested(): void;
+  /** Null until the run is connected. */
+  progress(): Progress | null;
+  gauges(): RunGauges;
+}
+
+/** What is committed in the destination. */
+export interface Progress {
+  readonly eventCount: number;
+  readonly phase: Phase;
+  readonly tables: readonly TableProgress[];
+}
+
+export interface TableProgress {
+  readonly table: string;
+  readonly state: "waiting" | "copying" | "streaming";
+  readonly copied: number;
+  readonly estimated: number;
+  readonly eventCount: number;
+}
+
+export interface RunGauges {
+  readonly queueDepth: number;
+  /** Age of the oldest change that is read and not yet committed; 0 when there is none. */
+  readonly lagMs: number;
+  readonly warnings: readonly Finding[];
+}
+
+/** The checkpoint's copy in `debezium_offsets`, stored as JSON. */
+export interface StoredOffset {
+  readonly version: 1;
+  readonly epoch: number;
+  readonly generation: number;
+  /** The last frame delivered. */
+  readonly frame: number;
+  /** The source's own token for where to go on. */
+  readonly offset: string;
+  /** The last resync request taken up. */
+  readonly resync: number;
+  readonly progress: Progress;
+}
+
+export interface ResyncRequest {
+  /** Positive, and above that of every earlier request of this pipeline. */
+  readonly id: number;
+  /** Names or patterns; null for every table. */
+  readonly tables: readonly string[] | null;
+}
+
+/** One pipeline's part of the control database, as the data path needs it. Fails with outages of the side `control`. */
+export interface FlowStore {
+  loadOffset(): Promise<StoredOffset | null>;
+  /** Ignored if the stored one has a higher epoch. */
+  saveOffset(offset: StoredOffset): Promise<void>;
+  resyncRequests(afterId: number): Promise<ResyncRequest[]>;
+  /** The highest revision among the letters copied; 0 with none. */
+  letterRevision(): Promise<number>;
+  /** Stores each letter by its id, unless the stored one has a higher revision. */
+  copyLetters(letters: readonly DeadLetter[]): Promise<void>;
+  /** Forgets every copied letter, for a destination that has lost its own. */
+  clearLetters(): Promise<void>;
+}

@@ -1,0 +1,94 @@
+/** A pipeline as its user wrote it, after validation. */
+export interface PipelineDefinition {
+  readonly id: string;
+  readonly source: SourceDefinition;
+  readonly destination: DestinationDefinition;
+  readonly mappings?: readonly Mapping[];
+  readonly settings?: Partial<SyncSettings>;
+}
+
+export interface SourceDefinition {
+  readonly url: string;
+  readonly tables?: readonly string[];
+  readonly exclude?: readonly string[];
+  readonly snapshot?: "initial" | "never";
+  readonly slot?: string;
+  readonly publication?: string;
+  readonly startAt?: string;
+  /** A size such as `10GB`. */
+  readonly maxRetained?: string;
+  readonly onMaxRetained?: "warn" | "release";
+}
+
+export type ExistingRows = "fail" | "keep" | "replace";
+
+export interface DestinationDefinition {
+  readonly url: string;
+  readonly schema?: string;
+  readonly existing?: ExistingRows;
+}
+
+export interface SyncSettings {
+  readonly queueCapacity: number;
+  readonly batchSize: number;
+  readonly maxAttempts: number;
+  readonly maxDeadLetters: number;
+}
+
+export const DEFAULT_SYNC_SETTINGS: SyncSettings = {
+  queueCapacity: 10_000,
+  batchSize: 100_000,
+  maxAttempts: 3,
+  maxDeadLetters: 10_000,
+};
+
+export type Mode = "mirror" | "soft-delete" | "append";
+
+export interface Mapping {
+  readonly table: string;
+  readonly to?: string;
+  readonly mode?: Mode;
+  readonly ignore?: readonly ("delete" | "truncate")[];
+  readonly unlisted?: "copy" | "drop" | "fail";
+  readonly where?: readonly Condition[];
+  readonly columns?: Readonly<Record<string, ColumnMapping>>;
+}
+
+export interface ColumnMapping {
+  readonly to?: string;
+  readonly drop?: boolean;
+  readonly transforms?: readonly Transform[];
+}
+
+export type Scalar = string | number | boolean;
+
+export type Condition =
+  | {
+      readonly column: string;
+      readonly op: "eq" | "ne" | "lt" | "lte" | "gt" | "gte" | "contains" | "startsWith" | "endsWith";
+      readonly value: Scalar;
+    }
+  | { readonly column: string; readonly op: "in" | "notIn"; readonly value: readonly Scalar[] }
+  | { readonly column: string; readonly op: "isNull" | "notNull" };
+
+export type Transform =
+  | { readonly type: "trim" | "lowercase" | "uppercase" }
+  | { readonly type: "replace"; readonly search: string; readonly with: string }
+  | { readonly type: "substring"; readonly start: number; readonly length?: number }
+  | { readonly type: "default" | "nullIf"; readonly value: Scalar }
+  | { readonly type: "constant"; readonly value: Scalar | null }
+  | { readonly type: "concat"; readonly columns: readonly string[]; readonly separator?: string }
+  | { readonly type: "cast"; readonly to: string }
+  | { readonly type: "mask"; readonly keepLast?: number }
+  | { readonly type: "hash"; readonly key: string };
+
+/** Names everything that a pipeline makes in other systems. */
+export interface PipelineIdentity {
+  readonly id: string;
+  /** Twelve random hex digits, drawn when the pipeline is created, so that two installations cannot collide. */
+  readonly instance: string;
+}
+
+export function existingRows({ source, destination }: PipelineDefinition): ExistingRows {
+  return destination.existing ?? (source.snapshot === "never" ? "keep" : "fail");
+}

@@ -1,0 +1,36 @@
+/** A place in a source's log, as an unsigned 64-bit number that grows with the log. */
+export type LogPoint = bigint;
+
+/** The part of a position that the changes of one transaction, or the rows read at one cut, have in common. */
+export interface Moment {
+  /** Rises each time the pipeline starts over on a new slot. */
+  readonly generation: number;
+  /** The two halves of the log point: the stream is too hot for a bigint per transaction. */
+  readonly high: number;
+  readonly low: number;
+  readonly atCut: boolean;
+  /** Microseconds since 1970 on the source's clock. */
+  readonly committedAt: number;
+}
+
+export function splitPoint(point: LogPoint): [high: number, low: number] {
+  return [Number(point >> 32n), Number(point & 0xffff_ffffn)];
+}
+
+export function joinPoint(high: number, low: number): LogPoint {
+  return (BigInt(high) << 32n) | BigInt(low);
+}
+
+/** Sorts as text in the order of delivery. A cut shows only commits below its point, so it sorts first there. */
+export function formatPosition({ generation, high, low, atCut }: Moment, ordinal: number): string {
+  return `${hex(generation, 4)}-${hex(high, 8)}${hex(low, 8)}-${atCut ? 0 : 1}${hex(ordinal, 12)}`;
+}
+
+export function formatMicroseconds(microseconds: number): string {
+  const fraction = String(microseconds % 1000).padStart(3, "0");
+  return new Date(Math.floor(microseconds / 1000)).toISOString().replace("Z", `${fraction}Z`);
+}
+
+function hex(value: number, digits: number): string {
+  return value.toString(16).padStart(digits, "0");
+}

@@ -1,0 +1,108 @@
+/**
+ * A row is one line of Postgres's COPY text format in UTF-8, with its newline: values in their exact text form,
+ * separated by tabs, `\N` for NULL. One thing is added: `\U` for a value that the change does not carry.
+ */
+export type Row = Buffer;
+
+/** `undefined` is absent: an unchanged TOAST value, or what lies outside the key in an old row. */
+export type Value = string | null | undefined;
+
+export const TAB = 9;
+export const NEWLINE = 10;
+export const BACKSLASH = 92;
+export const NULL_FIELD = "\\N";
+export const ABSENT_FIELD = "\\U";
+
+const ESCAPES: Readonly<Record<string, string>> = {
+  "\\": "\\\\",
+  "\b": "\\b",
+  "\f": "\\f",
+  "\n": "\\n",
+  "\r": "\\r",
+  "\t": "\\t",
+  "\v": "\\v",
+};
+const UNESCAPES: Readonly<Record<string, string>> = Object.fromEntries(
+  Object.entries(ESCAPES).map(([character, escape]) => [escape, character]),
+);
+
+/** For each byte, the letter that follows the backslash in its escape, or 0. */
+export const ESCAPE_LETTERS = new Uint8Array(256);
+for (const [character, escape] of Object.entries(ESCAPES))
+  ESCAPE_LETTERS[character.charCodeAt(0)] = escape.charCodeAt(1);
+
+export function encodeValue(value: Value): string {
+  if (value === null) return NULL_FIELD;
+  if (value === undefined) return ABSENT_FIELD;
+  return value.replace(/[\\\b\f\n\r\t\v]/g, (character) => ESCAPES[character]!);
+}
+
+export function decodeValue(field: string): Value {
+  if (!field.includes("\\")) return field;
+  if (field === NULL_FIELD) return null;
+  if (field === ABSENT_FIELD) return undefined;
+  return field.replace(/\\./g, (escape) => UNESCAPES[escape] ?? escape.slice(1));
+}
+
+/** The row's values, still escaped. */
+export function splitFields(row: Row): string[] {
+  return row.toString("utf8", 0, row.length - 1).split("\t");
+}
+
+export function joinFields(fields: readonly string[]): Row {
+  return Buffer.from(`${fields.join("\t")}\n`);
+}
+
+export function decodeRow(row: Row): Value[] {
+  return splitFields(row).map(decodeValue);
+}
+
+export function encodeRow(values: readonly Value[]): Row {
+  return joinFields(values.map(encodeValue));
+}
+
+export function* eachRow(rows: Buffer): Generator<Row> {
+  for (let start = 0; start < rows.length;) {
+    const end = rows.indexOf(NEWLINE, start) + 1 || rows.length;
+    yield rows.subarray(start, end);
+    start = end;
+  }
+}
+
+export function pickFields(row: Row, columns: readonly number[]): Row {
+  const fields = splitFields(row);
+  return joinFields(columns.map((column) => fields[column]!));
+}
+
+/** The key's escaped values joined by tabs; with no key, the whole row's. */
+export function keyOf(row: Row, key: readonly number[]): string {
+  if (key.length === 0) return row.toString("utf8", 0, row.length - 1);
+  if (key.length === 1) return fieldAt(row, key[0]!);
+  return key.map((column) => fieldAt(row, column)).join("\t");
+}
+
+/** The old row that a delete of this key would carry. */
+export function rowOfKey(text: string, key: readonly number[], width: number): Row {
+  const fields = Array.from({ length: width }, () => ABSENT_FIELD);
+  text.split("\t").forEach((field, index) => (fields[key[index]!] = field));
+  return joinFields(fields);
+}
+
+export function hasAbsent(row: Row): boolean {
+  return row.includes(ABSENT_FIELD) && splitFields(row).includes(ABSENT_FIELD);
+}
+
+/** Takes the values that `row` lacks from `earlier`. */
+export function fillAbsent(row: Row, earlier: Row): Row {
+  const known = splitFields(earlier);
+  return joinFields(splitFields(row).map((field, column) => (field === ABSENT_FIELD ? known[column]! : field)));
+}
+
+function fieldAt(row: Row, column: number): string {
+  const last = row.length - 1;
+  let start = 0;
+  for (let passed = 0; passed < column && start < last; start++) if (row[start] === TAB) passed++;
+  let end = start;
+  while (end < last && row[end] !== TAB) end++;
+  return row.toString("utf8", start, end);
+}

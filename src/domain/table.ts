@@ -1,0 +1,42 @@
+import type { Mode } from "./pipeline.ts";
+import type { TableName } from "./table-name.ts";
+
+/** Types and values are spelled as Postgres spells them, whichever database they come from. */
+export interface Column {
+  /** Stays the same through renames, and is never used again after a drop. */
+  readonly id: number;
+  readonly name: string;
+  /** As `format_type` prints it, qualified unless it is built in: `numeric(12,2)`, `public.mood[]`. */
+  readonly type: string;
+  /** What rows from before the column was added read as. */
+  readonly fill?: string;
+  /** The SQL expression of a generated column, where any Postgres can compute it. */
+  readonly generated?: string;
+}
+
+/** A type that is not built in. `name` is qualified and quoted, as in `Column.type`. */
+export type UserType = { readonly id: string; readonly name: string; readonly schema: string } & (
+  | { readonly kind: "enum"; readonly labels: readonly { readonly id: string; readonly label: string }[] }
+  | { readonly kind: "domain"; readonly base: string }
+  | { readonly kind: "composite"; readonly fields: readonly Column[] }
+  | { readonly kind: "range"; readonly subtype: string; readonly multirange: string }
+  | { readonly kind: "extension"; readonly extension: string }
+);
+
+/** A table's layout at one moment. Rows hold a value for each column, in this order. */
+export interface Shape extends TableName {
+  /** Stays the same through renames. */
+  readonly id: string;
+  readonly columns: readonly Column[];
+  /** Indexes of the columns by which a change finds its row. Empty: only the whole row does. */
+  readonly key: readonly number[];
+  /** Indexes too. It can differ from `key`: a replica identity may be another index. */
+  readonly primaryKey: readonly number[];
+  /** Those that the columns use, each after the ones that it is built from. */
+  readonly types: readonly UserType[];
+}
+
+/** A table as the destination holds it: mapped names, and the columns that its mode adds. */
+export interface Target extends Shape {
+  readonly mode: Mode;
+}
