@@ -1,0 +1,65 @@
+import * as Schema from "effect/Schema";
+import type { Condition, Mapping, Transform } from "../../domain/pipeline.ts";
+import { Flag, rule, text, wholeNumber } from "../input/fields.ts";
+import { Identifier, list, QualifiedTable } from "./names.ts";
+
+const optional = Schema.optionalKey;
+const Text = text(65_536, 0);
+const Count = wholeNumber(0, 1_000_000_000);
+
+const ExactNumber = Schema.Finite.check(
+  rule((value) => Math.abs(value) <= Number.MAX_SAFE_INTEGER, "a number that JSON holds exactly", "Put it in quotes."),
+);
+const Scalar = Schema.Union([Text, ExactNumber, Schema.Boolean]);
+
+// One member for each word, so that a mistake is reported against the member that was meant.
+const ConditionSchema: Schema.Codec<Condition, unknown> = Schema.Union([
+  ...(["eq", "ne", "lt", "lte", "gt", "gte", "contains", "startsWith", "endsWith"] as const).map((op) =>
+    Schema.Struct({ column: Identifier, op: Schema.Literal(op), value: Scalar }),
+  ),
+  ...(["in", "notIn"] as const).map((op) =>
+    Schema.Struct({ column: Identifier, op: Schema.Literal(op), value: list(Scalar, 100_000, 1) }),
+  ),
+  ...(["isNull", "notNull"] as const).map((op) => Schema.Struct({ column: Identifier, op: Schema.Literal(op) })),
+]);
+
+// The name becomes part of a statement, where it cannot be bound as a value.
+const TypeName = text(256).check(
+  Schema.isPattern(/^[A-Za-z_][\w.]*(?: [A-Za-z]+)*(?: ?\(\d+(?:, ?-?\d+)?\))?(?: [A-Za-z]+)*(?:\[\])*$/, {
+    expected: "the name of a type",
+    fix: "Write it as text, bigint or numeric(12,2).",
+  }),
+);
+
+const TransformSchema: Schema.Codec<Transform, unknown> = Schema.Union([
+  ...(["trim", "lowercase", "uppercase"] as const).map((type) => Schema.Struct({ type: Schema.Literal(type) })),
+  Schema.Struct({ type: Schema.Literal("replace"), search: text(65_536), with: Text }),
+  Schema.Struct({ type: Schema.Literal("substring"), start: Count, length: optional(Count) }),
+  Schema.Struct({ type: Schema.Literal("default"), value: Scalar }),
+  Schema.Struct({ type: Schema.Literal("nullIf"), value: Scalar }),
+  Schema.Struct({ type: Schema.Literal("constant"), value: Schema.NullOr(Scalar) }),
+  Schema.Struct({ type: Schema.Literal("concat"), columns: list(Identifier, 4096, 1), separator: optional(Text) }),
+  Schema.Struct({ type: Schema.Literal("cast"), to: TypeName }),
+  Schema.Struct({ type: Schema.Literal("mask"), keepLast: optional(Count) }),
+  Schema.Struct({ type: Schema.Literal("hash"), key: text(65_536) }),
+]);
+
+const ColumnSchema = Schema.Struct({
+  to: optional(Identifier),
+  drop: optional(Flag),
+  transforms: optional(list(TransformSchema, 100)),
+});
+
+export const MappingSchema: Schema.Codec<Mapping, unknown> = Schema.Struct({
+  table: QualifiedTable,
+  to: optional(QualifiedTable),
+  mode: optional(Schema.Literals(["mirror", "soft-delete", "append"])),
+  ignore: optional(list(Schema.Literals(["delete", "truncate"]), 100)),
+  unlisted: optional(Schema.Literals(["copy", "drop", "fail"])),
+  where: optional(list(ConditionSchema, 1000)),
+  columns: optional(
+    Schema.Record(Schema.String, ColumnSchema).check(
+      Schema.isMaxProperties(4096, { expected: "at most 4096 columns", fix: "Name only those that change." }),
+    ),
+  ),
+});

@@ -1,0 +1,62 @@
+import * as Schema from "effect/Schema";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { serverUrl, SizeText, text, wholeNumber } from "../input/fields.ts";
+import { MappingSchema } from "./mapping-schema.ts";
+import { Identifier, list, PipelineId, TablePattern } from "./names.ts";
+
+const SCHEMES = {
+  source: ["postgres", "postgresql"],
+  destination: ["postgres", "postgresql"],
+};
+
+const MOST_TABLES = 20_000;
+const optional = Schema.optionalKey;
+
+export const SYNC_FIELDS = {
+  queueCapacity: wholeNumber(1, 100_000_000),
+  batchSize: wholeNumber(1, 100_000_000),
+  maxAttempts: wholeNumber(1, 1000),
+  maxDeadLetters: wholeNumber(0, 1_000_000_000),
+};
+
+const SlotName = Schema.String.check(
+  Schema.isPattern(/^[a-z0-9_]{1,63}$/, {
+    expected: "1 to 63 lower-case letters, digits or _",
+    fix: "Copy the name from pg_replication_slots.",
+  }),
+);
+
+export const TableList = list(TablePattern, MOST_TABLES, 1);
+
+const SourceSchema = Schema.Struct({
+  url: serverUrl(SCHEMES.source),
+  tables: optional(TableList),
+  exclude: optional(list(TablePattern, MOST_TABLES)),
+  snapshot: optional(Schema.Literals(["initial", "never"])),
+  slot: optional(SlotName),
+  publication: optional(Identifier),
+  startAt: optional(text(65_536)),
+  maxRetained: optional(SizeText),
+  onMaxRetained: optional(Schema.Literals(["warn", "release"])),
+});
+
+export const DestinationSchema = Schema.Struct({
+  url: serverUrl(SCHEMES.destination),
+  schema: optional(Identifier),
+  existing: optional(Schema.Literals(["fail", "keep", "replace"])),
+});
+
+export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.Struct({
+  id: PipelineId,
+  source: SourceSchema,
+  destination: DestinationSchema,
+  mappings: optional(list(MappingSchema, MOST_TABLES)),
+  settings: optional(
+    Schema.Struct({
+      queueCapacity: optional(SYNC_FIELDS.queueCapacity),
+      batchSize: optional(SYNC_FIELDS.batchSize),
+      maxAttempts: optional(SYNC_FIELDS.maxAttempts),
+      maxDeadLetters: optional(SYNC_FIELDS.maxDeadLetters),
+    }),
+  ),
+});

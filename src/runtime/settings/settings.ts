@@ -1,0 +1,40 @@
+import type { SyncSettings } from "../../domain/pipeline.ts";
+import type { Retention } from "../../domain/queue.ts";
+
+export interface Settings {
+  readonly http: { readonly host: string; readonly port: number; readonly token?: string };
+  /** An absolute path. The folder may not exist yet. */
+  readonly dataDir: string;
+  /** Without a URL, the embedded Postgres. */
+  readonly database: { readonly url?: string };
+  /** Comma-separated URLs; without any, the embedded nats-server. */
+  readonly nats: { readonly url?: string; readonly replicas: number };
+  /** Without one, a key is generated and kept in `dataDir`; so is the node's id. */
+  readonly secretKey?: string;
+  readonly node: { readonly id?: string };
+  readonly runtime: {
+    readonly sync: SyncSettings;
+    readonly breaker: { readonly failureThreshold: number; readonly resetTimeoutMs: number };
+  };
+  readonly replay: Retention;
+  readonly kafka: KafkaSettings;
+}
+
+export interface KafkaSettings {
+  readonly enabled: boolean;
+  readonly brokers: readonly string[];
+  readonly tls: boolean;
+  readonly sasl?: {
+    readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
+    readonly username: string;
+    readonly password: string;
+  };
+  readonly topicPrefix: string;
+  readonly partitions: number;
+  readonly replicationFactor: number;
+  readonly schemas: boolean;
+}
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|::1|\[::1\]|(::ffff:)?127(\.\d{1,3}){3})$/i.test(host);
+}
