@@ -1,0 +1,42 @@
+import { stateIn } from "xstate";
+import { chart, FRESH } from "./setup.ts";
+import { reconnectDelay } from "./timing.ts";
+
+const countOutage = chart.assign(({ context, event }) =>
+  event.type === "INTERRUPTED"
+    ? {
+        error: event.error,
+        failures: context.failures + 1,
+        destinationFailures: context.destinationFailures + (event.side === "destination" ? 1 : 0),
+        retryAt: event.at + reconnectDelay(context.failures + 1),
+      }
+    : {},
+);
+
+/** A run lives exactly as long as `live` is active. */
+export const capture = chart.createStateConfig({
+  initial: "live",
+  states: {
+    live: {
+      invoke: { id: "run", src: "run", input: ({ context }) => ({ knownOutage: context.error?.code ?? null }) },
+      initial: "connecting",
+      states: {
+        connecting: { on: { CONNECTED: [{ guard: "copying", target: "snapshotting" }, { target: "streaming" }] } },
+        snapshotting: { on: { PHASE_CHANGED: { guard: "streaming", target: "streaming" } } },
+        streaming: { on: { PHASE_CHANGED: { guard: "copying", target: "snapshotting" } } },
+      },
+      on: {
+        RECOVERED: { guard: "troubled", actions: chart.assign(FRESH) },
+        INTERRUPTED: [
+          { guard: "tripsBreaker", target: "suspended", actions: countOutage },
+          { target: "reconnecting", actions: countOutage },
+        ],
+      },
+    },
+    reconnecting: {
+      invoke: { id: "retryTimer", src: "retryTimer", input: ({ context }) => ({ until: context.retryAt }) },
+      on: { RETRY_DUE: "live" },
+    },
+    suspended: { on: { PROBE_SUCCEEDED: { guard: stateIn({ running: { breaker: "halfOpen" } }), target: "live" } } },
+  },
+});

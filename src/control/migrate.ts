@@ -1,0 +1,34 @@
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { sql } from "drizzle-orm";
+import { readMigrationFiles } from "drizzle-orm/migrator";
+import { newerFormat, type ControlDatabase } from "./database.ts";
+
+const MIGRATION_LOCK = 0x73_79_6e_63;
+const TIMEOUT_MS = 120_000;
+
+/**
+ * Applies drizzle-kit's migrations in one transaction, one node at a time. Drizzle's own migrator takes no lock, wants
+ * a schema of its own, and lets an old build loose on new tables.
+ */
+export async function migrate(database: ControlDatabase): Promise<void> {
+  const root = dirname(createRequire(import.meta.url).resolve("syncflow/package.json"));
+  const migrations = readMigrationFiles({ migrationsFolder: join(root, "migrations") });
+  await database.use(
+    (db) =>
+      db.transaction(async (tx) => {
+        await tx.execute(sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`);
+        await tx.execute(sql`
+          create table if not exists syncflow_migrations (
+            number integer primary key, hash text not null, applied_at timestamptz not null default now())`);
+        const { rows: applied } = await tx.execute(sql`select number from syncflow_migrations`);
+        if (applied.length > migrations.length) throw newerFormat("the control database's schema");
+        for (const [number, migration] of [...migrations.entries()].slice(applied.length)) {
+          // drizzle-kit names the schema in foreign keys, but the tables belong in the connection's default one.
+          for (const statement of migration.sql) await tx.execute(sql.raw(statement.replaceAll('"public".', "")));
+          await tx.execute(sql`insert into syncflow_migrations (number, hash) values (${number}, ${migration.hash})`);
+        }
+      }),
+    TIMEOUT_MS,
+  );
+}

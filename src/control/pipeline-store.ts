@@ -1,0 +1,146 @@
+import { and, eq, gt, lte, max, sql } from "drizzle-orm";
+import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
+import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
+import type { PipelineIdentity } from "../domain/pipeline.ts";
+import { newerFormat, nextByClock, type ControlDatabase } from "./database.ts";
+import { belongsTo, isPipeline } from "./pipeline-table.ts";
+import { deadLetterEvents as letters, debeziumOffsets as offsets, pipelines, resyncRequests } from "./schema.ts";
+
+export interface LetterFilter {
+  readonly id?: number;
+  readonly status?: LetterStatus;
+  readonly table?: string;
+  readonly after?: number;
+  readonly limit: number;
+}
+
+const LETTERS_PER_STATEMENT = 200;
+const LETTER_TIMEOUT_MS = 30_000;
+
+/** One pipeline's offset, resync requests and dead letters. */
+export class PipelineStore implements FlowStore {
+  readonly #owner: { readonly pipelineId: string; readonly instance: string };
+
+  constructor(
+    private readonly database: ControlDatabase,
+    private readonly identity: PipelineIdentity,
+  ) {
+    this.#owner = { pipelineId: identity.id, instance: identity.instance };
+  }
+
+  async loadOffset(): Promise<StoredOffset | null> {
+    const [row] = await this.database.use((db) =>
+      db.select({ value: offsets.offsetVal }).from(offsets).where(belongsTo(offsets, this.identity)),
+    );
+    if (!row) return null;
+    const offset = JSON.parse(row.value.toString()) as StoredOffset;
+    if (offset.version > 1) throw newerFormat(`the offset of the pipeline ${this.identity.id}`);
+    return offset;
+  }
+
+  async saveOffset(offset: StoredOffset): Promise<void> {
+    const value = { offsetVal: Buffer.from(JSON.stringify(offset)), epoch: offset.epoch, updatedAt: sql`now()` };
+    await this.database.use((db) =>
+      db
+        .insert(offsets)
+        .values({ ...this.#owner, offsetKey: Buffer.from(JSON.stringify({ pipeline: this.identity.id })), ...value })
+        .onConflictDoUpdate({
+          target: offsets.pipelineId,
+          set: value,
+          setWhere: and(belongsTo(offsets, this.identity), lte(offsets.epoch, offset.epoch)),
+        }),
+    );
+  }
+
+  /** The request's id; null if the pipeline is gone. */
+  requestResync(tables: readonly string[] | null): Promise<number | null> {
+    return this.database.use((db) =>
+      db.transaction(async (tx) => {
+        const [request] = await tx
+          .update(pipelines)
+          .set({ lastResync: nextByClock(pipelines.lastResync) })
+          .where(isPipeline(this.identity))
+          .returning({ id: pipelines.lastResync });
+        if (!request) return null;
+        await tx.insert(resyncRequests).values({ ...this.#owner, id: request.id, tables: tables && [...tables] });
+        return request.id;
+      }),
+    );
+  }
+
+  resyncRequests(afterId: number): Promise<ResyncRequest[]> {
+    const { id, tables } = resyncRequests;
+    return this.database.use((db) =>
+      db
+        .select({ id, tables })
+        .from(resyncRequests)
+        .where(and(belongsTo(resyncRequests, this.identity), gt(id, afterId)))
+        .orderBy(id),
+    );
+  }
+
+  async letterRevision(): Promise<number> {
+    const [row] = await this.database.use((db) =>
+      db
+        .select({ revision: max(letters.revision) })
+        .from(letters)
+        .where(belongsTo(letters, this.identity)),
+    );
+    return row?.revision ?? 0;
+  }
+
+  async copyLetters(copies: readonly DeadLetter[]): Promise<void> {
+    // In order of revision, so that a copy that breaks off leaves no gap below `letterRevision`.
+    const ordered = copies.toSorted((a, b) => a.revision - b.revision);
+    for (let start = 0; start < ordered.length; start += LETTERS_PER_STATEMENT) {
+      const latest = new Map(ordered.slice(start, start + LETTERS_PER_STATEMENT).map((letter) => [letter.id, letter]));
+      const rows = [...latest.values()].map((letter) => {
+        const { id, revision, table, status, replayCount } = letter;
+        return { ...this.#owner, id, revision, tableName: table, status, replayCount, letter };
+      });
+      await this.database.use(
+        (db) =>
+          db
+            .insert(letters)
+            .values(rows)
+            .onConflictDoUpdate({
+              target: [letters.pipelineId, letters.id],
+              set: {
+                revision: sql`excluded.revision`,
+                tableName: sql`excluded.table_name`,
+                status: sql`excluded.status`,
+                replayCount: sql`excluded.replay_count`,
+                letter: sql`excluded.letter`,
+              },
+              setWhere: and(belongsTo(letters, this.identity), lte(letters.revision, sql`excluded.revision`)),
+            }),
+        LETTER_TIMEOUT_MS,
+      );
+    }
+  }
+
+  async clearLetters(): Promise<void> {
+    await this.database.use((db) => db.delete(letters).where(belongsTo(letters, this.identity)), LETTER_TIMEOUT_MS);
+  }
+
+  pendingLetters(): Promise<number> {
+    return this.database.use((db) =>
+      db.$count(letters, and(belongsTo(letters, this.identity), eq(letters.status, "pending"))),
+    );
+  }
+
+  async letters({ id, status, table, after = 0, limit }: LetterFilter): Promise<DeadLetter[]> {
+    const chosen = and(
+      belongsTo(letters, this.identity),
+      gt(letters.id, after),
+      id === undefined ? undefined : eq(letters.id, id),
+      status === undefined ? undefined : eq(letters.status, status),
+      table === undefined ? undefined : eq(letters.tableName, table),
+    );
+    const rows = await this.database.use(
+      (db) => db.select({ letter: letters.letter }).from(letters).where(chosen).orderBy(letters.id).limit(limit),
+      LETTER_TIMEOUT_MS,
+    );
+    return rows.map((row) => row.letter);
+  }
+}

@@ -1,0 +1,140 @@
+import { randomBytes } from "node:crypto";
+import { and, eq, sql, type SQL } from "drizzle-orm";
+import type { AnyPgColumn } from "drizzle-orm/pg-core";
+import { fatal, outage } from "../domain/errors.ts";
+import type { PipelineDefinition, PipelineIdentity } from "../domain/pipeline.ts";
+import { nextByClock, type ControlDatabase } from "./database.ts";
+import { nodes, pipelines } from "./schema.ts";
+import type { Vault } from "./vault.ts";
+
+/** All that can change about a pipeline, small enough to poll. */
+export interface Head extends PipelineIdentity {
+  readonly revision: number;
+  readonly sequence: number;
+  readonly lastResync: number;
+  readonly catchUpsAsked: number;
+  readonly catchUpsDone: number;
+  /** The owner's session, and its name. */
+  readonly owner: string | null;
+  readonly node: string | null;
+}
+
+const { id, instance, revision, sequence, lastResync, catchUpsAsked, catchUpsDone, owner } = pipelines;
+const HEAD = { id, instance, revision, sequence, lastResync, catchUpsAsked, catchUpsDone, owner, node: nodes.id };
+
+export function isPipeline(identity: PipelineIdentity): SQL | undefined {
+  return and(eq(id, identity.id), eq(instance, identity.instance));
+}
+
+export function belongsTo(
+  table: { pipelineId: AnyPgColumn; instance: AnyPgColumn },
+  identity: PipelineIdentity,
+): SQL | undefined {
+  return and(eq(table.pipelineId, identity.id), eq(table.instance, identity.instance));
+}
+
+/** Matches only while no event and no edit has come since `head` was read. */
+export function isUnchanged(head: Head): SQL | undefined {
+  return and(isPipeline(head), eq(sequence, head.sequence), eq(revision, head.revision));
+}
+
+export class PipelineTable {
+  constructor(
+    private readonly database: ControlDatabase,
+    private readonly vault: Vault,
+  ) {}
+
+  /** False if the id is taken. */
+  async insert(definition: PipelineDefinition, session: string | null): Promise<boolean> {
+    const inserted = await this.database.use((db) =>
+      db
+        .insert(pipelines)
+        .values({
+          id: definition.id,
+          instance: randomBytes(6).toString("hex"),
+          definition: this.#seal(definition),
+          owner: sql`(select ${nodes.session} from ${nodes} where ${nodes.session} = ${session})`,
+        })
+        .onConflictDoNothing()
+        .returning({ id }),
+    );
+    return inserted.length > 0;
+  }
+
+  heads(only?: string): Promise<Head[]> {
+    return this.database.use((db) =>
+      db
+        .select(HEAD)
+        .from(pipelines)
+        .leftJoin(nodes, eq(owner, nodes.session))
+        .where(only === undefined ? undefined : eq(id, only)),
+    );
+  }
+
+  async definition(identity: PipelineIdentity): Promise<PipelineDefinition | null> {
+    const [row] = await this.database.use((db) =>
+      db.select({ sealed: pipelines.definition }).from(pipelines).where(isPipeline(identity)),
+    );
+    if (!row) return null;
+    const text = this.vault.open(row.sealed, `pipeline ${identity.id}`);
+    if (text !== null) return JSON.parse(text) as PipelineDefinition;
+    throw fatal(
+      "control",
+      "wrong-secret-key",
+      `the pipeline ${identity.id} cannot be decrypted with this node's secret-key.`,
+      "Give every node the same secret-key.",
+    );
+  }
+
+  /** False if the pipeline has moved on from `head`. */
+  async edit(head: Head, definition: PipelineDefinition): Promise<boolean> {
+    const change = { definition: this.#seal(definition), revision: head.revision + 1 };
+    const edited = await this.database.use((db) =>
+      db.update(pipelines).set(change).where(isUnchanged(head)).returning({ id }),
+    );
+    return edited.length > 0;
+  }
+
+  /** False if the pipeline has moved on from `head`. */
+  async remove(head: Head): Promise<boolean> {
+    const removed = await this.database.use((db) => db.delete(pipelines).where(isUnchanged(head)).returning({ id }));
+    return removed.length > 0;
+  }
+
+  async nextEpoch(identity: PipelineIdentity, session: string): Promise<number> {
+    const [row] = await this.database.use((db) =>
+      db
+        .update(pipelines)
+        .set({ epoch: nextByClock(pipelines.epoch) })
+        .where(and(isPipeline(identity), eq(owner, session)))
+        .returning({ epoch: pipelines.epoch }),
+    );
+    if (row) return row.epoch;
+    throw outage("control", "not-owner", "another node has taken the pipeline over.", "Nothing: it runs there.");
+  }
+
+  /** The number that `catchUpsDone` reaches when the owner has caught up. */
+  async askCatchUp(identity: PipelineIdentity): Promise<number> {
+    const [row] = await this.database.use((db) =>
+      db
+        .update(pipelines)
+        .set({ catchUpsAsked: sql`${catchUpsAsked} + 1` })
+        .where(isPipeline(identity))
+        .returning({ catchUpsAsked }),
+    );
+    return row?.catchUpsAsked ?? Infinity;
+  }
+
+  async answerCatchUp(identity: PipelineIdentity, asked: number): Promise<void> {
+    await this.database.use((db) =>
+      db
+        .update(pipelines)
+        .set({ catchUpsDone: sql`greatest(${catchUpsDone}, ${asked})` })
+        .where(isPipeline(identity)),
+    );
+  }
+
+  #seal(definition: PipelineDefinition): Buffer {
+    return this.vault.seal(JSON.stringify(definition), `pipeline ${definition.id}`);
+  }
+}

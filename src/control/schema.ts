@@ -1,0 +1,133 @@
+import { sql } from "drizzle-orm";
+import {
+  bigint,
+  boolean,
+  check,
+  customType,
+  foreignKey,
+  index,
+  integer,
+  json,
+  pgTable,
+  primaryKey,
+  text,
+  timestamp,
+  unique,
+  uuid,
+  type AnyPgColumn,
+} from "drizzle-orm/pg-core";
+import type { StateValue } from "xstate";
+import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
+
+const bytea = customType<{ data: Buffer }>({ dataType: () => "bytea" });
+const count = (name: string) => bigint(name, { mode: "number" }).notNull();
+const moment = (name: string) => timestamp(name, { withTimezone: true }).notNull();
+
+/** One row: a known text sealed with the secret key, by which a node finds out that it has another. */
+export const installation = pgTable(
+  "installation",
+  {
+    singleton: boolean("singleton").primaryKey().default(true),
+    salt: bytea("salt").notNull(),
+    keyCheck: bytea("key_check").notNull(),
+  },
+  (table) => [check("installation_singleton", sql`${table.singleton}`)],
+);
+
+/** A node's one lease covers all of its pipelines. */
+export const nodes = pgTable("nodes", {
+  id: text("id").primaryKey(),
+  /** New with each start of the process. */
+  session: uuid("session").notNull().unique(),
+  expiresAt: moment("expires_at"),
+});
+
+export const pipelines = pgTable(
+  "pipelines",
+  {
+    id: text("id").primaryKey(),
+    instance: text("instance").notNull(),
+    /** Sealed with the secret key. */
+    definition: bytea("definition").notNull(),
+    /** Rises with each edit. */
+    revision: integer("revision").notNull().default(1),
+    /** Of the last event. */
+    sequence: count("sequence").default(0),
+    epoch: count("epoch").default(0),
+    lastResync: count("last_resync").default(0),
+    /** How a node that does not own the pipeline asks its owner for a catch-up, and hears of its end. */
+    catchUpsAsked: count("catch_ups_asked").default(0),
+    catchUpsDone: count("catch_ups_done").default(0),
+    /** Follows a restarted node to its new session, and is cleared when the node leaves. */
+    owner: uuid("owner").references(() => nodes.session, { onUpdate: "cascade", onDelete: "set null" }),
+    createdAt: moment("created_at").defaultNow(),
+  },
+  (table) => [unique("pipelines_identity").on(table.id, table.instance)],
+);
+
+const identityColumns = () => ({ pipelineId: text("pipeline_id").notNull(), instance: text("instance").notNull() });
+
+// With the instance in the key, a late write for a deleted pipeline cannot land in a new one of the same id.
+const ofPipeline = (name: string, table: { pipelineId: AnyPgColumn; instance: AnyPgColumn }) =>
+  foreignKey({
+    name: `${name}_pipeline`,
+    columns: [table.pipelineId, table.instance],
+    foreignColumns: [pipelines.id, pipelines.instance],
+  }).onDelete("cascade");
+
+export const pipelineEvents = pgTable(
+  "pipeline_events",
+  {
+    ...identityColumns(),
+    sequence: count("sequence"),
+    version: integer("version").notNull(),
+    type: text("type").notNull(),
+    at: moment("at"),
+    data: json("data").$type<object>().notNull(),
+    node: text("node").notNull(),
+    /** For history alone: the live state is always folded from the events. */
+    state: json("state").$type<{ value: StateValue }>().notNull(),
+  },
+  (table) => [primaryKey({ columns: [table.pipelineId, table.sequence] }), ofPipeline("pipeline_events", table)],
+);
+
+export const debeziumOffsets = pgTable(
+  "debezium_offsets",
+  {
+    ...identityColumns(),
+    offsetKey: bytea("offset_key").notNull(),
+    offsetVal: bytea("offset_val").notNull(),
+    epoch: count("epoch"),
+    updatedAt: moment("updated_at").defaultNow(),
+  },
+  (table) => [primaryKey({ columns: [table.pipelineId] }), ofPipeline("debezium_offsets", table)],
+);
+
+export const deadLetterEvents = pgTable(
+  "dead_letter_events",
+  {
+    ...identityColumns(),
+    id: count("id"),
+    revision: count("revision"),
+    tableName: text("table_name").notNull(),
+    status: text("status").$type<LetterStatus>().notNull(),
+    replayCount: integer("replay_count").notNull(),
+    letter: json("letter").$type<DeadLetter>().notNull(),
+  },
+  (table) => [
+    primaryKey({ columns: [table.pipelineId, table.id] }),
+    index("dead_letter_events_status").on(table.pipelineId, table.status, table.id),
+    ofPipeline("dead_letter_events", table),
+  ],
+);
+
+export const resyncRequests = pgTable(
+  "resync_requests",
+  {
+    ...identityColumns(),
+    id: count("id"),
+    tables: text("tables").array(),
+    requestedAt: moment("requested_at").defaultNow(),
+  },
+  (table) => [primaryKey({ columns: [table.pipelineId, table.id] }), ofPipeline("resync_requests", table)],
+);

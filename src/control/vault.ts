@@ -1,0 +1,61 @@
+import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
+import { gt, sql } from "drizzle-orm";
+import { fatal } from "../domain/errors.ts";
+import type { ControlDatabase } from "./database.ts";
+import { installation, nodes, pipelines } from "./schema.ts";
+
+const VERSION = 1;
+const NONCE_END = 13;
+const TAG_END = 29;
+const KEY_CHECK = "key-check";
+
+/** AES-256-GCM: version, nonce, tag, text. `label` binds the sealed bytes to their place. */
+export class Vault {
+  readonly #key: Buffer;
+
+  constructor(secretKey: string, salt: Buffer) {
+    this.#key = scryptSync(secretKey, salt, 32);
+  }
+
+  seal(text: string, label: string): Buffer {
+    const nonce = randomBytes(NONCE_END - 1);
+    const cipher = createCipheriv("aes-256-gcm", this.#key, nonce).setAAD(Buffer.from(label));
+    const body = Buffer.concat([cipher.update(text, "utf8"), cipher.final()]);
+    return Buffer.concat([Buffer.of(VERSION), nonce, cipher.getAuthTag(), body]);
+  }
+
+  /** Null for bytes that were changed, or sealed with another key or label. */
+  open(sealed: Buffer, label: string): string | null {
+    if (sealed[0] !== VERSION || sealed.length < TAG_END) return null;
+    const decipher = createDecipheriv("aes-256-gcm", this.#key, sealed.subarray(1, NONCE_END));
+    decipher.setAAD(Buffer.from(label)).setAuthTag(sealed.subarray(NONCE_END, TAG_END));
+    try {
+      return Buffer.concat([decipher.update(sealed.subarray(TAG_END)), decipher.final()]).toString();
+    } catch {
+      return null;
+    }
+  }
+}
+
+/** Refuses a key other than the installation's, unless nothing depends on the old one. */
+export function openVault(database: ControlDatabase, secretKey: string): Promise<Vault> {
+  return database.use((db) =>
+    db.transaction(async (tx) => {
+      await tx.execute(sql`lock table ${installation} in exclusive mode`);
+      const [stored] = await tx.select().from(installation);
+      const salt = stored?.salt ?? randomBytes(16);
+      const vault = new Vault(secretKey, salt);
+      if (stored && vault.open(stored.keyCheck, KEY_CHECK) !== null) return vault;
+      if (stored && (await tx.$count(pipelines)) + (await tx.$count(nodes, gt(nodes.expiresAt, sql`now()`))) > 0)
+        throw fatal(
+          "control",
+          "wrong-secret-key",
+          "secret-key is not the key that this control database's pipelines are encrypted with.",
+          "Set secret-key (SYNCFLOW_SECRET_KEY) to the key that was used before. A generated key is in the data-dir of the node that made it.",
+        );
+      await tx.delete(installation);
+      await tx.insert(installation).values({ salt, keyCheck: vault.seal("", KEY_CHECK) });
+      return vault;
+    }),
+  );
+}
