@@ -1,0 +1,58 @@
+import { randomBytes, randomInt } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { fatal } from "../../domain/errors.ts";
+
+export const LOOPBACK = "127.0.0.1";
+
+/** How a private server is reached. Kept across starts, since stored pipelines may hold its URL. */
+export interface Access {
+  readonly port: number;
+  readonly password: string;
+}
+
+/** Makes the server's folder, and reads or draws its password and port. A port that was taken meanwhile is replaced. */
+export async function settleAccess(folder: string): Promise<Access> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  const file = accessFile(folder);
+  const stored = existsSync(file) ? parseAccess(await readFile(file, "utf8"), file) : undefined;
+  if (stored && (await isFree(stored.port))) return stored;
+
+  const access = { port: await freePort(), password: stored?.password ?? randomBytes(24).toString("hex") };
+  await writeFile(`${file}.new`, JSON.stringify({ version: 1, ...access }), { mode: 0o600, flush: true });
+  await rename(`${file}.new`, file);
+  return access;
+}
+
+export function accessFile(folder: string): string {
+  return join(folder, "access.json");
+}
+
+/** Below the range that outgoing connections draw from, so that none takes the port while its server restarts. */
+export async function freePort(): Promise<number> {
+  for (let tries = 0; tries < 200; tries++) {
+    const port = randomInt(15_000, 32_000);
+    if (await isFree(port)) return port;
+  }
+  throw fatal("control", "no-port", `no port can be opened on ${LOOPBACK}.`, "Bring the loopback interface up.");
+}
+
+function isFree(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const probe = createServer((socket) => socket.destroy()).once("error", () => resolve(false));
+    probe.listen(port, LOOPBACK, () => probe.close(() => resolve(true)));
+  });
+}
+
+function parseAccess(text: string, file: string): Access {
+  try {
+    const { version, port, password } = JSON.parse(text) as Record<string, unknown>;
+    if (version === 1 && typeof port === "number" && typeof password === "string") return { port, password };
+  } catch {
+    // The parser's message would quote the password.
+  }
+  const fix = "Restore the file from a backup, upgrade SyncFlow, or choose another data-dir.";
+  throw fatal("control", "data-dir-damaged", `${file} is damaged, or was written by a newer SyncFlow.`, fix);
+}

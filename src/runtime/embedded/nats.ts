@@ -1,0 +1,63 @@
+import { writeFile } from "node:fs/promises";
+import { connect } from "node:net";
+import { join, resolve } from "node:path";
+import { LOOPBACK, settleAccess } from "./access.ts";
+import { launch, lingeringServer } from "./child.ts";
+import { findProgram } from "./find-program.ts";
+import { NATS, type Say } from "./programs.ts";
+import { answers, folderFailure, keepRunning, startFailure, stillRunning } from "./server.ts";
+import type { EmbeddedServer, PreparedServer } from "./server.ts";
+
+interface NatsOptions {
+  readonly dataDir: string;
+  readonly say: Say;
+}
+
+/** A private nats-server with JetStream, on loopback. The URL holds its user and password. */
+export async function startEmbeddedNats(options: NatsOptions): Promise<EmbeddedServer> {
+  try {
+    return await keepRunning(await prepareNats(options), options.say);
+  } catch (error) {
+    throw folderFailure(error, options.dataDir);
+  }
+}
+
+/** `extra` is further lines of the server's configuration; a key that is repeated there wins. */
+export async function prepareNats({ dataDir, say }: NatsOptions, extra = ""): Promise<PreparedServer> {
+  const folder = resolve(dataDir, "nats");
+  const log = join(folder, "server.log");
+  const installation = await findProgram(NATS, say);
+  const pid = await lingeringServer(join(folder, "server.pid"), NATS.executable, folder);
+  if (pid !== null) throw stillRunning(NATS.name, pid, folder);
+
+  const { port, password } = await settleAccess(folder);
+  // In a file, because every user can read a command line.
+  const configuration = [
+    `listen: "${LOOPBACK}:${port}"`,
+    `authorization { user: syncflow, password: "${password}", timeout: 10 }`,
+    `jetstream { store_dir: "store" }`,
+    `pid_file: "server.pid"`,
+    extra,
+  ];
+  await writeFile(join(folder, "server.conf"), `${configuration.join("\n")}\n`, { mode: 0o600 });
+  return {
+    name: NATS.name,
+    url: `nats://syncflow:${password}@${LOOPBACK}:${port}`,
+    stopSignal: "SIGINT",
+    async start(cancel) {
+      const args = ["--config", "server.conf"];
+      const child = launch({ installation, executable: NATS.executable, args, cwd: folder, log, whenOrphaned: "TERM" });
+      if (await answers(child, () => greets(port), cancel)) return child;
+      throw startFailure(NATS.name, child.lastWords(), log);
+    },
+  };
+}
+
+/** The server opens its port after JetStream has recovered its streams. */
+function greets(port: number): Promise<boolean> {
+  const socket = connect(port, LOOPBACK).setTimeout(1000);
+  return new Promise<boolean>((settle) => {
+    socket.once("data", (greeting) => settle(greeting.toString().startsWith("INFO")));
+    for (const event of ["error", "timeout", "close"]) socket.once(event, () => settle(false));
+  }).finally(() => socket.destroy());
+}

@@ -1,0 +1,98 @@
+import { existsSync } from "node:fs";
+import { readFile, rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fatal } from "../../domain/errors.ts";
+import { accessFile, LOOPBACK, settleAccess } from "./access.ts";
+import { launch, lingeringServer, type Child } from "./child.ts";
+import { findProgram } from "./find-program.ts";
+import { accountFor, configure, createCluster, reach, storedMajor, type Cluster } from "./postgres-files.ts";
+import { POSTGRES, type Installation, type Say } from "./programs.ts";
+import { answers, folderFailure, keepRunning, startFailure, stillRunning } from "./server.ts";
+import type { EmbeddedServer, PreparedServer } from "./server.ts";
+
+export type { EmbeddedServer };
+
+interface PostgresOptions {
+  readonly dataDir: string;
+  /** The server's own folder within `dataDir`. */
+  readonly name: string;
+  readonly settings?: Record<string, string>;
+  readonly say: Say;
+}
+
+const DEFAULT_SETTINGS = {
+  listen_addresses: LOOPBACK,
+  unix_socket_directories: "",
+  shared_buffers: "32MB",
+  timezone: "UTC",
+  jit: "off",
+  log_checkpoints: "off",
+  // Statements may hold row values.
+  log_min_error_statement: "panic",
+  log_error_verbosity: "terse",
+};
+
+const ORPHANED_BACKENDS_TIMEOUT_MS = 30_000;
+
+/** A private Postgres on loopback. The URL is the superuser's, for the database `postgres`. */
+export async function startEmbeddedPostgres(options: PostgresOptions): Promise<EmbeddedServer> {
+  try {
+    return await keepRunning(await preparePostgres(options), options.say);
+  } catch (error) {
+    throw folderFailure(error, options.dataDir);
+  }
+}
+
+export async function preparePostgres(options: PostgresOptions, given?: Installation): Promise<PreparedServer> {
+  const folder = resolve(options.dataDir, options.name);
+  const data = join(folder, "data");
+  const major = await storedMajor(data);
+  if (major !== undefined && !existsSync(accessFile(folder))) {
+    const message = `${accessFile(folder)} is missing; it holds the password of the database beside it.`;
+    throw fatal("control", "data-dir-damaged", message, "Restore the file from a backup, or choose another data-dir.");
+  }
+  const installation = given ?? (await findProgram(POSTGRES, options.say, major));
+  const cluster = { data, log: join(folder, "server.log"), installation, account: await accountFor(data) };
+
+  await clearPidFile(data);
+  const { port, password } = await settleAccess(folder);
+  const settings: Record<string, string> = { ...DEFAULT_SETTINGS, ...options.settings, port: String(port) };
+  if (major === undefined) await createCluster(cluster, password, settings.fsync !== "off");
+  await configure(cluster, settings);
+  return {
+    name: "Postgres",
+    url: `postgres://postgres:${password}@${LOOPBACK}:${port}/postgres`,
+    stopSignal: "SIGINT",
+    start: (cancel) => startCluster(cluster, cancel),
+  };
+}
+
+async function startCluster({ data, log, installation, account }: Cluster, cancel?: AbortSignal): Promise<Child> {
+  const { names, handOver } = reach(account, [data]);
+  const args = ["-D", ...names];
+  const deadline = Date.now() + ORPHANED_BACKENDS_TIMEOUT_MS;
+  for (;;) {
+    await clearPidFile(data);
+    const executable = "postgres";
+    const child = launch({ installation, executable, args, cwd: "/", log, whenOrphaned: "QUIT", account, handOver });
+    if (await answers(child, () => isReady(data), cancel)) return child;
+    // The backends of a killed postmaster hold its shared memory until they notice.
+    const passes = child.lastWords().includes("pre-existing shared memory block") && Date.now() < deadline;
+    if (!passes) throw startFailure("Postgres", child.lastWords(), log);
+    await sleep(200, undefined, { signal: cancel });
+  }
+}
+
+/** Postgres would take any process that has its old pid for a running server. */
+async function clearPidFile(data: string) {
+  const file = join(data, "postmaster.pid");
+  const pid = await lingeringServer(file, "postgres", data);
+  if (pid !== null) throw stillRunning("Postgres", pid, data);
+  await rm(file, { force: true });
+}
+
+/** The pid file's last line is the server's state, as pg_ctl reads it. */
+async function isReady(data: string): Promise<boolean> {
+  return /^(ready|standby) *$/m.test(await readFile(join(data, "postmaster.pid"), "utf8").catch(() => ""));
+}

@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { fatal, FlowError } from "../../domain/errors.ts";
+import type { Child } from "./child.ts";
+import { messageOf } from "./command.ts";
+import type { Say } from "./programs.ts";
+
+export interface EmbeddedServer {
+  readonly url: string;
+  stop(): Promise<void>;
+}
+
+/** A server whose files and address are settled. It can be started any number of times, one after another. */
+export interface PreparedServer {
+  readonly name: string;
+  readonly url: string;
+  readonly stopSignal: NodeJS.Signals;
+  /** Resolves when the server takes connections. */
+  start(cancel?: AbortSignal): Promise<Child>;
+}
+
+/** Long enough for crash recovery on a slow disk. */
+const START_TIMEOUT_MS = 300_000;
+const MAX_RESTART_DELAY_MS = 10_000;
+
+/** Starts the server, and starts it again whenever it dies, until it is stopped. */
+export async function keepRunning(server: PreparedServer, say: Say): Promise<EmbeddedServer> {
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  let child = await server.start();
+  let restarting = Promise.resolve();
+
+  function watch() {
+    void child.exited.then(() => {
+      if (!signal.aborted) restarting = restart();
+    });
+  }
+
+  async function restart() {
+    say(`The embedded ${server.name} ended; starting it again`);
+    for (let delay = 100; !signal.aborted; delay = Math.min(2 * delay, MAX_RESTART_DELAY_MS)) {
+      try {
+        await sleep(delay, undefined, { signal });
+        child = await server.start(signal);
+        return watch();
+      } catch (error) {
+        if (!signal.aborted) say(messageOf(error));
+      }
+    }
+  }
+
+  watch();
+  return {
+    url: server.url,
+    async stop() {
+      stopping.abort();
+      await restarting;
+      await child.end(server.stopSignal);
+    },
+  };
+}
+
+/** Polls until the child answers, exits or runs out of time. A child that never answered is not left running. */
+export async function answers(child: Child, probe: () => Promise<boolean>, cancel?: AbortSignal): Promise<boolean> {
+  const deadline = Date.now() + START_TIMEOUT_MS;
+  while (child.isAlive() && Date.now() < deadline && !cancel?.aborted) {
+    if (await probe()) return true;
+    await sleep(20);
+  }
+  await child.end("SIGQUIT");
+  return false;
+}
+
+export function startFailure(name: string, cause: string, log: string): FlowError {
+  const fix = `Mend the cause (the whole log is ${log}), or set database.url and nats.url to servers of your own.`;
+  return fatal("control", "embedded-start", `the embedded ${name} did not start: ${cause}`, fix);
+}
+
+export function stillRunning(name: string, pid: number, folder: string): FlowError {
+  const message = `another ${name} (process ${pid}) is running in ${folder}.`;
+  return fatal("control", "data-dir-in-use", message, `Stop it with \`kill ${pid}\`, or choose another data-dir.`);
+}
+
+/** What the file system refused, as an error that names the way out. */
+export function folderFailure(error: unknown, folder: string): FlowError {
+  if (error instanceof FlowError) return error;
+  const fix = "Set data-dir to a folder that this user can write, on a local disk with free space.";
+  return fatal("control", "data-dir-unusable", `cannot use ${folder}: ${messageOf(error)}.`, fix);
+}

@@ -1,0 +1,78 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { CONDA_FORGE } from "../../src/runtime/embedded/fetch-program.ts";
+import { fetchProgram, findProgram } from "../../src/runtime/embedded/find-program.ts";
+import { prepareNats } from "../../src/runtime/embedded/nats.ts";
+import { preparePostgres } from "../../src/runtime/embedded/postgres.ts";
+import { POSTGRES, type Installation } from "../../src/runtime/embedded/programs.ts";
+import type { PreparedServer } from "../../src/runtime/embedded/server.ts";
+import { cleanUp, temporaryFolder } from "./cleanup.ts";
+
+export const POSTGRES_SETTINGS = {
+  wal_level: "logical",
+  max_replication_slots: "200",
+  max_wal_senders: "100",
+  max_connections: "400",
+  shared_buffers: "128MB",
+  // Tests kill processes, never the machine.
+  fsync: "off",
+};
+
+const say = (line: string) => console.error(line);
+
+export function postgresPrograms(): Promise<Installation> {
+  return findProgram(POSTGRES, say);
+}
+
+/** conda-forge's newest Postgres, fetched once into the user's cache. Needs micromamba. */
+export function newestPostgres(): Promise<Installation> {
+  return fetchProgram(POSTGRES, CONDA_FORGE, say);
+}
+
+/** A Postgres of the test's own. `stop` is immediate, like a crash; `start` brings it back on the same port. */
+export async function startPostgres(
+  options: { settings?: Record<string, string>; binDir?: string; newest?: boolean } = {},
+) {
+  const installation = options.binDir
+    ? { bin: options.binDir, env: {} }
+    : await (options.newest ? newestPostgres() : postgresPrograms());
+  const dataDir = await temporaryFolder();
+  const settings = { ...POSTGRES_SETTINGS, log_min_error_statement: "error", ...options.settings };
+  const server = await preparePostgres({ dataDir, name: "postgres", settings, say }, installation);
+  return { ...(await control(server, "SIGQUIT")), dataFolder: join(dataDir, "postgres", "data"), installation };
+}
+
+/** A nats-server of the test's own. `stop` is kill -9; `crash` is that, and a start on the same port. */
+export async function startNats({ configuration = "" } = {}) {
+  const dataDir = await temporaryFolder();
+  const server = await control(await prepareNats({ dataDir, say }, configuration), "SIGKILL");
+  return {
+    ...server,
+    async crash({ loseData = false } = {}) {
+      await server.stop();
+      if (loseData) await rm(join(dataDir, "nats", "store"), { recursive: true });
+      await server.start();
+    },
+  };
+}
+
+async function control(server: PreparedServer, crashSignal: NodeJS.Signals) {
+  let child = await server.start();
+  const signal = (name: NodeJS.Signals) => void (child.isAlive() && process.kill(child.pid, name));
+  async function stop() {
+    signal("SIGCONT");
+    await child.end(crashSignal);
+  }
+  cleanUp(stop);
+  return {
+    url: server.url,
+    port: Number(new URL(server.url).port),
+    stop,
+    async start() {
+      if (!child.isAlive()) child = await server.start();
+    },
+    /** Suspends the main process, which leaves its sockets open and silent. Postgres's backends go on. */
+    freeze: () => signal("SIGSTOP"),
+    thaw: () => signal("SIGCONT"),
+  };
+}

@@ -1,0 +1,69 @@
+import { randomBytes } from "node:crypto";
+import pg from "pg";
+import { inject } from "vitest";
+import { cleanUp } from "./cleanup.ts";
+import { until } from "./until.ts";
+
+export { newestPostgres, postgresPrograms, startPostgres } from "./local-servers.ts";
+
+export type TestDatabase = Awaited<ReturnType<typeof createDatabase>>;
+
+/** The superuser's URL of the Postgres that all test files share. */
+export function postgresUrl(): string {
+  return inject("postgresUrl");
+}
+
+/**
+ * An empty database on the shared server, or on `server`. It is dropped with its slots when the test ends; when made
+ * outside a test, when the file ends.
+ */
+export async function createDatabase(server?: { url: string }) {
+  const adminUrl = server?.url ?? postgresUrl();
+  const name = `test_${randomBytes(6).toString("hex")}`;
+  const url = Object.assign(new URL(adminUrl), { pathname: `/${name}` }).href;
+  await asAdmin(adminUrl, (admin) => admin.query(`create database ${name}`));
+
+  // One connection, so that a transaction or a SET spans calls. It is made again after the server's crash.
+  let session: Promise<pg.Client> | undefined;
+  async function query(text: string, params?: unknown[]) {
+    session ??= connect(url, () => (session = undefined));
+    const results: pg.QueryResult | pg.QueryResult[] = await (await session).query(text, params);
+    return [results].flat().at(-1)!.rows;
+  }
+  async function disconnect() {
+    await session?.then((client) => client.end()).catch(() => {});
+  }
+  async function drop() {
+    await disconnect();
+    await asAdmin(adminUrl, (admin) => until(`${name} to be dropped`, () => dropWithSlots(admin, name)));
+  }
+  // A private server may be down by then, and its files go anyway.
+  cleanUp(adminUrl === postgresUrl() ? drop : disconnect);
+
+  return {
+    url,
+    name,
+    /** The rows of the last statement. */
+    sql: query,
+    /** The first column of the first row, as pg parses it: a bigint such as count(*) is a string. */
+    value: async (text: string, params?: unknown[]) => Object.values((await query(text, params))[0] ?? {})[0],
+    drop,
+  };
+}
+
+async function dropWithSlots(admin: pg.Client, name: string) {
+  await admin.query("select pg_terminate_backend(pid) from pg_stat_activity where datname = $1", [name]);
+  await admin.query("select pg_drop_replication_slot(slot_name) from pg_replication_slots where database = $1", [name]);
+  return admin.query(`drop database if exists ${name} with (force)`);
+}
+
+async function asAdmin(url: string, use: (admin: pg.Client) => Promise<unknown>) {
+  const admin = await connect(url, () => {});
+  await use(admin).finally(() => admin.end());
+}
+
+async function connect(url: string, onLost: () => void) {
+  const client = new pg.Client(url).on("error", onLost).on("end", onLost);
+  await client.connect();
+  return client;
+}
