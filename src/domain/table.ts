@@ -12,6 +12,8 @@ export interface Column {
   readonly fill?: string;
   /** The SQL expression of a generated column, where any Postgres can compute it. */
   readonly generated?: string;
+  /** The log never carries its value: a streamed row has NULL in its place. */
+  readonly unlogged?: true;
 }
 
 /** A type that is not built in. `name` is qualified and quoted, as in `Column.type`. */
@@ -40,3 +42,5 @@ export interface Shape extends TableName {
 export interface Target extends Shape {
   readonly mode: Mode;
 }
+
+export const DELETED_AT = "_deleted_at";

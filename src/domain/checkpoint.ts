@@ -1,0 +1,39 @@
+import type { SourceTable } from "./source.ts";
+
+/** How far a destination has come. Stored as JSON, in the transaction that wrote the rows. */
+export interface Checkpoint {
+  readonly version: 1;
+  /** The last frame delivered. Frames are numbered without gaps, across runs too. */
+  readonly frame: number;
+  readonly generation: number;
+  readonly offset: string;
+  readonly eventCount: number;
+  /** The last resync request taken up. */
+  readonly resync: number;
+}
+
+/** The checkpoint's part for one table, stored as JSON and written only when it changes. */
+export interface TableState {
+  readonly source: SourceTable;
+  /** A digest of the mapping that its rows went through. */
+  readonly mapping: string;
+  readonly copy: CopyState | null;
+  readonly copied: number;
+  readonly estimated: number;
+  /** Keys to read again at the next cut. */
+  readonly rereads: readonly string[];
+}
+
+export interface CopyState {
+  /** Null until the copy has begun. */
+  readonly cursor: string | null;
+  /** The destination holds rows of this table that the stream must keep current, and that may be stale. */
+  readonly again: boolean;
+  /** The copy may meet rows that are there already. */
+  readonly overlaps: boolean;
+}
+
+export interface StoredTable {
+  readonly state: TableState;
+  readonly eventCount: number;
+}

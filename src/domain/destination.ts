@@ -1,0 +1,112 @@
+import type { Checkpoint, StoredTable, TableState } from "./checkpoint.ts";
+import type { DeadLetter } from "./dead-letter.ts";
+import type { Finding } from "./errors.ts";
+import type { ExistingRows } from "./pipeline.ts";
+import type { Row } from "./row.ts";
+import type { Target } from "./table.ts";
+
+/** A set of rows, each key at most once. `rows` holds `count` of them, several to a buffer. */
+interface RowSet {
+  readonly target: Target;
+  readonly rows: readonly Buffer[];
+  readonly count: number;
+}
+
+export type Write =
+  /** Rows that should be new. It may be rejected if one is not. */
+  | (RowSet & { readonly kind: "insert" })
+  | (RowSet & { readonly kind: "upsert" })
+  /** Each row holds only the key. Without a key it is whole, and removes one of the rows equal to it. */
+  | (RowSet & { readonly kind: "delete" })
+  /** Each row holds the key to find, then the values for `columns`. Rejected if one is not found, unless `unsure`. */
+  | (RowSet & { readonly kind: "update"; readonly columns: readonly number[]; readonly unsure: boolean })
+  /** A soft-delete table has its rows marked with the time `at`. */
+  | { readonly kind: "truncate"; readonly targets: readonly Target[]; readonly at: string };
+
+export interface DestinationPlan {
+  readonly targets: readonly Target[];
+  readonly existing: ExistingRows;
+}
+
+export interface DestinationReport {
+  readonly findings: readonly Finding[];
+  /** As a source would give it for the same database; null if it could not be reached. */
+  readonly identity: string | null;
+}
+
+/** Where rows go. Failures are FlowErrors of the side `destination`. */
+export interface Destination {
+  /** Changes nothing. */
+  check(plan: DestinationPlan): Promise<DestinationReport>;
+  /**
+   * With an epoch, ends the sessions of lower ones and fences them off. Without one, the session may only work on
+   * dead letters, in turns with the run. Aborting `signal` closes it.
+   */
+  connect(epoch: number | null, signal: AbortSignal): Promise<DestinationSession>;
+  probe(): Promise<void>;
+  /** Removes the checkpoint, the claims and the dead letters. */
+  remove(): Promise<void>;
+}
+
+export interface DestinationSession {
+  readonly identity: string;
+  /** Null where this pipeline has committed nothing here. */
+  load(): Promise<{ readonly checkpoint: Checkpoint; readonly tables: readonly StoredTable[] } | null>;
+  /** Locks the checkpoint and checks the epoch. */
+  begin(): Promise<DestinationTransaction>;
+  /** The next few letters, in the order of their revisions. */
+  lettersAfter(revision: number): Promise<DeadLetter[]>;
+  warnings(): readonly Finding[];
+}
+
+export interface DestinationTransaction {
+  /** The highest id and revision among the letters when the transaction began. */
+  readonly letterMarks: LetterMarks;
+  /** Claims the table, and creates or alters it to fit. `existing` is for rows that it holds when first claimed. */
+  define(target: Target, existing: ExistingRows): Promise<void>;
+  /** The table stays, but no longer follows its source. */
+  forget(tableId: string): Promise<void>;
+  /** The target as it was last defined. */
+  target(tableId: string): Promise<Target | null>;
+  /** With `sweep`, rows that are not written between now and `finishCopy` are removed then. */
+  startCopy(target: Target, sweep: boolean): Promise<void>;
+  finishCopy(target: Target): Promise<void>;
+  /** Whether changes to the table must be written in the source's order, as with a foreign key that is enforced. */
+  keepsOrder(target: Target): Promise<boolean>;
+  /** Whether a row that gets a new key must be updated in place, as with columns that only the destination has. */
+  movesInPlace(target: Target): Promise<boolean>;
+  /** All of the writes take effect or none. After a `rejected` or `contention` error the transaction goes on. */
+  writeBatch(writes: readonly Write[]): Promise<void>;
+  /** The newest row that a table with history holds for a key, which is given as the values of `key`. */
+  latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null>;
+  pendingLetters(): Promise<PendingLetter[]>;
+  letter(id: number): Promise<DeadLetter>;
+  saveLetter(letter: DeadLetter): Promise<void>;
+  /** Claims a range of frames. False if it was claimed before. */
+  markProcessedIfAbsent(range: FrameRange): Promise<boolean>;
+  /** Durable once it resolves. A `rejected` error means that a deferred constraint failed, and nothing was kept. */
+  commit(advance: Advance | null): Promise<void>;
+}
+
+export interface LetterMarks {
+  readonly id: number;
+  readonly revision: number;
+}
+
+export type PendingLetter = Pick<DeadLetter, "id" | "tableId" | "table" | "key" | "formerKey">;
+
+export interface FrameRange {
+  readonly firstFrame: number;
+  readonly lastFrame: number;
+  readonly firstPosition: string;
+  readonly lastPosition: string;
+  readonly events: number;
+}
+
+export interface Advance {
+  readonly checkpoint: Checkpoint;
+  /** By table id; null removes the table. */
+  readonly states: ReadonlyMap<string, TableState | null>;
+  /** By table id, the new totals of those that changed. */
+  readonly eventCounts: ReadonlyMap<string, number>;
+}

@@ -1,0 +1,122 @@
+import type { Finding } from "./errors.ts";
+import type { LogPoint } from "./position.ts";
+import type { Shape } from "./table.ts";
+
+/** A table as its source knows it. Stored with the checkpoint. */
+export interface SourceTable {
+  readonly shape: Shape;
+  /** The source's own record of the catalog, from which it can tell later what happened to the table. */
+  readonly basis: string;
+}
+
+export interface SourceReport {
+  readonly findings: readonly Finding[];
+  readonly tables: readonly Shape[];
+  /** Equal for two URLs of one database; null if it could not be reached. */
+  readonly identity: string | null;
+}
+
+/** A database whose log is read. Failures are FlowErrors of the side `source`. */
+export interface Source {
+  /** Changes nothing. */
+  check(): Promise<SourceReport>;
+  /** Ends the sessions of lower epochs. Aborting `signal` closes all that the session opened. */
+  connect(epoch: number, signal: AbortSignal): Promise<SourceSession>;
+  retainedBytes(): Promise<number>;
+  releaseLog(): Promise<void>;
+  remove(): Promise<void>;
+}
+
+export interface SourceSession {
+  readonly identity: string;
+  /** Gives up any earlier place in the log, and returns the offset of a new one. */
+  startOver(): Promise<string>;
+  /** Fails with a fatal error unless the log is whole from `offset` on. */
+  stream(offset: string, tables: readonly SourceTable[]): Promise<ChangeStream>;
+  /** The chosen tables as they are now, for a pipeline that starts without a copy. */
+  tables(): Promise<SourceTable[]>;
+  /** Whether the catalog has moved away from the tables being followed. Also puts new tables in the log. */
+  catalogChanged(): Promise<boolean>;
+  /** A point above every commit so far, which the stream is sure to reach. */
+  mark(): Promise<LogPoint>;
+  /** Null if open transactions are in the way for now. */
+  cut(): Promise<Cut | null>;
+  warnings(): readonly Finding[];
+}
+
+export interface ChangeStream {
+  readonly inTransaction: boolean;
+  /** Every commit below it has been read. */
+  readonly point: LogPoint;
+  /** The source is waiting for an acknowledgement, as when it shuts down. */
+  readonly urgent: boolean;
+  /**
+   * Waits for the log, or for `wake`, then passes on what has arrived. It returns early when the sink is full,
+   * and reads no commit at or above `until`.
+   */
+  read(sink: ChangeSink, until: LogPoint | null): Promise<void>;
+  wake(): void;
+  /** Where to go on from `point`. Valid between transactions, and during `sink.commit`. */
+  offset(): string;
+  /** Changes to other tables are passed over. */
+  follow(tables: readonly SourceTable[]): void;
+  /** The log below this offset is no longer needed. */
+  acknowledge(offset: string): void;
+  close(): Promise<void>;
+}
+
+/** The rows of one change, end to end in a buffer that the source uses again. */
+export interface RowImage {
+  bytes: Buffer;
+  /** The old row is at 0..beforeEnd, the new one at beforeEnd..afterEnd. Either may be empty. */
+  beforeEnd: number;
+  afterEnd: number;
+  /** The new row lacks a value. */
+  partial: boolean;
+}
+
+export interface ChangeSink {
+  readonly full: boolean;
+  /** The two halves of the commit's point, and its time in microseconds since 1970. */
+  begin(high: number, low: number, committedAt: number): void;
+  change(tableId: string, operation: "insert" | "update" | "delete", image: RowImage): void;
+  truncate(tableId: string): void;
+  /** Later changes to the table have this shape. */
+  reshape(table: SourceTable): void;
+  /** The log does not tell what happened to the table, so it must be copied again. */
+  invalidate(tableId: string): void;
+  commit(): void;
+}
+
+/** Rows end to end. The buffer is valid only until the next one is asked for. */
+export interface Rows {
+  readonly bytes: Buffer;
+  readonly count: number;
+}
+
+/** What a table needs after the catalog changed: nothing, a whole new copy, or a copy of the part at a cursor. */
+export type CopyNeed = null | "whole" | { readonly cursor: string };
+
+/** A snapshot that shows exactly the commits below `point`. */
+export interface Cut {
+  readonly point: LogPoint;
+  /** Microseconds since 1970. */
+  readonly takenAt: number;
+  readonly tables: readonly SourceTable[];
+  estimateRows(table: SourceTable): number;
+  /** `copying`: a cursor into `known` is in use. */
+  copyNeed(known: SourceTable, current: SourceTable, copying: boolean): CopyNeed;
+  /**
+   * Reads the next part of a table, a fraction of a second's worth, in pieces of at most `maxRows`. A null cursor
+   * is the start. Resolves to "changed", having read nothing, if the table was altered since the cut or is locked.
+   */
+  copy(table: SourceTable, cursor: string | null, reader: RowReader): Promise<{ next: string | null } | "changed">;
+  /** Reads the rows with these keys, each as `keyOf` gives it. */
+  reread(table: SourceTable, keys: readonly string[], reader: RowReader): Promise<"done" | "changed">;
+  close(): Promise<void>;
+}
+
+export interface RowReader {
+  readonly maxRows: number;
+  take(rows: Rows): Promise<void>;
+}
