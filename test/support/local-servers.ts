@@ -60,7 +60,7 @@ async function control(server: PreparedServer, crashSignal: NodeJS.Signals) {
   let child = await server.start();
   const signal = (name: NodeJS.Signals) => void (child.isAlive() && process.kill(child.pid, name));
   async function stop() {
-    signal("SIGCONT");
+    if (crashSignal !== "SIGKILL") signal("SIGCONT");
     await child.end(crashSignal);
   }
   cleanUp(stop);

@@ -1,0 +1,77 @@
+import type { JetStreamManager, StreamState } from "@nats-io/jetstream";
+import type { Retention } from "../domain/queue.ts";
+import { decodeLabel, type ChunkLabel } from "./chunk.ts";
+
+/** Finds places in a stream by looking at a few single messages. */
+export class Seeker {
+  constructor(
+    private readonly api: JetStreamManager,
+    private readonly stream: string,
+    readonly state: StreamState,
+  ) {}
+
+  async odometer(): Promise<number> {
+    return this.state.messages === 0 ? 0 : ((await this.peek(this.state.last_seq))?.odometer ?? 0);
+  }
+
+  /** The first sequence from `sequence` on at which a frame begins; past the end if there is none. */
+  async nextFrame(sequence: number): Promise<number> {
+    while (sequence <= this.state.last_seq) {
+      const chunk = await this.peek(sequence);
+      if (chunk?.index === 0) break;
+      sequence = chunk ? await this.pastFrame(sequence, chunk) : sequence + 1;
+    }
+    return sequence;
+  }
+
+  /** Where the newest frame that has its last chunk begins. */
+  async lastFrame(): Promise<number | null> {
+    let end: ChunkLabel | undefined;
+    for (let sequence = this.state.last_seq; sequence >= this.state.first_seq;) {
+      const chunk = await this.peek(sequence);
+      if (chunk && chunk.index === chunk.count - 1) end ??= chunk;
+      const isOwn = chunk && (!end || sameFrame(chunk, end));
+      if (isOwn && end && chunk.index === 0) return sequence;
+      sequence -= isOwn ? Math.max(1, chunk.index) : 1;
+    }
+    return null;
+  }
+
+  /** The first sequence that the retention covers, or `limit` if that comes sooner. */
+  async firstRetained({ maxAgeMs, maxBytes }: Retention, limit: number): Promise<number> {
+    const { first_seq: first, first_ts: oldest, bytes } = this.state;
+    const horizon = Date.now() - maxAgeMs;
+    if (bytes <= maxBytes && Date.parse(oldest) > horizon) return first;
+
+    const excess = (await this.odometer()) - maxBytes;
+    let [low, high] = [first, limit];
+    // A regular trim cuts near the front, so the steps grow from there before they halve.
+    for (let step = 1; low < high; step *= 4) {
+      const probe = Math.min(low + step - 1, Math.floor((low + high) / 2));
+      const chunk = await this.peek(probe);
+      if (chunk && chunk.storedAt > horizon && chunk.odometer - chunk.bytes >= excess) high = probe;
+      else low = probe + 1;
+    }
+    return Math.min(await this.nextFrame(low), limit);
+  }
+
+  /** Jumps to the frame's last chunk if it lies where it should; a killed run leaves a frame short. */
+  private async pastFrame(sequence: number, chunk: ChunkLabel): Promise<number> {
+    for (let jump = chunk.count - 1 - chunk.index; jump > 0; jump >>= 1) {
+      const later = await this.peek(sequence + jump);
+      if (later && sameFrame(later, chunk) && later.index === chunk.index + jump) return sequence + jump + 1;
+    }
+    return sequence + 1;
+  }
+
+  private async peek(sequence: number) {
+    const message = await this.api.streams.getMessage(this.stream, { seq: sequence });
+    if (!message) return undefined;
+    const label = decodeLabel(message.header);
+    return { ...label, storedAt: message.time.getTime(), bytes: label.frameBytes / label.count };
+  }
+}
+
+function sameFrame(a: ChunkLabel, b: ChunkLabel): boolean {
+  return a.epoch === b.epoch && a.number - a.index === b.number - b.index;
+}
