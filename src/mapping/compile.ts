@@ -1,0 +1,65 @@
+import type { Mapping } from "../domain/pipeline.ts";
+import { ABSENT_FIELD, encodeValue } from "../domain/row.ts";
+import type { Shape } from "../domain/table.ts";
+import { type KeptColumn, keptColumns } from "./columns.ts";
+import { compileFilter } from "./filter.ts";
+import { mappedShape } from "./mapped-shape.ts";
+import { refusal } from "./refusal.ts";
+import { UNKNOWN } from "./transform.ts";
+
+/** Its functions take a source row's fields, still escaped, as `splitFields` gives them. */
+export interface RowMapping {
+  /** What `project` gives. It keeps the source's names, which delivery maps. */
+  readonly shape: Shape;
+  readonly filters: boolean;
+  /** A column of the key is transformed. */
+  readonly hidesKey: boolean;
+  /** Undefined: cannot tell, because a value that it needs is absent, or is an enum label newer than the shape. */
+  matches(fields: readonly string[]): boolean | undefined;
+  /** An absent value stays absent, though a constant is still set. Null where a concat has only some of its values. */
+  project(fields: readonly string[]): string[] | null;
+  /** For an old row, which often holds only its key: what cannot be computed is absent. */
+  projectOld(fields: readonly string[]): string[];
+}
+
+/**
+ * Checks the mapping against the table, and throws a fatal FlowError if it does not fit. Null where it leaves rows as
+ * they are, so that the table keeps the fast path.
+ */
+export function compileMapping(shape: Shape, mapping: Mapping): RowMapping | null {
+  const kept = keptColumns(shape, mapping);
+  const where = mapping.where ?? [];
+  if (mapping.mode === "soft-delete" && shape.key.length === 0) {
+    const message = "has the mode soft-delete, and the table has no key by which to mark a row";
+    throw refusal(shape, "no-key", message, "Give the table a primary key, or use the mode mirror or append.");
+  }
+  const untouched = kept.length === shape.columns.length && kept.every((column) => column.result === null);
+  if (untouched && where.length === 0) return null;
+
+  const outputs = kept.map(outputOf);
+  return {
+    shape: mappedShape(shape, kept),
+    filters: where.length > 0,
+    hidesKey: kept.some(({ index, result }) => result !== null && shape.key.includes(index)),
+    matches: compileFilter(shape, where),
+    project(fields) {
+      const projected: string[] = [];
+      for (const output of outputs) {
+        const field = output(fields);
+        if (field === null) return null;
+        projected.push(field);
+      }
+      return projected;
+    },
+    projectOld: (fields) => outputs.map((output) => output(fields) ?? ABSENT_FIELD),
+  };
+}
+
+function outputOf({ index, result }: KeptColumn): (fields: readonly string[]) => string | null {
+  if (result === null) return (fields) => fields[index]!;
+  const { read } = result;
+  return (fields) => {
+    const value = read(fields);
+    return value === UNKNOWN ? null : encodeValue(value);
+  };
+}

@@ -1,0 +1,22 @@
+import { fatal, type FlowError } from "../domain/errors.ts";
+import { formatTableName } from "../domain/table-name.ts";
+import type { Shape } from "../domain/table.ts";
+
+/** Its message names columns and types only: a value, from a row or from the mapping, may be a secret. */
+export function refusal(shape: Shape, what: string, message: string, fix: string): FlowError {
+  return fatal("pipeline", `mapping-${what}`, `the mapping of ${formatTableName(shape)} ${message}`, fix);
+}
+
+export function columnIndex(shape: Shape, name: string, field: "columns" | "where" | "concat"): number {
+  const index = shape.columns.findIndex((column) => column.name === name);
+  if (index >= 0) return index;
+  const alike = shape.columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
+  throw refusal(
+    shape,
+    "missing-column",
+    `names the column "${name}" in ${field}, and the table has no such column`,
+    alike
+      ? `Write it as "${alike.name}": case matters.`
+      : "If the column was renamed, give the mapping its new name; if it was dropped, take it out of the mapping.",
+  );
+}
