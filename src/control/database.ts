@@ -53,7 +53,7 @@ export class ControlDatabase {
       if (thrown instanceof FlowError) throw thrown;
       // Drizzle's own message lists the query's parameters, which may be a row's values.
       const error = thrown instanceof DrizzleQueryError ? thrown.cause : thrown;
-      if (!(error instanceof pg.DatabaseError && error.code?.startsWith("23"))) {
+      if (!(error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? ""))) {
         this.#reachable = false;
         this.#suspect = new WeakSet(this.#clients);
       }
@@ -61,6 +61,10 @@ export class ControlDatabase {
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  async ping(): Promise<void> {
+    await this.use((db) => db.execute(sql`select`));
   }
 
   close(): void {

@@ -16,6 +16,10 @@ export class Lease {
     private readonly only?: string,
   ) {}
 
+  mayOwn(pipelineId: string): boolean {
+    return this.only === undefined || this.only === pipelineId;
+  }
+
   /** Takes the place of an earlier process of this name, and with it that one's pipelines. */
   async acquire(): Promise<void> {
     await this.#write(true);
@@ -35,8 +39,8 @@ export class Lease {
   }
 
   /** Takes the pipelines that nobody owns and, if `expired`, those whose owner's lease has run out. */
-  async claim({ expired }: { readonly expired: boolean }): Promise<void> {
-    await this.database.use((db) => {
+  async claim({ expired }: { readonly expired: boolean }): Promise<number> {
+    const { rowCount } = await this.database.use((db) => {
       const lapsed = db
         .select({ session: nodes.session })
         .from(nodes)
@@ -53,6 +57,7 @@ export class Lease {
           ),
         );
     });
+    return rowCount ?? 0;
   }
 
   async release(): Promise<void> {

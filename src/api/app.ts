@@ -1,0 +1,44 @@
+import { Hono } from "hono";
+import { secureHeaders } from "hono/secure-headers";
+import type { Service } from "../runtime/service.ts";
+import type { Settings } from "../runtime/settings/settings.ts";
+import { limitBody } from "./body.ts";
+import { bearerToken, sameSite } from "./guards.ts";
+import { errorResponse, problemResponse } from "./problem.ts";
+import { captureRoutes } from "./routes/capture.ts";
+import { deadLetterRoutes } from "./routes/dead-letters.ts";
+import { healthRoutes } from "./routes/health.ts";
+import { historyRoutes } from "./routes/history.ts";
+import { pipelineRoutes } from "./routes/pipelines.ts";
+
+const ROUTES = [...pipelineRoutes, ...captureRoutes, ...historyRoutes, ...deadLetterRoutes, ...healthRoutes];
+
+export function createApp(service: Service, { host, token }: Settings["http"]): Hono {
+  const app = new Hono({ strict: false });
+  app.use(secureHeaders({ strictTransportSecurity: false }), sameSite(host));
+  if (token !== undefined) app.use("/api/*", bearerToken(token));
+  app.use(limitBody);
+
+  for (const route of ROUTES) app.on(route.method, pattern(route.path), (http) => route.answer(service, http));
+  for (const path of new Set(ROUTES.map((route) => route.path))) app.all(pattern(path), () => wrongMethod(path));
+
+  app.notFound(() =>
+    problemResponse(404, {
+      code: "http.not-found",
+      message: "there is no such route.",
+      fix: "Pipelines are under /api/pipelines.",
+    }),
+  );
+  app.onError((error) => errorResponse(error, service.supervisor.node.log));
+  return app;
+}
+
+function pattern(path: string): string {
+  return path.replace(/\{(\w+)\}/g, ":$1");
+}
+
+function wrongMethod(path: string): Response {
+  const allowed = ROUTES.flatMap((route) => (route.path === path ? route.method : [])).join(", ");
+  const problem = { code: "http.wrong-method", message: `${path} does not take this method.`, fix: `Use ${allowed}.` };
+  return problemResponse(405, problem, { Allow: allowed });
+}

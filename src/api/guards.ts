@@ -1,0 +1,47 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { MiddlewareHandler } from "hono";
+import { isLoopback } from "../runtime/settings/settings.ts";
+import { problemResponse } from "./problem.ts";
+
+/**
+ * Keeps other sites' pages out. On loopback a foreign Host is a name rebound to this machine. Elsewhere the node
+ * cannot know the names it goes by, and the token, which is required there, does that job.
+ */
+export function sameSite(listenHost: string): MiddlewareHandler {
+  return async (context, next) => {
+    const host = context.req.header("Host") ?? "";
+    if (isLoopback(listenHost) && !isLoopback(host.replace(/:\d+$/, "")))
+      return problemResponse(403, {
+        code: "http.foreign-host",
+        message: "the Host header does not name this machine, and the service listens on loopback only.",
+        fix: "Use 127.0.0.1 or localhost. To serve other names, set http.host and http.token.",
+      });
+    const origin = context.req.header("Origin")?.toLowerCase();
+    if (origin !== undefined && origin.replace(/^https?:\/\//, "") !== host.toLowerCase())
+      return problemResponse(403, {
+        code: "http.foreign-origin",
+        message: "the Origin header names another site.",
+        fix: "Call the API from a program, or from a page that this service serves.",
+      });
+    return next();
+  };
+}
+
+export function bearerToken(token: string): MiddlewareHandler {
+  const expected = digest(token);
+  return async (context, next) => {
+    const given = /^bearer +(.+)$/i.exec(context.req.header("Authorization") ?? "")?.[1];
+    if (given !== undefined && timingSafeEqual(digest(given), expected)) return next();
+    const problem = {
+      code: "http.unauthorized",
+      message: given === undefined ? "the request has no bearer token." : "the bearer token is wrong.",
+      fix: "Send the value of http.token as `Authorization: Bearer <token>`.",
+    };
+    return problemResponse(401, problem, { "WWW-Authenticate": "Bearer" });
+  };
+}
+
+// Digests are of one length, so that the comparison's time does not give away the token's length either.
+function digest(text: string): Buffer {
+  return createHash("sha256").update(text).digest();
+}

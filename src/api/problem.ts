@@ -1,0 +1,42 @@
+import { STATUS_CODES } from "node:http";
+import { FlowError, type Finding, type Problem } from "../domain/errors.ts";
+import { InputError } from "../domain/input-error.ts";
+import { withoutPasswords, type Logger } from "../runtime/log.ts";
+import { Refusal, type RefusalReason } from "../runtime/refusal.ts";
+import type { ProblemReply } from "../runtime/replies.ts";
+
+const STATUS_OF: Readonly<Record<RefusalReason, number>> = {
+  "not-found": 404,
+  conflict: 409,
+  unusable: 422,
+  unavailable: 503,
+  "timed-out": 504,
+};
+
+export function problemResponse(
+  status: number,
+  { code, message, fix, findings }: Problem & { readonly findings?: readonly Finding[] },
+  headers: Readonly<Record<string, string>> = {},
+): Response {
+  const title = STATUS_CODES[status] ?? "Error";
+  const detail = withoutPasswords(message);
+  const body: ProblemReply = { type: "about:blank", title, status, code, detail, fix, findings };
+  return new Response(JSON.stringify(body), {
+    status,
+    headers: { "Content-Type": "application/problem+json", ...headers },
+  });
+}
+
+export function errorResponse(error: unknown, log: Logger): Response {
+  if (error instanceof InputError) return problemResponse(400, error);
+  if (error instanceof Refusal) return problemResponse(STATUS_OF[error.reason], error);
+  if (error instanceof FlowError && error.code !== "pipeline.unexpected")
+    return problemResponse(error.side === "control" ? 503 : 422, error);
+  const cause = error instanceof FlowError ? error.cause : error;
+  log.error("a request failed unexpectedly", { stack: cause instanceof Error ? cause.stack : undefined });
+  return problemResponse(500, {
+    code: "http.unexpected",
+    message: "the request failed unexpectedly.",
+    fix: "Try again. If this repeats, report it with the node's log.",
+  });
+}

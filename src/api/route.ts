@@ -1,0 +1,70 @@
+import * as Schema from "effect/Schema";
+import type { Context } from "hono";
+import { decodeInput } from "../runtime/input/decode.ts";
+import type { Pipeline } from "../runtime/pipeline/pipeline.ts";
+import type { Service } from "../runtime/service.ts";
+import { readJson } from "./body.ts";
+
+interface Call<Query, Body> {
+  readonly service: Service;
+  readonly http: Context;
+  readonly query: Query;
+  readonly body: Body;
+}
+
+/** All that an API description needs to know of a route, with the very schemas that validate it. */
+interface Description<Query, Body> {
+  readonly method: "GET" | "POST" | "PUT" | "DELETE";
+  /** With parameters in braces. */
+  readonly path: string;
+  readonly summary: string;
+  /** Of success; 200 unless given. */
+  readonly status?: 201 | 202 | 204;
+  readonly query?: Schema.ConstraintDecoder<Query>;
+  /** `parse` stands in for the schema where there are rules beyond it. */
+  readonly body?: { readonly schema: Schema.ConstraintDecoder<Body>; readonly parse?: (json: unknown) => Body };
+}
+
+export interface Route extends Description<unknown, unknown> {
+  answer(service: Service, http: Context): Promise<Response>;
+}
+
+const NO_QUERY = Schema.Record(Schema.String, Schema.Never.annotate({ expected: "left out" }));
+
+/** `handle` returns the reply's body, or a whole Response. */
+export function route<Query = unknown, Body = undefined>(
+  description: Description<Query, Body>,
+  handle: (call: Call<Query, Body>) => Promise<object | void>,
+): Route {
+  return {
+    ...description,
+    async answer(service, http) {
+      const query = decodeInput<unknown>(description.query ?? NO_QUERY, queryOf(http), "http.bad-query") as Query;
+      const body = (description.body && (await bodyOf(http, description.body))) as Body;
+      const reply = await handle({ service, http, query, body });
+      if (reply instanceof Response) return reply;
+      return description.status === 204 ? http.body(null, 204) : http.json(reply ?? {}, description.status ?? 200);
+    },
+  };
+}
+
+/** A route below `/api/pipelines/{id}`. */
+export function pipelineRoute<Query = unknown, Body = undefined>(
+  description: Description<Query, Body>,
+  handle: (pipeline: Pipeline, call: Call<Query, Body>) => Promise<object | void>,
+): Route {
+  return route({ ...description, path: `/api/pipelines/{id}${description.path}` }, async (call) =>
+    handle(await call.service.supervisor.find(call.http.req.param("id") ?? ""), call),
+  );
+}
+
+/** An empty parameter counts as left out; a repeated one becomes a list, which no schema takes. */
+function queryOf(http: Context): unknown {
+  const given = Object.entries(http.req.queries()).filter(([, values]) => values.join("") !== "");
+  return Object.fromEntries(given.map(([name, values]) => [name, values.length === 1 ? values[0] : values]));
+}
+
+async function bodyOf<Body>(http: Context, body: NonNullable<Description<unknown, Body>["body"]>): Promise<Body> {
+  const json = await readJson(http.req.raw);
+  return body.parse ? body.parse(json) : decodeInput(body.schema, json, "http.bad-body");
+}

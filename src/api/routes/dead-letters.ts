@@ -1,0 +1,47 @@
+import * as Schema from "effect/Schema";
+import { formatTableName, parseTableName } from "../../domain/table-name.ts";
+import { QualifiedTable } from "../../runtime/definition/names.ts";
+import { findLetter, listLetters, settleLetter, settleLetters } from "../../runtime/pipeline/letters.ts";
+import { pipelineRoute, type Route } from "../route.ts";
+import { DEFAULT_LIMIT, PAGING } from "./paging.ts";
+
+const OfTable = Schema.Struct({ table: Schema.optionalKey(QualifiedTable) });
+const Status = Schema.Literals(["pending", "replayed", "superseded", "discarded"]);
+
+export const deadLetterRoutes: readonly Route[] = [
+  pipelineRoute(
+    {
+      method: "GET",
+      path: "/dead-letters",
+      summary: "List dead letters, oldest first",
+      query: Schema.Struct({ ...OfTable.fields, status: Schema.optionalKey(Status), ...PAGING }),
+    },
+    async (pipeline, { query }) => ({
+      items: await listLetters(pipeline, { limit: DEFAULT_LIMIT, ...query, ...tableOf(query) }),
+    }),
+  ),
+  pipelineRoute(
+    { method: "POST", path: "/dead-letters/replay", summary: "Replay the pending letters in order", query: OfTable },
+    async (pipeline, { query }) => ({ items: await settleLetters(pipeline, "replayLetters", tableOf(query)) }),
+  ),
+  pipelineRoute(
+    { method: "DELETE", path: "/dead-letters", summary: "Discard the pending letters", query: OfTable },
+    async (pipeline, { query }) => ({ items: await settleLetters(pipeline, "discardLetters", tableOf(query)) }),
+  ),
+  pipelineRoute({ method: "GET", path: "/dead-letters/{letter}", summary: "Read one letter" }, (pipeline, { http }) =>
+    findLetter(pipeline, http.req.param("letter") ?? ""),
+  ),
+  pipelineRoute(
+    { method: "POST", path: "/dead-letters/{letter}/replay", summary: "Replay one letter" },
+    (pipeline, { http }) => settleLetter(pipeline, "replayLetters", http.req.param("letter") ?? ""),
+  ),
+  pipelineRoute(
+    { method: "DELETE", path: "/dead-letters/{letter}", summary: "Discard one letter" },
+    (pipeline, { http }) => settleLetter(pipeline, "discardLetters", http.req.param("letter") ?? ""),
+  ),
+];
+
+/** Letters hold a table's name in one spelling. */
+function tableOf({ table }: { readonly table?: string }): { readonly table?: string } {
+  return table === undefined ? {} : { table: formatTableName(parseTableName(table)!) };
+}

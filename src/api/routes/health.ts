@@ -1,0 +1,22 @@
+import { toFlowError } from "../../domain/errors.ts";
+import { Refusal } from "../../runtime/refusal.ts";
+import type { HealthReply } from "../../runtime/replies.ts";
+import type { Service } from "../../runtime/service.ts";
+import { route, type Route } from "../route.ts";
+
+export const healthRoutes: readonly Route[] = [
+  route({ method: "GET", path: "/health", summary: "The process answers" }, async ({ service }) => healthy(service)),
+  route(
+    { method: "GET", path: "/ready", summary: "The control database and the broker answer" },
+    async ({ service }) => {
+      await service.ready().catch((error: unknown) => {
+        throw new Refusal({ reason: "unavailable", ...toFlowError(error).problem });
+      });
+      return healthy(service);
+    },
+  ),
+];
+
+function healthy({ supervisor }: Service): HealthReply {
+  return { status: "ok", node: supervisor.node.lease.nodeId };
+}

@@ -1,0 +1,9 @@
+import * as Schema from "effect/Schema";
+import { wholeNumber } from "../../runtime/input/fields.ts";
+
+export const DEFAULT_LIMIT = 1000;
+
+export const PAGING = {
+  after: Schema.optionalKey(wholeNumber(0, Number.MAX_SAFE_INTEGER)),
+  limit: Schema.optionalKey(wholeNumber(1, 10_000)),
+};

@@ -1,0 +1,69 @@
+import * as Schema from "effect/Schema";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { parseDefinition } from "../../runtime/definition/parse.ts";
+import { PipelineSchema, TableList } from "../../runtime/definition/schema.ts";
+import { Flag } from "../../runtime/input/fields.ts";
+import { check } from "../../runtime/pipeline/commands.ts";
+import { edit, remove, resync } from "../../runtime/pipeline/edits.ts";
+import { describe, progressOf } from "../../runtime/pipeline/status.ts";
+import { pipelineRoute, route, type Route } from "../route.ts";
+
+const definitionBody = { schema: PipelineSchema, parse: parseWithoutStatus };
+
+export const pipelineRoutes: readonly Route[] = [
+  route(
+    {
+      method: "POST",
+      path: "/api/pipelines",
+      summary: "Create a pipeline, stopped",
+      status: 201,
+      body: definitionBody,
+    },
+    async ({ service, body, http }) => {
+      const pipeline = await service.supervisor.create(body);
+      http.header("Location", `/api/pipelines/${pipeline.id}`);
+      return describe(pipeline);
+    },
+  ),
+  route({ method: "GET", path: "/api/pipelines", summary: "List the pipelines" }, async ({ service }) => ({
+    items: (await service.supervisor.list()).map(describe),
+  })),
+  pipelineRoute({ method: "GET", path: "", summary: "Read a pipeline" }, async (pipeline) => describe(pipeline)),
+  pipelineRoute(
+    { method: "PUT", path: "", summary: "Replace a stopped pipeline's definition", body: definitionBody },
+    async (pipeline, { body }) => {
+      await edit(pipeline, body);
+      return describe(pipeline);
+    },
+  ),
+  pipelineRoute(
+    {
+      method: "DELETE",
+      path: "",
+      summary: "Stop a pipeline and remove all that it made, except rows",
+      status: 204,
+      query: Schema.Struct({ force: Schema.optionalKey(Flag) }),
+    },
+    (pipeline, { query }) => remove(pipeline, query.force ?? false),
+  ),
+  pipelineRoute({ method: "POST", path: "/check", summary: "Check the source and the destination" }, check),
+  pipelineRoute({ method: "GET", path: "/tables", summary: "Each table's progress" }, async (pipeline) => ({
+    items: (await progressOf(pipeline)).tables,
+  })),
+  pipelineRoute(
+    {
+      method: "POST",
+      path: "/resync",
+      summary: "Copy tables again",
+      status: 202,
+      body: { schema: Schema.Struct({ tables: Schema.optionalKey(TableList) }) },
+    },
+    (pipeline, { body }) => resync(pipeline, body.tables ?? null),
+  ),
+];
+
+/** So that a pipeline can be read, changed and sent back. */
+function parseWithoutStatus(json: unknown): PipelineDefinition {
+  if (typeof json === "object" && json !== null) Reflect.deleteProperty(json, "status");
+  return parseDefinition(json);
+}

@@ -1,0 +1,87 @@
+import { once } from "node:events";
+import { createServer, type RequestListener, type Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import * as Effect from "effect/Effect";
+import * as Exit from "effect/Exit";
+import * as Scope from "effect/Scope";
+import { inputError } from "../domain/input-error.ts";
+import { createLogger } from "../runtime/log.ts";
+import { openService, resource, type ServiceOptions } from "../runtime/service.ts";
+import type { Settings } from "../runtime/settings/settings.ts";
+import { createApp } from "./app.ts";
+import { problemResponse } from "./problem.ts";
+
+export interface RunningServer {
+  readonly url: string;
+  /** Takes everything down. What was running runs again at the next start. */
+  stop(): Promise<void>;
+}
+
+/** Brings up the whole service, or rejects with the cause and leaves nothing behind. */
+export async function startServer(settings: Settings, options: Partial<ServiceOptions> = {}): Promise<RunningServer> {
+  const log = options.log ?? createLogger();
+  const say = options.say ?? ((line: string) => log.info(line));
+  const scope = Scope.makeUnsafe();
+  let stopping: Promise<void> | undefined;
+  const stop = (): Promise<void> => (stopping ??= Effect.runPromise(Scope.close(scope, Exit.void)));
+
+  const start = Effect.gen(function* () {
+    // The port comes first: a node that cannot have it must not take any pipeline.
+    let answer = listenerOf(notReadyYet);
+    const server = yield* resource(() => listen(settings.http, (request, reply) => answer(request, reply)), close);
+    const service = yield* openService(settings, { log, say, only: options.only });
+    answer = listenerOf(createApp(service, settings.http).fetch);
+    return urlOf(server);
+  });
+  try {
+    const url = await Effect.runPromise(Scope.provide(start, scope));
+    log.info("listening", { url });
+    return { url, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function listenerOf(fetch: (request: Request) => Response | Promise<Response>): RequestListener {
+  const listener = getRequestListener(fetch, { overrideGlobalObjects: false });
+  return (request, reply) => void listener(request, reply);
+}
+
+function notReadyYet(): Response {
+  return problemResponse(503, { code: "node.starting", message: "this node is starting.", fix: "Try again shortly." });
+}
+
+async function listen({ host, port }: Settings["http"], listener: RequestListener): Promise<Server> {
+  const server = createServer({ keepAliveTimeout: 65_000 }, listener).listen(port, host.replace(/^\[|\]$/g, ""));
+  try {
+    await once(server, "listening");
+    return server;
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "EADDRINUSE")
+      throw inputError(
+        "http.port-in-use",
+        `port ${port} on ${host} is in use`,
+        "End the program that has it (another SyncFlow?), or set http.port (SYNCFLOW_HTTP_PORT); 0 takes a free one.",
+      );
+    throw inputError(
+      "http.cannot-listen",
+      `cannot listen on port ${port} of ${host} (${code})`,
+      "Set http.host to an address of this machine, and http.port to a port that this user may open.",
+    );
+  }
+}
+
+async function close(server: Server): Promise<void> {
+  const closed = once(server.close(), "close");
+  server.closeAllConnections();
+  await closed;
+}
+
+function urlOf(server: Server): string {
+  const { address, port } = server.address() as AddressInfo;
+  const host = address === "0.0.0.0" || address === "::" ? "127.0.0.1" : address;
+  return `http://${host.includes(":") ? `[${host}]` : host}:${port}`;
+}

@@ -1,0 +1,25 @@
+import * as Effect from "effect/Effect";
+import * as Schedule from "effect/Schedule";
+import { quietRetryDelay } from "../../actors/timing.ts";
+import { toFlowError, type FlowError } from "../domain/errors.ts";
+
+/** `signal` is aborted when the effect is interrupted. */
+export function attempt<Result>(work: (signal: AbortSignal) => Promise<Result>): Effect.Effect<Result, FlowError> {
+  return Effect.tryPromise({ try: work, catch: toFlowError });
+}
+
+export const backingOff = Schedule.modifyDelay(Schedule.forever, (retry) =>
+  Effect.succeed(quietRetryDelay(retry.attempt - 1)),
+);
+
+/** Whether `work` ended in time. It is not stopped. */
+export async function endsWithin(milliseconds: number, work: Promise<unknown>): Promise<boolean> {
+  return Effect.runPromise(
+    Effect.isSuccess(
+      Effect.timeout(
+        attempt(() => work),
+        milliseconds,
+      ),
+    ),
+  );
+}

@@ -1,0 +1,22 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import type { Settings } from "./settings/settings.ts";
+
+export function nodeIdOf({ node, dataDir }: Settings): string {
+  return node.id ?? kept(join(dataDir, "node-id"), `${hostname()}-${randomBytes(3).toString("hex")}`);
+}
+
+export function secretKeyOf({ secretKey, dataDir }: Settings): string {
+  return secretKey ?? kept(join(dataDir, "secret-key"), randomBytes(32).toString("base64url"));
+}
+
+// The caller holds the data folder's lock. The rename keeps a crash from leaving half a key.
+function kept(file: string, fresh: string): string {
+  if (!existsSync(file)) {
+    writeFileSync(`${file}.new`, `${fresh}\n`, { mode: 0o600, flush: true });
+    renameSync(`${file}.new`, file);
+  }
+  return readFileSync(file, "utf8").trim();
+}

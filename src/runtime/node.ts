@@ -1,0 +1,27 @@
+import type { BreakerPolicy } from "../../actors/events.ts";
+import type { ControlDatabase } from "../control/database.ts";
+import type { EventLog } from "../control/event-log.ts";
+import type { Lease } from "../control/leases.ts";
+import type { PipelineTable } from "../control/pipeline-table.ts";
+import type { FlowStore, PipelineFlow } from "../domain/pipeline-flow.ts";
+import type { PipelineDefinition, PipelineIdentity, SyncSettings } from "../domain/pipeline.ts";
+import type { Logger } from "./log.ts";
+
+export interface FlowRequest {
+  readonly identity: PipelineIdentity;
+  readonly definition: PipelineDefinition;
+  readonly settings: SyncSettings;
+  readonly store: FlowStore;
+}
+
+/** What all pipelines of one process share. */
+export interface Node {
+  readonly database: ControlDatabase;
+  readonly lease: Lease;
+  readonly pipelines: PipelineTable;
+  readonly events: EventLog;
+  readonly log: Logger;
+  readonly sync: SyncSettings;
+  readonly breaker: BreakerPolicy;
+  createFlow(request: FlowRequest): PipelineFlow;
+}

@@ -1,0 +1,92 @@
+import type { Command } from "../../../actors/events.ts";
+import type { Stage } from "../../../actors/pipeline.ts";
+import { toFinding, type Finding } from "../../domain/errors.ts";
+import { Refusal, refuse } from "../refusal.ts";
+import type { CheckReply } from "../replies.ts";
+import type { Pipeline } from "./pipeline.ts";
+
+/** Long enough for another node to take over from an owner that has died. */
+const RELEASE_MS = 30_000;
+const CONNECT_MS = 3000;
+
+const ALREADY_DONE: Readonly<Record<Command["type"], readonly Stage[]>> = {
+  START: ["starting", "running"],
+  STOP: ["stopping", "stopped"],
+  PAUSE: ["paused"],
+  RESUME: ["starting", "running"],
+};
+
+/** Returns once the command is stored and in effect. A repeat stores nothing. */
+export async function command(pipeline: Pipeline, type: Command["type"]): Promise<void> {
+  const { journal } = pipeline;
+  await pipeline.refresh();
+  while (!ALREADY_DONE[type].includes(journal.stage)) {
+    if (journal.closed) throw journal.closed;
+    if (journal.accepts({ type })) {
+      if (await (type === "START" ? checkAndStart(pipeline) : journal.record({ type }))) break;
+    } else if (journal.stage === "starting" || journal.stage === "stopping") await released(pipeline);
+    else throw wrongStage(pipeline, `cannot ${type.toLowerCase()}`);
+  }
+  if (type === "STOP" || type === "PAUSE") await released(pipeline);
+  else await pipeline.until(() => !isOnFirstTry(pipeline), AbortSignal.timeout(CONNECT_MS));
+}
+
+export async function check(pipeline: Pipeline): Promise<CheckReply> {
+  let findings: Finding[];
+  try {
+    findings = await pipeline.flow.check();
+  } catch (error) {
+    findings = [toFinding(error)];
+  }
+  pipeline.gauges.trigger.checked({ findings });
+  return { ok: findings.every((finding) => finding.level !== "error"), findings };
+}
+
+export function wrongStage({ id, journal }: Pipeline, consequence: string, fix?: string): Refusal {
+  const { error } = journal.state.context;
+  if (journal.stage === "failed" && error) {
+    const message = `the pipeline ${id} has failed and ${consequence}: ${error.message}`;
+    return refuse("conflict", "pipeline.failed", message, fix ?? error.fix);
+  }
+  const message = `the pipeline ${id} is ${journal.stage} and ${consequence}.`;
+  const remedy = fix ?? (journal.stage === "paused" ? "Resume it." : "Start it first.");
+  return refuse("conflict", `pipeline.${journal.stage}`, message, remedy);
+}
+
+async function checkAndStart(pipeline: Pipeline): Promise<boolean> {
+  const { journal, id } = pipeline;
+  if (pipeline.removing)
+    throw refuse(
+      "conflict",
+      "pipeline.deleting",
+      `the pipeline ${id} is being deleted.`,
+      "Create it again afterwards.",
+    );
+  const { revision } = journal.head;
+  const { findings } = await check(pipeline);
+  const errors = findings.filter((finding) => finding.level === "error");
+  // Of two starts at once, the slower one's check may trip over the faster one's run.
+  if (errors[0] && journal.accepts({ type: "START" })) {
+    const { code, message, fix } = errors[0];
+    const more = errors.length > 1 ? ` (and ${errors.length - 1} more: see findings)` : "";
+    const reason = code.startsWith("control.") ? "unavailable" : "unusable";
+    throw new Refusal({ reason, code, message: message + more, fix, findings });
+  }
+  return journal.record({ type: "START" }, () => journal.head.revision === revision && !pipeline.removing);
+}
+
+async function released(pipeline: Pipeline): Promise<void> {
+  const { journal } = pipeline;
+  if (await pipeline.until(() => journal.state.context.releasing === null, AbortSignal.timeout(RELEASE_MS))) return;
+  throw refuse(
+    "timed-out",
+    "pipeline.not-released",
+    `the run of the pipeline ${pipeline.id} has not ended after ${RELEASE_MS / 1000} s.`,
+    "What was stored still takes effect. Watch the status, and check that the node which owns the pipeline is up.",
+  );
+}
+
+function isOnFirstTry({ journal: { state } }: Pipeline): boolean {
+  if (state.matches("starting")) return true;
+  return state.matches({ running: { capture: { live: "connecting" } } }) && state.context.error === null;
+}

@@ -1,0 +1,62 @@
+import type { Finding } from "../../domain/errors.ts";
+import { InputError } from "../../domain/input-error.ts";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
+import { keepSecrets } from "../definition/secrets.ts";
+import { noSuchPipeline } from "../refusal.ts";
+import type { ResyncReply } from "../replies.ts";
+import { command, wrongStage } from "./commands.ts";
+import type { Pipeline } from "./pipeline.ts";
+import { progressOf } from "./status.ts";
+
+export async function edit(pipeline: Pipeline, edited: PipelineDefinition): Promise<void> {
+  const { journal, node } = pipeline;
+  if (edited.id !== pipeline.id) {
+    const fix = `Keep the id ${pipeline.id}, or create another pipeline.`;
+    throw new InputError("pipeline.invalid", [{ path: ["id"], message: "cannot be changed", fix }]);
+  }
+  do {
+    await pipeline.refresh();
+    if (journal.stage !== "stopped") throw wrongStage(pipeline, "cannot be edited", "Stop it first.");
+  } while (!(await node.pipelines.edit(journal.head, keepSecrets(edited, journal.definition))));
+  pipeline.gauges.trigger.checked({ findings: [] });
+  node.log.info("pipeline edited", { pipeline: pipeline.id });
+  await pipeline.refresh();
+}
+
+/** The pipeline's row goes last, so that a delete that breaks off can be repeated. */
+export async function remove(pipeline: Pipeline, force: boolean): Promise<void> {
+  const { journal, node } = pipeline;
+  pipeline.removing = true;
+  try {
+    do {
+      await command(pipeline, "STOP");
+      await pipeline.flow.remove({ force });
+    } while (!(journal.stage === "stopped" && (await node.pipelines.remove(journal.head))));
+  } finally {
+    pipeline.removing = false;
+  }
+  await pipeline.close(noSuchPipeline(pipeline.id));
+  node.log.info("pipeline deleted", { pipeline: pipeline.id });
+}
+
+export async function resync(pipeline: Pipeline, tables: readonly string[] | null): Promise<ResyncReply> {
+  const id = await pipeline.store.requestResync(tables);
+  if (id === null) throw noSuchPipeline(pipeline.id);
+  pipeline.node.log.info("resync requested", { pipeline: pipeline.id, tables: tables?.length ?? "all" });
+  // The refresh tells the run, so that a catch-up which follows waits for the copy.
+  await pipeline.refresh();
+  const known = (await progressOf(pipeline)).tables.flatMap(({ table }) => parseTableName(table) ?? []);
+  const unmatched = known.length === 0 ? [] : (tables ?? []).filter((name) => !known.some(tableMatcher([name])));
+  return { id, tables, warnings: unmatched.map(noSuchTable) };
+}
+
+function noSuchTable(table: string): Finding {
+  return {
+    level: "warning",
+    code: "pipeline.unknown-table",
+    table,
+    message: `${table} matches no table that the pipeline has captured so far.`,
+    fix: "Check the spelling against the pipeline's tables.",
+  };
+}

@@ -1,0 +1,33 @@
+import type { HistoryItem } from "../replies.ts";
+import type { Pipeline } from "./pipeline.ts";
+
+const PAGE = 500;
+
+export async function history({ node, journal }: Pipeline, after: number, limit: number): Promise<HistoryItem[]> {
+  const entries = await node.events.read(journal.head, after, limit);
+  return entries.map(({ sequence, event, state, node: storedBy }) => ({
+    sequence,
+    type: event.type,
+    at: new Date(event.at).toISOString(),
+    state,
+    node: storedBy,
+    ...("error" in event && { error: event.error }),
+  }));
+}
+
+/** Every item after `after`, or from the latest one on, until `signal` is aborted. */
+export async function* follow(
+  pipeline: Pipeline,
+  after: number | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<HistoryItem> {
+  const { journal } = pipeline;
+  // A position beyond the end is from a deleted pipeline of the same id.
+  let seen = after !== undefined && after <= journal.head.sequence ? after : Math.max(0, journal.head.sequence - 1);
+  while ((await pipeline.until(() => journal.head.sequence > seen, signal, { poll: false })) && !signal.aborted) {
+    const items = await history(pipeline, seen, PAGE);
+    if (items.length === 0) return;
+    yield* items;
+    seen += items.length;
+  }
+}

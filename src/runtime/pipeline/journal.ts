@@ -1,0 +1,155 @@
+import { createActor, type Actor } from "xstate";
+import { stamp, type Command, type Fact, type PipelineEvent } from "../../../actors/events.ts";
+import { bare, fold } from "../../../actors/fold.ts";
+import { stageOf, type pipelineMachine, type PipelineState, type Stage } from "../../../actors/pipeline.ts";
+import type { Head } from "../../control/pipeline-table.ts";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { Node } from "../node.ts";
+import { noSuchPipeline, type Refusal } from "../refusal.ts";
+
+const PAGE = 1000;
+
+/**
+ * One pipeline's log and the state that it folds to. On the owner that state is a live actor, and the only way to
+ * reach it is to store an event first.
+ */
+export class Journal {
+  #head: Head;
+  #definition: PipelineDefinition;
+  #state = fold([]);
+  #actor: Actor<typeof pipelineMachine> | null = null;
+  #closed: Refusal | null = null;
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly node: Node,
+    head: Head,
+    definition: PipelineDefinition,
+    private readonly machine: typeof pipelineMachine,
+    private readonly changed: () => void,
+  ) {
+    this.#head = { ...head, sequence: 0 };
+    this.#definition = definition;
+  }
+
+  get head(): Head {
+    return this.#head;
+  }
+
+  get definition(): PipelineDefinition {
+    return this.#definition;
+  }
+
+  get state(): PipelineState {
+    return this.#state;
+  }
+
+  get stage(): Stage {
+    return stageOf(this.#state);
+  }
+
+  get owned(): boolean {
+    return this.#actor !== null;
+  }
+
+  /** What to tell those who still hold this pipeline after it was deleted or the node began to stop. */
+  get closed(): Refusal | null {
+    return this.#closed;
+  }
+
+  accepts(event: Command | Fact): boolean {
+    return this.#state.can(stamp(event, Date.now()));
+  }
+
+  isBehind(head: Head): boolean {
+    const differs = (Object.keys(head) as (keyof Head)[]).some((field) => head[field] !== this.#head[field]);
+    return differs || this.owned !== (head.owner === this.node.lease.session);
+  }
+
+  refresh(): Promise<void> {
+    return this.#inTurn(() => this.#reload());
+  }
+
+  /** Stores the event and acts on it. False if the chart does not accept it, or it is no longer `wanted`. */
+  record(event: Command | Fact, wanted: () => boolean = () => true): Promise<boolean> {
+    return this.#inTurn(async () => {
+      while (!this.#closed && wanted() && this.accepts(event)) {
+        const stored = await this.#append(event);
+        if (stored) {
+          this.#apply(stored);
+          this.changed();
+          return true;
+        }
+        await this.#reload();
+      }
+      return false;
+    });
+  }
+
+  close(reason: Refusal): void {
+    this.#closed ??= reason;
+    this.#disown();
+    this.changed();
+  }
+
+  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+
+  async #reload(): Promise<void> {
+    if (this.#closed) return;
+    const { pipelines, events, lease } = this.node;
+    const known = this.#head;
+    const [head] = await pipelines.heads(known.id);
+    // A log that has grown shorter was restored from a backup: the supervisor loads the pipeline afresh.
+    if (head?.instance !== known.instance || head.sequence < known.sequence)
+      return this.close(noSuchPipeline(known.id));
+    if (head.owner !== lease.session) this.#disown();
+    if (head.revision !== known.revision) this.#definition = (await pipelines.definition(head)) ?? this.#definition;
+    while (this.#head.sequence < head.sequence) {
+      const { sequence } = this.#head;
+      const entries = await events.read(head, sequence, Math.min(PAGE, head.sequence - sequence));
+      if (entries.length === 0) return this.close(noSuchPipeline(known.id));
+      for (const { event } of entries) this.#apply(event);
+    }
+    this.#head = head;
+    if (head.owner === lease.session && !this.owned) await this.#own();
+    this.changed();
+  }
+
+  async #own(): Promise<void> {
+    const needsServices = this.accepts({ type: "OWNED" });
+    const stored = needsServices ? await this.#append({ type: "OWNED" }) : null;
+    if (needsServices && !stored) return this.#reload();
+    if (this.#closed) return;
+    this.#actor = createActor(this.machine, { snapshot: bare(this.#state) }).start();
+    if (stored) this.#apply(stored);
+  }
+
+  #disown(): void {
+    this.#actor?.stop();
+    this.#actor = null;
+    this.#state = bare(this.#state);
+  }
+
+  async #append(written: Command | Fact): Promise<PipelineEvent | null> {
+    if (this.#closed) throw this.#closed;
+    const event = stamp(written, Date.now());
+    const { value } = fold([event], this.#state);
+    if (!(await this.node.events.append(this.#head, event, value))) return null;
+    const fields = { pipeline: this.#head.id, event: event.type };
+    if ("error" in event) {
+      const { message, code, fix } = event.error;
+      this.node.log[value === "failed" ? "error" : "warn"](message, { ...fields, code, fix });
+    } else this.node.log.info("pipeline event", { ...fields, sequence: this.#head.sequence + 1 });
+    return event;
+  }
+
+  #apply(event: PipelineEvent): void {
+    this.#head = { ...this.#head, sequence: this.#head.sequence + 1 };
+    this.#actor?.send(event);
+    this.#state = this.#actor?.getSnapshot() ?? fold([event], this.#state);
+  }
+}

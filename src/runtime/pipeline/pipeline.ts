@@ -1,0 +1,134 @@
+import type { Head } from "../../control/pipeline-table.ts";
+import { PipelineStore } from "../../control/pipeline-store.ts";
+import type { PipelineFlow, Run, RunListener } from "../../domain/pipeline-flow.ts";
+import type { PipelineDefinition, SyncSettings } from "../../domain/pipeline.ts";
+import type { Node } from "../node.ts";
+import type { Refusal } from "../refusal.ts";
+import { createGauges } from "./gauges.ts";
+import { Journal } from "./journal.ts";
+import { machineFor } from "./services.ts";
+
+const POLL_MS = 100;
+
+/** One pipeline as this node holds it, owned or not. */
+export class Pipeline {
+  readonly id: string;
+  readonly journal: Journal;
+  readonly store: PipelineStore;
+  readonly gauges = createGauges();
+  /** Set while it is being deleted, when no start may come between. */
+  removing = false;
+  readonly #waiters = new Set<() => void>();
+  #flow: { readonly definition: PipelineDefinition; readonly flow: PipelineFlow } | null = null;
+  #run: Run | null = null;
+  #released: Promise<unknown> = Promise.resolve();
+  #lastResync: number;
+
+  constructor(
+    readonly node: Node,
+    head: Head,
+    definition: PipelineDefinition,
+  ) {
+    this.id = head.id;
+    this.#lastResync = head.lastResync;
+    this.store = new PipelineStore(node.database, { id: head.id, instance: head.instance });
+    this.journal = new Journal(node, head, definition, machineFor(this), () => this.#changed());
+  }
+
+  get settings(): SyncSettings {
+    return { ...this.node.sync, ...this.journal.definition.settings };
+  }
+
+  get flow(): PipelineFlow {
+    const { definition, head } = this.journal;
+    if (this.#flow?.definition !== definition) {
+      const identity = { id: head.id, instance: head.instance };
+      const flow = this.node.createFlow({ identity, definition, settings: this.settings, store: this.store });
+      this.#flow = { definition, flow };
+    }
+    return this.#flow.flow;
+  }
+
+  get run(): Run | null {
+    return this.#run;
+  }
+
+  startRun(epoch: number, listener: RunListener): Run {
+    const run: Run = this.flow.run(epoch, {
+      ...listener,
+      ended: (error) => {
+        queueMicrotask(() => this.#forget(run));
+        listener.ended(error);
+      },
+    });
+    this.#run = run;
+    this.#changed();
+    return run;
+  }
+
+  /** Resolves once no run of this node can write any more. */
+  async stopRun(run = this.#run): Promise<void> {
+    if (run && run === this.#run) {
+      this.#forget(run);
+      this.#released = Promise.all([this.#released, run.stop()]).then(() => this.#keepProgress(run));
+    }
+    await this.#released;
+  }
+
+  /** No later run begins before this has ended. */
+  releaseLog(): Promise<void> {
+    const releasing = this.stopRun().then(() => this.flow.releaseLog());
+    this.#released = releasing.catch(() => {});
+    return releasing;
+  }
+
+  /** False if `signal` comes first. With `poll`, another node's events are noticed sooner than by the heartbeat. */
+  async until(holds: () => boolean, signal: AbortSignal, { poll = true } = {}): Promise<boolean> {
+    while (!signal.aborted && !this.journal.closed && !holds()) {
+      const polling = poll && !this.journal.owned;
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          this.#waiters.delete(wake);
+          signal.removeEventListener("abort", wake);
+          clearTimeout(timer);
+          resolve();
+        };
+        const timer = polling ? setTimeout(() => void this.journal.refresh().catch(wake), POLL_MS) : undefined;
+        this.#waiters.add(wake);
+        signal.addEventListener("abort", wake);
+      });
+    }
+    if (this.journal.closed) throw this.journal.closed;
+    return holds();
+  }
+
+  /** Reads what other nodes have stored; so it also fails without the control database. */
+  async refresh(): Promise<void> {
+    await this.journal.refresh();
+    if (this.journal.closed) throw this.journal.closed;
+  }
+
+  close(reason: Refusal): Promise<void> {
+    this.journal.close(reason);
+    return this.stopRun();
+  }
+
+  #forget(run: Run): void {
+    if (run !== this.#run) return;
+    this.#run = null;
+    this.#keepProgress(run);
+    this.#changed();
+  }
+
+  #keepProgress(run: Run): void {
+    const progress = run.progress();
+    if (progress) this.gauges.trigger.progressed({ progress });
+  }
+
+  #changed(): void {
+    const { lastResync } = this.journal.head;
+    if (lastResync !== this.#lastResync) this.#run?.resyncRequested();
+    this.#lastResync = lastResync;
+    for (const wake of this.#waiters) wake();
+  }
+}

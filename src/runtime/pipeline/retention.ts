@@ -1,0 +1,53 @@
+import type { Finding } from "../../domain/errors.ts";
+import { formatSize, parseSize } from "../../domain/units.ts";
+import type { Pipeline } from "./pipeline.ts";
+
+const DEFAULT_LIMIT = "10GB";
+
+/** When each pipeline's last measurement ended; infinite while one is under way. */
+const measuredAt = new WeakMap<Pipeline, number>();
+
+/** Measures in the background, unless the reading is younger than `maxAgeMs`, and enforces `maxRetained`. */
+export function measureRetention(pipeline: Pipeline, maxAgeMs: number): void {
+  const neverStarted = pipeline.journal.head.sequence === 0;
+  const fresh = performance.now() - (measuredAt.get(pipeline) ?? -Infinity) < maxAgeMs;
+  if (neverStarted || fresh || pipeline.removing) return;
+  measuredAt.set(pipeline, Infinity);
+  measure(pipeline)
+    // A source that does not answer is the run's to report; the last reading stands.
+    .catch(() => {})
+    .finally(() => measuredAt.set(pipeline, performance.now()));
+}
+
+export function retentionWarning(pipeline: Pipeline): Finding | null {
+  const { retainedBytes } = pipeline.gauges.getSnapshot().context;
+  if (retainedBytes <= limitOf(pipeline)) return null;
+  return {
+    level: "warning",
+    code: "source.max-retained",
+    table: null,
+    message: `the source holds ${formatSize(retainedBytes)} of log for this pipeline, more than maxRetained (${formatSize(limitOf(pipeline))}).`,
+    fix: "Get the pipeline running so that it catches up, or delete it, before the source's disk fills.",
+  };
+}
+
+async function measure(pipeline: Pipeline): Promise<void> {
+  const { journal, gauges, node } = pipeline;
+  const warnedBefore = retentionWarning(pipeline) !== null;
+  const bytes = await pipeline.flow.retainedBytes();
+  gauges.trigger.retentionMeasured({ bytes });
+  const warning = retentionWarning(pipeline);
+  if (warning === null || !journal.owned) return;
+  if (!warnedBefore) node.log.warn(warning.message, { pipeline: pipeline.id, code: warning.code, fix: warning.fix });
+  if (journal.definition.source.onMaxRetained !== "release") return;
+  const error = {
+    code: "source.log-released",
+    message: `the source held ${formatSize(bytes)} of log for this pipeline, more than maxRetained (${formatSize(limitOf(pipeline))}), so its slot was released.`,
+    fix: `Copy the tables again with \`syncflow resync ${pipeline.id}\`, then start the pipeline.`,
+  };
+  await journal.record({ type: "RETENTION_EXCEEDED", error }, () => journal.owned);
+}
+
+function limitOf({ journal }: Pipeline): number {
+  return parseSize(journal.definition.source.maxRetained ?? DEFAULT_LIMIT) ?? Infinity;
+}

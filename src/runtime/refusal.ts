@@ -1,0 +1,26 @@
+import * as Data from "effect/Data";
+import type { Finding } from "../domain/errors.ts";
+
+export type RefusalReason = "not-found" | "conflict" | "unusable" | "unavailable" | "timed-out";
+
+/** A request that was understood and cannot be carried out. */
+export class Refusal extends Data.TaggedError("Refusal")<{
+  readonly reason: RefusalReason;
+  readonly code: string;
+  readonly message: string;
+  readonly fix: string;
+  readonly findings?: readonly Finding[];
+}> {}
+
+export function refuse(reason: RefusalReason, code: string, message: string, fix: string): Refusal {
+  return new Refusal({ reason, code, message, fix });
+}
+
+export function noSuchPipeline(id: string | null): Refusal {
+  const message = id === null ? "there is no pipeline with such an id." : `there is no pipeline ${id}.`;
+  return refuse("not-found", "pipeline.not-found", message, "List the pipelines with `syncflow status`.");
+}
+
+export function shuttingDown(): Refusal {
+  return refuse("unavailable", "node.stopping", "this node is shutting down.", "Try again when it is back.");
+}

@@ -1,0 +1,106 @@
+import * as Effect from "effect/Effect";
+import * as Schedule from "effect/Schedule";
+import type * as Scope from "effect/Scope";
+import { ControlDatabase } from "../control/database.ts";
+import { EventLog } from "../control/event-log.ts";
+import { Lease } from "../control/leases.ts";
+import { migrate } from "../control/migrate.ts";
+import { PipelineTable } from "../control/pipeline-table.ts";
+import { openVault } from "../control/vault.ts";
+import { FlowError } from "../domain/errors.ts";
+import { createJetStreamBroker } from "../jetstream/broker.ts";
+import { connectionOptions } from "../postgres/url.ts";
+import { createFlow } from "./connectors.ts";
+import { endsWithin } from "./effects.ts";
+import { lockDataDir } from "./embedded/lock.ts";
+import { startEmbeddedNats } from "./embedded/nats.ts";
+import { startEmbeddedPostgres } from "./embedded/postgres.ts";
+import { nodeIdOf, secretKeyOf } from "./kept-values.ts";
+import type { Logger } from "./log.ts";
+import type { Settings } from "./settings/settings.ts";
+import { Supervisor } from "./supervisor.ts";
+
+export interface ServiceOptions {
+  readonly log: Logger;
+  /** Tells a person what is being set up. */
+  readonly say: (line: string) => void;
+  /** The one pipeline that this node runs. */
+  readonly only?: string;
+}
+
+export interface Service {
+  readonly supervisor: Supervisor;
+  /** Rejects with the reason why this node cannot work. */
+  ready(): Promise<void>;
+}
+
+type Scoped<Result> = Effect.Effect<Result, unknown, Scope.Scope>;
+
+/** Everything but HTTP. Closing the scope takes it down in reverse order, also after a start that failed halfway. */
+export function openService(settings: Settings, { log, say, only }: ServiceOptions): Scoped<Service> {
+  return Effect.gen(function* () {
+    const { dataDir } = settings;
+    yield* resource(
+      () => lockDataDir(dataDir),
+      (release) => release(),
+    );
+    const [databaseUrl, natsUrl] = yield* Effect.all(
+      [
+        givenOrEmbedded(settings.database.url, () => startEmbeddedPostgres({ dataDir, name: "control", say })),
+        givenOrEmbedded(settings.nats.url, () => startEmbeddedNats({ dataDir, say })),
+      ],
+      { concurrency: 2 },
+    );
+    const broker = yield* resource(
+      async () => createJetStreamBroker({ url: natsUrl, replicas: settings.nats.replicas }),
+      (opened) => endsWithin(1000, opened.close()),
+    );
+    const database = yield* resource(
+      async () => new ControlDatabase(await connectionOptions(databaseUrl, "control")),
+      (opened) => opened.close(),
+    );
+    // Services that are started together come up in any order.
+    yield* Effect.retry(
+      step(() => migrate(database)),
+      {
+        while: (error) => error instanceof FlowError && error.code === "control.unavailable",
+        schedule: Schedule.upTo(Schedule.spaced(500), { duration: "8 seconds" }),
+      },
+    );
+    const vault = yield* step(async () => openVault(database, secretKeyOf(settings)));
+    const lease = new Lease(database, nodeIdOf(settings), only);
+    const supervisor = new Supervisor({
+      database,
+      lease,
+      pipelines: new PipelineTable(database, vault),
+      events: new EventLog(database, lease),
+      log,
+      ...settings.runtime,
+      createFlow: (request) =>
+        createFlow({ ...request, retention: settings.replay, queue: broker.queue(request.identity) }),
+    });
+    yield* Effect.addFinalizer(() => Effect.promise(() => supervisor.stop()));
+    yield* step(() => supervisor.start());
+    yield* Effect.forkScoped(supervisor.heartbeat);
+    return { supervisor, ready: async () => void (await Promise.all([database.ping(), broker.ready()])) };
+  });
+}
+
+export function resource<Value>(open: () => Promise<Value>, close: (value: Value) => unknown): Scoped<Value> {
+  return Effect.acquireRelease(step(open), (value) => Effect.ignore(step(async () => close(value))));
+}
+
+function step<Result>(work: () => Promise<Result>): Effect.Effect<Result, unknown> {
+  return Effect.tryPromise({ try: work, catch: (error) => error });
+}
+
+function givenOrEmbedded(
+  url: string | undefined,
+  start: () => Promise<{ readonly url: string; stop(): Promise<void> }>,
+): Scoped<string> {
+  if (url !== undefined) return Effect.succeed(url);
+  return Effect.map(
+    resource(start, (server) => server.stop()),
+    (server) => server.url,
+  );
+}

@@ -1,0 +1,161 @@
+import * as Effect from "effect/Effect";
+import * as Schema from "effect/Schema";
+import type { Head } from "../control/pipeline-table.ts";
+import { toFlowError } from "../domain/errors.ts";
+import type { PipelineDefinition } from "../domain/pipeline.ts";
+import { PipelineId } from "./definition/names.ts";
+import { keepSecrets } from "./definition/secrets.ts";
+import { attempt, endsWithin } from "./effects.ts";
+import type { Node } from "./node.ts";
+import { answerCatchUps } from "./pipeline/catch-up.ts";
+import { Pipeline } from "./pipeline/pipeline.ts";
+import { measureRetention } from "./pipeline/retention.ts";
+import { noSuchPipeline, refuse, shuttingDown } from "./refusal.ts";
+
+const BEAT_MS = 1000;
+const RENEW_MS = 2500;
+/** After an outage of the control database every lease has run out; the other nodes get this long to renew theirs. */
+const GRACE_MS = 4000;
+const RETENTION_MS = 20_000;
+const STOP_MS = 5000;
+
+/** Keeps this node's pipelines in step with the control database, at one query a second however many there are. */
+export class Supervisor {
+  readonly #pipelines = new Map<string, Pipeline>();
+  readonly #loading = new Map<string, Promise<Pipeline>>();
+  readonly #reported = new Set<string>();
+  #renewedAt = 0;
+  #lostContactAt = -Infinity;
+  #closed = false;
+
+  constructor(readonly node: Node) {}
+
+  async start(): Promise<void> {
+    await this.node.lease.acquire();
+    await Promise.all((await this.#survey()).map((head) => this.#tend(head)));
+  }
+
+  readonly heartbeat: Effect.Effect<never> = attempt(() => this.#survey()).pipe(
+    Effect.match({
+      onSuccess: (heads) => {
+        if (this.#reported.delete("control")) this.node.log.info("the control database is back");
+        for (const head of heads) void this.#tend(head);
+      },
+      onFailure: (error) => {
+        this.#lostContactAt = performance.now();
+        this.#warnOnce("control", error);
+      },
+    }),
+    Effect.delay(BEAT_MS),
+    Effect.forever,
+  );
+
+  /** Stores no event, so that whatever runs now runs again under the next owner. */
+  async stop(): Promise<void> {
+    this.#closed = true;
+    const closing = [...this.#pipelines.values()].map((pipeline) => pipeline.close(shuttingDown()));
+    if (!(await endsWithin(STOP_MS, Promise.all(closing)))) this.node.log.warn("a run did not stop in time");
+    await endsWithin(1000, this.node.lease.release());
+  }
+
+  async create(written: PipelineDefinition): Promise<Pipeline> {
+    const { id } = written;
+    const { lease, pipelines } = this.node;
+    if (!(await pipelines.insert(keepSecrets(written, null), lease.mayOwn(id) ? lease.session : null)))
+      throw refuse(
+        "conflict",
+        "pipeline.exists",
+        `the pipeline ${id} exists already.`,
+        "Choose another id, or edit it.",
+      );
+    this.node.log.info("pipeline created", { pipeline: id });
+    await this.#pipelines.get(id)?.journal.refresh();
+    return this.find(id);
+  }
+
+  /** Without the control database, what this node last knew. */
+  async list(): Promise<Pipeline[]> {
+    if (this.node.database.reachable)
+      await this.node.pipelines.heads().then(
+        (heads) => Promise.all(heads.map((head) => this.#tend(head))),
+        () => {},
+      );
+    const known = [...this.#pipelines.values()].filter((pipeline) => !pipeline.journal.closed);
+    return known.sort((a, b) => (a.id < b.id ? -1 : 1));
+  }
+
+  async find(id: string): Promise<Pipeline> {
+    if (!Schema.is(PipelineId)(id)) throw noSuchPipeline(null);
+    const known = this.#pipelines.get(id);
+    if (known && !known.journal.owned && this.node.database.reachable) await known.journal.refresh().catch(() => {});
+    if (known && !known.journal.closed) return known;
+    const [head] = await this.node.pipelines.heads(id);
+    if (!head) throw noSuchPipeline(id);
+    return this.#load(head);
+  }
+
+  async #survey(): Promise<Head[]> {
+    const { lease, pipelines, log } = this.node;
+    if (performance.now() - this.#renewedAt > RENEW_MS) {
+      if (await lease.renew()) this.#reported.delete("displaced");
+      else if (this.#isNews("displaced")) log.warn("another process has this node.id and has taken its pipelines");
+      this.#renewedAt = performance.now();
+    }
+    let heads = await pipelines.heads();
+    if (heads.some((head) => head.owner !== lease.session && lease.mayOwn(head.id))) {
+      const expired = performance.now() - this.#lostContactAt > GRACE_MS;
+      if ((await lease.claim({ expired })) > 0) heads = await pipelines.heads();
+    }
+    const listed = new Set(heads.map((head) => head.id));
+    for (const [id, { journal }] of this.#pipelines) {
+      if (journal.closed) this.#pipelines.delete(id);
+      // It may have been created since the list was read, so the journal looks for itself.
+      else if (!listed.has(id)) journal.refresh().catch(() => {});
+    }
+    return heads;
+  }
+
+  /** Never rejects: one pipeline's trouble is not another's. */
+  async #tend(head: Head): Promise<void> {
+    try {
+      const pipeline = await this.#load(head);
+      if (pipeline.journal.isBehind(head)) await pipeline.journal.refresh();
+      this.#reported.delete(`pipeline ${head.id}`);
+      if (!pipeline.journal.owned) return;
+      measureRetention(pipeline, RETENTION_MS);
+      answerCatchUps(pipeline);
+    } catch (error) {
+      if (!this.#closed) this.#warnOnce(`pipeline ${head.id}`, error, head.id);
+    }
+  }
+
+  async #load(head: Head): Promise<Pipeline> {
+    if (this.#closed) throw shuttingDown();
+    const known = this.#pipelines.get(head.id);
+    if (known && !known.journal.closed) return known;
+    const loading = this.#loading.get(head.id) ?? this.#open(head).finally(() => this.#loading.delete(head.id));
+    this.#loading.set(head.id, loading);
+    return loading;
+  }
+
+  async #open(head: Head): Promise<Pipeline> {
+    const definition = await this.node.pipelines.definition(head);
+    if (definition === null) throw noSuchPipeline(head.id);
+    const pipeline = new Pipeline(this.node, head, definition);
+    await pipeline.journal.refresh();
+    if (this.#closed) await pipeline.close(shuttingDown());
+    this.#pipelines.set(head.id, pipeline);
+    return pipeline;
+  }
+
+  #warnOnce(subject: string, thrown: unknown, pipeline?: string): void {
+    const { message, code, fix } = toFlowError(thrown);
+    if (this.#isNews(subject)) this.node.log.warn(message, { pipeline, code, fix });
+  }
+
+  #isNews(subject: string): boolean {
+    const news = !this.#reported.has(subject);
+    this.#reported.add(subject);
+    return news;
+  }
+}
