@@ -7,7 +7,7 @@ import { Lease } from "../control/leases.ts";
 import { migrate } from "../control/migrate.ts";
 import { PipelineTable } from "../control/pipeline-table.ts";
 import { openVault } from "../control/vault.ts";
-import { FlowError } from "../domain/errors.ts";
+import { FlowError, outage } from "../domain/errors.ts";
 import { createJetStreamBroker } from "../jetstream/broker.ts";
 import { connectionOptions } from "../postgres/url.ts";
 import { createFlow } from "./connectors.ts";
@@ -82,7 +82,12 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
     yield* Effect.addFinalizer(() => Effect.promise(() => supervisor.stop()));
     yield* step(() => supervisor.start());
     yield* Effect.forkScoped(supervisor.heartbeat);
-    return { supervisor, ready: async () => void (await Promise.all([database.ping(), broker.ready()])) };
+    const ready = async (): Promise<void> => {
+      const [, brokerAnswers] = await Promise.all([database.ping(), broker.ready()]);
+      if (!brokerAnswers)
+        throw outage("queue", "unavailable", "JetStream does not answer.", "Check the servers in nats.url.");
+    };
+    return { supervisor, ready };
   });
 }
 
