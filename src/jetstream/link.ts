@@ -36,7 +36,7 @@ export class Link {
   /** After a silence: keeps the connection only if it answers a ping, since other pipelines may be well on it. */
   doubt(): void {
     if (!this.current) return;
-    this.adopt(
+    void this.adopt(
       this.current.then(async (connection) => {
         const pong = connection.nats.flush().then(() => true);
         const answered = await Promise.race([pong, sleep(REQUEST_TIMEOUT_MS, false, { ref: false })]).catch(

@@ -58,7 +58,7 @@ export async function startNats({ configuration = "" } = {}) {
 
 async function control(server: PreparedServer, crashSignal: NodeJS.Signals) {
   let child = await server.start();
-  const signal = (name: NodeJS.Signals) => void (child.isAlive() && process.kill(child.pid, name));
+  const signal = (name: NodeJS.Signals) => child.isAlive() && process.kill(child.pid, name);
   async function stop() {
     if (crashSignal !== "SIGKILL") signal("SIGCONT");
     await child.end(crashSignal);

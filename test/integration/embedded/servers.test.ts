@@ -121,11 +121,11 @@ test("the servers outlast Ctrl-C until their owner has finished, end with its ki
   const dataDir = await temporaryFolder();
   const first = await startOwner(dataDir);
   await expect(lockDataDir(dataDir)).rejects.toThrow(`process ${first.owner.pid}`);
-  process.kill(-first.owner.pid, "SIGINT");
+  process.kill(-first.owner.pid!, "SIGINT");
   expect(await once(first.owner, "exit")).toEqual([0, null]);
 
   const second = await startOwner(dataDir);
-  process.kill(-second.owner.pid, "SIGKILL");
+  process.kill(-second.owner.pid!, "SIGKILL");
   const third = await startOwner(dataDir);
   expect(third.urls).toEqual(first.urls);
   expect(await query(third.urls[0], "table last_words")).toEqual([{ n: 1 }]);
