@@ -42,7 +42,8 @@ export interface Child {
   lastWords(): string;
 }
 
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 3000;
+const LINGER_TIMEOUT_MS = 30_000;
 const MAX_LOG_BYTES = 10 * 2 ** 20;
 
 // The shell leaves a watcher behind and becomes the server. The watcher reads a pipe that only we hold, so it wakes
@@ -87,9 +88,13 @@ export function launch({ installation, executable, args, cwd, log, whenOrphaned,
     lastWords: () => refusal || lastLines(readFileSync(log).subarray(logStart).toString()),
     async end(signal) {
       child.kill(signal);
-      const impatience = setTimeout(() => child.kill("SIGKILL"), PATIENCE_MS);
+      // Postgres's clean stop waits for replication clients; on SIGQUIT it does not, and still frees its memory.
+      const escalations = [
+        setTimeout(() => child.kill("SIGQUIT"), PATIENCE_MS),
+        setTimeout(() => child.kill("SIGKILL"), 2 * PATIENCE_MS),
+      ];
       await exited;
-      clearTimeout(impatience);
+      for (const timer of escalations) clearTimeout(timer);
     },
   };
 }
@@ -97,7 +102,7 @@ export function launch({ installation, executable, args, cwd, log, whenOrphaned,
 /** Waits for the server that a killed SyncFlow left in `folder` to finish stopping. Gives its pid if it does not. */
 export async function lingeringServer(pidFile: string, executable: string, folder: string): Promise<number | null> {
   const pid = Math.abs(Number.parseInt(attempt(() => readFileSync(pidFile, "utf8")) ?? "", 10));
-  const deadline = Date.now() + 6 * PATIENCE_MS;
+  const deadline = Date.now() + LINGER_TIMEOUT_MS;
   while (pid > 0 && (await runsIn(pid, executable, folder))) {
     if (Date.now() > deadline) return pid;
     await sleep(50);

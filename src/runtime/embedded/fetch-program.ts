@@ -47,7 +47,7 @@ export const CONDA_FORGE: Supplier = {
     // micromamba refuses a folder that exists.
     await rm(folder, { recursive: true });
     try {
-      await runCommand("micromamba", ["create", "--yes", "--quiet", "--prefix", folder, ...from, wanted], {
+      await runCommand("micromamba", ["create", "--yes", "--prefix", folder, ...from, wanted], {
         timeout: FETCH_TIMEOUT_MS,
       });
     } finally {

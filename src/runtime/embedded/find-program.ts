@@ -9,6 +9,7 @@ import { installCommand, type Installation, type Program, type Say } from "./pro
 
 /** Written last, so that an interrupted fetch is never taken for an installation. */
 const COMPLETE = ".complete-v1";
+const NOBODY = { uid: 65_534, gid: 65_534 };
 
 /** Takes the program from the folder that its variable names, else from the system or the cache, else fetches it. */
 export async function findProgram(program: Program, say: Say, major?: number): Promise<Installation> {
@@ -84,10 +85,11 @@ function unpacked(program: Program, root: string): Installation[] {
 
 async function firstUsable(program: Program, candidates: Installation[], major?: number) {
   const executables = [program.executable, ...(program.companions ?? [])];
+  const as = program.refusesRoot && process.getuid?.() === 0 ? { ...NOBODY, cwd: "/" } : {};
   for (const candidate of candidates) {
     const { bin, env } = candidate;
     if (!executables.every((name) => isExecutable(join(bin, name)))) continue;
-    const version = await runCommand(join(bin, program.executable), ["--version"], { env }).catch(() => null);
+    const version = await runCommand(join(bin, program.executable), ["--version"], { env, ...as }).catch(() => null);
     if (version !== null && (major === undefined || Number(/\d+/.exec(version)?.[0]) === major)) return candidate;
   }
   return undefined;

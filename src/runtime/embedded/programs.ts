@@ -8,6 +8,8 @@ export interface Program {
   readonly folders: readonly string[];
   /** Other executables that a complete installation has in the same folder. */
   readonly companions?: readonly string[];
+  /** Under root it runs as another user, so an installation in root's home is of no use. */
+  readonly refusesRoot?: boolean;
   /** The packages that hold it. `{major}` is the version asked for, else the one that `meta` depends on. */
   readonly debian: { readonly meta: string; readonly packages: readonly string[] };
   readonly conda?: string;
@@ -33,6 +35,7 @@ export const POSTGRES: Program = {
     "/Applications/Postgres.app/Contents/Versions/*/bin",
   ],
   companions: ["initdb"],
+  refusesRoot: true,
   debian: { meta: "postgresql", packages: ["postgresql-{major}", "postgresql-client-{major}"] },
   conda: "postgresql",
   brew: "postgresql@{major}",

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { expect, test } from "vitest";
@@ -5,7 +6,8 @@ import { parseAddress } from "../../../src/jetstream/address.ts";
 import { createJetStreamBroker } from "../../../src/jetstream/broker.ts";
 import { streamName } from "../../../src/jetstream/queue.ts";
 import { freePort } from "../../../src/runtime/embedded/access.ts";
-import { cleanUp } from "../../support/cleanup.ts";
+import { runCommand } from "../../../src/runtime/embedded/command.ts";
+import { cleanUp, temporaryFolder } from "../../support/cleanup.ts";
 import { natsUrl, startNats } from "../../support/nats.ts";
 import { expectFrames, framesOf, history, newIdentity, openRun } from "../../support/queue-suite.ts";
 import { until } from "../../support/until.ts";
@@ -101,6 +103,24 @@ test("frames fit a server with a small message limit, reached with a token", asy
   const sent = framesOf(16 * 1024, MB);
   await (await openRun(queue, 1)).roundTrip(sent);
   expectFrames(await history(queue), sent);
+});
+
+test("tls:// reaches a server whose certificate is trusted, and no other", async () => {
+  const folder = await temporaryFolder();
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost";
+  await runCommand("openssl", [...request.split(" "), "-out", cert, "-keyout", key]);
+  const server = await startNats({ configuration: `tls { cert_file: "${cert}", key_file: "${key}", timeout: 10 }` });
+  const url = server.url.replace("nats:", "tls:").replace("127.0.0.1", "localhost");
+  await expect(openRun(queueOn(url).queue, 1)).rejects.toThrow(/certificate/);
+
+  // Node reads its trusted certificates only at start.
+  const script = `import { createJetStreamBroker } from "./dist/src/jetstream/broker.js";
+    const broker = createJetStreamBroker({ url: process.argv[1], replicas: 1 });
+    console.log(JSON.stringify(await broker.ready()));
+    await broker.close();`;
+  const env = { NODE_EXTRA_CA_CERTS: cert };
+  expect(await runCommand(process.execPath, ["--input-type=module", "-e", script, url], { env })).toBe("true\n");
 });
 
 test("a wrong address or setting is named, without the password", async () => {
