@@ -7,6 +7,9 @@ import { mappedShape } from "./mapped-shape.ts";
 import { refusal } from "./refusal.ts";
 import { UNKNOWN } from "./transform.ts";
 
+// Looking costs much less than a replacement that finds nothing.
+const MAY_NEED_ESCAPES = /[\\\b\f\n\r\t\v]/;
+
 /** Its functions take a source row's fields, still escaped, as `splitFields` gives them. */
 export interface RowMapping {
   /** What `project` gives. It keeps the source's names, which delivery maps. */
@@ -60,6 +63,7 @@ function outputOf({ index, result }: KeptColumn): (fields: readonly string[]) =>
   const { read } = result;
   return (fields) => {
     const value = read(fields);
+    if (typeof value === "string" && !MAY_NEED_ESCAPES.test(value)) return value;
     return value === UNKNOWN ? null : encodeValue(value);
   };
 }

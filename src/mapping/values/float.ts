@@ -41,11 +41,19 @@ export function roundHalfEven(value: number): number {
 
 function shortest(type: FloatType, value: number): string {
   if (type !== "real" && Math.abs(value) < 2 ** 53) return value.toExponential();
-  for (let count = 1; count < 17; count++) {
-    const text = toDigits(value, count);
-    if (narrow(type, Number(text)) === value && !isHalfway(type, text, value)) return text;
+  const fits = (text: string): boolean => narrow(type, Number(text)) === value && !isHalfway(type, text, value);
+  // Zeros are trimmed, so fewer digits need no try of their own, except among the smallest reals, which hold fewer.
+  for (let count = Math.abs(value) < 1e-37 ? 1 : SURE_DIGITS[type]; count < 17; count++) {
+    const nearest = toDigits(value, count);
+    if (fits(nearest)) return nearest;
+    // Floats lie twice as far apart above a power of two, so a decimal there may fit where a nearer one below does not.
+    if (Number.isInteger(Math.log2(Math.abs(value))) && fits(nextUp(value, count))) return nextUp(value, count);
   }
   return toDigits(value, 17);
+}
+
+function nextUp(value: number, count: number): string {
+  return value.toExponential(count - 1).replace(/([0-8])9*(?=e)/, (_, digit) => String(Number(digit) + 1));
 }
 
 // Postgres never prints a decimal that lies midway between two floats, as 1e23 does, though it would read back right.
