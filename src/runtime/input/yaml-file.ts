@@ -12,11 +12,11 @@ export interface YamlDocument {
 const MOST_BYTES = 16 * 2 ** 20;
 
 /** `-` is standard input. A number that JavaScript would change (`007`, `1.10`, twenty digits) stays text. */
-export function readYamlFile(file: string): YamlDocument[] {
+export function readYamlFile(file: string, prepare = (text: string): string => text): YamlDocument[] {
   const name = file === "-" ? "standard input" : file;
   const lineCounter = new LineCounter();
   const origin = (offset: number): string => `${name}, line ${lineCounter.linePos(offset).line}`;
-  const documents = parseAllDocuments(readText(file, name), { lineCounter, merge: true, prettyErrors: false });
+  const documents = parseAllDocuments(prepare(readText(file, name)), { lineCounter, merge: true, prettyErrors: false });
   return documents
     .map((document): YamlDocument => {
       const [error] = [...document.errors, ...document.warnings];

@@ -1,0 +1,104 @@
+import type { IncomingMessage } from "node:http";
+import { text } from "node:stream/consumers";
+import { formatDuration } from "../domain/units.ts";
+import type { Items, ProblemReply } from "../runtime/replies.ts";
+import { Failure } from "./failure.ts";
+
+type Method = "GET" | "POST" | "PUT" | "DELETE";
+type Query = Readonly<Record<string, string | number | boolean | undefined>>;
+
+interface CallOptions {
+  readonly query?: Query;
+  readonly body?: unknown;
+  readonly signal?: AbortSignal;
+}
+
+const PAGE_SIZE = 500;
+// Commands wait on databases and may take long; a read that does is a server that hangs.
+const READ_TIMEOUT_MS = 60_000;
+
+export const PIPELINES = "/api/pipelines";
+
+export function pipelinePath(id: string, rest = ""): string {
+  return `${PIPELINES}/${encodeURIComponent(id)}${rest}`;
+}
+
+/** Every refusal and every network error is thrown as a Failure. */
+export class ApiClient {
+  readonly url: string;
+  readonly #token: string | undefined;
+
+  constructor(url: string, token?: string) {
+    this.url = url.replace(/\/+$/, "");
+    this.#token = token;
+  }
+
+  async call<Reply>(method: Method, path: string, options: CallOptions = {}): Promise<Reply> {
+    const { status, body } = await this.#exchange(method, path, options);
+    let reply: Reply & Partial<ProblemReply>;
+    try {
+      reply = JSON.parse(status === 204 ? "{}" : body) ?? {};
+    } catch {
+      throw this.#stranger(status);
+    }
+    if (status < 300) return reply;
+    if (reply.code === undefined || reply.detail === undefined) throw this.#stranger(status);
+    const fix = status === 401 ? "Set SYNCFLOW_HTTP_TOKEN to the server's http.token." : (reply.fix ?? "");
+    throw new Failure({ code: reply.code, message: reply.detail, fix }, status, reply.findings);
+  }
+
+  /** Follows `after` from page to page, for up to `limit` items. */
+  async list<Item>(
+    path: string,
+    cursorOf: (item: Item) => string | number,
+    { limit = Infinity, ...query }: Query & { readonly limit?: number },
+  ): Promise<Items<Item>> {
+    const items: Item[] = [];
+    while (items.length < limit) {
+      const last = items.at(-1);
+      const page = await this.call<Items<Item>>("GET", path, {
+        query: { ...query, ...(last && { after: cursorOf(last) }), limit: Math.min(PAGE_SIZE, limit - items.length) },
+      });
+      if (page.items.length === 0) break;
+      items.push(...page.items);
+    }
+    return { items };
+  }
+
+  // Not `fetch`, which gives up on any call after five minutes and refuses some ports.
+  async #exchange(method: Method, path: string, options: CallOptions): Promise<{ status: number; body: string }> {
+    const target = new URL(this.url + path);
+    for (const [name, value] of Object.entries(options.query ?? {}))
+      if (value !== undefined) target.searchParams.set(name, String(value));
+    const { request } = target.protocol === "https:" ? await import("node:https") : await import("node:http");
+    const headers = {
+      ...(this.#token && { authorization: `Bearer ${this.#token}` }),
+      ...(options.body !== undefined && { "content-type": "application/json" }),
+    };
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        const sent = request(target, { method, headers, signal: options.signal, agent: false }, resolve);
+        if (method === "GET")
+          sent.setTimeout(READ_TIMEOUT_MS, () => sent.destroy(new Error(`silent for ${formatDuration(READ_TIMEOUT_MS)}`)));
+        sent.on("error", reject).end(JSON.stringify(options.body));
+      });
+      return { status: response.statusCode ?? 0, body: await text(response) };
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      const cause = error instanceof Error ? error.message.trim() || "connection refused" : String(error);
+      throw new Failure({
+        code: "api.unreachable",
+        message: `no answer from ${this.url} (${cause})`,
+        fix: "Start it with syncflow serve, or give its address with --url or SYNCFLOW_URL.",
+      });
+    }
+  }
+
+  #stranger(status: number): Failure {
+    return new Failure({
+      code: "api.not-syncflow",
+      message: `the reply from ${this.url} (HTTP ${status}) is not SyncFlow's`,
+      fix: "Check the address in --url or SYNCFLOW_URL, and any proxy in between.",
+    });
+  }
+}

@@ -1,0 +1,32 @@
+import type { Command } from "commander";
+import type { StatusReply } from "../../runtime/replies.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { FAILED } from "../failure.ts";
+import { clientCommand, type ClientOptions, examples } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines, problemLines } from "../terminal/problems.ts";
+
+const DESCRIPTIONS = {
+  start: "Check a pipeline and start it, or retry a failed one",
+  stop: "Stop a pipeline; it keeps its place, and can be edited",
+  pause: "Hold a running pipeline",
+  resume: "Let a paused pipeline go on",
+};
+
+export function addCapture(program: Command): void {
+  for (const [word, description] of Object.entries(DESCRIPTIONS))
+    clientCommand(program, `${word} <id>`)
+      .description(description)
+      .addHelpText("after", examples(`${word} shop`))
+      .action(async (id: string, options: ClientOptions) => {
+        const api = await connect(options);
+        const reply = await api.call<StatusReply>("POST", pipelinePath(id, `/capture/${word}`));
+        printReply(options, reply, ({ status, warnings, error }) => [
+          `${id} is ${status}.`,
+          ...warnings.flatMap(findingLines),
+          ...(error ? problemLines(error) : []),
+        ]);
+        if (reply.status === "FAILED") process.exitCode = FAILED;
+      });
+}

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import type { CheckReply } from "../../runtime/replies.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { FAILED } from "../failure.ts";
+import { clientCommand, type ClientOptions, examples } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines } from "../terminal/problems.ts";
+
+export function addCheck(program: Command): void {
+  clientCommand(program, "check <id>")
+    .description("Test a pipeline's source and destination, changing nothing")
+    .addHelpText("after", examples("check shop"))
+    .action(async (id: string, options: ClientOptions) => {
+      const api = await connect(options);
+      const reply = await api.call<CheckReply>("POST", pipelinePath(id, "/check"));
+      printReply(options, reply, ({ ok, findings }) => [
+        ...findings.flatMap(findingLines),
+        ok ? `${id} passes the check.` : `${id} cannot start until the errors above are mended.`,
+      ]);
+      if (!reply.ok) process.exitCode = FAILED;
+    });
+}

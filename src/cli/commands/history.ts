@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import type { ChartState, HistoryItem } from "../../runtime/replies.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { clientCommand, type ClientOptions, examples, wholeNumber } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { table } from "../terminal/table.ts";
+
+export function addHistory(program: Command): void {
+  clientCommand(program, "history <id>")
+    .description("List a pipeline's stored events, each with the state after it")
+    .option("--after <sequence>", "only later events", wholeNumber)
+    .option("--limit <count>", "at most this many (default: all)", wholeNumber)
+    .addHelpText("after", examples("history shop", "history shop --after 120 --json"))
+    .action(async (id: string, options: ClientOptions & { after?: number; limit?: number }) => {
+      const api = await connect(options);
+      const { after, limit } = options;
+      const reply = await api.list<HistoryItem>(pipelinePath(id, "/history"), (item) => item.sequence, { after, limit });
+      printReply(options, reply, ({ items }) =>
+        table([
+          ["#", "TIME", "EVENT", "STATE", "CAUSE"],
+          ...items.map(({ sequence, at, type, state, error }) => [
+            String(sequence),
+            at,
+            type,
+            describeState(state),
+            error ? `${error.code}: ${error.message}` : "",
+          ]),
+        ]),
+      );
+    });
+}
+
+/** `running (streaming, closed, flowing)` */
+function describeState(state: ChartState): string {
+  if (typeof state === "string") return state;
+  return Object.entries(state)
+    .map(([name, inner]) => `${name} (${leaves(inner).join(", ")})`)
+    .join(", ");
+}
+
+function leaves(state: ChartState = {}): string[] {
+  return typeof state === "string" ? [state] : Object.values(state).flatMap(leaves);
+}

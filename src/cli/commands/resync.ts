@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import type { ResyncReply } from "../../runtime/replies.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { clientCommand, type ClientOptions, examples, tableList } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines } from "../terminal/problems.ts";
+
+export function addResync(program: Command): void {
+  clientCommand(program, "resync <id>")
+    .description("Copy tables again, and remove rows that the source lacks")
+    .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
+    .addHelpText("after", examples("resync shop --tables public.orders", "resync shop"))
+    .action(async (id: string, options: ClientOptions & { tables?: string[] }) => {
+      const api = await connect(options);
+      const reply = await api.call<ResyncReply>("POST", pipelinePath(id, "/resync"), {
+        body: { tables: options.tables },
+      });
+      printReply(options, reply, ({ tables, warnings }) => [
+        ...warnings.flatMap(findingLines),
+        `${id} copies ${tables?.join(", ") ?? "every table"} again when it runs. Follow it with: syncflow status ${id}`,
+      ]);
+    });
+}

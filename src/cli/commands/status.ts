@@ -1,0 +1,70 @@
+import type { Command } from "commander";
+import { formatDuration, formatSize } from "../../domain/units.ts";
+import type { Items, PipelineReply, StatusReply, TablesReply } from "../../runtime/replies.ts";
+import { type ApiClient, pipelinePath, PIPELINES } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { clientCommand, type ClientOptions, examples } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines, problemLines } from "../terminal/problems.ts";
+import { formatCount, table } from "../terminal/table.ts";
+
+export function addStatus(program: Command): void {
+  clientCommand(program, "status [id]")
+    .description("Show every pipeline, or one with its tables")
+    .addHelpText("after", examples("status", "status shop --json"))
+    .action(async (id: string | undefined, options: ClientOptions) => {
+      const api = await connect(options);
+      if (id === undefined) return printReply(options, await allStatuses(api), overview);
+      const status = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"));
+      const tables = await api.call<TablesReply>("GET", pipelinePath(id, "/tables"));
+      printReply(options, status, () => details(status, tables));
+    });
+}
+
+async function allStatuses(api: ApiClient): Promise<Items<StatusReply>> {
+  const items: StatusReply[] = [];
+  for (const { id } of (await api.call<Items<PipelineReply>>("GET", PIPELINES)).items)
+    items.push(await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status")));
+  return { items };
+}
+
+function overview({ items }: Items<StatusReply>): string[] {
+  if (items.length === 0) return ["No pipelines yet. Create one with: syncflow apply FILE"];
+  return table([
+    ["PIPELINE", "STATUS", "PHASE", "EVENTS", "LAG", "RETAINED", "DEAD LETTERS", "PROBLEM"],
+    ...items.map((each) => [
+      each.pipelineId,
+      each.status,
+      each.status === "RUNNING" ? each.phase : "-",
+      each.eventCount,
+      each.status === "RUNNING" ? formatDuration(each.lag.ms) : "-",
+      formatSize(each.lag.retainedBytes),
+      each.deadLetters,
+      (each.error ?? each.warnings[0])?.code ?? "",
+    ]),
+  ]);
+}
+
+function details(status: StatusReply, { items }: TablesReply): string[] {
+  const running = [
+    ["Phase", status.phase],
+    ["Lag", formatDuration(status.lag.ms)],
+    ["Queue", `${formatCount(status.queue.depth)} of ${formatCount(status.queue.capacity)}, ${status.backpressure}`],
+    ["Breaker", status.breaker],
+  ];
+  const facts = table([
+    ["Pipeline", status.pipelineId],
+    ["Status", status.status],
+    ...(status.status === "RUNNING" ? running : []),
+    ["Events", formatCount(status.eventCount)],
+    ["Log retained", formatSize(status.lag.retainedBytes)],
+    ["Dead letters", formatCount(status.deadLetters)],
+    ["Node", status.node ?? "-"],
+  ]);
+  const tables = table([
+    ["TABLE", "STATE", "COPIED", "ESTIMATED", "EVENTS"],
+    ...items.map((each) => [each.table, each.state, each.copied, each.estimated, each.eventCount]),
+  ]);
+  const problems = [...status.warnings.flatMap(findingLines), ...(status.error ? problemLines(status.error) : [])];
+  return [...facts, ...(items.length > 0 ? ["", ...tables] : []), ...(problems.length > 0 ? ["", ...problems] : [])];
+}

@@ -1,0 +1,29 @@
+import { existsSync } from "node:fs";
+import { inputError } from "../domain/input-error.ts";
+import { ApiClient } from "./api-client.ts";
+import type { ClientOptions } from "./options.ts";
+
+/** Without a URL, finds the server from the settings that `serve` would read here. */
+export async function connect({ url, token, config }: ClientOptions): Promise<ApiClient> {
+  if (url) return new ApiClient(checkedUrl(url), token?.trim());
+  const { SYNCFLOW_HTTP_HOST, SYNCFLOW_HTTP_PORT } = process.env;
+  if (!(config || SYNCFLOW_HTTP_HOST || SYNCFLOW_HTTP_PORT || ["syncflow.yaml", "syncflow.yml"].some(existsSync)))
+    return new ApiClient("http://127.0.0.1:8080", token?.trim());
+
+  const { loadSettings } = await import("../runtime/settings/load.ts");
+  const { http } = loadSettings({ file: config, env: { ...process.env, SYNCFLOW_HTTP_TOKEN: token } });
+  if (http.port === 0) throw wrongUrl("http.port is 0, so the settings do not say where SyncFlow listens");
+  const host = http.host === "0.0.0.0" || http.host === "::" ? "127.0.0.1" : http.host;
+  return new ApiClient(`http://${host.includes(":") ? `[${host}]` : host}:${http.port}`, http.token);
+}
+
+function checkedUrl(text: string): string {
+  const url = text.includes("://") ? text : `http://${text}`;
+  if (!/^https?:\/\/[^@?#]+$/i.test(url) || !URL.canParse(url))
+    throw wrongUrl("the API's address must be an http:// or https:// URL without credentials or a query");
+  return url;
+}
+
+function wrongUrl(message: string): Error {
+  return inputError("usage.url", message, "Give it with --url or SYNCFLOW_URL, as in http://127.0.0.1:8080.");
+}

@@ -1,0 +1,48 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { addApply } from "./commands/apply.ts";
+import { addCapture } from "./commands/capture.ts";
+import { addCheck } from "./commands/check.ts";
+import { addDelete } from "./commands/delete.ts";
+import { addDemo } from "./commands/demo.ts";
+import { addDlq } from "./commands/dlq.ts";
+import { addHistory } from "./commands/history.ts";
+import { addResync } from "./commands/resync.ts";
+import { addServe } from "./commands/serve.ts";
+import { addStatus } from "./commands/status.ts";
+import { addSync } from "./commands/sync.ts";
+import { examples } from "./options.ts";
+import { warn } from "./terminal/print.ts";
+
+// These files load with every command, so each imports what is heavy inside its action.
+const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>> = {
+  "Run SyncFlow:": [addDemo, addSync, addServe],
+  "Talk to a running SyncFlow:": [
+    addApply,
+    addStatus,
+    addCapture,
+    addCheck,
+    addResync,
+    addHistory,
+    addDlq,
+    addDelete,
+  ],
+};
+
+export function createProgram(): Command {
+  const { version }: { version: string } = createRequire(import.meta.url)("syncflow/package.json");
+  const program = new Command("syncflow")
+    .description("Keeps a live, exact copy of a database.")
+    .version(version)
+    .exitOverride()
+    .showHelpAfterError("Add --help to see the usage.")
+    // An unknown option is quoted back, and its value may be a secret.
+    .configureOutput({ outputError: (text) => warn(text.trimEnd().replace(/('--?[\w-]+)=.*'/, "$1'")) })
+    .addHelpText("after", examples("demo", "sync postgres://app@db/shop postgres://etl@reports/shop", "status"))
+    .addHelpText("after", "\nExit codes: 0 done, 1 failed, 2 wrong usage or settings.");
+  for (const [heading, commands] of Object.entries(COMMANDS)) {
+    program.commandsGroup(heading);
+    for (const add of commands) add(program);
+  }
+  return program;
+}

@@ -1,0 +1,43 @@
+import stringWidth from "string-width";
+import { harmless } from "./print.ts";
+
+type Cell = string | number;
+
+export function formatCount(count: number): string {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Aligned columns. Those that hold numbers are set to the right. */
+export function table(rows: readonly (readonly Cell[])[]): string[] {
+  const texts = rows.map((row) => row.map((cell) => (typeof cell === "number" ? formatCount(cell) : harmless(cell))));
+  const columns = (rows[0] ?? []).map((_, column) => ({
+    width: texts.reduce((widest, row) => Math.max(widest, stringWidth(row[column] ?? "")), 0),
+    right: rows.some((row) => typeof row[column] === "number"),
+  }));
+  return texts.map((row) =>
+    columns
+      .map(({ width, right }, column) => {
+        const text = row[column] ?? "";
+        const padding = " ".repeat(width - stringWidth(text));
+        return right ? padding + text : text + padding;
+      })
+      .join("  ")
+      .trimEnd(),
+  );
+}
+
+/** At most `width` columns of the terminal. */
+export function shorten(text: string, width: number): string {
+  const safe = harmless(text);
+  if (stringWidth(safe) <= width) return safe;
+  let kept = "";
+  for (const character of safe) {
+    if (stringWidth(kept + character) >= width) break;
+    kept += character;
+  }
+  return `${kept}…`;
+}
