@@ -79,7 +79,9 @@ export class ApiClient {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         const sent = request(target, { method, headers, signal: options.signal, agent: false }, resolve);
         if (method === "GET")
-          sent.setTimeout(READ_TIMEOUT_MS, () => sent.destroy(new Error(`silent for ${formatDuration(READ_TIMEOUT_MS)}`)));
+          sent.setTimeout(READ_TIMEOUT_MS, () =>
+            sent.destroy(new Error(`silent for ${formatDuration(READ_TIMEOUT_MS)}`)),
+          );
         sent.on("error", reject).end(JSON.stringify(options.body));
       });
       return { status: response.statusCode ?? 0, body: await text(response) };

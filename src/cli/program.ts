@@ -17,16 +17,7 @@ import { warn } from "./terminal/print.ts";
 // These files load with every command, so each imports what is heavy inside its action.
 const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>> = {
   "Run SyncFlow:": [addDemo, addSync, addServe],
-  "Talk to a running SyncFlow:": [
-    addApply,
-    addStatus,
-    addCapture,
-    addCheck,
-    addResync,
-    addHistory,
-    addDlq,
-    addDelete,
-  ],
+  "Talk to a running SyncFlow:": [addApply, addStatus, addCapture, addCheck, addResync, addHistory, addDlq, addDelete],
 };
 
 export function createProgram(): Command {

@@ -38,7 +38,9 @@ export function addDlq(program: Command): void {
 
   clientCommand(dlq, "list <id>")
     .description("List a pipeline's dead letters, oldest first")
-    .addOption(new Option("--status <status>", "only these").choices(["pending", "replayed", "superseded", "discarded"]))
+    .addOption(
+      new Option("--status <status>", "only these").choices(["pending", "replayed", "superseded", "discarded"]),
+    )
     .option("--table <name>", "only this table's")
     .option("--after <letter>", "only later ones", wholeNumber)
     .option("--limit <count>", "at most this many", wholeNumber, 100)
@@ -80,7 +82,11 @@ async function settle(
   options: ChoiceOptions,
 ): Promise<void> {
   if ((letter !== undefined) === (options.all === true || options.table !== undefined) || options.table === "")
-    throw inputError("usage.letters", `say which letters to ${word}`, "Give one letter's number, or --table, or --all.");
+    throw inputError(
+      "usage.letters",
+      `say which letters to ${word}`,
+      "Give one letter's number, or --table, or --all.",
+    );
   const api = await connect(options);
   const { method, suffix } = ACTIONS[word];
   const path = pipelinePath(id, `/dead-letters${letter === undefined ? "" : `/${letter}`}${suffix}`);
@@ -102,7 +108,9 @@ async function findLetter(api: ApiClient, id: string, letter: number): Promise<L
 function tally(letters: readonly LetterReply[]): string {
   const counts = new Map<LetterStatus, number>();
   for (const { status } of letters) counts.set(status, (counts.get(status) ?? 0) + 1);
-  const parts = [...counts].map(([status, count]) => `${counted(count, "letter")} ${status.replace("pending", "refused again")}`);
+  const parts = [...counts].map(
+    ([status, count]) => `${counted(count, "letter")} ${status.replace("pending", "refused again")}`,
+  );
   return `${parts.join(", ") || "No such letters were pending"}.`;
 }
 

@@ -15,7 +15,10 @@ export function addHistory(program: Command): void {
     .action(async (id: string, options: ClientOptions & { after?: number; limit?: number }) => {
       const api = await connect(options);
       const { after, limit } = options;
-      const reply = await api.list<HistoryItem>(pipelinePath(id, "/history"), (item) => item.sequence, { after, limit });
+      const reply = await api.list<HistoryItem>(pipelinePath(id, "/history"), (item) => item.sequence, {
+        after,
+        limit,
+      });
       printReply(options, reply, ({ items }) =>
         table([
           ["#", "TIME", "EVENT", "STATE", "CAUSE"],

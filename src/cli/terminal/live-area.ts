@@ -11,7 +11,7 @@ export class LiveArea {
   #summary = "";
   #summarizedAt = -Infinity;
 
-  show(lines: readonly string[], summary: string, { final = false } = {}): void {
+  show(lines: readonly string[], summary: string): void {
     if (this.#interactive) {
       // A line that wrapped or scrolled away could not be erased.
       const fitted = lines
@@ -19,8 +19,8 @@ export class LiveArea {
         .map((line) => shorten(line, (process.stdout.columns || 80) - 1));
       this.clear();
       print(...fitted);
-      this.#drawn = final ? 0 : fitted.length;
-    } else if (summary !== this.#summary && (final || performance.now() - this.#summarizedAt >= PLAIN_INTERVAL_MS)) {
+      this.#drawn = fitted.length;
+    } else if (summary !== this.#summary && performance.now() - this.#summarizedAt >= PLAIN_INTERVAL_MS) {
       print(summary);
       this.#summary = summary;
       this.#summarizedAt = performance.now();

@@ -35,10 +35,14 @@ export class Variables {
       if (typeof node === "string") return fill(node, path);
       // An alias can make a node its own child; no valid input is this deep.
       if (path.length > MOST_DEPTH)
-        throw new InputError("file.invalid", [{ path: path.slice(0, 4), message: "is nested too deeply", fix: "Flatten it." }]);
+        throw new InputError("file.invalid", [
+          { path: path.slice(0, 4), message: "is nested too deeply", fix: "Flatten it." },
+        ]);
       if (Array.isArray(node)) return node.map((item, index) => walk(item, [...path, index]));
       if (typeof node !== "object" || node === null) return node;
-      return Object.fromEntries(Object.entries(node).map(([key, item]) => [fill(key, path), walk(item, [...path, key])]));
+      return Object.fromEntries(
+        Object.entries(node).map(([key, item]) => [fill(key, path), walk(item, [...path, key])]),
+      );
     };
     const expanded = walk(parsed, []);
     if (issues.length > 0) throw new InputError("file.variable-missing", issues);

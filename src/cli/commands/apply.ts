@@ -1,0 +1,96 @@
+import type { Command } from "commander";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { HistoryItem, Items, StatusName } from "../../runtime/replies.ts";
+import { type ApiClient, pipelinePath, PIPELINES } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { FAILED, Failure, reportFailure } from "../failure.ts";
+import { clientCommand, type ClientOptions, examples } from "../options.ts";
+import { capture, differs, findPipeline, replacePipeline } from "../stored-pipeline.ts";
+import { printReply, warn } from "../terminal/print.ts";
+import { table } from "../terminal/table.ts";
+
+interface ApplyOptions extends ClientOptions {
+  readonly start?: boolean;
+  readonly dryRun?: boolean;
+}
+
+interface Step {
+  readonly definition: PipelineDefinition;
+  readonly change: "created" | "updated" | "unchanged";
+  readonly start: boolean;
+}
+
+interface Outcome {
+  readonly id: string;
+  readonly change: Step["change"] | "failed";
+  /** Null where the pipeline does not exist. */
+  readonly status: StatusName | null;
+}
+
+const MEANT_TO_RUN: readonly StatusName[] = ["STARTING", "RUNNING", "FAILED"];
+
+export function addApply(program: Command): void {
+  clientCommand(program, "apply")
+    .argument("<file>", "YAML or JSON; - for standard input")
+    .summary("Create or update pipelines from a file")
+    .description(
+      "Create or update pipelines from a file, restarting those that change. Never deletes. " +
+        "${NAME} in the file stands for an environment variable.",
+    )
+    .option("--start", "start the pipelines that have never run")
+    .option("--dry-run", "only say what would change")
+    .addHelpText("after", examples("apply pipelines.yaml --start", "apply shop.json --dry-run"))
+    .action(apply);
+}
+
+async function apply(file: string, options: ApplyOptions): Promise<void> {
+  const { readPipelineFile } = await import("../../runtime/definition/file.ts");
+  const definitions = readPipelineFile(file, process.env);
+  const api = await connect(options);
+  const steps: Step[] = [];
+  for (const definition of definitions) steps.push(await plan(api, definition, options.start === true));
+
+  const items: Outcome[] = [];
+  for (const step of steps) {
+    const { id } = step.definition;
+    const change = options.dryRun ? step.change : await carryOut(api, step);
+    items.push({ id, change, status: (await findPipeline(api, id))?.status ?? null });
+  }
+  printReply(options, { items }, () => [
+    ...table([["PIPELINE", "CHANGE", "STATUS"], ...items.map(({ id, change, status }) => [id, change, status ?? "-"])]),
+    ...(options.dryRun ? ["This was a dry run: nothing was changed."] : []),
+  ]);
+}
+
+async function plan(api: ApiClient, definition: PipelineDefinition, startNew: boolean): Promise<Step> {
+  const stored = await findPipeline(api, definition.id);
+  if (stored === null) return { definition, change: "created", start: startNew };
+  const changed = await differs(api, definition);
+  // One whose first start was refused is still new; one that a person stopped or paused is left so.
+  const start =
+    (changed && MEANT_TO_RUN.includes(stored.status)) || (startNew && !(await wasEverStarted(api, definition.id)));
+  return { definition, change: changed ? "updated" : "unchanged", start };
+}
+
+/** One pipeline's refusal does not hold back the others. */
+async function carryOut(api: ApiClient, { definition, change, start }: Step): Promise<Outcome["change"]> {
+  let done: Outcome["change"] = "failed";
+  try {
+    if (change === "created") await api.call("POST", PIPELINES, { body: definition });
+    if (change === "updated") await replacePipeline(api, definition);
+    done = change;
+    const started = start ? await capture(api, definition.id, "start") : undefined;
+    if (started?.status === "FAILED" && started.error) throw new Failure(started.error);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    warn(`${definition.id} was not ${done === "failed" ? change : "started"}:`);
+    reportFailure(error);
+    process.exitCode = FAILED;
+  }
+  return done;
+}
+
+async function wasEverStarted(api: ApiClient, id: string): Promise<boolean> {
+  const { items } = await api.call<Items<HistoryItem>>("GET", pipelinePath(id, "/history"));
+  return items.some(({ type }) => type === "START");
+}

@@ -1,0 +1,39 @@
+import { type Command, Option } from "commander";
+import type { SyncOptions } from "../foreground/sync.ts";
+import { configOption, duration, examples, tableList } from "../options.ts";
+
+const URLS = "postgres://app@db/shop postgres://etl@reports/shop";
+
+export function addSync(program: Command): void {
+  program
+    .command("sync")
+    .summary("Copy one database to another, and keep it in step")
+    .description(
+      "Copy one database to another, and keep it in step. Run again with the same two databases, it goes on " +
+        "where it was, and options that are left out keep their last value.",
+    )
+    .argument("<source>", "URL of the database to read")
+    .argument("<destination>", "URL of the database to write")
+    .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
+    .addOption(
+      new Option("--existing <what>", "for a destination table that holds rows (default: fail)").choices([
+        "fail",
+        "keep",
+        "replace",
+      ]),
+    )
+    .option("--once", "exit when caught up; with 1 if dead letters wait")
+    .addOption(
+      new Option("--timeout <duration>", "as --once, but give up after this long")
+        .argParser(duration)
+        .implies({ once: true }),
+    )
+    .option("--release", "remove the pipeline and its slot; with --once, after catching up")
+    .option("--id <id>", "the pipeline's name (default: made from the two databases)")
+    .addOption(configOption())
+    .addHelpText("after", examples(`sync ${URLS}`, `sync ${URLS} --once --tables 'sales.*'`, `sync ${URLS} --release`))
+    .action(async (source: string, destination: string, options: SyncOptions) => {
+      const { sync } = await import("../foreground/sync.ts");
+      await sync(source, destination, options);
+    });
+}

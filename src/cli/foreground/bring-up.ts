@@ -1,0 +1,28 @@
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { type ApiClient, pipelinePath, PIPELINES } from "../api-client.ts";
+import { isRefusal } from "../failure.ts";
+import { capture, differs, replacePipeline, type StoredPipeline } from "../stored-pipeline.ts";
+import { warn } from "../terminal/print.ts";
+
+/** Creates or updates the pipeline, and starts it. If the check refuses it, the creation or update is undone. */
+export async function bringUp(
+  api: ApiClient,
+  definition: PipelineDefinition,
+  stored: StoredPipeline | null,
+  signal: AbortSignal,
+): Promise<void> {
+  const { id } = definition;
+  const changed = stored !== null && (await differs(api, definition));
+  if (stored === null) await api.call("POST", PIPELINES, { body: definition });
+  else if (changed) await replacePipeline(api, definition);
+  try {
+    await capture(api, id, stored?.status === "PAUSED" && !changed ? "resume" : "start", signal);
+  } catch (error) {
+    if (!isRefusal(error, 422)) throw error;
+    if (stored === null) await api.call("DELETE", pipelinePath(id), { query: { force: true } });
+    else if (changed)
+      // The old password is not known here, so a change of server or user cannot be undone.
+      await replacePipeline(api, stored.definition).catch(() => warn(`${id} is stopped, and keeps the new URLs.`));
+    throw error;
+  }
+}

@@ -1,0 +1,36 @@
+import { demoSettings, startDemoShop } from "../../runtime/demo/shop.ts";
+import { capture, findPipeline } from "../stored-pipeline.ts";
+import { print, warn } from "../terminal/print.ts";
+import { bringUp } from "./bring-up.ts";
+import { Lifetime } from "./lifetime.ts";
+import { foregroundSettings, startLocalServer } from "./local-server.ts";
+import { Monitor } from "./monitor.ts";
+
+const NEWEST_ORDERS = "select * from orders order by id desc limit 5";
+
+export async function demo(config: string | undefined): Promise<void> {
+  const settings = demoSettings(await foregroundSettings(config));
+  await Lifetime.run(async (lifetime) => {
+    print(`Starting the demo's servers in ${settings.dataDir}`);
+    // First, since it takes the folder's lock.
+    const api = await startLocalServer(lifetime, settings);
+    const shop = await lifetime.start(startDemoShop(settings.dataDir, warn));
+    const { id } = shop.pipeline;
+    await bringUp(api, shop.pipeline, await findPipeline(api, id), lifetime.signal);
+    print(
+      "",
+      `SyncFlow is at ${api.url}`,
+      "",
+      "A shop is taking orders, and its database is being mirrored. From another terminal:",
+      `  the shop  ${shop.psql.source} -c '${NEWEST_ORDERS}'`,
+      `  its copy  ${shop.psql.destination} -c '${NEWEST_ORDERS}'`,
+      `  status    curl ${api.url}/api/pipelines/${id}/capture/status`,
+      "",
+      "Ctrl-C stops everything.",
+      "",
+    );
+    await new Monitor(api, id).follow(lifetime.signal, { patient: true });
+    // Before its databases go, which it would take for an outage.
+    await capture(api, id, "stop");
+  });
+}

@@ -1,0 +1,62 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { StatusReply, TablesReply } from "../../runtime/replies.ts";
+import { type ApiClient, pipelinePath } from "../api-client.ts";
+import { Failure, isRefusal } from "../failure.ts";
+import { LiveArea } from "../terminal/live-area.ts";
+import { warn } from "../terminal/print.ts";
+import { findingLines, problemLines } from "../terminal/problems.ts";
+import { RateMeter, summary, tableLines } from "./progress.ts";
+
+const POLL_MS = 500;
+
+/** Shows a pipeline's progress, and each of its warnings and errors once. */
+export class Monitor {
+  readonly #area = new LiveArea();
+  readonly #meter = new RateMeter();
+  #told = new Set<string>();
+
+  constructor(
+    private readonly api: ApiClient,
+    private readonly id: string,
+  ) {}
+
+  /** Until `signal` aborts. Unless `patient`, throws once the pipeline has failed or is gone. */
+  async follow(signal: AbortSignal, { patient = false } = {}): Promise<void> {
+    try {
+      while (!signal.aborted) {
+        try {
+          const { status, error } = await this.#show(signal);
+          if (status === "FAILED" && error && !patient) throw new Failure(error);
+        } catch (error) {
+          if (signal.aborted) return;
+          if (!(isRefusal(error, 503) || (patient && isRefusal(error, 404)))) throw error;
+          this.#tell(new Map([[error.code, problemLines(error)]]));
+        }
+        await sleep(POLL_MS, undefined, { signal }).catch(() => {});
+      }
+    } finally {
+      this.#area.clear();
+    }
+  }
+
+  async #show(signal: AbortSignal): Promise<StatusReply> {
+    const status = await this.api.call<StatusReply>("GET", pipelinePath(this.id, "/capture/status"), { signal });
+    const { items } = await this.api.call<TablesReply>("GET", pipelinePath(this.id, "/tables"), { signal });
+    const problems = new Map(status.warnings.map((each) => [`${each.code} ${each.table}`, findingLines(each)]));
+    if (status.error && status.status !== "FAILED") problems.set(status.error.code, problemLines(status.error));
+    this.#tell(problems);
+
+    const sample = { status, tables: items, rate: this.#meter.read(status.eventCount, performance.now()) };
+    this.#area.show([...tableLines(sample), summary(sample)], summary(sample));
+    return status;
+  }
+
+  #tell(problems: ReadonlyMap<string, readonly string[]>): void {
+    for (const [key, lines] of problems) {
+      if (this.#told.has(key)) continue;
+      this.#area.clear();
+      warn(...lines);
+    }
+    this.#told = new Set(problems.keys());
+  }
+}

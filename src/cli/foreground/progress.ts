@@ -1,0 +1,74 @@
+import type { TableProgress } from "../../domain/pipeline-flow.ts";
+import { formatDuration } from "../../domain/units.ts";
+import type { StatusReply } from "../../runtime/replies.ts";
+import { counted, formatCount, shorten, table } from "../terminal/table.ts";
+
+/** A pipeline at one moment. `rate` is in events a second. */
+export interface Sample {
+  readonly status: StatusReply;
+  readonly tables: readonly TableProgress[];
+  readonly rate: number;
+}
+
+const BAR_WIDTH = 20;
+const MOST_TABLES = 10;
+const RATE_WINDOW_MS = 5000;
+const STATE_ORDER = { copying: 0, waiting: 1, streaming: 2 };
+
+/** Averages over a few seconds, since counts rise a whole batch at a time. */
+export class RateMeter {
+  readonly #readings: { readonly at: number; readonly count: number }[] = [];
+
+  read(count: number, at: number): number {
+    if (count < (this.#readings.at(-1)?.count ?? 0)) this.#readings.length = 0;
+    this.#readings.push({ at, count });
+    while (this.#readings.length > 2 && at - this.#readings[1]!.at >= RATE_WINDOW_MS) this.#readings.shift();
+    const oldest = this.#readings[0]!;
+    return at > oldest.at ? ((count - oldest.count) * 1000) / (at - oldest.at) : 0;
+  }
+}
+
+/** One line: rows, rate and time left during a copy, then lag. */
+export function summary({ status, tables, rate }: Sample): string {
+  const events = counted(status.eventCount, "event");
+  const letters = status.deadLetters > 0 ? `, ${counted(status.deadLetters, "dead letter")}` : "";
+  if (status.status !== "RUNNING") return `${status.status.toLowerCase()}: ${events}${letters}`;
+  if (status.error) return `retrying (${status.error.code}): ${events}${letters}`;
+  if (status.phase === "streaming")
+    return `streaming: ${events}, ${formatCount(rate)}/s, lag ${formatDuration(status.lag.ms)}${letters}`;
+
+  const copied = tables.reduce((sum, each) => sum + each.copied, 0);
+  const expected = tables.reduce((sum, each) => sum + expectedRows(each), 0);
+  const rows =
+    expected > copied ? `${formatCount(copied)} of about ${counted(expected, "row")}` : counted(copied, "row");
+  const seconds = Math.ceil((expected - copied) / rate);
+  const left = rate > 0 && seconds > 0 ? `, ${formatDuration(seconds * 1000)} left` : "";
+  return `copying: ${rows}, ${formatCount(rate)}/s${left}${letters}`;
+}
+
+/** A bar for each table during a copy, then its count of events; the busiest tables where there are many. */
+export function tableLines({ status, tables }: Sample): string[] {
+  const shown =
+    tables.length <= MOST_TABLES
+      ? tables
+      : tables
+          .toSorted((a, b) => STATE_ORDER[a.state] - STATE_ORDER[b.state] || b.eventCount - a.eventCount)
+          .slice(0, MOST_TABLES);
+  const rows = shown.map((each) => {
+    const name = `  ${shorten(each.table, 30)}`;
+    return status.phase === "streaming" ? [name, each.eventCount, "events"] : [name, bar(each), each.copied, "rows"];
+  });
+  const hidden = tables.length - shown.length;
+  return [...table(rows), ...(hidden > 0 ? [`  and ${counted(hidden, "more table")}`] : [])];
+}
+
+function bar(progress: TableProgress): string {
+  // An estimate can be too low, and only a finished copy is whole.
+  const share = progress.state === "streaming" ? 1 : Math.min(0.99, progress.copied / (expectedRows(progress) || 1));
+  const filled = "█".repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, "░");
+  return `${filled} ${String(Math.floor(share * 100)).padStart(3)}%`;
+}
+
+function expectedRows({ state, copied, estimated }: TableProgress): number {
+  return state === "streaming" ? copied : Math.max(copied, estimated);
+}

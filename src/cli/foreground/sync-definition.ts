@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import { InputError } from "../../domain/input-error.ts";
+import type { ExistingRows, PipelineDefinition } from "../../domain/pipeline.ts";
+import { parseServerUrl } from "../../domain/url.ts";
+import { parseDefinition } from "../../runtime/definition/parse.ts";
+import { keepSecrets } from "../../runtime/definition/secrets.ts";
+
+export interface SyncChoices {
+  readonly id?: string;
+  readonly tables?: readonly string[];
+  readonly existing?: ExistingRows;
+}
+
+const USUAL_PORTS: Readonly<Record<string, number>> = { postgres: 5432, postgresql: 5432, mysql: 3306, mariadb: 3306 };
+
+const ARGUMENTS: Readonly<Record<string, string>> = {
+  id: "--id",
+  "source.url": "the source",
+  "source.tables": "--tables",
+  "destination.url": "the destination",
+};
+
+/** The pipeline that the arguments describe. Throws an InputError that names the argument at fault. */
+export function syncDefinition(source: string, destination: string, choices: SyncChoices): PipelineDefinition {
+  const { id, tables, existing } = choices;
+  try {
+    const definition = parseDefinition({
+      id: id ?? "unnamed",
+      source: { url: source, ...(tables && { tables }) },
+      destination: { url: destination, ...(existing && { existing }) },
+    });
+    return { ...keepSecrets(definition, null), id: id ?? defaultId(source, destination) };
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const issues = error.issues.map(({ path, ...rest }) => ({
+      ...rest,
+      path: [],
+      origin: ARGUMENTS[path.slice(0, 2).join(".")],
+    }));
+    throw new InputError(error.code, issues);
+  }
+}
+
+/** What the arguments leave out stays as stored, so that a shorter command line never widens a copy or unmasks it. */
+export function overlay(given: PipelineDefinition, stored: PipelineDefinition | undefined): PipelineDefinition {
+  return {
+    ...stored,
+    id: given.id,
+    source: { ...stored?.source, ...given.source },
+    destination: { ...stored?.destination, ...given.destination },
+  };
+}
+
+/** The same for the same two databases, whoever connects and however. Changing this would orphan users' slots. */
+function defaultId(source: string, destination: string): string {
+  const places = [source, destination].map((url) => {
+    const { scheme, host, port, database, user } = parseServerUrl(url);
+    const machine = host.toLowerCase().replace(/^(127\.0\.0\.1|::1)$/, "localhost");
+    return { machine, port: port ?? USUAL_PORTS[scheme], database: database ?? user ?? "" };
+  });
+  const names = places.map(({ database }) =>
+    (
+      database
+        .toLowerCase()
+        .match(/[a-z0-9]+/g)
+        ?.join("_") ?? "db"
+    ).slice(0, 16),
+  );
+  return `${names.join("-to-")}-${createHash("sha256").update(JSON.stringify(places)).digest("hex").slice(0, 8)}`;
+}

@@ -1,0 +1,107 @@
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { redactUrl } from "../../domain/url.ts";
+import { type ApiClient, pipelinePath } from "../api-client.ts";
+import { FAILED, Failure, isRefusal } from "../failure.ts";
+import { capture, differs, findPipeline, replacePipeline } from "../stored-pipeline.ts";
+import { print, warn } from "../terminal/print.ts";
+import { counted } from "../terminal/table.ts";
+import { bringUp } from "./bring-up.ts";
+import { catchUp } from "./catch-up.ts";
+import { Lifetime } from "./lifetime.ts";
+import { foregroundSettings, startLocalServer } from "./local-server.ts";
+import { Monitor } from "./monitor.ts";
+import { overlay, type SyncChoices, syncDefinition } from "./sync-definition.ts";
+
+export interface SyncOptions extends SyncChoices {
+  readonly config?: string;
+  readonly once?: boolean;
+  readonly timeout?: number;
+  readonly release?: boolean;
+}
+
+const STOP_TIMEOUT_MS = 5000;
+
+export async function sync(source: string, destination: string, options: SyncOptions): Promise<void> {
+  const given = syncDefinition(source, destination, options);
+  const settings = await foregroundSettings(options.config);
+  const finished = await Lifetime.run(async (lifetime) => {
+    const api = await startLocalServer(lifetime, settings, given.id);
+    if (options.release && !options.once) await releaseStored(api, given);
+    else await mirror(api, given, options, lifetime.signal);
+  });
+  if (!finished && (options.once || options.release)) process.exitCode = FAILED;
+}
+
+async function mirror(
+  api: ApiClient,
+  given: PipelineDefinition,
+  options: SyncOptions,
+  signal: AbortSignal,
+): Promise<void> {
+  const { id } = given;
+  const stored = await findPipeline(api, id);
+  const definition = overlay(given, stored?.definition);
+  let slotRemains = stored !== null;
+  try {
+    await bringUp(api, definition, stored, signal);
+    slotRemains = true;
+    print(
+      `${stored ? "Resuming" : "Starting"} ${id}`,
+      `  from    ${redactUrl(definition.source.url)}`,
+      `  to      ${redactUrl(definition.destination.url)}`,
+      ...(definition.source.tables ? [`  tables  ${definition.source.tables.join(", ")}`] : []),
+      ...(options.once ? [] : [`  status  ${api.url}`, "Ctrl-C stops it; the same command goes on from there."]),
+    );
+    if (!options.once) return await new Monitor(api, id).follow(signal);
+
+    const { eventCount, deadLetters } = await catchUp(api, id, options.timeout, signal);
+    print(`Caught up: ${counted(eventCount, "event")} in all.`);
+    if (deadLetters > 0) throw lettersWait(id, deadLetters);
+    if (options.release) {
+      await release(api, id);
+      slotRemains = false;
+    }
+  } finally {
+    if (slotRemains || signal.aborted) await leave(api, id);
+  }
+}
+
+async function releaseStored(api: ApiClient, given: PipelineDefinition): Promise<void> {
+  const stored = await findPipeline(api, given.id);
+  if (stored === null)
+    throw new Failure({
+      code: "sync.nothing-to-release",
+      message: `there is no pipeline ${given.id} here, so no slot was removed`,
+      fix: "Give the URLs, --id and data-dir of the earlier run. To copy once and then release, add --once.",
+    });
+  // The password may have changed since.
+  const definition = overlay(given, stored.definition);
+  if (await differs(api, definition)) await replacePipeline(api, definition);
+  await release(api, given.id);
+}
+
+async function release(api: ApiClient, id: string): Promise<void> {
+  await api.call("DELETE", pipelinePath(id));
+  print(`Released ${id}: its slot is removed from the source. The destination keeps its rows.`);
+}
+
+/** Stopped, so that a later `serve` on this data-dir does not run it unasked. */
+async function leave(api: ApiClient, id: string): Promise<void> {
+  try {
+    await capture(api, id, "stop", AbortSignal.timeout(STOP_TIMEOUT_MS));
+  } catch (error) {
+    if (isRefusal(error, 404)) return;
+  }
+  warn(
+    "A replication slot remains on the source, and holds its log until the next run.",
+    "When you are done with this copy, add --release to this command to remove the slot.",
+  );
+}
+
+function lettersWait(id: string, count: number): Failure {
+  return new Failure({
+    code: "sync.dead-letters",
+    message: `the destination refused rows: ${counted(count, "dead letter")} pending`,
+    fix: `Run this command without --once, and beside it: syncflow dlq list ${id}`,
+  });
+}
