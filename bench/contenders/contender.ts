@@ -1,0 +1,28 @@
+import type { Database } from "../database.ts";
+import type { Parts } from "../processes.ts";
+import type { Rig } from "../rig.ts";
+
+/** A way to keep a copy in step. */
+export interface Contender {
+  readonly name: string;
+  /** Once for each workload, so that peak memory is that workload's alone. Not timed. */
+  launch(rig: Rig, signal: AbortSignal): Promise<Entrant>;
+}
+
+export interface Entrant {
+  /** Sets up a copy that does not run yet. `schema` makes the source's tables. Not timed. */
+  link(source: Database, destination: Database, schema: readonly string[]): Promise<Link>;
+  /** Its own processes, apart from the two databases. */
+  parts(): Parts;
+  stop(): Promise<void>;
+}
+
+export interface Link {
+  /** The first start. Resolves when the destination has committed every row. */
+  copy(): Promise<void>;
+  /** Resolves when it reads no more. */
+  hold(): Promise<void>;
+  /** Starts again after `hold`, without waiting for the backlog. */
+  resume(): Promise<void>;
+  remove(): Promise<void>;
+}
