@@ -36,6 +36,11 @@ export interface CheckReply {
   readonly findings: readonly Finding[];
 }
 
+/** Whether a PUT of the same body would change the definition, secrets included. */
+export interface DiffReply {
+  readonly changed: boolean;
+}
+
 export type TablesReply = Items<TableProgress>;
 
 export type ChartState = string | { readonly [state: string]: ChartState | undefined };

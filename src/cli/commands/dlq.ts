@@ -2,9 +2,9 @@ import { type Command, Option } from "commander";
 import type { LetterStatus } from "../../domain/dead-letter.ts";
 import { inputError } from "../../domain/input-error.ts";
 import type { LetterReply, LettersReply } from "../../runtime/replies.ts";
-import { type ApiClient, pipelinePath } from "../api-client.ts";
+import { pipelinePath } from "../api-client.ts";
 import { connect } from "../connect.ts";
-import { FAILED, Failure } from "../failure.ts";
+import { FAILED } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples, wholeNumber } from "../options.ts";
 import { printReply, warn } from "../terminal/print.ts";
 import { problemLines } from "../terminal/problems.ts";
@@ -51,9 +51,10 @@ export function addDlq(program: Command): void {
     .argument("<letter>", "its number", wholeNumber)
     .description("Show one letter with its row and cause")
     .addHelpText("after", examples("dlq show shop 7"))
-    .action(async (id: string, letter: number, options: ClientOptions) =>
-      printReply(options, await findLetter(await connect(options), id, letter), letterDetails),
-    );
+    .action(async (id: string, letter: number, options: ClientOptions) => {
+      const api = await connect(options);
+      printReply(options, await api.call<LetterReply>("GET", pipelinePath(id, `/dead-letters/${letter}`)), letterDetails);
+    });
 
   for (const word of ["replay", "discard"] as const)
     clientCommand(dlq, `${word} <id>`)
@@ -95,14 +96,6 @@ async function settle(
   const refused = letters.filter(({ status }) => status === "pending");
   printReply(options, reply, () => [...(refused.length > 0 ? letterTable(refused) : []), tally(letters)]);
   if (refused.length > 0) process.exitCode = FAILED;
-}
-
-async function findLetter(api: ApiClient, id: string, letter: number): Promise<LetterReply> {
-  const query = { after: Math.max(0, letter - 1), limit: 1 };
-  const [found] = (await api.call<LettersReply>("GET", pipelinePath(id, "/dead-letters"), { query })).items;
-  if (found?.id === letter) return found;
-  const fix = `See which it has with: syncflow dlq list ${id}`;
-  throw new Failure({ code: "dead-letter.not-found", message: `${id} has no dead letter ${letter}`, fix });
 }
 
 function tally(letters: readonly LetterReply[]): string {
