@@ -4,7 +4,7 @@ import { parseDefinition } from "../../runtime/definition/parse.ts";
 import { PipelineSchema, TableList } from "../../runtime/definition/schema.ts";
 import { Flag } from "../../runtime/input/fields.ts";
 import { check } from "../../runtime/pipeline/commands.ts";
-import { edit, remove, resync } from "../../runtime/pipeline/edits.ts";
+import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
 import { describe, progressOf } from "../../runtime/pipeline/status.ts";
 import { pipelineRoute, route, type Route } from "../route.ts";
 
@@ -45,6 +45,15 @@ export const pipelineRoutes: readonly Route[] = [
       query: Schema.Struct({ force: Schema.optionalKey(Flag) }),
     },
     (pipeline, { query }) => remove(pipeline, query.force ?? false),
+  ),
+  pipelineRoute(
+    {
+      method: "POST",
+      path: "/diff",
+      summary: "Tell whether a definition differs from the stored one",
+      body: definitionBody,
+    },
+    (pipeline, { body }) => diff(pipeline, body),
   ),
   pipelineRoute({ method: "POST", path: "/check", summary: "Check the source and the destination" }, check),
   pipelineRoute({ method: "GET", path: "/tables", summary: "Each table's progress" }, async (pipeline) => ({

@@ -53,7 +53,11 @@ export function addDlq(program: Command): void {
     .addHelpText("after", examples("dlq show shop 7"))
     .action(async (id: string, letter: number, options: ClientOptions) => {
       const api = await connect(options);
-      printReply(options, await api.call<LetterReply>("GET", pipelinePath(id, `/dead-letters/${letter}`)), letterDetails);
+      printReply(
+        options,
+        await api.call<LetterReply>("GET", pipelinePath(id, `/dead-letters/${letter}`)),
+        letterDetails,
+      );
     });
 
   for (const word of ["replay", "discard"] as const)

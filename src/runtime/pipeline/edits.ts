@@ -1,10 +1,11 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Finding } from "../../domain/errors.ts";
 import { InputError } from "../../domain/input-error.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { keepSecrets } from "../definition/secrets.ts";
 import { noSuchPipeline } from "../refusal.ts";
-import type { ResyncReply } from "../replies.ts";
+import type { DiffReply, ResyncReply } from "../replies.ts";
 import { command, wrongStage } from "./commands.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { progressOf } from "./status.ts";
@@ -22,6 +23,13 @@ export async function edit(pipeline: Pipeline, edited: PipelineDefinition): Prom
   pipeline.gauges.trigger.checked({ findings: [] });
   node.log.info("pipeline edited", { pipeline: pipeline.id });
   await pipeline.refresh();
+}
+
+/** A client cannot compare what it is never shown. */
+export async function diff(pipeline: Pipeline, edited: PipelineDefinition): Promise<DiffReply> {
+  await pipeline.refresh();
+  const stored = pipeline.journal.definition;
+  return { changed: !isDeepStrictEqual(keepSecrets(edited, stored), stored) };
 }
 
 /** The pipeline's row goes last, so that a delete that breaks off can be repeated. */

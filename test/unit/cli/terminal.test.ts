@@ -12,11 +12,24 @@ test("control characters are made visible, and JSON keeps its meaning", () => {
 });
 
 test("columns line up around wide characters and numbers", () => {
-  expect(table([["NAME", "ROWS"], ["注文", 1_200_000], ["a\tb", 5]])).toEqual(["NAME       ROWS", "注文  1,200,000", "a\\tb          5"]);
+  expect(
+    table([
+      ["NAME", "ROWS"],
+      ["注文", 1_200_000],
+      ["a\tb", 5],
+    ]),
+  ).toEqual(["NAME       ROWS", "注文  1,200,000", "a\\tb          5"]);
 });
 
 test("a copy shows rows, rate and time left; a stream shows lag", () => {
-  const status = { status: "RUNNING", phase: "snapshot", eventCount: 3500, deadLetters: 0, lag: { ms: 8 }, error: null };
+  const status = {
+    status: "RUNNING",
+    phase: "snapshot",
+    eventCount: 3500,
+    deadLetters: 0,
+    lag: { ms: 8 },
+    error: null,
+  };
   const tables = [
     { table: "public.a", state: "streaming", copied: 1000, estimated: 5000, eventCount: 1000 },
     { table: "public.b", state: "copying", copied: 2500, estimated: 10_000, eventCount: 2500 },
@@ -44,5 +57,6 @@ test("the default id depends on the two databases alone", () => {
   expect(id).toMatch(/^shop-to-copy-[0-9a-f]{8}$/);
   expect(idOf("postgresql://other:two@DB:5432/shop?sslmode=require")).toBe(id);
   expect(idOf("postgres://app:one@db:5433/shop")).not.toBe(id);
-  for (const name of ["注文", "x".repeat(63)]) expect(idOf(`postgres://db/${name}`)).toMatch(/^[a-z0-9][a-z0-9_-]{0,47}$/);
+  for (const name of ["注文", "x".repeat(63)])
+    expect(idOf(`postgres://db/${name}`)).toMatch(/^[a-z0-9][a-z0-9_-]{0,47}$/);
 });

@@ -8,7 +8,10 @@ import { fileOf, refusalOf, SAVED_FORMS } from "../../support/input.ts";
 
 const url = "postgres://app:hunter2@db/shop";
 const minimal = { id: "shop", source: { url }, destination: { url: `${url}_copy` } };
-const hashed = (table: string, key: string) => ({ table, columns: { email: { transforms: [{ type: "trim" }, { type: "hash", key }] } } });
+const hashed = (table: string, key: string) => ({
+  table,
+  columns: { email: { transforms: [{ type: "trim" }, { type: "hash", key }] } },
+});
 const mapped = (mapping: object) => ({ ...minimal, mappings: [{ table: "public.users", ...mapping }] });
 const transformed = (transform: object) => mapped({ columns: { a: { transforms: [transform] } } });
 
@@ -17,7 +20,10 @@ test("a valid definition comes back as it was written", () => {
     ...mapped({
       to: 'crm."My People"',
       mode: "soft-delete",
-      where: [{ column: "country", op: "in", value: ["DE", 1, true] }, { column: "a", op: "notNull" }],
+      where: [
+        { column: "country", op: "in", value: ["DE", 1, true] },
+        { column: "a", op: "notNull" },
+      ],
       columns: { a: { to: "b", transforms: [{ type: "cast", to: "timestamp(3) with time zone" }] }, c: { drop: true } },
     }),
     source: { url, tables: ["public.*"], exclude: ["tmp_*"], maxRetained: "1GB" },
@@ -79,7 +85,8 @@ describe("a pipeline file", () => {
   const read = (text: string | Buffer, env = {}) => readPipelineFile(fileOf(text), env);
   const withValue = (value: string) =>
     `${sample}mappings:\n  - table: a.b\n    where: [{ column: c, op: eq, value: ${value} }]\n`;
-  const valueOf = (value: string, env = {}) => Reflect.get(read(withValue(value), env)[0]!.mappings![0]!.where![0]!, "value");
+  const valueOf = (value: string, env = {}) =>
+    Reflect.get(read(withValue(value), env)[0]!.mappings![0]!.where![0]!, "value");
 
   test.each(SAVED_FORMS)("saved %s is read exactly", (_, save) => {
     expect(read(save(sample))).toEqual([{ ...minimal, settings: { batchSize: 50 } }]);
@@ -92,16 +99,26 @@ describe("a pipeline file", () => {
   });
 
   test("keeps every digit of a number", () => {
-    expect(["9007199254740993", "1.10", "007", "12"].map((each) => valueOf(each))).toEqual(["9007199254740993", "1.10", "007", 12]);
+    expect(["9007199254740993", "1.10", "007", "12"].map((each) => valueOf(each))).toEqual([
+      "9007199254740993",
+      "1.10",
+      "007",
+      12,
+    ]);
   });
 
-  test.each(["a: b #c", `"'\\`, "x\nid: other", "*y", "}]", "${OTHER}", "$&", "null"])("takes %j from a variable as it is", (value) => {
-    for (const written of ["${V}", '"${V}"', "'${V}'"]) expect(valueOf(written, { V: value })).toBe(value);
-  });
+  test.each(["a: b #c", `"'\\`, "x\nid: other", "*y", "}]", "${OTHER}", "$&", "null"])(
+    "takes %j from a variable as it is",
+    (value) => {
+      for (const written of ["${V}", '"${V}"', "'${V}'"]) expect(valueOf(written, { V: value })).toBe(value);
+    },
+  );
 
   test("knows defaults and escapes, and needs no variable for a comment", () => {
     expect([valueOf("${V:-none}"), valueOf("$${V}")]).toEqual(["none", "${V}"]);
-    expect(read(`# \${UNSET}\n${sample.replace("50", "${SIZE}")}`, { SIZE: "9" })[0]!.settings).toEqual({ batchSize: 9 });
+    expect(read(`# \${UNSET}\n${sample.replace("50", "${SIZE}")}`, { SIZE: "9" })[0]!.settings).toEqual({
+      batchSize: 9,
+    });
   });
 
   test.each([

@@ -67,6 +67,8 @@ test.each([
 });
 
 test("a wrong variable and a missing file are named", () => {
-  expect(refusalOf(() => loadSettings({ file: fileOf(""), env: { SYNCFLOW_HTTP_PORT: "70000" } }))).toMatch(/^SYNCFLOW_HTTP_PORT: .*0 to 65535/);
+  expect(refusalOf(() => loadSettings({ file: fileOf(""), env: { SYNCFLOW_HTTP_PORT: "70000" } }))).toMatch(
+    /^SYNCFLOW_HTTP_PORT: .*0 to 65535/,
+  );
   expect(refusalOf(() => loadSettings({ file: "absent.yaml", env: {} }))).toMatch(/^absent.yaml: .*no such file/);
 });

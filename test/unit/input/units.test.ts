@@ -7,12 +7,21 @@ test("durations are read in every unit", () => {
 });
 
 test("sizes count in powers of 1024", () => {
-  expect(["512B", "1kB", "64 MB", "1.5GiB", "1tb"].map(parseSize)).toEqual([512, 1024, 2 ** 26, 1.5 * 2 ** 30, 2 ** 40]);
+  expect(["512B", "1kB", "64 MB", "1.5GiB", "1tb"].map(parseSize)).toEqual([
+    512,
+    1024,
+    2 ** 26,
+    1.5 * 2 ** 30,
+    2 ** 40,
+  ]);
 });
 
-test.each(["", "5", "-5s", "1,5s", "1,5GB", "5 parsecs", "1e3s", "1h30", `${"9".repeat(30)}GB`])("%j is refused", (text) => {
-  expect([parseDuration(text), parseSize(text)]).toEqual([null, null]);
-});
+test.each(["", "5", "-5s", "1,5s", "1,5GB", "5 parsecs", "1e3s", "1h30", `${"9".repeat(30)}GB`])(
+  "%j is refused",
+  (text) => {
+    expect([parseDuration(text), parseSize(text)]).toEqual([null, null]);
+  },
+);
 
 test("amounts are shown short", () => {
   const durations = [0, 250, 999.7, 42_000, 59_900, 185_000, 3_605_000, 90_000_000];

@@ -4,15 +4,17 @@ import { InputError } from "../../../src/domain/input-error.ts";
 import { parseServerUrl, redactUrl, restoreUrl } from "../../../src/domain/url.ts";
 
 test("every part of a URL is decoded", () => {
-  expect(parseServerUrl(" POSTGRES://me%40corp:p%2Fw@db.example:6432/my%20shop?sslmode=require&options=a+b\n")).toEqual({
-    scheme: "postgres",
-    user: "me@corp",
-    password: "p/w",
-    host: "db.example",
-    port: 6432,
-    database: "my shop",
-    parameters: { sslmode: "require", options: "a+b" },
-  });
+  expect(parseServerUrl(" POSTGRES://me%40corp:p%2Fw@db.example:6432/my%20shop?sslmode=require&options=a+b\n")).toEqual(
+    {
+      scheme: "postgres",
+      user: "me@corp",
+      password: "p/w",
+      host: "db.example",
+      port: 6432,
+      database: "my shop",
+      parameters: { sslmode: "require", options: "a+b" },
+    },
+  );
 });
 
 test.each([
@@ -48,7 +50,11 @@ test.each([
 
 test("any password is read whole or refused, and no part of it is shown", () => {
   const passwords = fc.string({ unit: fc.constantFrom(..."Q7@/?#%:&=[],"), minLength: 1, maxLength: 8 });
-  const forms = fc.constantFrom("postgres://app:PW@db/shop", "postgres://app:PW@db", "postgres://app@db/shop?password=PW");
+  const forms = fc.constantFrom(
+    "postgres://app:PW@db/shop",
+    "postgres://app:PW@db",
+    "postgres://app@db/shop?password=PW",
+  );
   const property = fc.property(passwords, forms, (password, form) => {
     fc.pre(!/%77|&$/.test(password));
     const url = form.replace("PW", () => password);

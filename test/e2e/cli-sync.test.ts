@@ -1,0 +1,78 @@
+import { createServer } from "node:net";
+import { expect, test } from "vitest";
+import { cleanUp } from "../support/cleanup.ts";
+import { openShell } from "../support/cli.ts";
+import { createDatabase } from "../support/postgres.ts";
+import { until } from "../support/until.ts";
+
+async function setUp() {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  const shell = await openShell();
+  await source.sql(`create table a (id int primary key); create table b (id int primary key);
+    insert into a values (1), (2); insert into b values (1)`);
+  return {
+    source,
+    destination,
+    shell,
+    words: ["sync", source.url, destination.url],
+    slots: () => source.value("select count(*)::int from pg_replication_slots where database = current_database()"),
+    rows: (table: string) => destination.value(`select array_agg(id order by id) from ${table}`),
+  };
+}
+
+test("sync copies, resumes with its last options, takes new ones, and releases", async () => {
+  const { source, destination, shell, words, slots, rows } = await setUp();
+  const first = await shell.run([...words, "--once", "--tables", "a"]);
+  expect(first).toMatchObject({ code: 0, stderr: expect.stringMatching(/slot remains.*--release/s) });
+  expect(first.stdout).not.toContain(new URL(source.url).password);
+
+  await source.sql("insert into a values (3)");
+  expect(await shell.run([...words, "--once"])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/Resuming.*3 events/s),
+  });
+  expect([await rows("a"), await destination.value("select to_regclass('b')"), await slots()]).toEqual([
+    [1, 2, 3],
+    null,
+    1,
+  ]);
+
+  expect(await shell.run([...words, "--once", "--tables", "a,b"])).toMatchObject({ code: 0 });
+  expect(await shell.run([...words, "--release"])).toMatchObject({ code: 0 });
+  expect([await rows("b"), await slots()]).toEqual([[1], 0]);
+});
+
+test("sync streams until Ctrl-C, also when its default port is taken", async () => {
+  const { source, shell, words, slots, rows } = await setUp();
+  // If something else has the port, that serves as well.
+  const squatter = createServer()
+    .on("error", () => {})
+    .listen(8080, "127.0.0.1");
+  cleanUp(() => squatter.close());
+  const sync = shell.start(words, { SYNCFLOW_HTTP_PORT: "" });
+  await sync.prints(/streaming: .* lag/);
+  await source.sql("delete from a where id = 1");
+  await until("the delete to arrive", async () => String(await rows("a")) === "2");
+  expect(await sync.stop("SIGINT")).toMatchObject({ code: 0, stderr: expect.stringContaining("slot remains") });
+  expect(await slots()).toBe(1);
+});
+
+test("a refused sync leaves nothing behind", async () => {
+  const { destination, shell, words, slots, rows } = await setUp();
+  await destination.sql("create table a (id int primary key); insert into a values (9)");
+  const refused = await shell.run([...words, "--once"]);
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/public\.a.*\nFix: /) });
+  expect([await rows("a"), await slots()]).toEqual([[9], 0]);
+
+  const replaced = await shell.run([...words, "--once", "--existing", "replace", "--release"]);
+  expect(replaced).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Starting/) });
+  expect([await rows("a"), await slots()]).toEqual([[1, 2], 0]);
+});
+
+test("--once fails while dead letters wait, and releases nothing", async () => {
+  const { destination, shell, words, slots, rows } = await setUp();
+  await destination.sql("create table a (id int primary key check (id <> 2))");
+  const result = await shell.run([...words, "--once", "--release"]);
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("1 dead letter pending") });
+  expect([await rows("a"), await slots()]).toEqual([[1], 1]);
+});
