@@ -10,7 +10,7 @@ import type { Node } from "./node.ts";
 import { answerCatchUps } from "./pipeline/catch-up.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
-import { noSuchPipeline, refuse, shuttingDown } from "./refusal.ts";
+import { noSuchPipeline, Refusal, refuse, shuttingDown } from "./refusal.ts";
 
 const BEAT_MS = 1000;
 const RENEW_MS = 2500;
@@ -125,7 +125,8 @@ export class Supervisor {
       measureRetention(pipeline, RETENTION_MS);
       answerCatchUps(pipeline);
     } catch (error) {
-      if (!this.#closed) this.#warnOnce(`pipeline ${head.id}`, error, head.id);
+      // A refusal here means that the pipeline was deleted, or that the node is stopping.
+      if (!(error instanceof Refusal)) this.#warnOnce(`pipeline ${head.id}`, error, head.id);
     }
   }
 
@@ -133,8 +134,9 @@ export class Supervisor {
     if (this.#closed) throw shuttingDown();
     const known = this.#pipelines.get(head.id);
     if (known && !known.journal.closed) return known;
-    const loading = this.#loading.get(head.id) ?? this.#open(head).finally(() => this.#loading.delete(head.id));
-    this.#loading.set(head.id, loading);
+    const loading =
+      this.#loading.get(head.instance) ?? this.#open(head).finally(() => this.#loading.delete(head.instance));
+    this.#loading.set(head.instance, loading);
     return loading;
   }
 

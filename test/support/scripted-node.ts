@@ -1,0 +1,57 @@
+import * as Effect from "effect/Effect";
+import { createApp } from "../../src/api/app.ts";
+import { ControlDatabase } from "../../src/control/database.ts";
+import { EventLog } from "../../src/control/event-log.ts";
+import { Lease } from "../../src/control/leases.ts";
+import { migrate } from "../../src/control/migrate.ts";
+import { PipelineTable } from "../../src/control/pipeline-table.ts";
+import { openVault } from "../../src/control/vault.ts";
+import { DEFAULT_SYNC_SETTINGS } from "../../src/domain/pipeline.ts";
+import { createLogger } from "../../src/runtime/log.ts";
+import { Supervisor } from "../../src/runtime/supervisor.ts";
+import { apiClient } from "./api-client.ts";
+import { cleanUp } from "./cleanup.ts";
+import { ScriptedFlow } from "./scripted-flow.ts";
+
+/** For a scripted flow, which connects to nothing. */
+export const SHOP = {
+  id: "shop",
+  source: { url: "postgres://app:s3cret-pw@127.0.0.1/shop" },
+  destination: { url: "postgres://etl:s3cret-pw@127.0.0.1/reports" },
+};
+
+/** The whole control plane on a real control database, over one scripted flow that all its pipelines share. */
+export async function scriptedNode(
+  control: { url: string },
+  { id = "a", secretKey = "key", resetTimeoutMs = 50, only = undefined, http = {}, flow = new ScriptedFlow() } = {},
+) {
+  const database = new ControlDatabase({ connectionString: control.url });
+  cleanUp(() => database.close());
+  await migrate(database);
+  const lease = new Lease(database, id, only);
+  const logged: string[] = [];
+  const supervisor = new Supervisor({
+    database,
+    lease,
+    pipelines: new PipelineTable(database, await openVault(database, secretKey)),
+    events: new EventLog(database, lease),
+    log: createLogger((line) => logged.push(line)),
+    sync: DEFAULT_SYNC_SETTINGS,
+    breaker: { failureThreshold: 3, resetTimeoutMs },
+    createFlow: ({ store }) => Object.assign(flow, { store }),
+  });
+  await supervisor.start();
+  const heartbeat = Effect.runFork(supervisor.heartbeat);
+  /** Ends the heartbeat and nothing else, as for a node that is cut off. */
+  const freeze = () => heartbeat.interruptUnsafe();
+  const stop = async () => {
+    freeze();
+    await supervisor.stop();
+  };
+  cleanUp(stop);
+  const app = createApp({ supervisor, ready: () => database.ping() }, { host: "127.0.0.1", port: 0, ...http });
+  const api = apiClient((path, init) =>
+    app.request(path, { ...init, headers: { Host: "localhost", ...init.headers } }),
+  );
+  return { ...api, flow, logged, freeze, stop };
+}

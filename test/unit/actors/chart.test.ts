@@ -1,0 +1,95 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { createActor, fromCallback } from "xstate";
+import { getShortestPaths, getStateNodes } from "xstate/graph";
+import { stamp } from "../../../actors/events.ts";
+import { bare, fold } from "../../../actors/fold.ts";
+import { pipelineMachine, stageOf } from "../../../actors/pipeline.ts";
+import { EVENTS } from "./samples.ts";
+
+function liveActor(snapshot?) {
+  const active: string[] = [];
+  const tracked = (name) =>
+    fromCallback(() => {
+      active.push(name);
+      return () => void active.splice(active.indexOf(name), 1);
+    });
+  const names = ["run", "release", "retryTimer", "probeTimer", "probe"];
+  const machine = pipelineMachine.provide({ actors: Object.fromEntries(names.map((name) => [name, tracked(name)])) });
+  return { actor: createActor(machine, { snapshot }).start(), active };
+}
+
+function servicesOwed(state) {
+  if (stageOf(state) === "stopped") return [];
+  if (stageOf(state) !== "running") return ["release"];
+  const { capture, breaker } = state.value.running;
+  if (breaker !== "closed") return [breaker === "open" ? "probeTimer" : "probe"];
+  return [capture === "reconnecting" ? "retryTimer" : "run"];
+}
+
+const paths = getShortestPaths(pipelineMachine, {
+  events: EVENTS,
+  serializeState: ({ value, context }) =>
+    JSON.stringify([value, context.releasing, context.error?.code, Math.min(context.destinationFailures, 3)]),
+}).map((path) => ({ state: path.state, events: path.steps.slice(1).map((step) => step.event) }));
+
+describe("on every generated path", () => {
+  test("the paths reach every state of the chart", () => {
+    const reached = new Set(paths.flatMap(({ state }) => state._nodes.map((node) => node.id)));
+    expect(getStateNodes(pipelineMachine).filter((node) => !reached.has(node.id))).toEqual([]);
+  });
+
+  test("exactly the service that the state calls for is active, whatever comes next", () => {
+    for (const { events } of paths)
+      for (const next of EVENTS) {
+        const { actor, active } = liveActor();
+        for (const event of [...events, next]) actor.send(event);
+        expect(active, JSON.stringify(actor.getSnapshot().value)).toEqual(servicesOwed(actor.getSnapshot()));
+      }
+  });
+
+  test("capture is suspended if and only if the breaker is not closed", () => {
+    for (const { state } of paths.filter((path) => stageOf(path.state) === "running"))
+      expect(state.value.running.capture === "suspended").toBe(state.value.running.breaker !== "closed");
+  });
+
+  test("a restored chart starts nothing until it is owned, and then all that it needs", () => {
+    for (const { state } of paths) {
+      const { actor, active } = liveActor(bare(state));
+      expect(active).toEqual([]);
+      actor.send(stamp({ type: "OWNED" }, 0));
+      const atRest = stageOf(state) !== "running" && state.context.releasing === null;
+      expect(active).toEqual(atRest ? [] : servicesOwed(actor.getSnapshot()));
+      expect(stageOf(actor.getSnapshot())).toBe(stageOf(state));
+      expect(actor.getSnapshot().context).toEqual(state.context);
+    }
+  });
+
+  test("STOP leads to stopped, and only through a release", () => {
+    for (const { state } of paths.filter((path) => stageOf(path.state) !== "stopped")) {
+      const stopping = fold([stamp({ type: "STOP" }, 0)], state);
+      expect(stopping.value).toBe("stopping");
+      expect(fold([stamp({ type: "RELEASED" }, 0)], stopping).value).toBe("stopped");
+    }
+  });
+});
+
+test("folding any stored log gives the live state", () => {
+  fc.assert(
+    fc.property(fc.array(fc.nat(), { minLength: 30, maxLength: 80 }), (choices) => {
+      const { actor } = liveActor();
+      const log = choices.map((choice, turn) => {
+        // Ways out of `running` are made rare, so that logs get deep into its regions.
+        const leaves = (event) => ["STOP", "PAUSE", "FAILED", "RETENTION_EXCEEDED"].includes(event.type);
+        const accepted = EVENTS.filter((event) => actor.getSnapshot().can(event));
+        const weighted = accepted.flatMap((event) => Array.from({ length: leaves(event) ? 1 : 6 }, () => event));
+        const event = { ...weighted[choice % weighted.length], at: turn * 1000 };
+        actor.send(event);
+        return JSON.stringify(event);
+      });
+      const folded = fold(log.map((line) => JSON.parse(line)));
+      expect([folded.value, folded.context]).toEqual([actor.getSnapshot().value, actor.getSnapshot().context]);
+    }),
+    { seed: 1, numRuns: 100 },
+  );
+});
