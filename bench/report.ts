@@ -41,9 +41,11 @@ export function report(results: readonly Result[], baseline: string): string[] {
       : [`${contender}: ${fixed(mean)} times ${baseline}, as the geometric mean`];
   });
   const costs = [
-    ...["", "CPU seconds (median)"],
+    "",
+    "CPU seconds (median)",
     ...byPart(results, "cpuSeconds", (values) => fixed(median(values))),
-    ...["", "Peak memory (resident, summed over a part's processes)"],
+    "",
+    "Peak memory (resident, summed over a part's processes)",
     ...byPart(results, "peakBytes", (values) => formatSize(Math.max(...values))),
   ];
   return [...times, ...means, ...(process.platform === "linux" ? costs : [])];

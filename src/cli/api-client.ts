@@ -37,7 +37,7 @@ export class ApiClient {
     const { status, body } = await this.#exchange(method, path, options);
     let reply: Reply & Partial<ProblemReply>;
     try {
-      reply = JSON.parse(status === 204 ? "{}" : body) ?? {};
+      reply = (JSON.parse(status === 204 ? "{}" : body) ?? {}) as typeof reply;
     } catch {
       throw this.#stranger(status);
     }

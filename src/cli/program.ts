@@ -21,7 +21,7 @@ const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>
 };
 
 export function createProgram(): Command {
-  const { version }: { version: string } = createRequire(import.meta.url)("syncflow/package.json");
+  const { version } = createRequire(import.meta.url)("syncflow/package.json") as { version: string };
   const program = new Command("syncflow")
     .description("Keeps a live, exact copy of a database.")
     .version(version)

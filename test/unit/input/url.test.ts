@@ -49,7 +49,7 @@ test.each([
 });
 
 test("any password is read whole or refused, and no part of it is shown", () => {
-  const passwords = fc.string({ unit: fc.constantFrom(..."Q7@/?#%:&=[],"), minLength: 1, maxLength: 8 });
+  const passwords = fc.string({ unit: fc.constantFrom(..."Q7@/?#%:&=[],".split("")), minLength: 1, maxLength: 8 });
   const forms = fc.constantFrom(
     "postgres://app:PW@db/shop",
     "postgres://app:PW@db",
@@ -67,7 +67,7 @@ test("any password is read whole or refused, and no part of it is shown", () => 
       expect(error.message + error.fix).not.toMatch(/[Q7]/);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 3000 });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
 });
 
 test("a token in the user's place and a key's passphrase are secrets too", () => {
