@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
-import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { jetstreamManager, type JetStreamManager } from "@nats-io/jetstream";
-import { connect, TimeoutError, type NatsConnection } from "@nats-io/transport-node";
+import { TimeoutError, type NatsConnection } from "@nats-io/transport-node";
 import { parseAddress, type Address } from "./address.ts";
 import { closed, lost, toQueueError } from "./errors.ts";
+import { connect } from "./transport.ts";
 
 export interface Connection {
   readonly nats: NatsConnection;
@@ -42,7 +42,7 @@ export class Link {
         const answered = await Promise.race([pong, sleep(REQUEST_TIMEOUT_MS, false, { ref: false })]).catch(
           () => false,
         );
-        if (!answered) await sever(connection.nats);
+        if (!answered) await connection.nats.close();
         return connection;
       }),
     );
@@ -51,7 +51,7 @@ export class Link {
   async close(): Promise<void> {
     this.isClosed = true;
     const connection = await this.current?.catch(() => undefined);
-    if (connection) await sever(connection.nats);
+    await connection?.nats.close();
   }
 
   private async connection(): Promise<Connection> {
@@ -89,12 +89,4 @@ export class Link {
     const api = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
     return { nats, api, ended: ending.signal };
   }
-}
-
-/** The client's `close` waits until its output is written, which a silent server never allows. */
-async function sever(nats: NatsConnection): Promise<void> {
-  const socket = (nats as { protocol?: { transport?: { socket?: Socket } } }).protocol?.transport?.socket;
-  const impatience = setTimeout(() => socket?.destroy(), 200);
-  await nats.close().catch(() => {});
-  clearTimeout(impatience);
 }

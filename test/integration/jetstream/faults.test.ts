@@ -28,6 +28,15 @@ async function adminOf(url) {
   return (await jetstreamManager(connection)).streams;
 }
 
+/** Returns only when that process has ended by itself, which a socket left open would prevent. */
+async function readyInAnotherProcess(url, env = {}) {
+  const script = `import { createJetStreamBroker } from "./dist/src/jetstream/broker.js";
+    const broker = createJetStreamBroker({ url: process.argv[1], replicas: 1 });
+    console.log(JSON.stringify(await broker.ready()));
+    await broker.close();`;
+  return JSON.parse(await runCommand(process.execPath, ["--input-type=module", "-e", script, url], { env }));
+}
+
 test.each([false, true])("a killed broker ends the run, and the next one works (data lost: %s)", async (loseData) => {
   const server = await startNats();
   const { queue } = queueOn(server.url);
@@ -47,7 +56,7 @@ test("a silent broker ends the run and is not ready; the next run works once it 
   server.freeze();
   run.publish(framesOf(20 * MB));
   await expect(run.take(1)).rejects.toMatchObject({ ...OUTAGE, code: "queue.timeout" });
-  expect(await broker.ready()).toBe(false);
+  expect(await Promise.all([broker.ready(), readyInAnotherProcess(server.url)])).toEqual([false, false]);
   server.thaw();
   await (await openRun(queue, 2)).roundTrip(framesOf(10));
   expect(await broker.ready()).toBe(true);
@@ -115,12 +124,7 @@ test("tls:// reaches a server whose certificate is trusted, and no other", async
   await expect(openRun(queueOn(url).queue, 1)).rejects.toThrow(/certificate/);
 
   // Node reads its trusted certificates only at start.
-  const script = `import { createJetStreamBroker } from "./dist/src/jetstream/broker.js";
-    const broker = createJetStreamBroker({ url: process.argv[1], replicas: 1 });
-    console.log(JSON.stringify(await broker.ready()));
-    await broker.close();`;
-  const env = { NODE_EXTRA_CA_CERTS: cert };
-  expect(await runCommand(process.execPath, ["--input-type=module", "-e", script, url], { env })).toBe("true\n");
+  expect(await readyInAnotherProcess(url, { NODE_EXTRA_CA_CERTS: cert })).toBe(true);
 });
 
 test("a wrong address or setting is named, without the password", async () => {
