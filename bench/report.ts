@@ -58,6 +58,7 @@ function byPart(
 ): string[] {
   const partsOf = ({ runs }: Result): string[] => Object.keys(runs[0]?.[figure] ?? {});
   const parts = [...new Set(results.flatMap(partsOf))];
+  if (parts.length === 0) return ["None measured."];
   return table([
     ["WORKLOAD", "CONTENDER", ...parts.map((part) => part.toUpperCase())],
     ...results

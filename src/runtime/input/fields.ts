@@ -32,7 +32,7 @@ export function wholeNumber(minimum: number, maximum: number): Schema.Codec<numb
       Schema.decodeTo(Schema.Number.check(Schema.isInt(hint).abort(), Schema.isBetween({ minimum, maximum }, hint)), {
         // `1.000` and `1,000` mean different things in different countries.
         decode: SchemaGetter.transform((value) =>
-          /^[+-]?\d+(_\d{3})*$/.test(String(value).trim()) ? Number(String(value).replaceAll("_", "")) : NaN,
+          /^[+-]?\d+(_\d{3})*(\.0)?$/.test(String(value).trim()) ? Number(String(value).replaceAll("_", "")) : NaN,
         ),
         encode: SchemaGetter.transform((value) => value),
       }),

@@ -56,6 +56,12 @@ const SYNTAX: Readonly<Record<string, Explanation>> = {
   TAG_RESOLVE_FAILED: SPECIAL_START,
 };
 
+// Damage that the parser would take for part of a key or a value.
+const UNSEEN: readonly (readonly [RegExp, ...Explanation])[] = [
+  [/\uFFFD/, "is neither UTF-8 nor UTF-16", "Save it as UTF-8."],
+  [/^ *(-|[\w.-]+: ?)?\u00A0/, "holds a no-break space, as text from a web page may", "Type a plain space there."],
+];
+
 function readText(file: string, name: string): string {
   let bytes: Buffer;
   try {
@@ -69,9 +75,13 @@ function readText(file: string, name: string): string {
   const encoding =
     bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : bytes[0] === 0xfe || bytes[0] === 0 ? "utf-16be" : "utf-8";
   const text = new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
-  const damaged = text.split("\n").findIndex((line) => line.includes("\uFFFD") && !line.trimStart().startsWith("#"));
-  if (damaged >= 0) throw invalid("is neither UTF-8 nor UTF-16", "Save it as UTF-8.", `${name}, line ${damaged + 1}`);
-  return text;
+  // Editors allow `//` lines in JSON, where no string can span lines.
+  const lines = (/\.jsonc?$/i.test(file) ? text.replace(/^[ \t]*\/\//gm, " #") : text).split("\n");
+  for (const [pattern, ...explanation] of UNSEEN) {
+    const at = lines.findIndex((line) => pattern.test(line) && !line.trimStart().startsWith("#"));
+    if (at >= 0) throw invalid(...explanation, `${name}, line ${at + 1}`);
+  }
+  return lines.join("\n");
 }
 
 function toValue(document: Document, name: string): unknown {

@@ -98,6 +98,11 @@ describe("a pipeline file", () => {
     expect(read(both.map((each) => JSON.stringify(each)).join("\n---\n"))).toEqual(both);
   });
 
+  test("may have // lines if it is JSON", () => {
+    const text = `// ours\n${JSON.stringify(minimal, null, 2).replace("\n", "\n  // the name\n")}`;
+    expect(readPipelineFile(fileOf(text, "shop.json"), {})).toEqual([minimal]);
+  });
+
   test("keeps every digit of a number", () => {
     expect(["9007199254740993", "1.10", "007", "12"].map((each) => valueOf(each))).toEqual([
       "9007199254740993",

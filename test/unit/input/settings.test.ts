@@ -53,6 +53,7 @@ test.each([
   ["syncflow:\n  http.port: 1\n  http:\n    port: 2", /line 4: .*given twice/],
   ["syncflow:\n\n  runtime.sync.batch-size: 1.000", /line 3: .*whole number/],
   ["syncflow:\n  replay.max-age: 24", /line 2: .*with a unit/],
+  ["syncflow:\n  http.port:\u00A01", /line 2: holds a no-break space/],
   ["syncflow:\n\thttp.port: 1", /line 2: a tab/],
   ["syncflow:\n  http.host: 0.0.0.0", /http.token: is required .*SYNCFLOW_HTTP_TOKEN/],
   ["syncflow:\n  secret-key: ${KEY}", /not expanded here. Set SYNCFLOW_SECRET_KEY/],
