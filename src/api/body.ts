@@ -1,19 +1,15 @@
-import { bodyLimit } from "hono/body-limit";
+import type { MiddlewareHandler } from "hono";
 import { inputError } from "../domain/input-error.ts";
-import { problemResponse } from "./problem.ts";
+import { refuse, type Refusal } from "../runtime/refusal.ts";
 
 const MOST_BYTES = 2 ** 20;
 const MOST_DEPTH = 32;
 
-export const limitBody = bodyLimit({
-  maxSize: MOST_BYTES,
-  onError: () =>
-    problemResponse(413, {
-      code: "http.body-too-large",
-      message: "the body is larger than 1 MB.",
-      fix: "Send less: patterns such as public.* can stand for long lists of tables.",
-    }),
-});
+/** Refuses by the declared length, before a byte is read. A body without one is measured by `readJson`. */
+export const limitBody: MiddlewareHandler = async (context, next) => {
+  if (Number(context.req.header("Content-Length")) > MOST_BYTES) throw tooLarge();
+  await next();
+};
 
 /** An empty body reads as `{}`. No error quotes the body, which may hold passwords. */
 export async function readJson(request: Request): Promise<unknown> {
@@ -30,12 +26,27 @@ export async function readJson(request: Request): Promise<unknown> {
   }
 }
 
-async function readText(request: Request): Promise<string> {
+async function readText({ body }: Request): Promise<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  let text = "";
+  let size = 0;
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(await request.arrayBuffer());
+    // Cancelling would close the connection before the refusal is sent.
+    for await (const chunk of (body as ReadableStream<Uint8Array> | null)?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size > MOST_BYTES) break;
+      text += decoder.decode(chunk, { stream: true });
+    }
+    if (size <= MOST_BYTES) return text + decoder.decode();
   } catch {
     throw inputError("http.bad-json", "the body is not complete UTF-8 text", "Send JSON in UTF-8.");
   }
+  throw tooLarge();
+}
+
+function tooLarge(): Refusal {
+  const fix = "Send less: patterns such as public.* can stand for long lists of tables.";
+  return refuse("too-large", "http.body-too-large", "the body is larger than 1 MB.", fix);
 }
 
 function isTooDeep(text: string): boolean {

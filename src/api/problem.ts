@@ -8,6 +8,7 @@ import type { ProblemReply } from "../runtime/replies.ts";
 const STATUS_OF: Readonly<Record<RefusalReason, number>> = {
   "not-found": 404,
   conflict: 409,
+  "too-large": 413,
   unusable: 422,
   unavailable: 503,
   "timed-out": 504,

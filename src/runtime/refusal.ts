@@ -1,7 +1,7 @@
 import * as Data from "effect/Data";
 import type { Finding } from "../domain/errors.ts";
 
-export type RefusalReason = "not-found" | "conflict" | "unusable" | "unavailable" | "timed-out";
+export type RefusalReason = "not-found" | "conflict" | "too-large" | "unusable" | "unavailable" | "timed-out";
 
 /** A request that was understood and cannot be carried out. */
 export class Refusal extends Data.TaggedError("Refusal")<{

@@ -1,7 +1,10 @@
 import { expect } from "vitest";
 import { until } from "./until.ts";
 
-type Send = (path: string, init: RequestInit) => Response | Promise<Response>;
+type Send = (
+  path: string,
+  init: Omit<RequestInit, "headers"> & { headers?: Record<string, string> },
+) => Response | Promise<Response>;
 
 export type ApiClient = ReturnType<typeof apiClient>;
 

@@ -23,8 +23,10 @@ export const SHOP = {
 /** The whole control plane on a real control database, over one scripted flow that all its pipelines share. */
 export async function scriptedNode(
   control: { url: string },
-  { id = "a", secretKey = "key", resetTimeoutMs = 50, only = undefined, http = {}, flow = new ScriptedFlow() } = {},
+  options: { id?: string; secretKey?: string; resetTimeoutMs?: number; only?: string; http?: object } = {},
 ) {
+  const { id = "a", secretKey = "key", resetTimeoutMs = 50, only, http } = options;
+  const flow = new ScriptedFlow();
   const database = new ControlDatabase({ connectionString: control.url });
   cleanUp(() => database.close());
   await migrate(database);
