@@ -1,5 +1,6 @@
-import * as Schema from "effect/Schema";
+import type * as Schema from "effect/Schema";
 import type { Context } from "hono";
+import { InputError } from "../domain/input-error.ts";
 import { decodeInput } from "../runtime/input/decode.ts";
 import type { Pipeline } from "../runtime/pipeline/pipeline.ts";
 import type { Service } from "../runtime/service.ts";
@@ -29,8 +30,6 @@ export interface Route extends Description<unknown, unknown> {
   answer(service: Service, http: Context): Promise<Response>;
 }
 
-const NO_QUERY = Schema.Record(Schema.String, Schema.Never.annotate({ expected: "left out" }));
-
 /** `handle` returns the reply's body, or a whole Response. */
 export function route<Query = unknown, Body = undefined>(
   description: Description<Query, Body>,
@@ -39,7 +38,7 @@ export function route<Query = unknown, Body = undefined>(
   return {
     ...description,
     async answer(service, http) {
-      const query = decodeInput<unknown>(description.query ?? NO_QUERY, queryOf(http), "http.bad-query") as Query;
+      const query = queryOf(http, description.query) as Query;
       const body = (description.body && (await bodyOf(http, description.body))) as Body;
       const reply = await handle({ service, http, query, body });
       if (reply instanceof Response) return reply;
@@ -59,9 +58,16 @@ export function pipelineRoute<Query = unknown, Body = undefined>(
 }
 
 /** An empty parameter counts as left out; a repeated one becomes a list, which no schema takes. */
-function queryOf(http: Context): unknown {
+function queryOf<Query>(http: Context, schema?: Schema.ConstraintDecoder<Query>): Query | undefined {
   const given = Object.entries(http.req.queries()).filter(([, values]) => values.join("") !== "");
-  return Object.fromEntries(given.map(([name, values]) => [name, values.length === 1 ? values[0] : values]));
+  const query = Object.fromEntries(given.map(([name, values]) => [name, values.length === 1 ? values[0] : values]));
+  if (schema) return decodeInput(schema, query, "http.bad-query");
+  if (given.length === 0) return undefined;
+  const issue = { message: "is not a known parameter", fix: "Leave it out: this route takes none." };
+  throw new InputError(
+    "http.bad-query",
+    given.map(([name]) => ({ path: [name], ...issue })),
+  );
 }
 
 async function bodyOf<Body>(http: Context, body: NonNullable<Description<unknown, Body>["body"]>): Promise<Body> {
