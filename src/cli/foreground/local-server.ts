@@ -16,8 +16,8 @@ export async function foregroundSettings(file: string | undefined): Promise<Sett
 
 /** The whole service in this process, running the pipeline `only` where one is named. */
 export async function startLocalServer(lifetime: Lifetime, settings: Settings, only?: string): Promise<ApiClient> {
-  // Outages reach the user through the pipeline's status; only a defect needs the log.
-  const log = process.env["SYNCFLOW_DEBUG"] ? createLogger() : { ...silentLogger, error: createLogger().error };
+  // What matters reaches the user through the pipeline's status.
+  const log = process.env["SYNCFLOW_DEBUG"] ? createLogger() : silentLogger;
   const server = await lifetime.start(startServer(settings, { log, say: warn, only }));
   return new ApiClient(server.url, settings.http.token);
 }
