@@ -64,11 +64,16 @@ export interface DestinationTransaction {
   readonly letterMarks: LetterMarks;
   /** Claims the table, and creates or alters it to fit. `existing` is for rows that it holds when first claimed. */
   define(target: Target, existing: ExistingRows): Promise<void>;
+  /** Ahead of a resync: makes again what is missing of a table that was defined before. */
+  restore(target: Target): Promise<void>;
   /** The table stays, but no longer follows its source. */
   forget(tableId: string): Promise<void>;
   /** The target as it was last defined. */
   target(tableId: string): Promise<Target | null>;
-  /** With `sweep`, rows that are not written between now and `finishCopy` are removed then. */
+  /**
+   * With `sweep`, or if `define` found rows to replace, those not written between now and `finishCopy` are removed
+   * then. A table without a key is emptied at once: its copy ends in this transaction.
+   */
   startCopy(target: Target, sweep: boolean): Promise<void>;
   finishCopy(target: Target): Promise<void>;
   /** Whether changes to the table must be written in the source's order, as with a foreign key that is enforced. */

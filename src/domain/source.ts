@@ -105,10 +105,11 @@ export interface Cut {
   readonly tables: readonly SourceTable[];
   estimateRows(table: SourceTable): number;
   /** `copying`: a cursor into `known` is in use. */
-  copyNeed(known: SourceTable, current: SourceTable, copying: boolean): CopyNeed;
+  copyNeed(known: SourceTable, current: SourceTable, copying: boolean): Promise<CopyNeed>;
   /**
    * Reads the next part of a table, a fraction of a second's worth, in pieces of at most `maxRows`. A null cursor
    * is the start. Resolves to "changed", having read nothing, if the table was altered since the cut or is locked.
+   * A table without a key is read whole, since the stream could not tell its copied rows from the others.
    */
   copy(table: SourceTable, cursor: string | null, reader: RowReader): Promise<{ next: string | null } | "changed">;
   /** Reads the rows with these keys, each as `keyOf` gives it. */

@@ -41,6 +41,8 @@ export interface Shape extends TableName {
 /** A table as the destination holds it: mapped names, and the columns that its mode adds. */
 export interface Target extends Shape {
   readonly mode: Mode;
+  /** Deletes or truncates are ignored, so it is meant to hold rows that the source lacks. */
+  readonly keepsRows: boolean;
 }
 
 export const DELETED_AT = "_deleted_at";

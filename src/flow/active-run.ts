@@ -1,0 +1,283 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DestinationSession } from "../domain/destination.ts";
+import { fatal, isKind, outage } from "../domain/errors.ts";
+import type { Phase, Progress, RunGauges, RunListener } from "../domain/pipeline-flow.ts";
+import { existingRows } from "../domain/pipeline.ts";
+import type { QueueSession } from "../domain/queue.ts";
+import type { SourceSession } from "../domain/source.ts";
+import { Wakeup } from "../domain/wakeup.ts";
+import { Capture } from "./capture/capture.ts";
+import { Outbox } from "./capture/outbox.ts";
+import { CapturedTables } from "./capture/tables.ts";
+import { Credit } from "./credit.ts";
+import { BatchWriter } from "./delivery/batch-writer.ts";
+import { Delivery } from "./delivery/delivery.ts";
+import { Inbox } from "./delivery/inbox.ts";
+import { Ledger } from "./delivery/ledger.ts";
+import { Letters } from "./delivery/letters.ts";
+import { FollowUp } from "./follow-up.ts";
+import type { RunStart } from "./frames/format.ts";
+import type { FlowParts } from "./parts.ts";
+import { refuseOwnSource } from "./preflight.ts";
+import { findStartingPoint, type StartingPoint } from "./starting-point.ts";
+import { Planner } from "./table-plan.ts";
+
+const TICK_MS = 250;
+const CATALOG_POLL_MS = 1000;
+/** Polling may take this share of the time, so a huge catalog is polled less often. */
+const CATALOG_POLL_SHARE = 0.02;
+const TRIM_MS = 2000;
+const IDLE_TRIM_MS = 60_000;
+
+/** What a run leaves for the next one of the same process. */
+export interface Hints {
+  /** A commit was rejected, so transactions go one by one until this many events are delivered. */
+  singlyUntil: number;
+}
+
+interface Sessions {
+  readonly source: SourceSession;
+  readonly queue: QueueSession;
+  readonly destination: DestinationSession;
+}
+
+/** A connected run: capture, delivery and their housekeeping, wired together. */
+export class ActiveRun {
+  readonly #run: RunStart;
+  readonly #credit: Credit;
+  readonly #outbox: Outbox;
+  readonly #capture: Capture;
+  readonly #inbox: Inbox;
+  readonly #ledger: Ledger;
+  readonly #delivery: Delivery;
+  readonly #followUp: FollowUp;
+  readonly #delivered: Wakeup;
+  #deliveredSequence: number;
+  #letterRevision = 0;
+  #phase: Phase;
+  #healthy = false;
+  #resyncOwed = false;
+
+  static async open(
+    parts: FlowParts,
+    epoch: number,
+    hints: Hints,
+    listener: RunListener,
+    signal: AbortSignal,
+  ): Promise<ActiveRun> {
+    setMaxListeners(0, signal);
+    const [source, queue, destination] = await Promise.all([
+      parts.source.connect(epoch, signal),
+      parts.queue.open(epoch, signal),
+      parts.destination.connect(epoch, signal),
+    ]);
+    const start = await findStartingPoint(source, destination, parts.store);
+    const run = new ActiveRun(parts, { source, queue, destination }, start, epoch, hints, listener, signal);
+    await run.#prepare();
+    return run;
+  }
+
+  private constructor(
+    private readonly parts: FlowParts,
+    private readonly sessions: Sessions,
+    private readonly start: StartingPoint,
+    epoch: number,
+    private readonly hints: Hints,
+    private readonly listener: RunListener,
+    private readonly signal: AbortSignal,
+  ) {
+    const { definition, settings, store } = parts;
+    const { checkpoint, tables, stream } = start;
+    const planner = new Planner(definition);
+    const existing = existingRows(definition);
+    const letters = new Letters(settings.maxDeadLetters);
+    const copiesFirst = tables.length === 0 && definition.source.snapshot !== "never";
+
+    this.#run = { epoch, frame: checkpoint.frame + 1, sequence: sessions.queue.startSequence };
+    this.#deliveredSequence = sessions.queue.startSequence - 1;
+    this.#delivered = new Wakeup(signal);
+    this.#credit = new Credit(settings, (throttled) => listener.pressureChanged(throttled), signal);
+    this.#outbox = new Outbox(sessions.queue, this.#credit, this.#run, checkpoint.generation);
+    const captured = new CapturedTables(
+      planner,
+      this.#outbox.writer,
+      existing,
+      tables.map(({ state }) => state),
+    );
+    this.#capture = new Capture(sessions.source, stream, captured, this.#outbox, checkpoint, copiesFirst);
+
+    this.#inbox = new Inbox(sessions.queue, this.#credit, settings.batchSize, () => this.#outbox.lagMs(), signal);
+    this.#ledger = new Ledger(checkpoint, tables, copiesFirst);
+    this.#phase = this.#ledger.phase;
+    const writer = new BatchWriter(planner, letters, existing, settings.maxAttempts);
+    this.#delivery = new Delivery(this.#inbox, sessions.destination, writer, letters, this.#ledger, {
+      committed: (sequence) => this.#committed(sequence, letters.revision),
+    });
+    this.#followUp = new FollowUp(
+      store,
+      parts.destination,
+      {
+        offset: () => {
+          const { frame, generation, offset, resync } = this.#ledger.checkpoint;
+          return { version: 1, epoch, generation, frame, offset, resync, progress: this.#ledger.progress() };
+        },
+        letterRevision: () => this.#letterRevision,
+        acknowledge: (offset) => stream.acknowledge(offset),
+      },
+      signal,
+    );
+    this.#setSingly();
+  }
+
+  /** Ends only by failing. */
+  async work(): Promise<void> {
+    this.listener.connected(this.#phase);
+    const tick = setInterval(() => this.#capture.nudge(), TICK_MS);
+    this.signal.addEventListener("abort", () => clearInterval(tick));
+    await Promise.all([
+      this.#capture.run(),
+      this.#inbox.fill(this.#run),
+      this.#delivery.run().catch((error: unknown) => Promise.reject(this.#explain(error))),
+      this.#followUp.run(),
+      this.#watchCatalog(),
+      this.#trimQueue(),
+      this.#drained().then(() => this.#noteHealth()),
+    ]);
+  }
+
+  /** Lets a commit in flight finish, and passes on where the run got to. */
+  async leave(orderly: boolean): Promise<void> {
+    this.#delivery.halt();
+    if (orderly) await this.#delivery.committing.catch(() => {});
+    await this.#followUp.flush();
+    if (orderly) await this.start.stream.close();
+  }
+
+  async catchUp(): Promise<void> {
+    await this.#takeResyncRequests();
+    await this.#drained();
+    this.#noteHealth();
+    await this.#followUp.flush();
+  }
+
+  resyncRequested(): void {
+    this.#resyncOwed = true;
+  }
+
+  progress(): Progress {
+    return this.#ledger.progress();
+  }
+
+  gauges(): RunGauges {
+    const { source, destination } = this.sessions;
+    return {
+      queueDepth: this.#credit.depth,
+      lagMs: this.#outbox.lagMs(),
+      warnings: [...source.warnings(), ...this.#capture.tables.warnings(), ...destination.warnings()],
+    };
+  }
+
+  async #prepare(): Promise<void> {
+    const { source, destination } = this.sessions;
+    const { tables } = this.#capture;
+    if (source.identity === destination.identity) {
+      tables.vet = (shapes) => refuseOwnSource(tables.planner, shapes);
+    }
+    if (this.start.checkpoint.frame === 0 && this.parts.definition.source.snapshot === "never") {
+      const present = await source.tables();
+      tables.check(present.map(({ shape }) => shape));
+      for (const table of present) tables.add(table, false);
+      this.start.stream.follow(present);
+    }
+    for (const request of this.start.requests) this.#capture.resync(request);
+  }
+
+  /** Resolves once all that the source has committed by now is delivered, with no cut or copy owed. */
+  async #drained(): Promise<void> {
+    await this.#checkCatalog();
+    const point = await this.sessions.source.mark();
+    const frame = await new Promise<number>((resolve) => this.#capture.whenPast(point, resolve));
+    await this.#delivered.until(() => this.#ledger.checkpoint.frame >= frame);
+    this.#ledger.settle();
+    this.#notePhase();
+  }
+
+  async #checkCatalog(): Promise<void> {
+    if (await this.sessions.source.catalogChanged()) this.#capture.requestCut();
+  }
+
+  async #watchCatalog(): Promise<never> {
+    for (let took = 0; ;) {
+      await sleep(Math.max(CATALOG_POLL_MS, Math.min(took / CATALOG_POLL_SHARE, 10 * CATALOG_POLL_MS)), null, {
+        signal: this.signal,
+      });
+      const began = performance.now();
+      await this.#checkCatalog();
+      took = performance.now() - began;
+      if (this.#resyncOwed) await this.#takeResyncRequests().catch(() => (this.#resyncOwed = true));
+    }
+  }
+
+  async #takeResyncRequests(): Promise<void> {
+    this.#resyncOwed = false;
+    for (const request of await this.parts.store.resyncRequests(this.#ledger.checkpoint.resync))
+      this.#capture.resync(request);
+  }
+
+  async #trimQueue(): Promise<never> {
+    for (let trimmed = { at: 0, sequence: -1 }; ;) {
+      await sleep(TRIM_MS, null, { signal: this.signal });
+      const sequence = this.#deliveredSequence;
+      if (sequence === trimmed.sequence && performance.now() - trimmed.at < IDLE_TRIM_MS) continue;
+      await this.parts.queue.trim(this.parts.retention, sequence + 1);
+      trimmed = { at: performance.now(), sequence };
+    }
+  }
+
+  #committed(sequence: number, letterRevision: number): void {
+    this.#deliveredSequence = sequence;
+    this.#letterRevision = letterRevision;
+    this.#outbox.delivered(this.#ledger.checkpoint.frame);
+    this.#setSingly();
+    this.#followUp.request();
+    this.#delivered.notify();
+    this.#notePhase();
+    if (this.#ledger.checkpoint.eventCount > this.start.checkpoint.eventCount) this.#noteHealth();
+  }
+
+  #notePhase(): void {
+    const { phase } = this.#ledger;
+    if (phase !== this.#phase) this.listener.phaseChanged((this.#phase = phase));
+  }
+
+  #noteHealth(): void {
+    if (!this.#healthy) this.listener.healthy();
+    this.#healthy = true;
+  }
+
+  #setSingly(): void {
+    this.#capture.singly = this.#delivery.singly = this.#ledger.checkpoint.eventCount < this.hints.singlyUntil;
+  }
+
+  /** A rejection gets this far only from a commit, where no savepoint can narrow it down. */
+  #explain(error: unknown): unknown {
+    if (!isKind(error, "rejected")) return error;
+    if (!this.#delivery.singly) {
+      this.hints.singlyUntil = this.#ledger.checkpoint.eventCount + 2 * this.parts.settings.batchSize;
+      return outage(
+        "pipeline",
+        "commit-rejected",
+        error.message,
+        "SyncFlow tries the batch's transactions one by one.",
+      );
+    }
+    this.hints.singlyUntil = 0;
+    return fatal(
+      "destination",
+      "commit-rejected",
+      `a source transaction is rejected at its commit: ${error.message}`,
+      "Drop that deferred constraint at the destination or mend the rows that it needs, then start the pipeline.",
+    );
+  }
+}

@@ -1,0 +1,134 @@
+import { splitPoint } from "../../domain/position.ts";
+import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
+import type { Cut, RowReader, Rows } from "../../domain/source.ts";
+import { crashPoint } from "../crash-point.ts";
+import { UNSURE } from "../frames/format.ts";
+import type { TablePlan } from "../table-plan.ts";
+import type { Outbox } from "./outbox.ts";
+import type { CapturedTable, CapturedTables } from "./tables.ts";
+
+/** How long a cut may hold the stream back for its copies. */
+const SLICE_MS = 2000;
+const KEYS_PER_READ = 1000;
+
+/** The rows that a mapping lets through, as it makes them. */
+export function mapRows({ rows: mapping }: TablePlan, rows: Rows): Rows {
+  if (!mapping) return rows;
+  const lines = rows.bytes.toString("utf8", 0, rows.bytes.length - 1).split("\n");
+  const kept: string[] = [];
+  for (const line of lines) {
+    const fields = line.split("\t");
+    if (mapping.matches(fields)) kept.push(`${mapping.project(fields)!.join("\t")}\n`);
+  }
+  return { bytes: Buffer.from(kept.join("")), count: kept.length };
+}
+
+/** The work at one cut: listed keys are read again, then tables are copied until the slice's time is up. */
+export class Slice {
+  readonly #deadline = performance.now() + SLICE_MS;
+
+  constructor(
+    private readonly cut: Cut,
+    private readonly tables: CapturedTables,
+    private readonly outbox: Outbox,
+    /** Ends the frame at a point where the destination may commit. */
+    private readonly close: () => Promise<void>,
+    /** Of the next row. It goes on from cut to cut, since an idle source can have two cuts at one point. */
+    public ordinal: number,
+  ) {
+    outbox.writer.moment(true, ...splitPoint(cut.point), cut.takenAt);
+  }
+
+  /** False if a table could not be read at this cut. */
+  async run(): Promise<boolean> {
+    let unhindered = true;
+    const readable: CapturedTable[] = [];
+    for (const table of this.tables.owing) {
+      if (await this.#rereadKeys(table)) readable.push(table);
+      else unhindered = false;
+    }
+    for (const table of readable) {
+      if (!(await this.#copy(table))) unhindered = false;
+    }
+    return unhindered;
+  }
+
+  async #rereadKeys(table: CapturedTable): Promise<boolean> {
+    const listed = [...table.rereads];
+    if (listed.length === 0) return true;
+    const plan = table.plan!;
+    const { key, columns } = table.source.shape;
+    for (let start = 0; start < listed.length; start += KEYS_PER_READ) {
+      const keys = listed.slice(start, start + KEYS_PER_READ);
+      const unseen = new Set(keys);
+      const reader = this.#reader(table, UNSURE, ({ bytes }) => {
+        for (const row of eachRow(bytes))
+          if (plan.rows?.matches(splitFields(row)) ?? true) unseen.delete(keyOf(row, key));
+      });
+      if ((await this.cut.reread(table.source, keys, reader)) === "changed") return false;
+      // The stream has the deletes, but it could not tell that a row stopped matching.
+      for (const gone of plan.rows?.filters ? unseen : []) {
+        const row = joinFields(plan.rows!.projectOld(splitFields(rowOfKey(gone, key, columns.length))));
+        await this.#makeRoom(1);
+        this.outbox.writer.change(plan.shape, "delete", UNSURE, this.ordinal++, 1, row, row.length, row.length);
+      }
+    }
+    table.rereads.clear();
+    this.tables.touch(table);
+    await this.close();
+    return true;
+  }
+
+  async #copy(table: CapturedTable): Promise<boolean> {
+    const { shape } = table.plan!;
+    let begun = table.copy!.cursor !== null;
+    // Only once the source has the table locked: beginning empties a table without a key.
+    const begin = (): void => {
+      if (begun) return;
+      begun = true;
+      this.outbox.writer.table(table.copy!.again ? "start-sweep" : "start-copy", shape);
+      table.copied = 0;
+      table.estimated = this.cut.estimateRows(table.source);
+    };
+    const reader = this.#reader(table, table.copy!.overlaps ? UNSURE : 0, ({ count }) => {
+      begin();
+      table.copied += count;
+    });
+
+    while (table.copy && performance.now() < this.#deadline) {
+      const part = await this.cut.copy(table.source, table.copy.cursor, reader);
+      if (part === "changed") return false;
+      begin();
+      if (part.next === null) {
+        table.estimated = table.copied;
+        this.outbox.writer.table("finish-copy", shape);
+      }
+      this.tables.setCopy(table, part.next === null ? null : { ...table.copy, cursor: part.next });
+      await this.close();
+    }
+    return true;
+  }
+
+  #reader(table: CapturedTable, flags: number, inspect: (rows: Rows) => void): RowReader {
+    const plan = table.plan!;
+    return {
+      maxRows: this.outbox.credit.frameEvents,
+      take: async (rows) => {
+        await this.#makeRoom(rows.count);
+        inspect(rows);
+        const { bytes, count } = mapRows(plan, rows);
+        if (count > 0)
+          this.outbox.writer.change(plan.shape, "snapshot", flags, this.ordinal, count, bytes, 0, bytes.length);
+        this.outbox.count(plan.shape.id, rows.count, this.cut.takenAt);
+        this.ordinal += rows.count;
+        crashPoint("inside-copy");
+      },
+    };
+  }
+
+  async #makeRoom(events: number): Promise<void> {
+    const { outbox } = this;
+    if (outbox.full || outbox.writer.events + events > outbox.credit.frameEvents) outbox.send();
+    await outbox.credit.wait();
+  }
+}

@@ -1,0 +1,85 @@
+import type { QueueSession } from "../../domain/queue.ts";
+import { crashPoint } from "../crash-point.ts";
+import type { Credit } from "../credit.ts";
+import type { Closing, RunStart } from "../frames/format.ts";
+import { FrameWriter } from "../frames/writer.ts";
+
+const MAX_FRAME_BYTES = 512 * 1024;
+const MAX_FRAME_TABLES = 100;
+
+/** Fills frames, numbers them and puts them on the queue. */
+export class Outbox {
+  readonly writer = new FrameWriter();
+  /** The last frame sent. */
+  number: number;
+  /** The last frame ended inside a transaction. */
+  unclosed = false;
+  readonly #counted = new Map<string, number>();
+  // When the oldest change of each undelivered frame was committed, in microseconds.
+  readonly #ages: { readonly number: number; readonly committedAt: number }[] = [];
+  #oldest = 0;
+
+  constructor(
+    private readonly queue: QueueSession,
+    readonly credit: Credit,
+    private readonly run: RunStart,
+    private readonly generation: number,
+  ) {
+    this.number = run.frame - 1;
+  }
+
+  get empty(): boolean {
+    return this.writer.size === 0 && this.#counted.size === 0 && !this.unclosed;
+  }
+
+  get full(): boolean {
+    return this.#filledTo(1);
+  }
+
+  /** A frame that ends with its transaction can be committed, so it is closed well before it is full. */
+  get worthClosing(): boolean {
+    return this.unclosed || this.#filledTo(0.7);
+  }
+
+  count(tableId: string, events: number, committedAt: number): void {
+    this.#counted.set(tableId, (this.#counted.get(tableId) ?? 0) + events);
+    this.#oldest ||= committedAt;
+  }
+
+  send(closing?: Closing): void {
+    const { events } = this.writer;
+    const frame = this.writer.finish({
+      run: this.run,
+      number: ++this.number,
+      generation: this.generation,
+      events,
+      counted: Object.fromEntries(this.#counted),
+      ...(closing && { closing }),
+    });
+    if (this.#oldest && (!this.unclosed || this.#ages.length === 0)) {
+      this.#ages.push({ number: this.number, committedAt: this.#oldest });
+    }
+    this.#oldest = 0;
+    this.#counted.clear();
+    this.unclosed = !closing;
+    this.credit.spend(events, frame.length);
+    this.queue.publish(frame);
+    if (events > 0) crashPoint("after-publish");
+  }
+
+  delivered(number: number): void {
+    while (this.#ages[0] && this.#ages[0].number <= number) this.#ages.shift();
+  }
+
+  lagMs(): number {
+    const oldest = this.#ages[0]?.committedAt ?? this.#oldest;
+    return oldest ? Math.max(0, Math.round(Date.now() - oldest / 1000)) : 0;
+  }
+
+  #filledTo(share: number): boolean {
+    const { events, size, tables } = this.writer;
+    return (
+      events >= this.credit.frameEvents * share || size >= MAX_FRAME_BYTES * share || tables >= MAX_FRAME_TABLES * share
+    );
+  }
+}

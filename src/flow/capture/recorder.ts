@@ -1,0 +1,124 @@
+import { keyOf } from "../../domain/row.ts";
+import type { ChangeSink, RowImage, SourceTable } from "../../domain/source.ts";
+import { PARTIAL, UNSURE } from "../frames/format.ts";
+import type { TablePlan } from "../table-plan.ts";
+import { mapChange } from "./map-change.ts";
+import type { Outbox } from "./outbox.ts";
+import type { CapturedTable, CapturedTables } from "./tables.ts";
+
+type RowOperation = "insert" | "update" | "delete";
+
+/** Writes the stream's changes into frames. This is the per-row path: an unmapped row is only copied. */
+export class Recorder implements ChangeSink {
+  /** Stop the stream at its next commit. */
+  interrupt = false;
+  #inTransaction = false;
+  #ordinal = 0;
+  #committedAt = 0;
+
+  constructor(
+    private readonly tables: CapturedTables,
+    private readonly outbox: Outbox,
+    private readonly committed: () => void,
+  ) {}
+
+  get full(): boolean {
+    return !this.outbox.credit.available || (this.interrupt && !this.#inTransaction);
+  }
+
+  begin(high: number, low: number, committedAt: number): void {
+    this.#inTransaction = true;
+    this.#ordinal = 0;
+    this.#committedAt = committedAt;
+    this.outbox.writer.moment(false, high, low, committedAt);
+  }
+
+  change(tableId: string, operation: RowOperation, image: RowImage): void {
+    const ordinal = this.#ordinal++;
+    const table = this.tables.get(tableId);
+    const plan = table && this.#admit(table);
+    if (!plan) return;
+    const ignoresDeletes = plan.mapping?.ignore?.includes("delete") ?? false;
+    if (ignoresDeletes && operation === "delete") return;
+    const unsure = table.copy || ignoresDeletes ? UNSURE : 0;
+    if (plan.rows || plan.needsRereads) {
+      this.#mapped(table, plan, operation, unsure, ordinal, image);
+    } else {
+      const { bytes, beforeEnd, afterEnd, partial } = image;
+      this.outbox.writer.change(
+        plan.shape,
+        operation,
+        unsure | (partial ? PARTIAL : 0),
+        ordinal,
+        1,
+        bytes,
+        beforeEnd,
+        afterEnd,
+      );
+    }
+    // The copy may have passed the row's new place without having seen its unchanged values.
+    if (image.partial && table.copy) this.#reread(table, image);
+    if (this.outbox.full) this.outbox.send();
+  }
+
+  truncate(tableId: string): void {
+    const ordinal = this.#ordinal++;
+    const table = this.tables.get(tableId);
+    const plan = table && this.#admit(table);
+    if (!plan || plan.mapping?.ignore?.includes("truncate")) return;
+    this.outbox.writer.truncate(plan.shape, ordinal);
+    if (this.outbox.full) this.outbox.send();
+  }
+
+  reshape(source: SourceTable): void {
+    const table = this.tables.get(source.shape.id);
+    if (table) this.tables.reshape(table, source);
+  }
+
+  invalidate(tableId: string): void {
+    const table = this.tables.get(tableId);
+    if (table) this.tables.invalidate(table);
+  }
+
+  commit(): void {
+    this.#inTransaction = false;
+    this.committed();
+  }
+
+  /** Counts the change, unless a copy that is yet to begin will show its effect. */
+  #admit(table: CapturedTable): TablePlan | null {
+    const { copy, plan } = table;
+    if (!plan || (copy && copy.cursor === null && !copy.again)) return null;
+    if (copy && !copy.overlaps) this.tables.setCopy(table, { ...copy, overlaps: true });
+    this.outbox.count(plan.shape.id, 1, this.#committedAt);
+    return plan;
+  }
+
+  #mapped(
+    table: CapturedTable,
+    plan: TablePlan,
+    operation: RowOperation,
+    unsure: number,
+    ordinal: number,
+    image: RowImage,
+  ): void {
+    const { bytes, beforeEnd, afterEnd } = image;
+    const { change, reread } = mapChange(
+      plan,
+      table.source.shape.key,
+      operation,
+      beforeEnd > 0 ? bytes.subarray(0, beforeEnd) : null,
+      afterEnd > beforeEnd ? bytes.subarray(beforeEnd, afterEnd) : null,
+    );
+    if (reread) this.#reread(table, image);
+    if (!change) return;
+    const { before, after } = change;
+    const rows = before && after ? Buffer.concat([before, after]) : (before ?? after)!;
+    const flags = unsure | (reread ? UNSURE : 0) | (change.partial ? PARTIAL : 0);
+    this.outbox.writer.change(plan.shape, change.operation, flags, ordinal, 1, rows, before?.length ?? 0, rows.length);
+  }
+
+  #reread(table: CapturedTable, { bytes, beforeEnd, afterEnd }: RowImage): void {
+    this.tables.reread(table, keyOf(bytes.subarray(beforeEnd, afterEnd), table.source.shape.key));
+  }
+}

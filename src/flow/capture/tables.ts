@@ -1,0 +1,177 @@
+import type { CopyState, TableState } from "../../domain/checkpoint.ts";
+import type { Finding } from "../../domain/errors.ts";
+import type { ExistingRows } from "../../domain/pipeline.ts";
+import type { SourceTable } from "../../domain/source.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import type { Shape } from "../../domain/table.ts";
+import type { FrameWriter } from "../frames/writer.ts";
+import type { Planner, TablePlan } from "../table-plan.ts";
+
+/** Past this many listed keys, copying the table again is simpler than remembering them. */
+const MAX_REREADS = 50_000;
+
+/** One table as capture sees it, which is ahead of what the destination has committed. */
+export interface CapturedTable {
+  source: SourceTable;
+  mapping: string;
+  /** Null while the table waits for a cut to bring its edited mapping into effect. */
+  plan: TablePlan | null;
+  copy: CopyState | null;
+  copied: number;
+  estimated: number;
+  readonly rereads: Set<string>;
+}
+
+/** The captured tables. What changes here goes out with the next closing frame. */
+export class CapturedTables {
+  /** A further test of the source's tables, which fails by throwing. */
+  vet: ((shapes: readonly Shape[]) => void) | null = null;
+  readonly #tables = new Map<string, CapturedTable>();
+  readonly #changed = new Set<string>();
+  readonly #owing = new Set<CapturedTable>();
+  readonly #warnings = new Map<string, Finding>();
+
+  constructor(
+    readonly planner: Planner,
+    private readonly writer: FrameWriter,
+    private readonly existing: ExistingRows,
+    states: readonly TableState[],
+  ) {
+    for (const state of states) {
+      const { shape } = state.source;
+      const edited = planner.digest(shape) !== state.mapping;
+      const table = { ...state, plan: edited ? null : planner.plan(shape), rereads: new Set(state.rereads) };
+      this.#tables.set(shape.id, table);
+      this.#noteDebt(table);
+    }
+  }
+
+  get(id: string): CapturedTable | undefined {
+    return this.#tables.get(id);
+  }
+
+  all(): CapturedTable[] {
+    return [...this.#tables.values()];
+  }
+
+  /** Those that wait for a cut. */
+  get owing(): ReadonlySet<CapturedTable> {
+    return this.#owing;
+  }
+
+  get hasChanges(): boolean {
+    return this.#changed.size > 0;
+  }
+
+  /** Fails unless the pipeline can take exactly these tables. */
+  check(shapes: readonly Shape[]): void {
+    this.planner.checkTables(shapes);
+    this.vet?.(shapes);
+  }
+
+  add(source: SourceTable, copy: boolean): CapturedTable {
+    const plan = this.planner.plan(source.shape);
+    const table: CapturedTable = {
+      source,
+      mapping: this.planner.digest(source.shape),
+      plan,
+      copy: copy ? { cursor: null, again: false, overlaps: this.existing !== "fail" } : null,
+      copied: 0,
+      estimated: 0,
+      rereads: new Set(),
+    };
+    this.#tables.set(source.shape.id, table);
+    this.writer.table("define", plan.shape);
+    if (!copy) this.writer.table("finish-copy", plan.shape);
+    this.touch(table);
+    return table;
+  }
+
+  reshape(table: CapturedTable, source: SourceTable): void {
+    const known = table.source.shape;
+    table.source = source;
+    this.touch(table);
+    if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
+    const plan = this.planner.plan(source.shape);
+    this.planner.checkRenames(known, source.shape);
+    table.plan = plan;
+    this.writer.table("define", plan.shape);
+  }
+
+  remove(table: CapturedTable): void {
+    const { shape } = table.source;
+    // The source's own shape could show the default of a masked column.
+    this.writer.table("forget", { ...shape, columns: [], key: [], primaryKey: [], types: [] });
+    this.#tables.delete(shape.id);
+    this.#owing.delete(table);
+    this.#changed.add(shape.id);
+  }
+
+  copyAgain(table: CapturedTable): void {
+    if (table.copy?.cursor === null && table.rereads.size === 0) return;
+    table.rereads.clear();
+    this.setCopy(table, { cursor: null, again: true, overlaps: true });
+  }
+
+  resync(table: CapturedTable): void {
+    if (table.plan) this.writer.table("restore", table.plan.shape);
+    this.copyAgain(table);
+  }
+
+  /** The log cannot tell what happened to the table. A copy restores its rows, but not the changes in between. */
+  invalidate(table: CapturedTable): void {
+    this.copyAgain(table);
+    if (table.plan?.mapping?.mode !== "append") return;
+    const name = formatTableName(table.source.shape);
+    this.#warnings.set(name, {
+      level: "warning",
+      table: name,
+      code: "pipeline.history-gap",
+      message: `some changes to ${name} could not be read from the log, so its history has a new snapshot in their place.`,
+      fix: "None is needed. Make schema changes one at a time, while the pipeline runs, to avoid this.",
+    });
+  }
+
+  setCopy(table: CapturedTable, copy: CopyState | null): void {
+    table.copy = copy;
+    this.touch(table);
+  }
+
+  /** Lists a row, by its key at the source, to be read at the next cut. */
+  reread(table: CapturedTable, key: string): void {
+    if (table.copy?.cursor === null) return;
+    // A listed key is stored, so one that the mapping hides may not be listed.
+    const listable = table.source.shape.key.length > 0 && !table.plan?.rows?.hidesKey;
+    if (!listable || table.rereads.size >= MAX_REREADS) return this.copyAgain(table);
+    table.rereads.add(key);
+    this.touch(table);
+  }
+
+  touch(table: CapturedTable): void {
+    this.#changed.add(table.source.shape.id);
+    this.#noteDebt(table);
+  }
+
+  takeChanges(): Record<string, TableState | null> {
+    const states: Record<string, TableState | null> = {};
+    for (const id of this.#changed) {
+      const table = this.#tables.get(id);
+      states[id] = table ? stateOf(table) : null;
+    }
+    this.#changed.clear();
+    return states;
+  }
+
+  warnings(): Finding[] {
+    return [...this.#warnings.values()];
+  }
+
+  #noteDebt(table: CapturedTable): void {
+    if (table.copy || !table.plan || table.rereads.size > 0) this.#owing.add(table);
+    else this.#owing.delete(table);
+  }
+}
+
+function stateOf({ source, mapping, copy, copied, estimated, rereads }: CapturedTable): TableState {
+  return { source, mapping, copy, copied, estimated, rereads: [...rereads] };
+}

@@ -1,0 +1,57 @@
+import type { Change } from "../../domain/change.ts";
+import type { DestinationTransaction } from "../../domain/destination.ts";
+import type { ExistingRows } from "../../domain/pipeline.ts";
+import type { Shape } from "../../domain/table.ts";
+import { isChange, type Step, type TableStep } from "../frames/format.ts";
+import type { Planner } from "../table-plan.ts";
+import { Applier } from "./apply.ts";
+import { retryLetters } from "./letter-replay.ts";
+import type { Letters } from "./letters.ts";
+import { Router } from "./router.ts";
+
+/** Carries out a batch's steps in a transaction: runs of changes, and what happens to tables in between. */
+export class BatchWriter {
+  readonly #router: Router;
+
+  constructor(
+    planner: Planner,
+    private readonly letters: Letters,
+    private readonly existing: ExistingRows,
+    private readonly maxAttempts: number,
+  ) {
+    this.#router = new Router(planner);
+  }
+
+  async write(transaction: DestinationTransaction, steps: readonly Step[]): Promise<void> {
+    const applier = new Applier(transaction, this.letters, this.maxAttempts);
+    let changes: Change<Shape>[] = [];
+    const flush = async (): Promise<void> => {
+      await this.#router.route(transaction, changes, (routed) => applier.apply(routed));
+      changes = [];
+    };
+    for (const step of steps) {
+      if (isChange(step)) {
+        changes.push(step);
+      } else {
+        await flush();
+        await this.#tableStep(transaction, step);
+        this.#router.reset();
+      }
+    }
+    await flush();
+  }
+
+  async #tableStep(transaction: DestinationTransaction, { operation, table }: TableStep): Promise<void> {
+    if (operation === "forget") return transaction.forget(table.id);
+    const target = this.#router.target(table);
+    if (operation === "define") return transaction.define(target, this.existing);
+    if (operation === "restore") return transaction.restore(target);
+    if (operation === "finish-copy") {
+      await transaction.finishCopy(target);
+      // A copied row can clash with a stale one that has only now been swept away.
+      return retryLetters(transaction, this.letters, target.id);
+    }
+    await this.letters.supersedeTable(transaction, target);
+    await transaction.startCopy(target, operation === "start-sweep");
+  }
+}

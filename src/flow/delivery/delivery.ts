@@ -1,0 +1,104 @@
+import type { DestinationSession, DestinationTransaction } from "../../domain/destination.ts";
+import { outage } from "../../domain/errors.ts";
+import { formatPosition } from "../../domain/position.ts";
+import { crashPoint } from "../crash-point.ts";
+import { type FrameHeader, isChange, type Step } from "../frames/format.ts";
+import { readSteps } from "../frames/reader.ts";
+import type { BatchWriter } from "./batch-writer.ts";
+import type { Batch, Inbox } from "./inbox.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Letters } from "./letters.ts";
+
+export interface DeliveryListener {
+  /** `sequence` is the queue's, for the last frame committed. */
+  committed(sequence: number): void;
+}
+
+/** Writes the queue's frames to the destination, each exactly once. */
+export class Delivery {
+  /** Commit each frame that closes by itself. */
+  singly = false;
+  /** Settles when the commit in flight, if any, has. */
+  committing: Promise<unknown> = Promise.resolve();
+  #halted = false;
+  #transaction: DestinationTransaction | null = null;
+  #range: { firstPosition: string; lastPosition: string; events: number } | null = null;
+
+  constructor(
+    private readonly inbox: Inbox,
+    private readonly destination: DestinationSession,
+    private readonly writer: BatchWriter,
+    private readonly letters: Letters,
+    private readonly ledger: Ledger,
+    private readonly listener: DeliveryListener,
+  ) {}
+
+  async run(): Promise<void> {
+    while (!this.#halted) await this.#deliver(await this.inbox.drain(this.singly));
+  }
+
+  /** No commit starts after this. */
+  halt(): void {
+    this.#halted = true;
+  }
+
+  // A source transaction larger than a batch leaves the destination's open for the next one.
+  async #deliver({ frames, sequence }: Batch): Promise<void> {
+    const transaction = (this.#transaction ??= await this.#begin());
+    const steps: Step[] = [];
+    for (const frame of frames) {
+      readSteps(frame, steps);
+      this.ledger.add(frame.header);
+    }
+    this.#extendRange(
+      steps,
+      frames.reduce((sum, { header }) => sum + header.events, 0),
+    );
+    await this.writer.write(transaction, steps);
+
+    const last = frames.at(-1)!.header;
+    if (!last.closing) return;
+    await this.#claim(transaction, last);
+    if (this.#halted) return;
+    await (this.committing = this.#commit(transaction, last, sequence));
+  }
+
+  async #begin(): Promise<DestinationTransaction> {
+    const transaction = await this.destination.begin();
+    await this.letters.refresh(transaction);
+    return transaction;
+  }
+
+  async #claim(transaction: DestinationTransaction, last: FrameHeader): Promise<void> {
+    if (!this.#range) return;
+    const firstFrame = this.ledger.checkpoint.frame + 1;
+    if (await transaction.markProcessedIfAbsent({ ...this.#range, firstFrame, lastFrame: last.number })) return;
+    throw outage(
+      "destination",
+      "already-processed",
+      `the batch from frame ${firstFrame} on is in processed_events already, so it was not written.`,
+      "SyncFlow reads its checkpoint again. If this repeats, the checkpoint was changed by hand: resync the pipeline.",
+    );
+  }
+
+  async #commit(transaction: DestinationTransaction, last: FrameHeader, sequence: number): Promise<void> {
+    const advance = this.ledger.advance(last);
+    if (this.#range) crashPoint("before-commit");
+    await transaction.commit(advance);
+    if (this.#range) crashPoint("after-commit");
+    this.#transaction = this.#range = null;
+    this.ledger.committed(advance);
+    this.listener.committed(sequence);
+  }
+
+  #extendRange(steps: readonly Step[], events: number): void {
+    const first = steps.find(isChange);
+    const last = steps.findLast(isChange);
+    if (!first || !last) return;
+    this.#range = {
+      firstPosition: this.#range?.firstPosition ?? formatPosition(first.moment, first.ordinal),
+      lastPosition: formatPosition(last.moment, last.ordinal + last.count - 1),
+      events: (this.#range?.events ?? 0) + events,
+    };
+  }
+}

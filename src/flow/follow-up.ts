@@ -1,0 +1,113 @@
+import type { DeadLetter } from "../domain/dead-letter.ts";
+import type { Destination, DestinationSession } from "../domain/destination.ts";
+import type { FlowStore, StoredOffset } from "../domain/pipeline-flow.ts";
+import { Wakeup } from "../domain/wakeup.ts";
+import { crashPoint } from "./crash-point.ts";
+
+const PAUSE_MS = 250;
+const RETRY_MS = 1000;
+/** A control database that hangs must not make the source hold its log. */
+const ACKNOWLEDGE_ANYWAY_MS = 2000;
+
+export interface Committed {
+  offset(): StoredOffset;
+  letterRevision(): number;
+  acknowledge(offset: string): void;
+}
+
+/** What comes after a commit, off delivery's path: the copies in the control database, then the acknowledgement. */
+export class FollowUp {
+  #wanted = 1;
+  #done = 0;
+  #hurried = 0;
+  #copiedRevision = 0;
+  readonly #changed: Wakeup;
+
+  constructor(
+    private readonly store: FlowStore,
+    private readonly destination: Destination,
+    private readonly committed: Committed,
+    private readonly signal: AbortSignal,
+  ) {
+    this.#changed = new Wakeup(signal);
+  }
+
+  async run(): Promise<never> {
+    for (;;) {
+      await this.#changed.until(() => this.#wanted > this.#done);
+      const copied = await this.#copy();
+      const resume = performance.now() + (copied ? PAUSE_MS : RETRY_MS);
+      while ((!copied || this.#hurried <= this.#done) && performance.now() < resume) {
+        await this.#changed.wait(resume - performance.now());
+      }
+    }
+  }
+
+  request(): void {
+    this.#wanted++;
+    this.#changed.notify();
+  }
+
+  /** Resolves once all that is committed now has been copied. */
+  async flush(): Promise<void> {
+    const wanted = (this.#hurried = this.#wanted);
+    this.#changed.notify();
+    await this.#changed.until(() => this.#done >= wanted);
+  }
+
+  async #copy(): Promise<boolean> {
+    const wanted = this.#wanted;
+    const offset = this.committed.offset();
+    const acknowledge = (): void => this.committed.acknowledge(offset.offset);
+    const timer = setInterval(() => this.committed.acknowledge(this.committed.offset().offset), ACKNOWLEDGE_ANYWAY_MS);
+    try {
+      crashPoint("before-offset-copy");
+      await this.store.saveOffset(offset);
+      crashPoint("before-acknowledge");
+      await this.#copyLetters();
+      this.#done = wanted;
+      this.#changed.notify();
+      return true;
+    } catch {
+      // The checkpoint is what counts, so the run goes on and the copy is tried again.
+      return false;
+    } finally {
+      clearInterval(timer);
+      acknowledge();
+    }
+  }
+
+  // On a connection of its own, since delivery's may be inside a transaction.
+  async #copyLetters(): Promise<void> {
+    const revision = this.committed.letterRevision();
+    if (revision <= this.#copiedRevision) return;
+    await withSession(this.destination, this.signal, (session) => copyLetters(session, this.store));
+    this.#copiedRevision = revision;
+  }
+}
+
+/** Brings the control database's copy of the dead letters up to date. */
+export async function copyLetters(destination: DestinationSession, store: FlowStore): Promise<void> {
+  let letters: DeadLetter[];
+  for (let revision = await store.letterRevision(); (letters = await destination.lettersAfter(revision)).length > 0;) {
+    await store.copyLetters(letters);
+    revision = letters.at(-1)!.revision;
+  }
+}
+
+/** A session beside the run's, which may only work on dead letters. */
+export async function withSession<Result>(
+  destination: Destination,
+  signal: AbortSignal | null,
+  work: (session: DestinationSession) => Promise<Result>,
+): Promise<Result> {
+  const scope = new AbortController();
+  const end = (): void => scope.abort(signal?.reason);
+  signal?.addEventListener("abort", end);
+  try {
+    return await work(await destination.connect(null, scope.signal));
+  } finally {
+    signal?.removeEventListener("abort", end);
+    end();
+  }
+}

@@ -1,0 +1,74 @@
+import type { Change } from "../../domain/change.ts";
+import type { TableState } from "../../domain/checkpoint.ts";
+import type { Shape } from "../../domain/table.ts";
+
+/*
+ * A frame, little-endian:
+ *   "SF", version (u16), CRC-32 of all that follows it (u32), length of the text (u32)
+ *   text: the header as JSON, then a line of JSON for each shape that the entries use
+ *   entries:
+ *     a moment: code (u8), high (u32), low (u32), committedAt (f64)
+ *     a step:   code and flags (u8), shape (u16), ordinal (f64), count (u32), two lengths (u32), old row, new rows
+ */
+export const MAGIC = 0x4653;
+export const VERSION = 1;
+export const PREFIX_BYTES = 12;
+export const MOMENT_BYTES = 17;
+export const STEP_BYTES = 23;
+
+export const CODES = {
+  snapshot: 0,
+  insert: 1,
+  update: 2,
+  delete: 3,
+  truncate: 4,
+  define: 5,
+  forget: 6,
+  "start-copy": 7,
+  "start-sweep": 8,
+  "finish-copy": 9,
+  restore: 10,
+} as const;
+export const TRANSACTION = 14;
+export const CUT = 15;
+export const CODE_MASK = 0x0f;
+export const PARTIAL = 0x10;
+export const UNSURE = 0x20;
+
+/** Something that happens to a table as a whole. */
+export interface TableStep {
+  readonly operation: "define" | "restore" | "forget" | "start-copy" | "start-sweep" | "finish-copy";
+  readonly table: Shape;
+}
+
+export type Step = Change<Shape> | TableStep;
+
+export function isChange(step: Step): step is Change<Shape> {
+  return "moment" in step;
+}
+
+/** Where a run's frames begin. They replace any that an earlier run left with those numbers. */
+export interface RunStart {
+  readonly epoch: number;
+  readonly frame: number;
+  readonly sequence: number;
+}
+
+export interface FrameHeader {
+  readonly run: RunStart;
+  readonly number: number;
+  readonly generation: number;
+  /** Rows and row changes in the frame. */
+  readonly events: number;
+  /** By table id, the events that it stands for: those filtered out too. */
+  readonly counted: Readonly<Record<string, number>>;
+  /** Present where the frame ends between transactions, so that the destination may commit. */
+  readonly closing?: Closing;
+}
+
+export interface Closing {
+  readonly offset: string;
+  readonly resync: number;
+  /** By table id, those that changed since the last closing; null for one that is gone. */
+  readonly states: Readonly<Record<string, TableState | null>>;
+}

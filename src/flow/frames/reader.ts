@@ -1,0 +1,119 @@
+import { crc32 } from "node:zlib";
+import type { Operation } from "../../domain/change.ts";
+import { fatal, type FlowError, outage } from "../../domain/errors.ts";
+import type { Moment } from "../../domain/position.ts";
+import type { Shape } from "../../domain/table.ts";
+import {
+  CODE_MASK,
+  CODES,
+  CUT,
+  type FrameHeader,
+  MAGIC,
+  MOMENT_BYTES,
+  PARTIAL,
+  PREFIX_BYTES,
+  type Step,
+  STEP_BYTES,
+  type TableStep,
+  TRANSACTION,
+  UNSURE,
+  VERSION,
+} from "./format.ts";
+
+export interface Frame {
+  readonly header: FrameHeader;
+  readonly shapes: readonly Shape[];
+  readonly entries: Buffer;
+}
+
+const OPERATIONS = Object.keys(CODES) as (keyof typeof CODES)[];
+const MAX_KNOWN_SHAPES = 20_000;
+
+/** Opens frames. Equal shapes come back as one object, so that what is worked out for a shape can be kept. */
+export class FrameReader {
+  readonly #shapes = new Map<string, Shape>();
+
+  open(bytes: Buffer): Frame {
+    if (bytes.length < PREFIX_BYTES || bytes.readUInt16LE(0) !== MAGIC) throw damaged();
+    const version = bytes.readUInt16LE(2);
+    if (version !== VERSION) {
+      throw fatal(
+        "queue",
+        "frame-version",
+        `a frame has format ${version}, which this build cannot read.`,
+        "Upgrade SyncFlow.",
+      );
+    }
+    if (bytes.readUInt32LE(4) !== crc32(bytes.subarray(8))) throw damaged();
+    const textEnd = PREFIX_BYTES + bytes.readUInt32LE(8);
+    const [header = "", ...shapes] = bytes.toString("utf8", PREFIX_BYTES, textEnd).split("\n");
+    return {
+      header: JSON.parse(header) as FrameHeader,
+      shapes: shapes.map((text) => this.#shape(text)),
+      entries: bytes.subarray(textEnd),
+    };
+  }
+
+  #shape(text: string): Shape {
+    let shape = this.#shapes.get(text);
+    if (!shape) {
+      if (this.#shapes.size >= MAX_KNOWN_SHAPES) this.#shapes.clear();
+      this.#shapes.set(text, (shape = JSON.parse(text) as Shape));
+    }
+    return shape;
+  }
+}
+
+/** Appends the frame's steps to `steps`. Their rows point into the frame. */
+export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []): Step[] {
+  const view = new DataView(entries.buffer, entries.byteOffset, entries.length);
+  let moment: Moment | null = null;
+  for (let at = 0; at < entries.length;) {
+    const flags = view.getUint8(at);
+    const code = flags & CODE_MASK;
+    if (code === TRANSACTION || code === CUT) {
+      moment = {
+        generation: header.generation,
+        high: view.getUint32(at + 1, true),
+        low: view.getUint32(at + 5, true),
+        atCut: code === CUT,
+        committedAt: view.getFloat64(at + 9, true),
+      };
+      at += MOMENT_BYTES;
+      continue;
+    }
+    const table = shapes[view.getUint16(at + 1, true)];
+    const operation = OPERATIONS[code];
+    const start = at + STEP_BYTES;
+    const middle = start + view.getUint32(at + 15, true);
+    const end = middle + view.getUint32(at + 19, true);
+    if (!table || !operation || end > entries.length) throw damaged();
+    if (code > CODES.truncate) {
+      steps.push({ operation: operation as TableStep["operation"], table });
+    } else {
+      if (!moment) throw damaged();
+      steps.push({
+        table,
+        operation: operation as Operation,
+        moment,
+        ordinal: view.getFloat64(at + 3, true),
+        count: view.getUint32(at + 11, true),
+        before: middle > start ? entries.subarray(start, middle) : null,
+        after: end > middle ? entries.subarray(middle, end) : null,
+        partial: (flags & PARTIAL) !== 0,
+        unsure: (flags & UNSURE) !== 0,
+      });
+    }
+    at = end;
+  }
+  return steps;
+}
+
+function damaged(): FlowError {
+  return outage(
+    "queue",
+    "frame-damaged",
+    "a frame came back from the queue damaged.",
+    "SyncFlow reads undelivered changes from the source again. If this repeats, check the broker's disk.",
+  );
+}

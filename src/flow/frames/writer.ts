@@ -1,0 +1,162 @@
+import { crc32 } from "node:zlib";
+import type { Operation } from "../../domain/change.ts";
+import type { Shape } from "../../domain/table.ts";
+import {
+  CODES,
+  CUT,
+  type FrameHeader,
+  MAGIC,
+  MOMENT_BYTES,
+  PREFIX_BYTES,
+  STEP_BYTES,
+  type TableStep,
+  TRANSACTION,
+  VERSION,
+} from "./format.ts";
+
+const INITIAL_BYTES = 16 * 1024;
+const KEPT_BYTES = 2 * 1024 * 1024;
+const SHORT_COPY_BYTES = 48;
+const NO_BYTES = Buffer.alloc(0);
+
+const shapeTexts = new WeakMap<Shape, string>();
+
+/** Builds one frame after another. The current moment carries over to the next frame. */
+export class FrameWriter {
+  events = 0;
+  size = 0;
+  #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
+  #view = new DataView(this.#bytes.buffer);
+  readonly #shapes = new Map<Shape, number>();
+  readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
+  // The last step, while more rows can join it.
+  #runAt = -1;
+  #runCode = 0;
+  #runShape: Shape | null = null;
+  #runNextOrdinal = 0;
+
+  get tables(): number {
+    return this.#shapes.size;
+  }
+
+  moment(atCut: boolean, high: number, low: number, committedAt: number): void {
+    const moment = this.#moment;
+    moment.code = atCut ? CUT : TRANSACTION;
+    moment.high = high;
+    moment.low = low;
+    moment.committedAt = committedAt;
+    moment.written = false;
+    this.#runAt = -1;
+  }
+
+  /** The old row is `bytes` 0..beforeEnd, and the `count` new ones follow up to `afterEnd`. */
+  change(
+    shape: Shape,
+    operation: Operation,
+    flags: number,
+    ordinal: number,
+    count: number,
+    bytes: Buffer,
+    beforeEnd: number,
+    afterEnd: number,
+  ): void {
+    this.#reserve(MOMENT_BYTES + STEP_BYTES + afterEnd);
+    if (!this.#moment.written) this.#writeMoment();
+    const code = CODES[operation] | flags;
+    const view = this.#view;
+    const run = this.#runAt;
+    if (run >= 0 && code === this.#runCode && shape === this.#runShape && ordinal === this.#runNextOrdinal) {
+      view.setUint32(run + 11, view.getUint32(run + 11, true) + count, true);
+      view.setUint32(run + 19, view.getUint32(run + 19, true) + afterEnd, true);
+    } else {
+      const at = this.#writeStep(code, shape, ordinal, count, beforeEnd, afterEnd - beforeEnd);
+      this.#runAt = operation === "insert" || operation === "snapshot" ? at : -1;
+      this.#runCode = code;
+      this.#runShape = shape;
+    }
+    this.#runNextOrdinal = ordinal + count;
+    this.#append(bytes, afterEnd);
+    this.events += count;
+  }
+
+  truncate(shape: Shape, ordinal: number): void {
+    this.change(shape, "truncate", 0, ordinal, 1, NO_BYTES, 0, 0);
+  }
+
+  table(operation: TableStep["operation"], shape: Shape): void {
+    this.#reserve(STEP_BYTES);
+    this.#writeStep(CODES[operation], shape, 0, 0, 0, 0);
+    this.#runAt = -1;
+  }
+
+  finish(header: FrameHeader): Buffer {
+    const text = [JSON.stringify(header), ...Array.from(this.#shapes.keys(), shapeText)].join("\n");
+    const textBytes = Buffer.byteLength(text);
+    const frame = Buffer.allocUnsafe(PREFIX_BYTES + textBytes + this.size);
+    frame.writeUInt16LE(MAGIC, 0);
+    frame.writeUInt16LE(VERSION, 2);
+    frame.writeUInt32LE(textBytes, 8);
+    frame.write(text, PREFIX_BYTES);
+    this.#bytes.copy(frame, PREFIX_BYTES + textBytes, 0, this.size);
+    frame.writeUInt32LE(crc32(frame.subarray(8)), 4);
+
+    this.size = this.events = 0;
+    this.#shapes.clear();
+    this.#moment.written = false;
+    this.#runAt = -1;
+    if (this.#bytes.length > KEPT_BYTES) this.#resize(INITIAL_BYTES);
+    return frame;
+  }
+
+  #writeMoment(): void {
+    const { code, high, low, committedAt } = this.#moment;
+    const at = this.size;
+    this.#view.setUint8(at, code);
+    this.#view.setUint32(at + 1, high, true);
+    this.#view.setUint32(at + 5, low, true);
+    this.#view.setFloat64(at + 9, committedAt, true);
+    this.size += MOMENT_BYTES;
+    this.#moment.written = true;
+  }
+
+  #writeStep(code: number, shape: Shape, ordinal: number, count: number, before: number, after: number): number {
+    let index = this.#shapes.get(shape);
+    if (index === undefined) this.#shapes.set(shape, (index = this.#shapes.size));
+    const at = this.size;
+    const view = this.#view;
+    view.setUint8(at, code);
+    view.setUint16(at + 1, index, true);
+    view.setFloat64(at + 3, ordinal, true);
+    view.setUint32(at + 11, count, true);
+    view.setUint32(at + 15, before, true);
+    view.setUint32(at + 19, after, true);
+    this.size += STEP_BYTES;
+    return at;
+  }
+
+  #append(source: Buffer, length: number): void {
+    const target = this.#bytes;
+    const at = this.size;
+    // A native copy costs more than a loop over a short row.
+    if (length > SHORT_COPY_BYTES) source.copy(target, at, 0, length);
+    else for (let index = 0; index < length; index++) target[at + index] = source[index]!;
+    this.size += length;
+  }
+
+  #reserve(length: number): void {
+    if (this.size + length > this.#bytes.length) this.#resize(Math.max(this.size + length, 2 * this.#bytes.length));
+  }
+
+  #resize(length: number): void {
+    const bytes = Buffer.allocUnsafeSlow(length);
+    this.#bytes.copy(bytes, 0, 0, this.size);
+    this.#bytes = bytes;
+    this.#view = new DataView(bytes.buffer);
+  }
+}
+
+function shapeText(shape: Shape): string {
+  let text = shapeTexts.get(shape);
+  if (text === undefined) shapeTexts.set(shape, (text = JSON.stringify(shape)));
+  return text;
+}

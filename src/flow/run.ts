@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type FlowError, outage, toFlowError } from "../domain/errors.ts";
+import type { Progress, Run, RunGauges, RunListener } from "../domain/pipeline-flow.ts";
+import { Wakeup } from "../domain/wakeup.ts";
+import { ActiveRun, type Hints } from "./active-run.ts";
+import type { FlowParts } from "./parts.ts";
+
+const STOPPED = outage("pipeline", "run-ended", "the run was stopped.", "Start the pipeline.");
+const FAREWELL_MS = 3000;
+
+/** One run's life: it connects, works until the first error or a stop, and releases all that it holds. */
+export class PipelineRun implements Run {
+  readonly #scope = new AbortController();
+  readonly #changed = new Wakeup(this.#scope.signal);
+  #active: ActiveRun | null = null;
+  #ending: Promise<void> | null = null;
+  #stopped = false;
+
+  constructor(
+    parts: FlowParts,
+    epoch: number,
+    hints: Hints,
+    private readonly listener: RunListener,
+  ) {
+    ActiveRun.open(parts, epoch, hints, listener, this.#scope.signal)
+      .then((active) => {
+        this.#scope.signal.throwIfAborted();
+        this.#active = active;
+        this.#changed.notify();
+        return active.work();
+      })
+      .catch((error: unknown) => this.#fail(toFlowError(error)));
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await (this.#ending ??= this.#end(STOPPED));
+  }
+
+  async catchUp(signal: AbortSignal): Promise<void> {
+    await this.#whenActive(signal, (active) => active.catchUp());
+  }
+
+  resyncRequested(): void {
+    this.#active?.resyncRequested();
+  }
+
+  progress(): Progress | null {
+    return this.#active?.progress() ?? null;
+  }
+
+  gauges(): RunGauges {
+    return this.#active?.gauges() ?? { queueDepth: 0, lagMs: 0, warnings: [] };
+  }
+
+  /** Settles with `work`, or when the run ends or `signal` is aborted. */
+  async #whenActive<Result>(signal: AbortSignal, work: (active: ActiveRun) => Promise<Result>): Promise<Result> {
+    const signals = [signal, this.#scope.signal];
+    for (const each of signals) each.throwIfAborted();
+    let abort = (): void => {};
+    const aborted = new Promise<never>(
+      (_, reject) => (abort = () => reject(signals.find((each) => each.aborted)!.reason)),
+    );
+    for (const each of signals) each.addEventListener("abort", abort);
+    try {
+      return await Promise.race([
+        aborted,
+        this.#changed.until(() => this.#active !== null).then(() => work(this.#active!)),
+      ]);
+    } finally {
+      for (const each of signals) each.removeEventListener("abort", abort);
+    }
+  }
+
+  async #fail(error: FlowError): Promise<void> {
+    if (this.#ending) return;
+    await (this.#ending = this.#end(error));
+    if (!this.#stopped) this.listener.ended(error);
+  }
+
+  async #end(reason: FlowError): Promise<void> {
+    const patience = new AbortController();
+    const farewell = this.#active?.leave(reason === STOPPED);
+    await Promise.race([farewell, sleep(FAREWELL_MS, null, { signal: patience.signal })]).catch(() => {});
+    patience.abort();
+    this.#scope.abort(reason);
+  }
+}

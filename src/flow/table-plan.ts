@@ -1,0 +1,155 @@
+import { createHash } from "node:crypto";
+import { fatal } from "../domain/errors.ts";
+import type { Mapping, PipelineDefinition } from "../domain/pipeline.ts";
+import { formatTableName, parseTableName, type TableName, tableSelector } from "../domain/table-name.ts";
+import { type Column, DELETED_AT, type Shape, type Target } from "../domain/table.ts";
+import { compileMapping, type RowMapping } from "../mapping/compile.ts";
+
+/** How one shape of a source table gets into the queue. */
+export interface TablePlan {
+  readonly mapping: Mapping | undefined;
+  /** Null where rows pass as they are. */
+  readonly rows: RowMapping | null;
+  /** Of the rows in the queue. */
+  readonly shape: Shape;
+  /** The log lacks a value that the destination cannot compute, so each changed row is read again. */
+  readonly needsRereads: boolean;
+}
+
+const TIME = "timestamp with time zone";
+// Negative ids cannot meet a source's.
+const MODE_COLUMNS = {
+  mirror: [],
+  "soft-delete": [{ id: -1, name: DELETED_AT, type: TIME }],
+  append: [
+    { id: -2, name: "_op", type: "text" },
+    { id: -3, name: "_position", type: "text" },
+    { id: -4, name: "_committed_at", type: TIME },
+  ],
+} satisfies Record<string, Column[]>;
+
+/** Applies a pipeline's mappings to the shapes of its tables. */
+export class Planner {
+  readonly #mappings = new Map<string, Mapping>();
+
+  readonly selects: (table: TableName) => boolean;
+
+  constructor(private readonly definition: PipelineDefinition) {
+    this.selects = tableSelector(definition.source);
+    for (const mapping of definition.mappings ?? [])
+      this.#mappings.set(formatTableName(nameIn(mapping.table)), mapping);
+  }
+
+  mappingOf(table: TableName): Mapping | undefined {
+    return this.#mappings.get(formatTableName(table));
+  }
+
+  /** Differs when the table's rows, or the place that they go to, would. */
+  digest(table: TableName): string {
+    const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
+    const text = JSON.stringify([this.definition.destination.schema ?? null, mapping], sortKeys);
+    return createHash("sha256").update(text).digest("hex").slice(0, 16);
+  }
+
+  plan(source: Shape): TablePlan {
+    const mapping = this.mappingOf(source);
+    const rows = mapping ? compileMapping(source, mapping) : null;
+    const mapped = rows?.shape ?? source;
+    // An expression names the source's columns, and a row of history keeps values rather than computing them.
+    const computes = !mapping?.columns && !rows && mapping?.mode !== "append";
+    const shape: Shape = computes
+      ? mapped
+      : { ...mapped, columns: mapped.columns.map(({ generated: _, ...column }) => column) };
+    const used = new Set(shape.columns.filter((column) => !column.generated).map((column) => column.name));
+    for (const { column } of mapping?.where ?? []) used.add(column);
+    for (const { transforms = [] } of Object.values(mapping?.columns ?? {})) {
+      for (const transform of transforms)
+        if (transform.type === "concat") for (const name of transform.columns) used.add(name);
+    }
+    return {
+      mapping,
+      rows,
+      shape,
+      needsRereads: source.columns.some(({ unlogged, name }) => unlogged && used.has(name)),
+    };
+  }
+
+  /** `shape` is one from the queue. */
+  target(shape: Shape): Target {
+    const mapping = this.mappingOf(shape);
+    const mode = mapping?.mode ?? "mirror";
+    const renames = new Map(Object.entries(mapping?.columns ?? {}));
+    const columns = shape.columns.map((column) => ({ ...column, name: renames.get(column.name)?.to ?? column.name }));
+    return {
+      ...shape,
+      ...(mapping?.to ? nameIn(mapping.to) : { schema: this.definition.destination.schema ?? shape.schema }),
+      ...(mode === "append" && { key: [], primaryKey: [] }),
+      columns: [...columns, ...MODE_COLUMNS[mode]],
+      mode,
+      keepsRows: (mapping?.ignore?.length ?? 0) > 0,
+    };
+  }
+
+  /** Fails unless every mapping has its table, and every table a destination of its own. */
+  checkTables(sources: readonly Shape[]): void {
+    const present = new Set(sources.map(formatTableName));
+    const missing = [...this.#mappings.keys()].find((name) => !present.has(name));
+    if (missing) {
+      throw fatal(
+        "pipeline",
+        "mapping-table-missing",
+        `a mapping names ${missing}, which is not among the captured tables.`,
+        "Correct the mapping's table or remove the mapping. If the table was renamed, give the mapping its new name.",
+      );
+    }
+    const writers = new Map<string, string>();
+    for (const source of sources) {
+      const target = formatTableName(this.target(source));
+      const other = writers.get(target);
+      if (other) {
+        throw fatal(
+          "pipeline",
+          "target-shared",
+          `${other} and ${formatTableName(source)} would both be written to ${target}.`,
+          "Give one of them another name with a mapping's `to`, or exclude it.",
+        );
+      }
+      writers.set(target, formatTableName(source));
+    }
+  }
+
+  /** Fails if a rename took data out from under a mapping, whose old name something else now has. */
+  checkRenames(known: Shape, current: Shape): void {
+    const mapping = this.mappingOf(known);
+    if (!mapping) return;
+    const table = formatTableName(known);
+    if (!this.mappingOf(current)) throw renamed(`the mapped table ${table}`, formatTableName(current));
+    const names = new Map(current.columns.map(({ id, name }) => [id, name]));
+    for (const { id, name } of known.columns) {
+      const now = names.get(id) ?? name;
+      if (now !== name && Object.hasOwn(mapping.columns ?? {}, name))
+        throw renamed(`the mapped column ${name} of ${table}`, now);
+    }
+  }
+}
+
+function renamed(what: string, name: string): Error {
+  return fatal(
+    "pipeline",
+    "mapping-renamed",
+    `${what} was renamed to ${name}, so its mapping no longer covers it.`,
+    "Stop the pipeline, change the mapping to cover the new name, and start it again.",
+  );
+}
+
+function nameIn(text: string): TableName {
+  const name = parseTableName(text);
+  if (!name)
+    throw fatal("pipeline", "mapping-table-name", `${text} is not a table's name.`, "Write it as schema.table.");
+  return name;
+}
+
+function sortKeys(_: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)));
+}

@@ -1,0 +1,90 @@
+import type { TableName } from "../../domain/table-name.ts";
+import type { Connection } from "../connection.ts";
+import { qualified } from "../quote.ts";
+
+export interface LayoutColumn {
+  readonly name: string;
+  readonly type: string;
+  readonly generated: boolean;
+  readonly alwaysIdentity: boolean;
+  readonly notNull: boolean;
+  /** An insert that leaves it out fails. */
+  readonly required: boolean;
+}
+
+/** A table as it really is in the destination, whoever made it. */
+export interface Layout {
+  readonly oid: number;
+  readonly kind: string;
+  readonly columns: readonly LayoutColumn[];
+  /** The whole, plain ones. */
+  readonly indexes: readonly { readonly name: string; readonly unique: boolean; readonly columns: readonly string[] }[];
+  readonly primaryKey: {
+    readonly name: string;
+    readonly columns: readonly string[];
+    readonly deferrable: boolean;
+  } | null;
+  readonly referenced: boolean;
+  readonly references: boolean;
+  readonly triggers: boolean;
+  readonly owned: boolean;
+  readonly writable: boolean;
+}
+
+const names = (numbers: string): string =>
+  `array(select attname from unnest(${numbers}) with ordinality k (number, place) join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
+
+const LAYOUTS = `
+  select place::int, c.oid, c.relkind as kind,
+    (select coalesce(json_agg(json_build_object(
+       'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '', 'alwaysIdentity', attidentity = 'a',
+       'notNull', attnotnull, 'required', attnotnull and not atthasdef and attidentity = '') order by attnum), '[]')
+     from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
+    (select coalesce(json_agg(json_build_object('name', indexrelid::regclass, 'unique', indisunique and indimmediate,
+       'columns', ${names("(indkey::int2[])[0:indnkeyatts - 1]")})), '[]')
+     from pg_index where indrelid = c.oid and indisvalid and indpred is null and indexprs is null) as indexes,
+    (select json_build_object('name', conname, 'columns', ${names("conkey")}, 'deferrable', condeferrable)
+     from pg_constraint where conrelid = c.oid and contype = 'p') as "primaryKey",
+    c.relhastriggers and exists (select from pg_constraint where confrelid = c.oid) as referenced,
+    exists (select from pg_constraint where conrelid = c.oid and contype = 'f') as "references",
+    exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
+    pg_has_role(c.relowner, 'usage') as owned,
+    has_schema_privilege(n.oid, 'usage') and (select bool_and(has_table_privilege(c.oid, what))
+      from unnest(array['select', 'insert', 'update', 'delete']) what) as writable
+  from unnest($1::name[], $2::name[]) with ordinality wanted (schema, name, place)
+  join pg_namespace n on n.nspname = schema join pg_class c on c.relnamespace = n.oid and c.relname = name`;
+
+/** In the order of `tables`; null for one that does not exist. */
+export async function readLayouts(connection: Connection, tables: readonly TableName[]): Promise<(Layout | null)[]> {
+  const rows = await connection.query<Layout & { place: number }>(LAYOUTS, [
+    tables.map(({ schema }) => schema),
+    tables.map(({ name }) => name),
+  ]);
+  const found = new Map(rows.map(({ place, ...layout }) => [place - 1, layout]));
+  return tables.map((_, place) => found.get(place) ?? null);
+}
+
+export async function readLayout(connection: Connection, table: TableName): Promise<Layout | null> {
+  return (await readLayouts(connection, [table]))[0]!;
+}
+
+/** The table without its heirs, but with its partitions. */
+export function scopeOf(table: TableName, { kind }: Layout): string {
+  return `${kind === "p" ? "" : "only "}${qualified(table)}`;
+}
+
+export function columnOf({ columns }: Layout, name: string): LayoutColumn | undefined {
+  return columns.find((column) => column.name === name);
+}
+
+export function isUnique({ indexes }: Layout, key: readonly string[]): boolean {
+  return indexes.some(({ unique, columns }) => unique && columns.every((name) => key.includes(name)));
+}
+
+export function isIndexed({ indexes }: Layout, key: readonly string[]): boolean {
+  return indexes.some(({ columns }) => columns.slice(0, key.length).every((name) => key.includes(name)));
+}
+
+export async function holdsRows(connection: Connection, table: TableName, layout: Layout): Promise<boolean> {
+  return (await connection.query(`select from ${scopeOf(table, layout)} limit 1`)).length > 0;
+}

@@ -1,0 +1,115 @@
+import type { Connection } from "../connection.ts";
+
+export interface CatalogColumn {
+  readonly id: number;
+  readonly name: string;
+  readonly type: string;
+  readonly typeOid: number;
+  readonly modifier: number;
+  /** "s" for stored, "v" for virtual, else empty. */
+  readonly generated: string;
+  /** A generated column's expression, unless it needs a function that is not built in. */
+  readonly expression: string | null;
+  readonly fill: string | null;
+}
+
+/** One row of pg_class: a table, a partitioned table or a partition. */
+export interface Relation {
+  readonly oid: number;
+  readonly schema: string;
+  readonly name: string;
+  readonly kind: "r" | "p" | "f";
+  readonly logged: boolean;
+  /** The top of its partition tree, if it is a partition. */
+  readonly root: number | null;
+  readonly filenode: number;
+  /** Differs once any column was altered. */
+  readonly stamp: string;
+  /** The highest column number ever used. */
+  readonly width: number;
+  readonly identity: "d" | "n" | "f" | "i";
+  readonly identityIndex: readonly number[] | null;
+  readonly primaryKey: {
+    readonly oid: number;
+    readonly columns: readonly number[];
+    readonly deferrable: boolean;
+  } | null;
+  readonly columns: readonly CatalogColumn[];
+  /** By the name of each publication that lists it, the OID of that listing. */
+  readonly listings: Readonly<Record<string, number>>;
+  readonly owned: boolean;
+  readonly readable: boolean;
+  readonly hidesRows: boolean;
+}
+
+const FIRST_USER_OID = 16_384;
+const USER_RELATIONS = `
+  pg_class c join pg_namespace n on n.oid = c.relnamespace
+  where c.oid >= ${FIRST_USER_OID} and c.relpersistence <> 't' and n.nspname not in ('information_schema', 'syncflow')`;
+
+const RELATIONS = `
+  select c.oid, n.nspname as schema, c.relname as name, c.relkind as kind, c.relpersistence = 'p' as logged,
+    case when c.relispartition then pg_partition_root(c.oid)::oid end as root,
+    c.relfilenode as filenode, c.relnatts as width, c.relreplident as identity,
+    (select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = c.oid and attnum > 0) as stamp,
+    (select to_json((indkey::int2[])[0:indnkeyatts - 1]) from pg_index where indrelid = c.oid and indisreplident) as "identityIndex",
+    (select json_build_object('oid', oid::bigint, 'columns', conkey, 'deferrable', condeferrable)
+     from pg_constraint where conrelid = c.oid and contype = 'p') as "primaryKey",
+    (select coalesce(json_agg(json_build_object(
+       'id', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'typeOid', atttypid::bigint,
+       'modifier', atttypmod, 'generated', attgenerated,
+       'fill', case when atthasmissing then array_to_string(attmissingval, '') end,
+       'expression', case when attgenerated <> '' then (
+         select pg_get_expr(adbin, adrelid) from pg_attrdef d where adrelid = attrelid and adnum = attnum and not exists (
+           select from pg_depend where refclassid not in ('pg_class'::regclass, 'pg_type'::regclass) and refobjid >= ${FIRST_USER_OID}
+             and ((classid, objid) = ('pg_attrdef'::regclass, d.oid) or (classid, objid, objsubid) = ('pg_class'::regclass, attrelid, attnum)))
+       ) end) order by attnum), '[]')
+     from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
+    (select coalesce(json_object_agg(pubname, r.oid::bigint), '{}')
+     from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = c.oid) as listings,
+    pg_has_role(c.relowner, 'usage') as owned,
+    coalesce(has_table_privilege(c.oid, 'select') and has_schema_privilege(n.oid, 'usage'), true) as readable,
+    c.relrowsecurity and not (select rolsuper or rolbypassrls from pg_roles where rolname = current_user)
+      and (c.relforcerowsecurity or not pg_has_role(c.relowner, 'usage')) as "hidesRows"
+  from ${USER_RELATIONS} and (c.relkind in ('r', 'p') or c.relkind = 'f' and c.relispartition)
+    and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')`;
+
+/** Every user table; or one, with its partitions. */
+export async function readRelations(connection: Connection, only?: number): Promise<Relation[]> {
+  const filter =
+    only === undefined
+      ? ""
+      : `and c.oid = any (array(select relid::oid from pg_partition_tree(${only}::regclass)) || ${only}::oid)`;
+  return connection.query<Relation>(`${RELATIONS} ${filter} order by c.oid`);
+}
+
+const sumOfRows = (from: string, row = "xmin"): string =>
+  `(select count(*) || ':' || coalesce(sum(hashtext(${row}::text)), 0) from ${from})`;
+
+/** Any DDL that matters gives some catalog row a new xmin. */
+export async function readFingerprint(connection: Connection): Promise<string> {
+  const tables = `${USER_RELATIONS} and c.relkind in ('r', 'p', 'f', 'c')`;
+  const { fingerprint } = await connection.one<{ fingerprint: string }>(`
+    select concat_ws(' ', ${[
+      sumOfRows(tables, "(c.xmin, n.xmin)"),
+      sumOfRows(
+        `pg_attribute where attrelid >= ${FIRST_USER_OID} and attnum > 0 and attrelid in (select c.oid from ${tables})`,
+      ),
+      sumOfRows(
+        `pg_index where indrelid >= ${FIRST_USER_OID} and (indisprimary or indisreplident) and indrelid in (select c.oid from ${tables})`,
+      ),
+      sumOfRows(`pg_type where oid >= ${FIRST_USER_OID} and typtype in ('e', 'd', 'r')`),
+      ...["pg_enum", "pg_inherits", "pg_publication", "pg_publication_rel"].map((catalog) => sumOfRows(catalog)),
+    ].join(", ")}) as fingerprint`);
+  return fingerprint;
+}
+
+/** Differs once an enum's labels or a composite's fields do, which no message in the stream announces. */
+export async function readTypeFingerprint(connection: Connection, types: readonly string[]): Promise<string> {
+  const { fingerprint } = await connection.one<{ fingerprint: string }>(
+    `select concat_ws(' ', ${sumOfRows("pg_enum where enumtypid = any ($1)")},
+       ${sumOfRows("pg_attribute where attrelid = any (array(select typrelid from pg_type where oid = any ($1)))")}) as fingerprint`,
+    [types],
+  );
+  return fingerprint;
+}

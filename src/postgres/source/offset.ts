@@ -1,0 +1,25 @@
+import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
+
+/** Where a slot's stream goes on, and the history that this place belongs to. Stored as JSON. */
+export interface Offset {
+  readonly version: 1;
+  readonly identity: string;
+  readonly timeline: number;
+  readonly slot: string;
+  readonly lsn: string;
+}
+
+export function parseOffset(text: string): Offset {
+  return JSON.parse(text) as Offset;
+}
+
+export function parseLsn(lsn: string): LogPoint {
+  const [high = "", low = ""] = lsn.split("/");
+  return joinPoint(Number.parseInt(high, 16), Number.parseInt(low, 16));
+}
+
+export function formatLsn(point: LogPoint): string {
+  return splitPoint(point)
+    .map((half) => half.toString(16).toUpperCase())
+    .join("/");
+}

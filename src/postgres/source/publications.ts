@@ -1,0 +1,235 @@
+import { fatal, type Finding } from "../../domain/errors.ts";
+import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import type { Connection } from "../connection.ts";
+import { identifier, literal, qualified } from "../quote.ts";
+import type { Server } from "../server.ts";
+import { readRelations, type Relation } from "./catalog.ts";
+import { ownName } from "./slot.ts";
+import { chooseFamilies, type Describing, type Family, hasIdentity } from "./tables.ts";
+
+/** Longer than deadlock_timeout, after which an autovacuum gives way. */
+const LOCK_TIMEOUT = "2s";
+const TABLES_PER_STATEMENT = 200;
+
+export interface Survey {
+  /** The chosen tables that can be captured. */
+  readonly families: readonly Family[];
+  readonly describing: Describing;
+  readonly findings: readonly Finding[];
+  /** The transactions that would make the publications list exactly those tables. */
+  readonly corrections: readonly string[];
+}
+
+interface Given {
+  readonly tables: readonly number[];
+  readonly complete: boolean;
+  readonly logsGenerated: boolean;
+}
+
+/**
+ * Publishing a table without a replica identity makes its UPDATE and DELETE fail, so those go into a second
+ * publication that takes only inserts. Partitions are listed one by one for the same reason.
+ */
+export class Publications {
+  readonly names: readonly string[];
+
+  constructor(
+    pipeline: PipelineIdentity,
+    private readonly definition: SourceDefinition,
+  ) {
+    this.names = definition.publication
+      ? [definition.publication]
+      : [ownName(pipeline), `${ownName(pipeline)}_inserts`];
+  }
+
+  async create(connection: Connection, { version }: Server): Promise<void> {
+    if (this.definition.publication) return;
+    const present = await this.present(connection);
+    const generated = version >= 180_000 ? ", publish_generated_columns = stored" : "";
+    for (const [index, name] of this.names.entries()) {
+      const operations = index === 0 ? "insert, update, delete, truncate" : "insert, truncate";
+      if (!present.includes(name))
+        await connection.script(`create publication ${identifier(name)} with (publish = '${operations}'${generated})`);
+    }
+  }
+
+  async present(connection: Connection): Promise<string[]> {
+    const rows = await connection.query<{ pubname: string }>(
+      `select pubname from pg_publication where pubname in (${this.names.map(literal).join()})`,
+    );
+    return rows.map(({ pubname }) => pubname);
+  }
+
+  async drop(connection: Connection): Promise<void> {
+    if (!this.definition.publication)
+      await connection.script(`drop publication if exists ${this.names.map(identifier).join()}`);
+  }
+
+  /** False if a table is locked, or went away meanwhile. */
+  async correct(
+    connection: Connection,
+    { corrections }: Survey,
+    failed: (error: unknown) => boolean,
+  ): Promise<boolean> {
+    let complete = true;
+    for (const statements of corrections) {
+      await connection.script(`set local lock_timeout = '${LOCK_TIMEOUT}'; ${statements}`).catch((error: unknown) => {
+        if (!failed(error)) throw error;
+        complete = false;
+      });
+    }
+    return complete;
+  }
+
+  async survey(connection: Connection, server: Server, only?: number): Promise<Survey> {
+    const relations = await readRelations(connection, only);
+    const given = this.definition.publication ? await readGiven(connection, this.definition.publication) : null;
+    const describing: Describing = {
+      version: server.version,
+      logsGenerated: given?.logsGenerated ?? server.version >= 180_000,
+      listing: (leaf) => (given ? 0 : (leaf.listings[this.#home(leaf, describing)] ?? 0)),
+    };
+    const findings: Finding[] = [];
+    const families: Family[] = [];
+    // A single table is asked for by its OID, whatever it is called by now.
+    for (const family of chooseFamilies(relations, only === undefined ? this.definition : { url: "" })) {
+      const obstacle = findObstacle(family, server, given, this.names[0]!);
+      if (obstacle) findings.push(obstacle);
+      else families.push(family);
+      if (!obstacle)
+        findings.push(
+          ...family.leaves.flatMap((leaf) => (hasIdentity(leaf, describing) ? [] : [withoutIdentity(leaf)])),
+        );
+    }
+    if (given && !given.complete) findings.push(partialPublication(this.names[0]!));
+    return {
+      families,
+      describing,
+      findings,
+      corrections: given ? [] : this.#corrections(relations, families, describing),
+    };
+  }
+
+  #home(leaf: Relation, describing: Describing): string {
+    return this.names[hasIdentity(leaf, describing) ? 0 : 1]!;
+  }
+
+  #corrections(relations: readonly Relation[], families: readonly Family[], describing: Describing): string[] {
+    const homes = new Map(
+      families.flatMap(({ leaves }) => leaves.map((leaf) => [leaf.oid, this.#home(leaf, describing)])),
+    );
+    const removals: string[] = [];
+    const additions: string[] = [];
+    for (const name of this.names) {
+      const alter = (verb: string, tables: readonly Relation[]): string =>
+        `alter publication ${identifier(name)} ${verb} table ${tables.map((table) => `only ${qualified(table)}`).join()}`;
+      const misplaced = relations.filter(({ oid, listings }) => (homes.get(oid) === name) !== name in listings);
+      // One by one, so that a locked table cannot keep another one's UPDATE failing.
+      removals.push(
+        ...misplaced.filter(({ listings, owned }) => name in listings && owned).map((table) => alter("drop", [table])),
+      );
+      const missing = misplaced.filter(({ listings }) => !(name in listings));
+      while (missing.length > 0) additions.push(alter("add", missing.splice(0, TABLES_PER_STATEMENT)));
+    }
+    return [...removals, ...additions];
+  }
+}
+
+async function readGiven(connection: Connection, name: string): Promise<Given> {
+  const [given] = await connection.query<Given>(`
+    select to_json(array(select relid::bigint from pg_get_publication_tables(pubname::text))) as tables,
+           coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) as "logsGenerated",
+           pubinsert and pubupdate and pubdelete and pubtruncate and not exists (
+             select from pg_publication_rel r where prpubid = p.oid and coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') is not null
+           ) as complete
+    from pg_publication p where pubname = ${literal(name)}`);
+  if (given) return given;
+  throw fatal(
+    "source",
+    "publication-lost",
+    `the publication ${name} does not exist.`,
+    "Create it, or leave out source.publication so that SyncFlow makes its own.",
+  );
+}
+
+function findObstacle(
+  { table, leaves }: Family,
+  { user }: Server,
+  given: Given | null,
+  publication: string,
+): Finding | null {
+  const finding = (
+    level: Finding["level"],
+    what: string,
+    relation: Relation,
+    reason: string,
+    fix: string,
+  ): Finding => ({
+    level,
+    code: `source.${what}`,
+    table: formatTableName(table),
+    message: `${formatTableName(table)} is not captured: ${relation === table ? "it" : `its partition ${formatTableName(relation)}`} ${reason}.`,
+    fix: `${fix} Or list it in source.exclude.`,
+  });
+  for (const leaf of leaves) {
+    const name = qualified(leaf);
+    if (!leaf.logged || leaf.kind === "f")
+      return finding("warning", "unlogged-table", leaf, "is not written to the WAL", `ALTER TABLE ${name} SET LOGGED;`);
+    if (given && !given.tables.includes(leaf.oid) && !given.tables.includes(table.oid)) {
+      return finding(
+        "warning",
+        "table-unpublished",
+        leaf,
+        `is not in the publication ${publication}`,
+        `ALTER PUBLICATION ${identifier(publication)} ADD TABLE ${name};`,
+      );
+    }
+    if (!given && !leaf.owned)
+      return finding(
+        "error",
+        "privilege",
+        leaf,
+        `is not owned by ${user}, and only its owner may publish it`,
+        `ALTER TABLE ${name} OWNER TO ${user}; or grant ${user} the owner's role.`,
+      );
+    if (!leaf.readable)
+      return finding(
+        "error",
+        "privilege",
+        leaf,
+        `cannot be read by ${user}`,
+        `GRANT USAGE ON SCHEMA ${identifier(leaf.schema)} TO ${user}; GRANT SELECT ON ${name} TO ${user};`,
+      );
+    if (leaf.hidesRows)
+      return finding(
+        "error",
+        "row-security",
+        leaf,
+        `has row-level security that would hide rows from ${user}`,
+        `ALTER ROLE ${user} BYPASSRLS;`,
+      );
+  }
+  return null;
+}
+
+function withoutIdentity(leaf: Relation): Finding {
+  const table = formatTableName(leaf);
+  return {
+    level: "warning",
+    code: "source.no-replica-identity",
+    table,
+    message: `${table} has no usable replica identity, so only its inserts and truncates are captured.`,
+    fix: `Give it a primary key, or: ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`,
+  };
+}
+
+function partialPublication(name: string): Finding {
+  return {
+    level: "error",
+    code: "source.publication-partial",
+    table: null,
+    message: `the publication ${name} leaves out operations, rows or columns, so the copy and the stream would disagree.`,
+    fix: "Publish whole tables and every operation, and narrow them with mappings instead.",
+  };
+}

@@ -1,0 +1,201 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { outage } from "../../domain/errors.ts";
+import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
+import type { ChangeSink, ChangeStream, SourceTable } from "../../domain/source.ts";
+import type { Connection } from "../connection.ts";
+import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, type Wire } from "../wire.ts";
+import type { Bindings } from "./bindings.ts";
+import { Feedback, toUnixMicroseconds } from "./feedback.ts";
+import { formatLsn, type Offset, parseLsn, parseOffset } from "./offset.ts";
+import {
+  BEGIN,
+  COMMIT,
+  DELETE,
+  INSERT,
+  lengthAt,
+  MESSAGE,
+  ORIGIN,
+  readRelation,
+  readTruncate,
+  RELATION,
+  TRUNCATE,
+  TupleDecoder,
+  TYPE,
+  undecodable,
+  UPDATE,
+} from "./pgoutput.ts";
+
+const [KEEPALIVE, WAL_DATA] = [0x6b, 0x77];
+const COMMAND_COMPLETE = 0x43;
+const WAL_HEADER_BYTES = HEADER_BYTES + 25;
+/** Waking up for each small packet costs the server and us more than the rows in it. */
+const GATHER_MS = 4;
+const GATHERED_BYTES = 256 * 1024;
+
+/** Why decoding stopped before a message: it needs the catalog, or it lies at or above the limit. */
+type Pause = { readonly bind: number } | "types" | "limit";
+
+/** A slot's changes, read from a connection on which replication has started. */
+export class PostgresStream implements ChangeStream {
+  inTransaction = false;
+  urgent = false;
+  #high: number;
+  #low: number;
+  #woken = false;
+  #typesChecked = false;
+  #filledAt = 0;
+  #gather = false;
+  readonly #decoder = new TupleDecoder();
+  readonly #feedback: Feedback;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly wire: Wire,
+    private readonly start: Offset,
+    private readonly bindings: Bindings,
+    signal: AbortSignal,
+  ) {
+    [this.#high, this.#low] = splitPoint(parseLsn(start.lsn));
+    this.#feedback = new Feedback(connection, wire, this.point, signal);
+  }
+
+  get point(): LogPoint {
+    return joinPoint(this.#high, this.#low);
+  }
+
+  offset(): string {
+    return JSON.stringify({ ...this.start, lsn: formatLsn(this.point) } satisfies Offset);
+  }
+
+  follow(tables: readonly SourceTable[]): void {
+    this.bindings.follow(tables);
+  }
+
+  acknowledge(offset: string): void {
+    this.#feedback.acknowledge(parseLsn(parseOffset(offset).lsn));
+  }
+
+  /** Has the server say how far it has read, which it otherwise does only now and then. */
+  ask(): void {
+    this.#feedback.send(true);
+  }
+
+  wake(): void {
+    this.#woken = true;
+    this.wire.wake();
+  }
+
+  async close(): Promise<void> {
+    this.#feedback.stop();
+    this.connection.close();
+  }
+
+  async read(sink: ChangeSink, until: LogPoint | null): Promise<void> {
+    if (this.wire.messageEnd() === 0) await this.#fill();
+    for (;;) {
+      const pause = this.#decode(sink, until);
+      if (pause === null || pause === "limit") return;
+      if (pause === "types") await this.bindings.checkTypes(sink);
+      else await this.bindings.bind(pause.bind, sink);
+      this.#typesChecked ||= pause === "types";
+    }
+  }
+
+  async #fill(): Promise<void> {
+    const { wire } = this;
+    const pause = this.#filledAt + GATHER_MS - performance.now();
+    if (this.#gather && pause >= 1) {
+      wire.pause();
+      await sleep(pause);
+    }
+    const unread = wire.end - wire.start;
+    this.#feedback.waiting = true;
+    const filled = wire.fill();
+    if (this.#woken) wire.wake();
+    await filled;
+    this.#woken = this.#feedback.waiting = this.#typesChecked = false;
+    const arrived = wire.end - wire.start - unread;
+    this.#gather = arrived > 0 && arrived < GATHERED_BYTES && wire.messageEnd() > 0;
+    if (arrived === 0) return;
+    this.#filledAt = performance.now();
+    this.#feedback.heard();
+  }
+
+  #decode(sink: ChangeSink, until: LogPoint | null): Pause | null {
+    const { wire } = this;
+    const { bytes } = wire;
+    for (let end: number; !sink.full && (end = wire.messageEnd()) > 0; wire.start = end) {
+      const type = bytes[wire.start];
+      const kind = bytes[wire.start + HEADER_BYTES];
+      if (type === COPY_DATA && kind === WAL_DATA) {
+        const pause = this.#message(bytes, wire.start + WAL_HEADER_BYTES, end, sink, until);
+        if (pause) return pause;
+      } else if (type === COPY_DATA && kind === KEEPALIVE) {
+        if (!this.inTransaction) this.#advance(lengthAt(bytes, wire.start + 6), lengthAt(bytes, wire.start + 10));
+        this.urgent = bytes[end - 1] === 1;
+        if (this.urgent) this.#feedback.send(false);
+      } else if (type === ERROR) {
+        throw wire.error(end);
+      } else if (type === COPY_DONE || type === COMMAND_COMPLETE) {
+        throw outage(
+          "source",
+          "unavailable",
+          "the source ended the replication stream.",
+          "SyncFlow goes on by itself once the server is back.",
+        );
+      }
+    }
+    return null;
+  }
+
+  #message(bytes: Buffer, at: number, end: number, sink: ChangeSink, until: LogPoint | null): Pause | null {
+    const type = bytes[at++];
+    switch (type) {
+      case INSERT:
+      case UPDATE:
+      case DELETE: {
+        const oid = lengthAt(bytes, at);
+        const binding = this.bindings.byOid.get(oid);
+        if (binding === undefined) return { bind: oid };
+        if (binding === null) return null;
+        this.#decoder.decode(type, bytes, at + 4, end, binding);
+        sink.change(binding.tableId, type === INSERT ? "insert" : type === UPDATE ? "update" : "delete", this.#decoder);
+        return null;
+      }
+      case BEGIN: {
+        if (end - at !== 20) throw undecodable("a malformed Begin message");
+        const [high, low] = [lengthAt(bytes, at), lengthAt(bytes, at + 4)];
+        this.#advance(high, low);
+        if (until !== null && joinPoint(high, low) >= until) return "limit";
+        if (!this.#typesChecked && this.bindings.mutableTypes.length > 0) return "types";
+        this.inTransaction = true;
+        sink.begin(high, low, toUnixMicroseconds(bytes.readInt32BE(at + 8), lengthAt(bytes, at + 12)));
+        return null;
+      }
+      case COMMIT:
+        if (end - at !== 25) throw undecodable("a malformed Commit message");
+        this.#advance(lengthAt(bytes, at + 9), lengthAt(bytes, at + 13));
+        this.inTransaction = false;
+        sink.commit();
+        return null;
+      case RELATION:
+        this.bindings.announce(readRelation(bytes, at, end));
+        return null;
+      case TRUNCATE:
+        this.bindings.truncate(readTruncate(bytes, at, end), sink);
+        return null;
+      case TYPE:
+      case ORIGIN:
+      case MESSAGE:
+        return null;
+      default:
+        throw undecodable(`a message of the unknown type ${type}`);
+    }
+  }
+
+  #advance(high: number, low: number): void {
+    if (high < this.#high || (high === this.#high && low <= this.#low)) return;
+    this.#high = high;
+    this.#low = low;
+  }
+}

@@ -1,0 +1,129 @@
+import type { Duplex } from "node:stream";
+import { type FlowError, outage, type Side } from "../domain/errors.ts";
+import { Wakeup } from "../domain/wakeup.ts";
+import { fromServer } from "./errors.ts";
+
+export const COPY_DATA = 0x64;
+export const COPY_DONE = 0x63;
+export const ERROR = 0x45;
+export const READY = 0x5a;
+export const HEADER_BYTES = 5;
+
+const INITIAL_BYTES = 64 * 1024;
+const READ_AHEAD_BYTES = 1024 * 1024;
+const KEPT_BYTES = 4 * READ_AHEAD_BYTES;
+
+/**
+ * Reads the server's messages straight from the socket of an idle connection. The driver makes an object and an
+ * event of each one, and here there is one for every row.
+ */
+export class Wire {
+  /** The unread messages are at start..end. Both move only in `fill`, or by the reader. */
+  bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
+  start = 0;
+  end = 0;
+  #chunks: Buffer[] = [];
+  #arrived = 0;
+  readonly #changed = new Wakeup();
+  readonly #driver: ((chunk: Buffer) => void)[];
+
+  constructor(
+    private readonly socket: Duplex,
+    private readonly side: Side,
+  ) {
+    this.#driver = socket.listeners("data") as ((chunk: Buffer) => void)[];
+    socket.removeAllListeners("data").on("data", this.#receive);
+  }
+
+  /** The end of the next message, or 0 if it has not all arrived. */
+  messageEnd(): number {
+    if (this.end - this.start < HEADER_BYTES) return 0;
+    const end = this.start + 1 + this.bytes.readInt32BE(this.start + 1);
+    return end <= this.end ? end : 0;
+  }
+
+  /** Waits until more has arrived, or for `wake`. It moves the unread bytes, and overwrites those that were read. */
+  async fill(): Promise<void> {
+    this.#changed.throwIfFailed();
+    this.socket.resume();
+    if (this.#chunks.length === 0) await this.#changed.wait();
+    if (this.#chunks.length === 0) return;
+
+    const unread = this.end - this.start;
+    const message = unread >= HEADER_BYTES ? 1 + this.bytes.readInt32BE(this.start + 1) : 0;
+    const needed = Math.max(unread + this.#arrived, message);
+    if (needed > this.bytes.length || this.bytes.length > Math.max(KEPT_BYTES, 2 * needed)) {
+      const bytes = Buffer.allocUnsafeSlow(needed + Math.min(needed, 2 * READ_AHEAD_BYTES));
+      this.bytes.copy(bytes, 0, this.start, this.end);
+      this.bytes = bytes;
+    } else if (this.start > 0) {
+      this.bytes.copyWithin(0, this.start, this.end);
+    }
+    this.start = 0;
+    this.end = unread;
+    for (const chunk of this.#chunks) this.end += chunk.copy(this.bytes, this.end);
+    this.#chunks = [];
+    this.#arrived = 0;
+  }
+
+  /** As `fill`, for a reply that takes the server no work. */
+  async fillBefore(deadline: number): Promise<void> {
+    const silent = outage(
+      this.side,
+      "silent",
+      `the ${this.side} stopped answering.`,
+      "Check the server and the network.",
+    );
+    const timer = setTimeout(() => this.fail(silent), deadline - performance.now());
+    await this.fill().finally(() => clearTimeout(timer));
+  }
+
+  /** Leaves what arrives to gather in the kernel until the next `fill`. */
+  pause(): void {
+    this.socket.pause();
+  }
+
+  wake(): void {
+    this.#changed.notify();
+  }
+
+  fail(error: unknown): void {
+    this.#changed.fail(error);
+  }
+
+  send(type: string, payload: Buffer): void {
+    if (this.socket.writable) this.socket.write(Buffer.concat([messageHeader(type, payload.length), payload]));
+  }
+
+  query(text: string): void {
+    this.send("Q", Buffer.from(`${text}\0`));
+  }
+
+  /** The ErrorResponse that is the next message. */
+  error(end: number): FlowError {
+    const fields = this.bytes.toString("utf8", this.start + HEADER_BYTES, end).split("\0");
+    const field = (letter: string): string | undefined => fields.find((text) => text.startsWith(letter))?.slice(1);
+    return fromServer({ code: field("C"), message: field("M") ?? "", detail: field("D") }, this.side);
+  }
+
+  /** Gives the socket back to the driver, after ReadyForQuery. */
+  release(): void {
+    this.socket.off("data", this.#receive);
+    for (const listener of this.#driver) this.socket.on("data", listener);
+    this.socket.resume();
+  }
+
+  readonly #receive = (chunk: Buffer): void => {
+    this.#chunks.push(chunk);
+    this.#arrived += chunk.length;
+    if (this.#arrived >= READ_AHEAD_BYTES) this.socket.pause();
+    this.#changed.notify();
+  };
+}
+
+export function messageHeader(type: string, payloadBytes: number): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header[0] = type.charCodeAt(0);
+  header.writeInt32BE(payloadBytes + 4, 1);
+  return header;
+}
