@@ -28,10 +28,11 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
     replayLetters: (choice) => settleLetters(parts, choice, replayLetter),
     discardLetters: (choice) => settleLetters(parts, choice, discardLetter),
     async remove({ force }) {
-      // A pipeline that never ran has made nothing, and its URLs may well be wrong.
+      // The source may hold a slot even where no run got as far as the destination.
       const ran = (await parts.store.loadOffset()) !== null;
       for (const part of [source, destination, queue]) {
-        await part.remove().catch((error: unknown) => (force || !ran ? undefined : Promise.reject(error)));
+        const needed = !force && (ran || part === source);
+        await part.remove().catch((error: unknown) => (needed ? Promise.reject(error) : undefined));
       }
     },
   };

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type FlowError, outage, type Side } from "../domain/errors.ts";
 import { Wakeup } from "../domain/wakeup.ts";
 import { fromServer } from "./errors.ts";
@@ -45,8 +46,11 @@ export class Wire {
   /** Waits until more has arrived, or for `wake`. It moves the unread bytes, and overwrites those that were read. */
   async fill(): Promise<void> {
     this.#changed.throwIfFailed();
+    const paused = this.socket.isPaused();
     this.socket.resume();
     if (this.#chunks.length === 0) await this.#changed.wait();
+    // Resuming yields one stale chunk at once; the rest comes with the event loop's next turn.
+    if (paused) await nextTurn();
     if (this.#chunks.length === 0) return;
 
     const unread = this.end - this.start;
