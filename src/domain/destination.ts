@@ -1,8 +1,10 @@
 import type { Checkpoint, StoredTable, TableState } from "./checkpoint.ts";
+import type { TargetCounter } from "./counter.ts";
 import type { DeadLetter } from "./dead-letter.ts";
 import type { Finding } from "./errors.ts";
 import type { ExistingRows } from "./pipeline.ts";
 import type { Row } from "./row.ts";
+import type { RowReader, Rows } from "./source.ts";
 import type { Target } from "./table.ts";
 
 /** A set of rows, each key at most once. `rows` holds `count` of them, several to a buffer. */
@@ -46,6 +48,42 @@ export interface Destination {
   probe(): Promise<void>;
   /** Removes the checkpoint, the claims and the dead letters. */
   remove(): Promise<void>;
+  /** Shows what is committed now, until `signal` is aborted. Absent where rows cannot be read back. */
+  snapshot?(signal: AbortSignal): Promise<DestinationSnapshot>;
+  /**
+   * Moves counters on to their source's, never back. Resolves, for each one given, to the names of those here that
+   * stand for it, which may be none. Absent where there can be no cutover to this destination.
+   */
+  advanceCounters?(counters: readonly TargetCounter[]): Promise<string[][]>;
+}
+
+/** A table to be compared with its source. */
+export interface ComparedTable {
+  readonly target: Target;
+  /** The source's key as places in `target`, which an append table does not have as its own. */
+  readonly key: readonly number[];
+  /** A mapping made some of its values, so they may not be spelled as their type prints them. */
+  readonly transformed: boolean;
+}
+
+export interface DestinationSnapshot {
+  pendingLetters(): Promise<PendingLetter[]>;
+  /** "changed" if it was altered since the snapshot; "absent" if the table, or one of its columns, is not there. */
+  open(table: ComparedTable): Promise<StoredRows | "changed" | "absent">;
+}
+
+/** A table's rows in a snapshot. They have the target's columns, less those of its mode, whose ids are negative. */
+export interface StoredRows {
+  /**
+   * Reads, in any order and as often as asked, those that stand for a source's row: not the soft-deleted ones; of an
+   * append table each key's newest since the last truncate, unless it is a delete, and without a key all but deletes.
+   */
+  scan(reader: RowReader): Promise<"done" | "changed">;
+  /**
+   * The source's rows, in their order, as `scan` would give them had they been written here. One that the table's
+   * types refuse stays as it is. Null where rows come back as they went in.
+   */
+  readonly asStored: ((rows: Rows) => Promise<Rows>) | null;
 }
 
 export interface DestinationSession {

@@ -1,3 +1,4 @@
+import type { SourceCounter } from "./counter.ts";
 import type { Finding } from "./errors.ts";
 import type { LogPoint } from "./position.ts";
 import type { Shape } from "./table.ts";
@@ -25,6 +26,20 @@ export interface Source {
   retainedBytes(): Promise<number>;
   releaseLog(): Promise<void>;
   remove(): Promise<void>;
+  /** It has changes but no tables to read, so nothing can be verified against it. */
+  readonly logOnly?: true;
+  /** Changes nothing. Absent where there can be no cutover from this source. */
+  handover?(tables: readonly SourceTable[]): Promise<Handover>;
+}
+
+/** What a cutover must know that the log does not tell. */
+export interface Handover {
+  /** One for each chosen table that is skipped, or of which some changes are not captured. */
+  readonly gaps: readonly Finding[];
+  /** An open transaction has written to one of the tables. */
+  readonly writing: boolean;
+  /** Those of the tables, and those that belong to no table. */
+  readonly counters: readonly SourceCounter[];
 }
 
 export interface SourceSession {
@@ -110,6 +125,7 @@ export interface Cut {
    * Reads the next part of a table, a fraction of a second's worth, in pieces of at most `maxRows`. A null cursor
    * is the start. Resolves to "changed", having read nothing, if the table was altered since the cut or is locked.
    * A table without a key is read whole, since the stream could not tell its copied rows from the others.
+   * Verify reads a table several times at one cut, while the stream goes on.
    */
   copy(table: SourceTable, cursor: string | null, reader: RowReader): Promise<{ next: string | null } | "changed">;
   /** Reads the rows with these keys, each as `keyOf` gives it. */

@@ -3,6 +3,8 @@ import { toFinding } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { checkServer, describeServer, endEarlierRuns, fenced, sessionName } from "../server.ts";
+import { advanceSequences } from "./sequences.ts";
+import { PostgresSnapshot } from "./snapshot.ts";
 import { becomeReplica, Enforcement } from "./enforcement.ts";
 import { ensureOwnTables, hasOwnTables } from "./own-tables.ts";
 import { checkPlan } from "./preflight.ts";
@@ -77,5 +79,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
         async (connection) => void (await connection.script("create temp table probe on commit drop as select 1")),
       ),
     remove: () => briefly(remove),
+    snapshot: (signal) => PostgresSnapshot.take({ ...optionsFor(null), signal }, instance),
+    advanceCounters: (counters) => briefly((connection) => advanceSequences(connection, counters)),
   };
 }

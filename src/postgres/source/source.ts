@@ -3,6 +3,7 @@ import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.t
 import type { Source, SourceReport } from "../../domain/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { checkServer, describeServer, endEarlierRuns, sessionName } from "../server.ts";
+import { readHandover } from "./handover.ts";
 import { checkChoice, checkSettings } from "./preflight.ts";
 import { Publications } from "./publications.ts";
 import { PostgresSession } from "./session.ts";
@@ -46,6 +47,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
       return new PostgresSession({ options, control, server: await describeServer(control), slot, publications });
     },
     retainedBytes: () => briefly(async (connection) => Number((await slot.state(connection))?.retainedBytes ?? 0)),
+    handover: (tables) => briefly((connection) => readHandover(connection, publications, tables)),
     releaseLog: () => briefly((connection) => slot.drop(connection)),
     remove: () =>
       briefly(async (connection) => {
