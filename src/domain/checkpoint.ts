@@ -10,6 +10,23 @@ export interface Checkpoint {
   readonly eventCount: number;
   /** The last resync request taken up. */
   readonly resync: number;
+  /** Absent until a frame of this generation is delivered. */
+  readonly queued?: QueuedAt;
+}
+
+/** Where the queue has a delivered frame. Replay history is found by going back from there. */
+export interface QueuedAt {
+  readonly epoch: number;
+  readonly sequence: number;
+  readonly reach: Reach;
+}
+
+/** How far a generation's changes have come. Neither part ever falls, so a search can bisect on them. */
+export interface Reach {
+  /** Of the last change; empty before the first. */
+  readonly position: string;
+  /** The latest time of any change, in microseconds since 1970. */
+  readonly time: number;
 }
 
 /** The checkpoint's part for one table, stored as JSON and written only when it changes. */

@@ -1,3 +1,4 @@
+import type { QueuedAt } from "./checkpoint.ts";
 import type { DeadLetter } from "./dead-letter.ts";
 import type { Finding, FlowError } from "./errors.ts";
 
@@ -88,6 +89,7 @@ export interface StoredOffset {
   readonly offset: string;
   /** The last resync request taken up. */
   readonly resync: number;
+  readonly queued?: QueuedAt;
   readonly progress: Progress;
 }
 

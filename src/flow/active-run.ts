@@ -94,7 +94,12 @@ export class ActiveRun {
     const letters = new Letters(settings.maxDeadLetters);
     const copiesFirst = tables.length === 0 && definition.source.snapshot !== "never";
 
-    this.#run = { epoch, frame: checkpoint.frame + 1, sequence: sessions.queue.startSequence };
+    this.#run = {
+      epoch,
+      frame: checkpoint.frame + 1,
+      sequence: sessions.queue.startSequence,
+      previous: checkpoint.queued,
+    };
     this.#deliveredSequence = sessions.queue.startSequence - 1;
     this.#delivered = new Wakeup(signal);
     this.#credit = new Credit(settings, (throttled) => listener.pressureChanged(throttled), signal);
@@ -119,8 +124,8 @@ export class ActiveRun {
       parts.destination,
       {
         offset: () => {
-          const { frame, generation, offset, resync } = this.#ledger.checkpoint;
-          return { version: 1, epoch, generation, frame, offset, resync, progress: this.#ledger.progress() };
+          const { frame, generation, offset, resync, queued } = this.#ledger.checkpoint;
+          return { version: 1, epoch, generation, frame, offset, resync, queued, progress: this.#ledger.progress() };
         },
         letterRevision: () => this.#letterRevision,
         acknowledge: (offset) => stream.acknowledge(offset),

@@ -1,6 +1,6 @@
 import type { Checkpoint } from "../../domain/checkpoint.ts";
 import type { ResyncRequest } from "../../domain/pipeline-flow.ts";
-import type { LogPoint } from "../../domain/position.ts";
+import { type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, SourceSession } from "../../domain/source.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
 import { Slice } from "./copy.ts";
@@ -136,6 +136,7 @@ export class Capture {
 
     const close = (): Promise<void> => this.#closeWithRoom();
     await this.outbox.credit.wait();
+    this.outbox.writer.moment(true, ...splitPoint(cut.point), cut.takenAt);
     await reconcile(this.tables, cut, async () => (this.outbox.worthClosing ? close() : undefined));
     this.stream.follow(this.tables.all().map((table) => table.source));
     if (this.#hasNews()) await close();

@@ -1,4 +1,3 @@
-import { splitPoint } from "../../domain/position.ts";
 import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
 import type { Cut, RowReader, Rows } from "../../domain/source.ts";
 import { crashPoint } from "../crash-point.ts";
@@ -35,16 +34,14 @@ export class Slice {
     private readonly close: () => Promise<void>,
     /** Of the next row. It goes on from cut to cut, since an idle source can have two cuts at one point. */
     public ordinal: number,
-  ) {
-    outbox.writer.moment(true, ...splitPoint(cut.point), cut.takenAt);
-  }
+  ) {}
 
   /** False if a table could not be read at this cut. */
   async run(): Promise<boolean> {
     let unhindered = true;
     const readable: CapturedTable[] = [];
     for (const table of this.tables.owing) {
-      if (await this.#rereadKeys(table)) readable.push(table);
+      if ((await this.#removeStrays(table)) && (await this.#rereadKeys(table))) readable.push(table);
       else unhindered = false;
     }
     for (const table of readable) {
@@ -53,11 +50,39 @@ export class Slice {
     return unhindered;
   }
 
+  // Ahead of the rows read again: to the destination, a stray key may equal one of theirs, as 1.0 equals 1.00.
+  async #removeStrays(table: CapturedTable): Promise<boolean> {
+    if (table.strays.length === 0) return true;
+    const { key } = table.source.shape;
+    while (table.strays.length > 0) {
+      const keys = table.strays.slice(0, KEYS_PER_READ);
+      const unseen = new Set(keys);
+      const take = async ({ bytes }: Rows): Promise<void> => {
+        for (const row of eachRow(bytes)) {
+          if (!(table.plan!.rows?.matches(splitFields(row)) ?? true)) continue;
+          if (!unseen.delete(keyOf(row, key))) table.rereads.add(keyOf(row, key));
+        }
+      };
+      if ((await this.cut.reread(table.source, keys, { maxRows: KEYS_PER_READ, take })) === "changed") return false;
+      for (const gone of unseen) await this.#delete(table, gone);
+      table.strays = table.strays.slice(keys.length);
+    }
+    this.tables.touch(table);
+    return true;
+  }
+
+  async #delete({ source, plan }: CapturedTable, key: string): Promise<void> {
+    const old = rowOfKey(key, source.shape.key, source.shape.columns.length);
+    const row = plan!.rows ? joinFields(plan!.rows.projectOld(splitFields(old))) : old;
+    await this.#makeRoom(1);
+    this.outbox.writer.change(plan!.shape, "delete", UNSURE, this.ordinal++, 1, row, row.length, row.length);
+  }
+
   async #rereadKeys(table: CapturedTable): Promise<boolean> {
     const listed = [...table.rereads];
     if (listed.length === 0) return true;
     const plan = table.plan!;
-    const { key, columns } = table.source.shape;
+    const { key } = table.source.shape;
     for (let start = 0; start < listed.length; start += KEYS_PER_READ) {
       const keys = listed.slice(start, start + KEYS_PER_READ);
       const unseen = new Set(keys);
@@ -67,11 +92,7 @@ export class Slice {
       });
       if ((await this.cut.reread(table.source, keys, reader)) === "changed") return false;
       // The stream has the deletes, but it could not tell that a row stopped matching.
-      for (const gone of plan.rows?.filters ? unseen : []) {
-        const row = joinFields(plan.rows!.projectOld(splitFields(rowOfKey(gone, key, columns.length))));
-        await this.#makeRoom(1);
-        this.outbox.writer.change(plan.shape, "delete", UNSURE, this.ordinal++, 1, row, row.length, row.length);
-      }
+      for (const gone of plan.rows?.filters ? unseen : []) await this.#delete(table, gone);
     }
     table.rereads.clear();
     this.tables.touch(table);

@@ -1,3 +1,4 @@
+import type { Reach } from "../../domain/checkpoint.ts";
 import type { QueueSession } from "../../domain/queue.ts";
 import { crashPoint } from "../crash-point.ts";
 import type { Credit } from "../credit.ts";
@@ -18,6 +19,7 @@ export class Outbox {
   // When the oldest change of each undelivered frame was committed, in microseconds.
   readonly #ages: { readonly number: number; readonly committedAt: number }[] = [];
   #oldest = 0;
+  #reach: Reach;
 
   constructor(
     private readonly queue: QueueSession,
@@ -26,6 +28,7 @@ export class Outbox {
     private readonly generation: number,
   ) {
     this.number = run.frame - 1;
+    this.#reach = run.previous?.reach ?? { position: "", time: 0 };
   }
 
   get empty(): boolean {
@@ -48,10 +51,14 @@ export class Outbox {
 
   send(closing?: Closing): void {
     const { events } = this.writer;
+    const from = this.#reach;
+    this.#reach = this.writer.reach(from, this.generation);
     const frame = this.writer.finish({
       run: this.run,
       number: ++this.number,
       generation: this.generation,
+      from,
+      reach: this.#reach,
       events,
       counted: Object.fromEntries(this.#counted),
       ...(closing && { closing }),

@@ -20,6 +20,8 @@ export interface CapturedTable {
   copied: number;
   estimated: number;
   readonly rereads: Set<string>;
+  /** Keys that verify found only in the destination, to be deleted at the next cut unless they exist by then. */
+  strays: readonly string[];
 }
 
 /** The captured tables. What changes here goes out with the next closing frame. */
@@ -40,7 +42,12 @@ export class CapturedTables {
     for (const state of states) {
       const { shape } = state.source;
       const edited = planner.digest(shape) !== state.mapping;
-      const table = { ...state, plan: edited ? null : planner.plan(shape), rereads: new Set(state.rereads) };
+      const table = {
+        ...state,
+        plan: edited ? null : planner.plan(shape),
+        rereads: new Set(state.rereads),
+        strays: [],
+      };
       this.#tables.set(shape.id, table);
       this.#noteDebt(table);
     }
@@ -79,6 +86,7 @@ export class CapturedTables {
       copied: 0,
       estimated: 0,
       rereads: new Set(),
+      strays: [],
     };
     this.#tables.set(source.shape.id, table);
     this.writer.table("define", plan.shape);
@@ -108,6 +116,7 @@ export class CapturedTables {
   }
 
   copyAgain(table: CapturedTable): void {
+    table.strays = [];
     if (table.copy?.cursor === null && table.rereads.size === 0) return;
     table.rereads.clear();
     this.setCopy(table, { cursor: null, again: true, overlaps: true });
@@ -167,7 +176,7 @@ export class CapturedTables {
   }
 
   #noteDebt(table: CapturedTable): void {
-    if (table.copy || !table.plan || table.rereads.size > 0) this.#owing.add(table);
+    if (table.copy || !table.plan || table.rereads.size + table.strays.length > 0) this.#owing.add(table);
     else this.#owing.delete(table);
   }
 }

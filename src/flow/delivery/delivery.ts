@@ -82,7 +82,7 @@ export class Delivery {
   }
 
   async #commit(transaction: DestinationTransaction, last: FrameHeader, sequence: number): Promise<void> {
-    const advance = this.ledger.advance(last);
+    const advance = this.ledger.advance(last, sequence);
     if (this.#range) crashPoint("before-commit");
     await transaction.commit(advance);
     if (this.#range) crashPoint("after-commit");

@@ -31,7 +31,7 @@ export class Ledger {
   }
 
   /** What to commit, once `last`, a closing frame, has been added. */
-  advance({ number, generation, closing }: FrameHeader): Advance {
+  advance({ run, number, generation, reach, closing }: FrameHeader, sequence: number): Advance {
     let { eventCount } = this.checkpoint;
     const eventCounts = new Map<string, number>();
     for (const [id, events] of this.#counted) {
@@ -40,7 +40,15 @@ export class Ledger {
     }
     const { offset, resync } = closing!;
     return {
-      checkpoint: { version: 1, frame: number, generation, offset, eventCount, resync },
+      checkpoint: {
+        version: 1,
+        frame: number,
+        generation,
+        offset,
+        eventCount,
+        resync,
+        queued: { epoch: run.epoch, sequence, reach },
+      },
       states: this.#states,
       eventCounts,
     };

@@ -1,5 +1,5 @@
 import type { Change } from "../../domain/change.ts";
-import type { TableState } from "../../domain/checkpoint.ts";
+import type { QueuedAt, Reach, TableState } from "../../domain/checkpoint.ts";
 import type { Shape } from "../../domain/table.ts";
 
 /*
@@ -9,6 +9,7 @@ import type { Shape } from "../../domain/table.ts";
  *   entries:
  *     a moment: code (u8), high (u32), low (u32), committedAt (f64)
  *     a step:   code and flags (u8), shape (u16), ordinal (f64), count (u32), two lengths (u32), old row, new rows
+ *               A step of a whole table has its time in place of the ordinal.
  */
 export const MAGIC = 0x4653;
 export const VERSION = 1;
@@ -39,6 +40,8 @@ export const UNSURE = 0x20;
 export interface TableStep {
   readonly operation: "define" | "restore" | "forget" | "start-copy" | "start-sweep" | "finish-copy";
   readonly table: Shape;
+  /** That of its transaction or cut, in microseconds since 1970. */
+  readonly at: number;
 }
 
 export type Step = Change<Shape> | TableStep;
@@ -52,12 +55,17 @@ export interface RunStart {
   readonly epoch: number;
   readonly frame: number;
   readonly sequence: number;
+  /** The last frame that was delivered before the run. Absent where history begins. */
+  readonly previous?: QueuedAt;
 }
 
 export interface FrameHeader {
   readonly run: RunStart;
   readonly number: number;
   readonly generation: number;
+  /** Before the frame, and with it. */
+  readonly from: Reach;
+  readonly reach: Reach;
   /** Rows and row changes in the frame. */
   readonly events: number;
   /** By table id, the events that it stands for: those filtered out too. */

@@ -89,7 +89,7 @@ export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []
     const end = middle + view.getUint32(at + 19, true);
     if (!table || !operation || end > entries.length) throw damaged();
     if (code > CODES.truncate) {
-      steps.push({ operation: operation as TableStep["operation"], table });
+      steps.push({ operation: operation as TableStep["operation"], table, at: view.getFloat64(at + 3, true) });
     } else {
       if (!moment) throw damaged();
       steps.push({

@@ -1,5 +1,7 @@
 import { crc32 } from "node:zlib";
 import type { Operation } from "../../domain/change.ts";
+import type { Reach } from "../../domain/checkpoint.ts";
+import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
 import {
   CODES,
@@ -29,6 +31,8 @@ export class FrameWriter {
   #view = new DataView(this.#bytes.buffer);
   readonly #shapes = new Map<Shape, number>();
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
+  #momentAt = 0;
+  #latest = 0;
   // The last step, while more rows can join it.
   #runAt = -1;
   #runCode = 0;
@@ -85,8 +89,17 @@ export class FrameWriter {
 
   table(operation: TableStep["operation"], shape: Shape): void {
     this.#reserve(STEP_BYTES);
-    this.#writeStep(CODES[operation], shape, 0, 0, 0, 0);
+    this.#writeStep(CODES[operation], shape, this.#moment.committedAt, 0, 0, 0);
     this.#runAt = -1;
+  }
+
+  /** How far the changes have come with this frame. */
+  reach(from: Reach, generation: number): Reach {
+    if (this.events === 0) return from;
+    const [view, at] = [this.#view, this.#momentAt];
+    const [high, low] = [view.getUint32(at + 1, true), view.getUint32(at + 5, true)];
+    const moment = { generation, high, low, atCut: view.getUint8(at) === CUT, committedAt: 0 };
+    return { position: formatPosition(moment, this.#runNextOrdinal - 1), time: Math.max(from.time, this.#latest) };
   }
 
   finish(header: FrameHeader): Buffer {
@@ -116,6 +129,8 @@ export class FrameWriter {
     this.#view.setUint32(at + 5, low, true);
     this.#view.setFloat64(at + 9, committedAt, true);
     this.size += MOMENT_BYTES;
+    this.#momentAt = at;
+    if (committedAt > this.#latest) this.#latest = committedAt;
     this.#moment.written = true;
   }
 
