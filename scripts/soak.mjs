@@ -1,0 +1,28 @@
+// The chaos test, for as long as asked: npm run soak -- --faults 500 --seed 1 --scene postgres
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { parseArgs } from "node:util";
+
+function refuse(reason) {
+  console.error(`${reason}\nUsage: npm run soak -- [--faults COUNT] [--seed TEXT] [--scene NAME]`);
+  process.exit(2);
+}
+
+function readOptions() {
+  const defaults = { faults: "500", seed: "1", scene: "postgres" };
+  const options = Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]);
+  try {
+    return parseArgs({ options: Object.fromEntries(options) }).values;
+  } catch (error) {
+    return refuse(error.message);
+  }
+}
+
+const { faults, seed, scene } = readOptions();
+const file = `test/chaos/${scene}.test.ts`;
+if (!/^[1-9]\d*$/.test(faults)) refuse("--faults takes a whole number above 0.");
+if (!existsSync(file)) refuse(`There is no scene ${file}.`);
+
+const env = { ...process.env, CHAOS_FAULTS: faults, CHAOS_SEED: seed };
+const vitest = ["node_modules/vitest/vitest.mjs", "run", file, "--disable-console-intercept"];
+process.exit(spawnSync(process.execPath, vitest, { stdio: "inherit", env }).status ?? 1);

@@ -1,0 +1,6 @@
+import { jetStream } from "./parts/jetstream.ts";
+import { postgresEnd } from "./parts/postgres.ts";
+import { singleNode } from "./parts/single-node.ts";
+import { chaosTest } from "./run.ts";
+
+chaosTest({ source: postgresEnd, destination: postgresEnd, transport: jetStream, deployment: singleNode });

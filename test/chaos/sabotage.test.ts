@@ -1,0 +1,33 @@
+import { expect, test } from "vitest";
+import { until } from "../support/until.ts";
+import { withSession } from "./bank.ts";
+import { jetStream } from "./parts/jetstream.ts";
+import { postgresEnd } from "./parts/postgres.ts";
+import { singleNode } from "./parts/single-node.ts";
+import { setStage } from "./run.ts";
+
+test("the chaos test's verdict finds a checkpoint that was rewound", { timeout: 600_000 }, async () => {
+  const scene = { source: postgresEnd, destination: postgresEnd, transport: jetStream, deployment: singleNode };
+  const { source, destination, pipeline, flows, verdict } = await setStage(scene);
+  const atSource = (text) => withSession(source, ({ sql }) => sql(text));
+  const atDestination = (text) => withSession(destination, ({ sql }) => sql(text));
+
+  // SyncFlow refuses a checkpoint that is behind its slot, so the slot has to be rewound with it.
+  await pipeline.command("stop");
+  const [{ slot }] = await atSource("select slot_name as slot from pg_replication_slots where not temporary");
+  const [{ early }] = await atDestination("select checkpoint::jsonb -> 'offset' as early from syncflow.checkpoints");
+  await atSource(`select pg_copy_logical_replication_slot('${slot}', 'early')`);
+  await pipeline.command("start");
+  await flows();
+  await pipeline.command("stop");
+  await until("the slot's release", () => atSource(`select pg_drop_replication_slot('${slot}')`));
+  await atSource(`select pg_copy_logical_replication_slot('early', '${slot}')`);
+  await atDestination(`update syncflow.checkpoints
+    set checkpoint = jsonb_set(checkpoint::jsonb, '{offset}', to_jsonb('${early}'::text))`);
+  await pipeline.command("start");
+
+  const found = await verdict();
+  expect(found.duplicates).toBeGreaterThan(0);
+  expect(found.miscounted).toBeGreaterThan(0);
+  expect(found.torn).toBeGreaterThan(0);
+});

@@ -1,0 +1,54 @@
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { cleanUp } from "./cleanup.ts";
+
+export type Proxy = Awaited<ReturnType<typeof startProxy>>;
+
+/** Stands for the network between SyncFlow and one of the test's servers. Its `url` is the server's, by way of it. */
+export async function startProxy(serverUrl: string) {
+  const target = new URL(serverUrl);
+  const links = new Set<{ ends: Socket[]; silent: boolean }>();
+  let holding = false;
+
+  const listener = createServer({ noDelay: true }, (client) => {
+    const server = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
+    const link = { ends: [client, server], silent: holding };
+    links.add(link);
+    for (const [from, to] of [link.ends, link.ends.toReversed()]) {
+      from.on("data", (bytes) => link.silent || to.write(bytes) || from.pause());
+      to.on("drain", () => from.resume());
+      from.on("error", () => {});
+      // On a silent link, neither end learns that the other has gone.
+      from.on("close", () => {
+        if (!link.silent) to.destroySoon();
+        if (to.destroyed) links.delete(link);
+      });
+    }
+  });
+  await once(listener.listen(0, "127.0.0.1"), "listening");
+  const { port } = listener.address() as AddressInfo;
+
+  function sever() {
+    for (const { ends } of links) for (const end of ends) end.destroy();
+  }
+  function silence() {
+    for (const link of links) link.silent = true;
+  }
+  cleanUp(() => (listener.close(), sever()));
+
+  return {
+    url: Object.assign(new URL(serverUrl), { hostname: "127.0.0.1", port: String(port) }).href,
+    /** Breaks the open connections, at both ends. */
+    sever,
+    /** The open connections stay open and never carry another byte. New ones work. */
+    silence,
+    /** As `silence`, and new connections too, until `release`. */
+    hold: () => ((holding = true), silence()),
+    release: () => void (holding = false),
+    /** SyncFlow's end is closed, and the server is never told: it keeps its sessions, slots and locks. */
+    strand() {
+      silence();
+      for (const { ends } of links) ends[0].destroy();
+    },
+  };
+}
