@@ -12,6 +12,8 @@ export interface PipelineFlow {
   probe(): Promise<void>;
   /** Bytes of log that the source holds for this pipeline. Needs no run. */
   retainedBytes(): Promise<number>;
+  /** Does for the source's own writers what a run would, while there is none. */
+  unblockWrites?(): Promise<void>;
   /** Lets go of the source's log. Only a resync brings the pipeline back. No run may be active. */
   releaseLog(): Promise<void>;
   /** Removes all that the pipeline made, except rows. With `force`, passes over servers that do not answer. */

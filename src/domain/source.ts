@@ -24,6 +24,8 @@ export interface Source {
   /** Ends the sessions of lower epochs. Aborting `signal` closes all that the session opened. */
   connect(epoch: number, signal: AbortSignal): Promise<SourceSession>;
   retainedBytes(): Promise<number>;
+  /** Between runs: undoes whatever of the pipeline's has come to stand in the way of the application's writes. */
+  unblockWrites?(): Promise<void>;
   releaseLog(): Promise<void>;
   remove(): Promise<void>;
   /** It has changes but no tables to read, so nothing can be verified against it. */

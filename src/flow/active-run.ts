@@ -34,6 +34,8 @@ const IDLE_TRIM_MS = 60_000;
 export interface Hints {
   /** A commit was rejected, so transactions go one by one until this many events are delivered. */
   singlyUntil: number;
+  /** The last run failed on something in the source's log, which only a new place in it gets past. */
+  logUnreadable: boolean;
 }
 
 interface Sessions {
@@ -65,6 +67,7 @@ export class ActiveRun {
     hints: Hints,
     listener: RunListener,
     signal: AbortSignal,
+    reached: (source: SourceSession) => void,
   ): Promise<ActiveRun> {
     setMaxListeners(0, signal);
     const [source, queue, destination] = await Promise.all([
@@ -72,7 +75,9 @@ export class ActiveRun {
       parts.queue.open(epoch, signal),
       parts.destination.connect(epoch, signal),
     ]);
-    const start = await findStartingPoint(source, destination, parts.store);
+    reached(source);
+    const start = await findStartingPoint(source, destination, parts.store, hints.logUnreadable);
+    hints.logUnreadable = false;
     const run = new ActiveRun(parts, { source, queue, destination }, start, epoch, hints, listener, signal);
     await run.#prepare();
     return run;

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type FlowError, outage, toFlowError } from "../domain/errors.ts";
 import type { Progress, Run, RunGauges, RunListener } from "../domain/pipeline-flow.ts";
+import type { SourceSession } from "../domain/source.ts";
 import { Wakeup } from "../domain/wakeup.ts";
 import { ActiveRun, type Hints } from "./active-run.ts";
 import type { FlowParts } from "./parts.ts";
@@ -13,16 +14,18 @@ export class PipelineRun implements Run {
   readonly #scope = new AbortController();
   readonly #changed = new Wakeup(this.#scope.signal);
   #active: ActiveRun | null = null;
+  /** Known before the run is active, which can take as long as a transaction at the source. */
+  #source: SourceSession | null = null;
   #ending: Promise<void> | null = null;
   #stopped = false;
 
   constructor(
     parts: FlowParts,
     epoch: number,
-    hints: Hints,
+    private readonly hints: Hints,
     private readonly listener: RunListener,
   ) {
-    ActiveRun.open(parts, epoch, hints, listener, this.#scope.signal)
+    ActiveRun.open(parts, epoch, hints, listener, this.#scope.signal, (source) => (this.#source = source))
       .then((active) => {
         this.#scope.signal.throwIfAborted();
         this.#active = active;
@@ -50,7 +53,7 @@ export class PipelineRun implements Run {
   }
 
   gauges(): RunGauges {
-    return this.#active?.gauges() ?? { queueDepth: 0, lagMs: 0, warnings: [] };
+    return this.#active?.gauges() ?? { queueDepth: 0, lagMs: 0, warnings: this.#source?.warnings() ?? [] };
   }
 
   /** Settles with `work`, or when the run ends or `signal` is aborted. */
@@ -74,6 +77,7 @@ export class PipelineRun implements Run {
 
   async #fail(error: FlowError): Promise<void> {
     if (this.#ending) return;
+    if (this.#active && error.kind === "fatal" && error.side === "source") this.hints.logUnreadable = true;
     await (this.#ending = this.#end(error));
     if (!this.#stopped) this.listener.ended(error);
   }

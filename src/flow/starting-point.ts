@@ -19,14 +19,17 @@ export async function findStartingPoint(
   source: SourceSession,
   destination: DestinationSession,
   store: FlowStore,
+  logUnreadable: boolean,
 ): Promise<StartingPoint> {
   const [stored, copy] = await Promise.all([destination.load(), store.loadOffset()]);
   const { checkpoint, tables } = stored ?? { checkpoint: NOWHERE, tables: [] };
   const resync = Math.max(checkpoint.resync, copy?.resync ?? 0);
   const requests = await store.resyncRequests(resync);
   const rolledBack = copy !== null && copy.frame > checkpoint.frame;
+  const mayStartOver = requests.some((request) => request.tables === null);
+  let sameSource = true;
 
-  if (stored || rolledBack) {
+  if ((stored || rolledBack) && !(logUnreadable && mayStartOver)) {
     try {
       if (rolledBack) throw stored ? RESTORED : REPLACED;
       const stream = await source.stream(
@@ -36,13 +39,20 @@ export async function findStartingPoint(
       await copyLetters(destination, store);
       return { checkpoint, tables, stream, requests };
     } catch (error) {
-      if (!isKind(error, "fatal") || !requests.some((request) => request.tables === null)) throw error;
+      if (!isKind(error, "fatal") || !mayStartOver) throw error;
+      sameSource = error.code !== "source.replaced";
     }
   }
 
   // Every table is copied again, in the commit that stores the new slot's offset: no crash can part the two.
   const restarted = tables.map(({ state, eventCount }): StoredTable => ({
-    state: { ...state, copy: { cursor: null, again: true, overlaps: true }, rereads: [] },
+    state: {
+      ...state,
+      // Another database gives the same ids to other tables. As after an edited mapping, they are found by name.
+      mapping: sameSource ? state.mapping : "",
+      copy: { cursor: null, again: true, overlaps: true },
+      rereads: [],
+    },
     eventCount,
   }));
   const fresh: Checkpoint = {

@@ -28,6 +28,10 @@ const PINNED = {
   statement_timeout: "0",
   lock_timeout: "0",
   idle_in_transaction_session_timeout: "0",
+  // If this machine vanishes, the server lets go of our locks and snapshots in a minute, not in two hours.
+  tcp_keepalives_idle: "30",
+  tcp_keepalives_interval: "10",
+  tcp_keepalives_count: "3",
 };
 const PIN = Object.entries(PINNED)
   .map(([name, value]) => `set ${name} = '${value}'`)

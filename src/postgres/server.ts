@@ -8,6 +8,8 @@ export interface Server {
   readonly version: number;
   /** The cluster's system identifier and the database's OID. */
   readonly identity: string;
+  /** Also tells the server from a physical copy of it, and so holds only until it restarts. */
+  readonly running: string;
   readonly standby: boolean;
   /** Both quoted, for the statements that findings suggest. */
   readonly user: string;
@@ -17,9 +19,10 @@ export interface Server {
 export async function describeServer(connection: Connection): Promise<Server> {
   return connection.one<Server>(`
     select current_setting('server_version_num')::int as version, pg_is_in_recovery() as standby,
-           (select system_identifier from pg_control_system()) || '/' || oid as identity,
+           identity, identity || '/' || extract(epoch from pg_postmaster_start_time()) as running,
            quote_ident(current_user) as user, quote_ident(datname) as database
-    from pg_database where datname = current_database()`);
+    from pg_database, concat((select system_identifier from pg_control_system()), '/', oid) identity
+    where datname = current_database()`);
 }
 
 /** The epoch in `application_name` is how a later run finds this one's backends. */

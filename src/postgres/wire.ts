@@ -40,6 +40,7 @@ export class Wire {
   messageEnd(): number {
     if (this.end - this.start < HEADER_BYTES) return 0;
     const end = this.start + 1 + this.bytes.readInt32BE(this.start + 1);
+    if (end < this.start + HEADER_BYTES) throw this.#garbled();
     return end <= this.end ? end : 0;
   }
 
@@ -115,6 +116,11 @@ export class Wire {
     this.socket.off("data", this.#receive);
     for (const listener of this.#driver) this.socket.on("data", listener);
     this.socket.resume();
+  }
+
+  #garbled(): FlowError {
+    const fix = "SyncFlow connects again by itself. If this repeats, check what stands between it and the server.";
+    return outage(this.side, "garbled", `the ${this.side} sent a message of an impossible length.`, fix);
   }
 
   readonly #receive = (chunk: Buffer): void => {

@@ -44,7 +44,10 @@ export class BatchWriter {
   async #tableStep(transaction: DestinationTransaction, { operation, table }: TableStep): Promise<void> {
     if (operation === "forget") return transaction.forget(table.id);
     const target = this.#router.target(table);
-    if (operation === "define") return transaction.define(target, this.existing);
+    if (operation === "define") {
+      await transaction.define(target, this.existing);
+      return this.letters.rekey(transaction, target);
+    }
     if (operation === "restore") return transaction.restore(target);
     if (operation === "finish-copy") {
       await transaction.finishCopy(target);

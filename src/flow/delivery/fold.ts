@@ -63,7 +63,7 @@ export function fold(changes: readonly Change<Route>[], cautious: boolean): Writ
   return writes;
 }
 
-export function changesKey({ table: { target }, before, after }: Change<Route>): boolean {
+function changesKey({ table: { target }, before, after }: Change<Route>): boolean {
   return (
     target.key.length > 0 && before !== null && after !== null && keyOf(before, target.key) !== keyOf(after, target.key)
   );

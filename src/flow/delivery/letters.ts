@@ -14,7 +14,6 @@ import {
   splitFields,
 } from "../../domain/row.ts";
 import type { Target } from "../../domain/table.ts";
-import { changesKey } from "./fold.ts";
 import type { RoutedChange } from "./router.ts";
 
 /** The pending dead letters, by the rows that they are about. Every write goes into the caller's transaction. */
@@ -100,6 +99,17 @@ export class Letters {
     }
   }
 
+  /** After a schema change, later changes spell a row's key in the new columns. */
+  async rekey(transaction: DestinationTransaction, target: Target): Promise<void> {
+    if (!this.#byKey.has(target.id)) return;
+    for (const { id } of this.pending().filter(({ tableId }) => tableId === target.id)) {
+      const letter = await transaction.letter(id);
+      const keys = keysOf(letterRows(letter, target), target);
+      if (keys.key !== letter.key || keys.formerKey !== letter.formerKey)
+        await this.save(transaction, { ...letter, ...keys });
+    }
+  }
+
   async add(
     transaction: DestinationTransaction,
     change: RoutedChange,
@@ -113,8 +123,6 @@ export class Letters {
       after,
     } = change;
     if (this.#pending.size >= this.limit || operation === "truncate") throw refusal(change, error, this.limit);
-    const keyed = target.key.length > 0;
-    const row = after ?? (keyed ? before : null);
     this.#marks = { ...this.#marks, id: this.#marks.id + 1 };
     await this.save(transaction, {
       version: 1,
@@ -127,9 +135,7 @@ export class Letters {
       columns: target.columns.map(({ id, name }) => ({ id, name })),
       before: before?.toString() ?? null,
       after: after?.toString() ?? null,
-      // A row of history stays true whatever comes after it.
-      key: target.mode === "append" ? null : row ? keyOf(row, target.key) : "",
-      formerKey: changesKey(change) ? keyOf(before!, target.key) : null,
+      ...keysOf(change, target),
       error: cause(error),
       attempts,
       replayCount: 0,
@@ -191,6 +197,15 @@ export function letterRows(letter: DeadLetter, target: Target): LetterRows {
     return joinFields(target.columns.map(({ id, fill }) => fields[places.get(id) ?? -1] ?? encodeValue(fill ?? null)));
   };
   return { operation: letter.operation, before: reshape(letter.before), after: reshape(letter.after) };
+}
+
+function keysOf({ before, after }: LetterRows, { key, mode }: Target): Pick<DeadLetter, "key" | "formerKey"> {
+  // A row of history stays true whatever comes after it.
+  if (mode === "append") return { key: null, formerKey: null };
+  // Without a key, no later change can be about a deleted row, and no row reads as this.
+  if (key.length === 0) return { key: after ? keyOf(after, key) : ABSENT_FIELD, formerKey: null };
+  const [last, first] = [keyOf(after ?? before!, key), keyOf(before ?? after!, key)];
+  return { key: last, formerKey: first === last ? null : first };
 }
 
 export function cause(error: FlowError): Problem {

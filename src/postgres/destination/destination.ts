@@ -13,6 +13,8 @@ import { PostgresDestinationSession } from "./session.ts";
 // The slot advances on the strength of a commit, so none may be asynchronous.
 const SET_UP = `select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
   set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'`;
+// No later run ends a session that has no epoch, so one that is cut off must let go of the checkpoint by itself.
+const BESIDE_THE_RUN = "set idle_in_transaction_session_timeout = '20s'";
 
 export function createPostgresDestination(pipeline: PipelineIdentity, { url }: DestinationDefinition): Destination {
   const { id, instance } = pipeline;
@@ -20,7 +22,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
     url,
     side: "destination",
     name: sessionName(pipeline, "destination", epoch),
-    setUp: SET_UP,
+    setUp: epoch === null ? `${SET_UP}; ${BESIDE_THE_RUN}` : SET_UP,
   });
   const briefly = <Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> =>
     Connection.use(optionsFor(null), work);
@@ -43,7 +45,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
     return new PostgresDestinationSession(connection, options, {
       instance,
       epoch,
-      identity: (await describeServer(connection)).identity,
+      identity: (await describeServer(connection)).running,
       replica: await becomeReplica(connection),
       hasOwnTables: epoch !== null || (await hasOwnTables(connection)),
     });
@@ -68,7 +70,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
         const server = await describeServer(connection);
         const unusable = await checkServer(connection, optionsFor(null), server);
         return {
-          identity: server.identity,
+          identity: server.running,
           findings: unusable.length > 0 ? unusable : await checkPlan(connection, server, instance, plan),
         };
       }).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)] })),

@@ -7,6 +7,8 @@ export interface Offset {
   readonly timeline: number;
   readonly slot: string;
   readonly lsn: string;
+  /** The publications' OIDs. One that was dropped and made again cannot read the log from before. */
+  readonly publications: string;
 }
 
 export function parseOffset(text: string): Offset {

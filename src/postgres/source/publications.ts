@@ -61,6 +61,26 @@ export class Publications {
     return rows.map(({ pubname }) => pubname);
   }
 
+  /** Differs once any of them has been dropped, even if its name is in use again. */
+  async fingerprint(connection: Connection): Promise<string> {
+    const { oids } = await connection.one<{ oids: string }>(
+      `select array(select oid from pg_publication where pubname in (${this.names.map(literal).join()}) order by 1)::text as oids`,
+    );
+    return oids;
+  }
+
+  /** Whether ours lists a table that has lost its replica identity, whose UPDATE and DELETE therefore fail. */
+  async blocksWrites(connection: Connection): Promise<boolean> {
+    if (this.definition.publication) return false;
+    const blocked = await connection.query(`
+      select from pg_publication p join pg_publication_rel on prpubid = p.oid join pg_class c on c.oid = prrelid
+      where pubname = ${literal(this.names[0]!)} and relreplident <> 'f' and not exists (
+        select from pg_index where indrelid = c.oid and indimmediate
+          and case relreplident when 'd' then indisprimary when 'i' then indisreplident end)
+      limit 1`);
+    return blocked.length > 0;
+  }
+
   async drop(connection: Connection): Promise<void> {
     if (!this.definition.publication)
       await connection.script(`drop publication if exists ${this.names.map(identifier).join()}`);

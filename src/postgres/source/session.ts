@@ -42,13 +42,15 @@ export class PostgresSession implements SourceSession {
   #findings: readonly Finding[] = [];
   /** The catalog and the snapshot at which the followed tables were last found to be current. */
   #settled = { fingerprint: "", snapshot: "" };
+  #publicationOids = "";
+  #slotAskedAt = Infinity;
   #publishing: Promise<unknown> = Promise.resolve();
   /** Transactions below `xid` kept the last cut from being made. */
   #blocked: { readonly xid: string; readonly patienceMs: number } | null = null;
 
   constructor(private readonly parts: SessionParts) {
     const { control, server, publications } = parts;
-    this.identity = server.identity;
+    this.identity = server.running;
     this.#bindings = new Bindings({
       typeFingerprint: (ids) => readTypeFingerprint(control, ids),
       async table({ shape }) {
@@ -65,16 +67,27 @@ export class PostgresSession implements SourceSession {
     // Decoding fails on changes from before its publications existed.
     await publications.create(control, server);
     while (!(await this.#publish()).complete);
+    const fingerprint = await publications.fingerprint(control);
+    this.#slotAskedAt = performance.now();
     const lsn = await slot.create(control, server);
+    this.#slotAskedAt = Infinity;
     const { timeline } = await control.one<{ timeline: number }>(
       "select ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int as timeline",
     );
-    return JSON.stringify({ version: 1, identity: server.identity, timeline, slot: slot.name, lsn } satisfies Offset);
+    return JSON.stringify({
+      version: 1,
+      identity: server.identity,
+      timeline,
+      slot: slot.name,
+      lsn,
+      publications: fingerprint,
+    } satisfies Offset);
   }
 
   async stream(text: string, tables: readonly SourceTable[]): Promise<ChangeStream> {
     const { options, server, slot, publications } = this.parts;
     const offset = parseOffset(text);
+    this.#publicationOids = offset.publications;
     const setUp = `${options.setUp}; set wal_sender_timeout = '${SENDER_TIMEOUT_S}s'`;
     const connection = await Connection.open({ ...options, replication: true, setUp });
     try {
@@ -157,7 +170,8 @@ export class PostgresSession implements SourceSession {
   }
 
   warnings(): readonly Finding[] {
-    return this.#blocked ? [...this.#findings, CUT_WAITING] : this.#findings;
+    const waiting = this.#blocked !== null || performance.now() - this.#slotAskedAt > FIRST_PATIENCE_MS;
+    return waiting ? [...this.#findings, CUT_WAITING] : this.#findings;
   }
 
   // The stream need not be held for a slot that is sure to wait again.
@@ -172,13 +186,11 @@ export class PostgresSession implements SourceSession {
 
   async #requirePublications(): Promise<void> {
     const { control, publications } = this.parts;
-    const present = await publications.present(control);
-    const missing = publications.names.find((name) => !present.includes(name));
-    if (!missing) return;
+    if ((await publications.fingerprint(control)) === this.#publicationOids) return;
     throw fatal(
       "source",
       "publication-lost",
-      `the publication ${missing} was dropped, so changes have gone unread.`,
+      `the publication ${publications.names.join(" or ")} was dropped or replaced, so changes have gone unread.`,
       "Run `syncflow resync` to copy every table again, then start the pipeline.",
     );
   }

@@ -2,8 +2,10 @@ import { toFinding } from "../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
 import type { Source, SourceReport } from "../../domain/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { hasState } from "../errors.ts";
 import { checkServer, describeServer, endEarlierRuns, sessionName } from "../server.ts";
 import { readHandover } from "./handover.ts";
+import { TABLE_MOVED } from "./cut.ts";
 import { checkChoice, checkSettings } from "./preflight.ts";
 import { Publications } from "./publications.ts";
 import { PostgresSession } from "./session.ts";
@@ -33,7 +35,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     return {
       findings: [...settings, ...survey.findings, ...checkChoice(definition, survey)],
       tables: tables.map(({ shape }) => shape),
-      identity: server.identity,
+      identity: server.running,
     };
   }
 
@@ -48,6 +50,12 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     },
     retainedBytes: () => briefly(async (connection) => Number((await slot.state(connection))?.retainedBytes ?? 0)),
     handover: (tables) => briefly((connection) => readHandover(connection, publications, tables)),
+    unblockWrites: () =>
+      briefly(async (connection) => {
+        if (!(await publications.blocksWrites(connection))) return;
+        const survey = await publications.survey(connection, await describeServer(connection));
+        await publications.correct(connection, survey, (error) => hasState(error, ...TABLE_MOVED));
+      }),
     releaseLog: () => briefly((connection) => slot.drop(connection)),
     remove: () =>
       briefly(async (connection) => {

@@ -14,6 +14,7 @@ export function measureRetention(pipeline: Pipeline, maxAgeMs: number): void {
   if (neverStarted || fresh || pipeline.removing) return;
   measuredAt.set(pipeline, Infinity);
   measure(pipeline)
+    .then(() => (pipeline.journal.owned && !pipeline.run?.progress() ? pipeline.flow.unblockWrites?.() : undefined))
     // A source that does not answer is the run's to report; the last reading stands.
     .catch(() => {})
     .finally(() => measuredAt.set(pipeline, performance.now()));
