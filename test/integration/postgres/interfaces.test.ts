@@ -1,0 +1,21 @@
+import { describe } from "vitest";
+import { createPostgresDestination } from "../../../src/postgres/destination/destination.ts";
+import { createPostgresSource } from "../../../src/postgres/source/source.ts";
+import { destinationSuite } from "../../support/destination-suite.ts";
+import { createDatabase } from "../../support/postgres.ts";
+import { newIdentity } from "../../support/queue-suite.ts";
+import { sourceSuite } from "../../support/source-suite.ts";
+
+describe("Postgres as a source", () => {
+  sourceSuite(async () => {
+    const { url, sql } = await createDatabase();
+    return { source: createPostgresSource(newIdentity(), { url }), sql };
+  });
+});
+
+describe("Postgres as a destination", () => {
+  destinationSuite(async () => {
+    const { url, sql } = await createDatabase();
+    return { create: (pipeline) => createPostgresDestination(pipeline, { url }), schema: "public", sql };
+  });
+});
