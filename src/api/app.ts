@@ -9,9 +9,19 @@ import { captureRoutes } from "./routes/capture.ts";
 import { deadLetterRoutes } from "./routes/dead-letters.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { historyRoutes } from "./routes/history.ts";
+import { jobRoutes } from "./routes/jobs.ts";
 import { pipelineRoutes } from "./routes/pipelines.ts";
+import { verifyRoutes } from "./routes/verify.ts";
 
-const ROUTES = [...pipelineRoutes, ...captureRoutes, ...historyRoutes, ...deadLetterRoutes, ...healthRoutes];
+const ROUTES = [
+  ...pipelineRoutes,
+  ...captureRoutes,
+  ...historyRoutes,
+  ...deadLetterRoutes,
+  ...verifyRoutes,
+  ...jobRoutes,
+  ...healthRoutes,
+];
 
 export function createApp(service: Service, { host, token }: Settings["http"]): Hono {
   const app = new Hono({ strict: false });

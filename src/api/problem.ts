@@ -29,15 +29,16 @@ export function problemResponse(
 }
 
 export function errorResponse(error: unknown, log: Logger): Response {
-  if (error instanceof InputError) return problemResponse(400, error);
-  if (error instanceof Refusal) return problemResponse(STATUS_OF[error.reason], error);
+  return problemResponse(...explainError(error, log));
+}
+
+export function explainError(error: unknown, log: Logger): [status: number, problem: Problem] {
+  if (error instanceof InputError) return [400, error];
+  if (error instanceof Refusal) return [STATUS_OF[error.reason], error];
   if (error instanceof FlowError && error.code !== "pipeline.unexpected")
-    return problemResponse(error.side === "control" ? 503 : 422, error);
+    return [error.side === "control" ? 503 : 422, error];
   const cause = error instanceof FlowError ? error.cause : error;
   log.error("a request failed unexpectedly", { stack: cause instanceof Error ? cause.stack : undefined });
-  return problemResponse(500, {
-    code: "http.unexpected",
-    message: "the request failed unexpectedly.",
-    fix: "Try again. If this repeats, report it with the node's log.",
-  });
+  const fix = "Try again. If this repeats, report it with the node's log.";
+  return [500, { code: "http.unexpected", message: "the request failed unexpectedly.", fix }];
 }

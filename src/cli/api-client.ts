@@ -10,6 +10,7 @@ type Query = Readonly<Record<string, string | number | boolean | undefined>>;
 interface CallOptions {
   readonly query?: Query;
   readonly body?: unknown;
+  readonly headers?: Readonly<Record<string, string>>;
   readonly signal?: AbortSignal;
 }
 
@@ -72,6 +73,7 @@ export class ApiClient {
       if (value !== undefined) target.searchParams.set(name, String(value));
     const { request } = target.protocol === "https:" ? await import("node:https") : await import("node:http");
     const headers = {
+      ...options.headers,
       ...(this.#token && { authorization: `Bearer ${this.#token}` }),
       ...(options.body !== undefined && { "content-type": "application/json" }),
     };

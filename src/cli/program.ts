@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { addApply } from "./commands/apply.ts";
 import { addCapture } from "./commands/capture.ts";
 import { addCheck } from "./commands/check.ts";
+import { addCutover } from "./commands/cutover.ts";
 import { addDelete } from "./commands/delete.ts";
 import { addDemo } from "./commands/demo.ts";
 import { addDlq } from "./commands/dlq.ts";
@@ -11,13 +12,25 @@ import { addResync } from "./commands/resync.ts";
 import { addServe } from "./commands/serve.ts";
 import { addStatus } from "./commands/status.ts";
 import { addSync } from "./commands/sync.ts";
+import { addVerify } from "./commands/verify.ts";
 import { examples } from "./options.ts";
 import { warn } from "./terminal/print.ts";
 
 // These files load with every command, so each imports what is heavy inside its action.
 const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>> = {
   "Run SyncFlow:": [addDemo, addSync, addServe],
-  "Talk to a running SyncFlow:": [addApply, addStatus, addCapture, addCheck, addResync, addHistory, addDlq, addDelete],
+  "Talk to a running SyncFlow:": [
+    addApply,
+    addStatus,
+    addCapture,
+    addCheck,
+    addVerify,
+    addResync,
+    addCutover,
+    addHistory,
+    addDlq,
+    addDelete,
+  ],
 };
 
 export function createProgram(): Command {

@@ -1,6 +1,8 @@
 import type { QueuedAt } from "./checkpoint.ts";
 import type { DeadLetter } from "./dead-letter.ts";
 import type { Finding, FlowError } from "./errors.ts";
+import type { Watch } from "./task.ts";
+import type { CutoverReport, VerifyReport, VerifyRequest } from "./verification.ts";
 
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
 export interface PipelineFlow {
@@ -51,6 +53,9 @@ export interface Run {
    * May be called at any time after `run`. Rejects if the run ends first, or with the signal's reason.
    */
   catchUp(signal: AbortSignal): Promise<void>;
+  /** Like `catchUp`, these reject if the run ends first. A fatal error of the side `pipeline` is a refusal. */
+  verify(request: VerifyRequest, watch: Watch): Promise<VerifyReport>;
+  prepareCutover(signal: AbortSignal): Promise<CutoverReport>;
   /** Tells the run that the store has a new resync request. */
   resyncRequested(): void;
   /** Null until the run is connected. */

@@ -18,6 +18,7 @@ import { Ledger } from "./delivery/ledger.ts";
 import { Letters } from "./delivery/letters.ts";
 import { FollowUp } from "./follow-up.ts";
 import type { RunStart } from "./frames/format.ts";
+import type { LiveRun } from "./live-run.ts";
 import type { FlowParts } from "./parts.ts";
 import { refuseOwnSource } from "./preflight.ts";
 import { findStartingPoint, type StartingPoint } from "./starting-point.ts";
@@ -169,6 +170,16 @@ export class ActiveRun {
     await this.#drained();
     this.#noteHealth();
     await this.#followUp.flush();
+  }
+
+  get live(): LiveRun {
+    return {
+      parts: this.parts,
+      capture: this.#capture,
+      catchUp: () => this.catchUp(),
+      delivered: (frame) => this.#delivered.until(() => this.#ledger.checkpoint.frame >= frame),
+      eventCount: () => this.#ledger.checkpoint.eventCount,
+    };
   }
 
   resyncRequested(): void {

@@ -2,9 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type FlowError, outage, toFlowError } from "../domain/errors.ts";
 import type { Progress, Run, RunGauges, RunListener } from "../domain/pipeline-flow.ts";
 import type { SourceSession } from "../domain/source.ts";
+import type { Watch } from "../domain/task.ts";
+import type { CutoverReport, VerifyReport, VerifyRequest } from "../domain/verification.ts";
 import { Wakeup } from "../domain/wakeup.ts";
 import { ActiveRun, type Hints } from "./active-run.ts";
+import { prepareCutover } from "./cutover.ts";
 import type { FlowParts } from "./parts.ts";
+import { verify } from "./verify/verify.ts";
 
 const STOPPED = outage("pipeline", "run-ended", "the run was stopped.", "Start the pipeline.");
 const FAREWELL_MS = 3000;
@@ -42,6 +46,21 @@ export class PipelineRun implements Run {
 
   async catchUp(signal: AbortSignal): Promise<void> {
     await this.#whenActive(signal, (active) => active.catchUp());
+  }
+
+  async verify(request: VerifyRequest, watch: Watch): Promise<VerifyReport> {
+    const scope = new AbortController();
+    try {
+      return await this.#whenActive(watch.signal, (active) =>
+        verify(active.live, request, { ...watch, signal: scope.signal }),
+      );
+    } finally {
+      scope.abort();
+    }
+  }
+
+  prepareCutover(signal: AbortSignal): Promise<CutoverReport> {
+    return this.#whenActive(signal, (active) => prepareCutover(active.live, signal));
   }
 
   resyncRequested(): void {

@@ -36,6 +36,8 @@ export class ScriptedFlow implements PipelineFlow {
         if (!run.active) throw new Error("the run has ended");
         this.calls.push("catchUp");
       },
+      verify: unscripted,
+      prepareCutover: unscripted,
       resyncRequested: () => void this.calls.push("resync"),
       progress: () => null,
       gauges: () => ({ queueDepth: 0, lagMs: 0, warnings: [] }),
@@ -72,4 +74,8 @@ export class ScriptedFlow implements PipelineFlow {
   async discardLetters() {
     return [];
   }
+}
+
+async function unscripted(): Promise<never> {
+  throw new Error("this needs the real data path");
 }

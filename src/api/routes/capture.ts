@@ -9,7 +9,7 @@ import { pipelineRoute, type Route } from "../route.ts";
 
 const LONGEST_WAIT_MS = 7 * 24 * 3_600_000;
 
-const Timeout = DurationText.check(
+export const Timeout = DurationText.check(
   rule((text) => (parseDuration(text) ?? 0) <= LONGEST_WAIT_MS, "at most 7d", "Ask again when it has passed."),
 );
 

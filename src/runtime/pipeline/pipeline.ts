@@ -2,6 +2,7 @@ import type { Head } from "../../control/pipeline-table.ts";
 import { PipelineStore } from "../../control/pipeline-store.ts";
 import type { PipelineFlow, Run, RunListener } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition, SyncSettings } from "../../domain/pipeline.ts";
+import { Jobs } from "../jobs.ts";
 import type { Node } from "../node.ts";
 import type { Refusal } from "../refusal.ts";
 import { createGauges } from "./gauges.ts";
@@ -16,6 +17,7 @@ export class Pipeline {
   readonly journal: Journal;
   readonly store: PipelineStore;
   readonly gauges = createGauges();
+  readonly jobs = new Jobs();
   /** Set while it is being deleted, when no start may come between. */
   removing = false;
   readonly #waiters = new Set<() => void>();
@@ -108,9 +110,9 @@ export class Pipeline {
     if (this.journal.closed) throw this.journal.closed;
   }
 
-  close(reason: Refusal): Promise<void> {
+  async close(reason: Refusal): Promise<void> {
     this.journal.close(reason);
-    return this.stopRun();
+    await Promise.all([this.stopRun(), this.jobs.cancelAll()]);
   }
 
   #forget(run: Run): void {

@@ -1,0 +1,43 @@
+import type { Context } from "hono";
+import type { Watch } from "../../domain/task.ts";
+import type { JobReply } from "../../runtime/jobs.ts";
+import { withoutPasswords } from "../../runtime/log.ts";
+import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
+import { explainError } from "../problem.ts";
+import { pipelineRoute, type Route } from "../route.ts";
+
+export const jobRoutes: readonly Route[] = [
+  pipelineRoute({ method: "GET", path: "/jobs", summary: "List the latest jobs, oldest first" }, async ({ jobs }) => ({
+    items: jobs.all().map(({ reply }) => reply),
+  })),
+  pipelineRoute(
+    { method: "GET", path: "/jobs/{job}", summary: "Read a job's progress and result" },
+    async ({ jobs }, { http }) => jobs.find(http.req.param("job") ?? "").reply,
+  ),
+  pipelineRoute({ method: "DELETE", path: "/jobs/{job}", summary: "Cancel a job" }, async ({ jobs }, { http }) => {
+    const job = jobs.find(http.req.param("job") ?? "");
+    job.cancel();
+    await job.outcome.catch(() => {});
+    return job.reply;
+  }),
+];
+
+/** Replies when `work` is done, or at once with a job on `Prefer: respond-async`. */
+export async function asJob(
+  pipeline: Pipeline,
+  http: Context,
+  kind: JobReply["kind"],
+  work: (watch: Watch) => Promise<object>,
+): Promise<object> {
+  const job = pipeline.jobs.start(kind, work, (error) => {
+    const [status, { code, message, fix }] = explainError(error, pipeline.node.log);
+    return { status, code, message: withoutPasswords(message), fix };
+  });
+  if (/(?:^|,)\s*respond-async\s*(?:[,;]|$)/i.test(http.req.header("Prefer") ?? "")) {
+    const location = `/api/pipelines/${pipeline.id}/jobs/${job.reply.id}`;
+    return http.json(job.reply, 202, { Location: location, "Preference-Applied": "respond-async" });
+  }
+  // Nobody could learn the answer.
+  http.req.raw.signal.addEventListener("abort", () => job.cancel());
+  return job.outcome;
+}

@@ -1,0 +1,35 @@
+import * as Schema from "effect/Schema";
+import { parseDuration } from "../../domain/units.ts";
+import { TableList } from "../../runtime/definition/schema.ts";
+import { cutOver } from "../../runtime/pipeline/cutover.ts";
+import { callRun, requireActive } from "../../runtime/pipeline/run-calls.ts";
+import { pipelineRoute, type Route } from "../route.ts";
+import { Timeout } from "./capture.ts";
+import { asJob } from "./jobs.ts";
+
+const VerifyBody = Schema.Struct({ tables: Schema.optionalKey(TableList), repair: Schema.optionalKey(Schema.Boolean) });
+
+export const verifyRoutes: readonly Route[] = [
+  pipelineRoute(
+    {
+      method: "POST",
+      path: "/verify",
+      summary: "Compare source and destination row by row, and repair what differs",
+      body: { schema: VerifyBody },
+    },
+    async (pipeline, { http, body }) => {
+      await pipeline.refresh();
+      requireActive(pipeline, "cannot be verified");
+      return asJob(pipeline, http, "verify", (watch) => callRun(pipeline, { kind: "verify", ...body }, watch));
+    },
+  ),
+  pipelineRoute(
+    {
+      method: "POST",
+      path: "/cutover",
+      summary: "Finish a migration: catch up, set the destination's sequences, and stop",
+      query: Schema.Struct({ timeout: Schema.optionalKey(Timeout) }),
+    },
+    (pipeline, { query, http }) => cutOver(pipeline, parseDuration(query.timeout ?? "60s")!, http.req.raw.signal),
+  ),
+];

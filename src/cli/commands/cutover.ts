@@ -1,0 +1,31 @@
+import type { Command } from "commander";
+import type { CutoverReply } from "../../runtime/pipeline/cutover.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { clientCommand, type ClientOptions, duration, examples } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines } from "../terminal/problems.ts";
+import { table } from "../terminal/table.ts";
+
+export function addCutover(program: Command): void {
+  clientCommand(program, "cutover <id>")
+    .description("Finish a migration: catch up, set the destination's sequences, and stop")
+    .option("--timeout <duration>", "how long to wait for it to catch up (default: 60s)", duration)
+    .addHelpText("after", examples("cutover shop", "cutover shop --timeout 10m"))
+    .action(async (id: string, options: ClientOptions & { timeout?: number }) => {
+      const api = await connect(options);
+      const reply = await api.call<CutoverReply>("POST", pipelinePath(id, "/cutover"), {
+        query: { timeout: options.timeout && `${options.timeout}ms` },
+      });
+      printReply(options, reply, ({ sequences, warnings }) => [
+        ...(sequences.length === 0
+          ? []
+          : table([
+              ["SEQUENCE", "LAST VALUE", "SET IN THE DESTINATION"],
+              ...sequences.map(({ source, lastValue, set }) => [source, lastValue ?? "-", set.join(", ") || "none"]),
+            ])),
+        ...warnings.flatMap(findingLines),
+        `${id} has caught up and is stopped. The source holds its log until: syncflow delete ${id}`,
+      ]);
+    });
+}

@@ -1,0 +1,85 @@
+import type { Command } from "commander";
+import type { TaskProgress } from "../../domain/task.ts";
+import type { TableVerdict, VerifyReport } from "../../domain/verification.ts";
+import { connect } from "../connect.ts";
+import { FAILED } from "../failure.ts";
+import { percent, runJob } from "../job.ts";
+import { clientCommand, type ClientOptions, examples, tableList } from "../options.ts";
+import { printReply } from "../terminal/print.ts";
+import { problemLines } from "../terminal/problems.ts";
+import { counted, formatCount, table } from "../terminal/table.ts";
+
+const KEYS_PRINTED = 10;
+
+export function addVerify(program: Command): void {
+  clientCommand(program, "verify <id>")
+    .description("Compare source and destination row by row; exit 1 if they differ")
+    .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
+    .option("--repair", "mend the rows that differ")
+    .addHelpText("after", examples("verify shop", "verify shop --tables public.orders --repair"))
+    .action(async (id: string, options: ClientOptions & { tables?: string[]; repair?: boolean }) => {
+      const { tables, repair, json } = options;
+      const report = await runJob<VerifyReport>(await connect(options), {
+        id,
+        kind: "verify",
+        body: { tables, repair },
+        ...(!json && { describe }),
+      });
+      printReply(options, report, () => [
+        ...table([
+          ["TABLE", "ROWS", "MISSING", "EXTRA", "DIFFERENT"],
+          ...report.tables.map((each) => [each.table, each.rows, each.missing, each.extra, each.different]),
+        ]),
+        ...report.tables.flatMap(details),
+        "",
+        conclusion(id, report),
+      ]);
+      if (!report.ok) process.exitCode = FAILED;
+    });
+}
+
+function describe({ stage, table: name, count, share }: TaskProgress): string {
+  if (stage === "waiting") return "Waiting for copies, and for transactions that are open at the source";
+  if (stage === "repairing") return "Repairing";
+  if (stage === "locating") return `Finding the rows of ${name} that differ`;
+  return `Comparing ${name}: ${counted(count, "row")} so far (${percent(share)})`;
+}
+
+function details(verdict: TableVerdict): string[] {
+  const { table: name, keys, problem, repair } = verdict;
+  if (problem) return ["", ...problemLines(problem)];
+  if (keys.length === 0) return [];
+  const unnamed = differences(verdict) - Math.min(keys.length, KEYS_PRINTED);
+  return [
+    "",
+    `${name}${repair ? ` (${repair.mended ? "repaired" : "still differs after its repair"})` : ""}:`,
+    ...keys
+      .slice(0, KEYS_PRINTED)
+      .map(
+        ({ kind, key, deadLetter }) =>
+          `  ${kind.padEnd(9)}  ${JSON.stringify(key)}${deadLetter ? `  dead letter ${deadLetter}` : ""}`,
+      ),
+    ...(unnamed > 0 ? [`  and ${formatCount(unnamed)} more`] : []),
+  ];
+}
+
+function conclusion(id: string, { ok, tables }: VerifyReport): string {
+  const sum = (part: (verdict: TableVerdict) => number): number => tables.reduce((all, each) => all + part(each), 0);
+  if (ok)
+    return `No differences in ${counted(
+      sum(({ rows }) => rows),
+      "row",
+    )} of ${counted(tables.length, "table")}.`;
+  const found = `Found ${counted(sum(differences), "difference")}.`;
+  const repairs = tables.flatMap(({ repair }) => repair ?? []);
+  if (repairs.length > 0 && repairs.every(({ mended }) => mended)) return `${found} The repair has mended them.`;
+  if (sum(({ deadLetters }) => deadLetters) > 0) return `${found} See the dead letters: syncflow dlq list ${id}`;
+  if (repairs.length > 0) return `${found} Not all could be mended: look for dead letters, or another writer.`;
+  return sum(differences) > 0
+    ? `${found} Mend them with: syncflow verify ${id} --repair`
+    : "Not every table was compared.";
+}
+
+function differences({ missing, extra, different }: TableVerdict): number {
+  return missing + extra + different;
+}

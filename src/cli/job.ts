@@ -1,0 +1,44 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { TaskProgress } from "../domain/task.ts";
+import type { JobReply } from "../runtime/jobs.ts";
+import { type ApiClient, pipelinePath } from "./api-client.ts";
+import { Failure } from "./failure.ts";
+import { LiveArea } from "./terminal/live-area.ts";
+
+const LONGEST_POLL_MS = 500;
+
+interface JobCall {
+  readonly id: string;
+  readonly kind: JobReply["kind"];
+  readonly body: object;
+  /** Left out where nothing but the reply may be printed. */
+  readonly describe?: (progress: TaskProgress) => string;
+}
+
+/** Runs a long call as a job, with a line of progress. An interrupt cancels it. */
+export async function runJob<Result>(api: ApiClient, { id, kind, body, describe }: JobCall): Promise<Result> {
+  const headers = { prefer: "respond-async" };
+  let job = await api.call<JobReply<Result>>("POST", pipelinePath(id, `/${kind}`), { body, headers });
+  const path = pipelinePath(id, `/jobs/${job.id}`);
+  const area = new LiveArea();
+  let interrupted = false;
+  const interrupt = (): void => void (interrupted = true);
+  process.once("SIGINT", interrupt).once("SIGTERM", interrupt);
+  try {
+    for (let pause = 25; job.state === "running"; pause = Math.min(2 * pause, LONGEST_POLL_MS)) {
+      const line = job.progress && describe?.(job.progress);
+      if (line) area.show([line], line);
+      await sleep(pause);
+      job = await api.call<JobReply<Result>>(interrupted ? "DELETE" : "GET", path);
+    }
+  } finally {
+    area.clear();
+    process.off("SIGINT", interrupt).off("SIGTERM", interrupt);
+  }
+  if (job.error) throw new Failure(job.error, job.error.status);
+  return job.result!;
+}
+
+export function percent(share: number): string {
+  return `${Math.floor(100 * share)}%`;
+}

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { SourceCounter, TargetCounter } from "../domain/counter.ts";
+import { fatal, type Finding, type FlowError } from "../domain/errors.ts";
+import type { Handover } from "../domain/source.ts";
+import { formatTableName } from "../domain/table-name.ts";
+import type { CutoverReport, SequenceOutcome } from "../domain/verification.ts";
+import type { LiveRun } from "./live-run.ts";
+
+/** The source must take no write for this long. */
+const QUIET_MS = 2000;
+
+/** All of a cutover but the stop. It changes nothing until the source has been found quiet and the copy whole. */
+export async function prepareCutover(run: LiveRun, signal: AbortSignal): Promise<CutoverReport> {
+  const { source, destination } = run.parts;
+  if (!source.handover || !destination.advanceCounters || !destination.snapshot) {
+    const message = `the ${source.handover ? "destination" : "source"} is not a database, so there is nothing to cut over.`;
+    throw fatal("pipeline", "not-a-migration", message, "Wait for the pipeline to catch up, then stop it.");
+  }
+  await run.catchUp();
+  const delivered = run.eventCount();
+  const requireQuiet = async (): Promise<Handover> => {
+    // In this order, a write is either open here or committed before the catch-up.
+    const handover = await source.handover!(run.capture.tables.all().map((table) => table.source));
+    if (handover.gaps[0]) throw capturedInPart(handover.gaps);
+    if (handover.writing) throw stillWritten("a transaction that has written to a captured table is open");
+    await run.catchUp();
+    const more = run.eventCount() - delivered;
+    if (more > 0) throw stillWritten(`${more} more ${more === 1 ? "change" : "changes"} came during the cutover`);
+    return handover;
+  };
+
+  await requireQuiet();
+  await requireNoLetters(run);
+  await sleep(QUIET_MS, null, { signal });
+  const { counters } = await requireQuiet();
+  signal.throwIfAborted();
+  const names = await destination.advanceCounters(counters.map((counter) => mapped(run, counter)));
+  await requireQuiet();
+
+  const sequences = counters.map((counter, index): SequenceOutcome => ({
+    source: counter.name ? formatTableName(counter.name) : columnName(run, counter),
+    lastValue: counter.used ? counter.value : null,
+    set: names[index]!,
+  }));
+  return { sequences, warnings: sequences.filter(({ set }) => set.length === 0).map(notSet) };
+}
+
+async function requireNoLetters({ parts: { destination } }: LiveRun): Promise<void> {
+  const scope = new AbortController();
+  const { length } = await destination.snapshot!(scope.signal)
+    .then((snapshot) => snapshot.pendingLetters())
+    .finally(() => scope.abort());
+  if (length === 0) return;
+  throw fatal(
+    "pipeline",
+    "dead-letters-pending",
+    `${length} dead ${length === 1 ? "letter waits" : "letters wait"}, so the destination lacks changes.`,
+    "Replay or discard them with `syncflow dlq`, then cut over.",
+  );
+}
+
+function mapped({ capture: { tables }, parts }: LiveRun, counter: SourceCounter): TargetCounter {
+  const plans = counter.columns.map(({ tableId, column }) => ({ plan: tables.get(tableId)!.plan!, column }));
+  const columns = plans.flatMap(({ plan: { shape }, column }) => {
+    const table = tables.planner.target(shape);
+    const kept = table.columns[shape.columns.findIndex(({ name }) => name === column)];
+    return kept ? [{ table, column: kept.name }] : [];
+  });
+  // Beside a table that goes by another name, a sequence of the old one belongs to someone else.
+  const name = plans.some(({ plan }) => plan.mapping?.to) ? null : counter.name;
+  const schema = parts.definition.destination.schema;
+  return { ...counter, columns, name: name && { ...name, schema: schema ?? name.schema } };
+}
+
+function columnName({ capture }: LiveRun, { columns: [first] }: SourceCounter): string {
+  return `${formatTableName(capture.tables.get(first!.tableId)!.source.shape)}.${first!.column}`;
+}
+
+function notSet({ source }: SequenceOutcome): Finding {
+  return {
+    level: "warning",
+    table: null,
+    code: "destination.sequence-missing",
+    message: `the destination has no sequence for ${source}, so none was set.`,
+    fix: "Tables that SyncFlow creates have no sequences or defaults. Add them, start the pipeline and cut over again.",
+  };
+}
+
+function stillWritten(sign: string): FlowError {
+  return fatal(
+    "pipeline",
+    "source-written",
+    `the source is still being written: ${sign}.`,
+    "Stop the application's writes, then cut over. The pipeline goes on running.",
+  );
+}
+
+function capturedInPart([first, ...more]: readonly Finding[]): FlowError {
+  const others = more.length > 0 ? ` (and ${more.length} more: see \`syncflow check\`)` : "";
+  return fatal("pipeline", "captured-in-part", `the copy may not be whole: ${first!.message}${others}`, first!.fix);
+}

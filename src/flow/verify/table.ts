@@ -1,0 +1,129 @@
+import type { PendingLetter, StoredRows } from "../../domain/destination.ts";
+import { FlowError, type Problem } from "../../domain/errors.ts";
+import { decodeRow, keyOf, type Row } from "../../domain/row.ts";
+import type { Cut, RowReader } from "../../domain/source.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import type { DifferenceKind, DifferingKey, TableVerdict } from "../../domain/verification.ts";
+import { mapRows } from "../capture/copy.ts";
+import { compare, type Pass } from "./compare.ts";
+import type { Pair, PairedTable } from "./pair.ts";
+
+const SHOWN_KEYS = 100;
+const SHOWN_CHARACTERS = 256;
+const ROWS_PER_READ = 10_000;
+
+class TableChanged extends Error {}
+
+export interface Inspection {
+  readonly table: PairedTable;
+  readonly verdict: TableVerdict;
+  /** Every key that differs, as the source spells it; null where the table can only be mended by a copy. */
+  readonly mendable: { readonly stale: string[]; readonly strays: string[] } | null;
+}
+
+export interface InspectionOptions {
+  readonly letters: readonly PendingLetter[];
+  /** The most keys to remember for a repair. */
+  readonly keyRoom: number;
+  /** The source's rows were read: in the first pass, or in one that locates differences. */
+  read(rows: number, first: boolean): void;
+}
+
+export function differs({ missing, extra, different, problem }: TableVerdict): boolean {
+  return missing + extra + different > 0 || problem !== undefined;
+}
+
+/** Null if the table was altered on either side since the pair was taken. */
+export async function inspect(pair: Pair, table: PairedTable, options: InspectionOptions): Promise<Inspection | null> {
+  const { plan, target } = table;
+  const { key } = plan.shape;
+  const transformed = Object.values(plan.mapping?.columns ?? {}).some(({ transforms }) => transforms?.length);
+  const opened = await pair.snapshot.open({ target, key, transformed });
+  if (opened === "changed") return null;
+  const stored = opened === "absent" ? null : opened;
+
+  const letters = new Map(
+    options.letters.flatMap(({ id, key: now, formerKey }) => [[formerKey, id] as const, [now, id] as const]),
+  );
+  const keys: DifferingKey[] = [];
+  const listable = stored && key.length > 0 && !plan.rows?.hidesKey;
+  let mendable: Inspection["mendable"] = listable ? { stale: [], strays: [] } : null;
+  const found = (kind: DifferenceKind, row: Row): void => {
+    const text = keyOf(row, key);
+    const deadLetter = letters.get(text);
+    if (keys.length < SHOWN_KEYS) keys.push({ kind, key: shown(table, row), ...(deadLetter && { deadLetter }) });
+    mendable?.[kind === "extra" ? "strays" : "stale"].push(text);
+    if (mendable && mendable.stale.length + mendable.strays.length > options.keyRoom) mendable = null;
+  };
+
+  try {
+    const counts = await compare({
+      key,
+      source: sourcePass(pair.cut, table, stored, options),
+      destination: async (take) => {
+        const outcome = await stored?.scan({ maxRows: ROWS_PER_READ, take: async ({ bytes }) => take(bytes, bytes) });
+        if (outcome === "changed") throw new TableChanged();
+      },
+      // Without a key, a history cannot tell which row an update replaced.
+      allowsExtra: target.keepsRows || (target.mode === "append" && key.length === 0),
+      wantsRows: () => keys.length < SHOWN_KEYS || mendable !== null,
+      found,
+    });
+    const name = formatTableName(plan.shape);
+    const verdict = { table: name, ...counts, keys, deadLetters: options.letters.length };
+    return { table, mendable, verdict: stored ? verdict : { ...verdict, problem: absent(table) } };
+  } catch (error) {
+    if (error instanceof TableChanged) return null;
+    throw error;
+  }
+}
+
+/** The source ends a read that keeps an ALTER waiting, and the cut with it. */
+export function gaveWay(error: unknown): boolean {
+  return error instanceof FlowError && error.code === "source.copy-gave-way";
+}
+
+function sourcePass(cut: Cut, table: PairedTable, stored: StoredRows | null, options: InspectionOptions): Pass {
+  let first = true;
+  return async (take) => {
+    const reader: RowReader = {
+      maxRows: ROWS_PER_READ,
+      async take(rows) {
+        const mapped = mapRows(table.plan, rows);
+        if (mapped.count > 0) take((stored?.asStored ? await stored.asStored(mapped) : mapped).bytes, mapped.bytes);
+        options.read(rows.count, first);
+      },
+    };
+    let cursor: string | null = null;
+    do {
+      const part: Awaited<ReturnType<Cut["copy"]>> = await cut.copy(table.source, cursor, reader);
+      if (part === "changed") throw new TableChanged();
+      cursor = part.next;
+    } while (cursor !== null);
+    first = false;
+  };
+}
+
+function shown({ plan: { shape } }: PairedTable, row: Row): DifferingKey["key"] {
+  const values = decodeRow(row);
+  const places = shape.key.length > 0 ? shape.key : [...shape.columns.keys()];
+  return Object.fromEntries(
+    places.map((place) => {
+      const value = values[place] ?? null;
+      const long = value !== null && value.length > SHOWN_CHARACTERS;
+      // A slice would keep the whole value in memory.
+      return [
+        shape.columns[place]!.name,
+        long ? `${Buffer.from(value.slice(0, SHOWN_CHARACTERS)).toString()}…` : value,
+      ];
+    }),
+  );
+}
+
+function absent({ target }: PairedTable): Problem {
+  return {
+    code: "destination.table-missing",
+    message: `${formatTableName(target)}, or one of its columns, is gone from the destination.`,
+    fix: "A repair makes and copies it again.",
+  };
+}

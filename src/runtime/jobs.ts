@@ -1,0 +1,78 @@
+import { randomUUID } from "node:crypto";
+import type { Problem } from "../domain/errors.ts";
+import type { TaskProgress, Watch } from "../domain/task.ts";
+import { refuse } from "./refusal.ts";
+
+const MOST_RUNNING = 4;
+const FINISHED_KEPT = 20;
+
+export interface JobReply<Result = object> {
+  readonly id: string;
+  readonly kind: "verify" | "replay";
+  readonly state: "running" | "done" | "failed" | "cancelled";
+  readonly startedAt: string;
+  readonly progress: TaskProgress | null;
+  /** What the call would have replied. */
+  readonly result: Result | null;
+  readonly error: (Problem & { readonly status: number }) | null;
+}
+
+export interface Job {
+  reply: JobReply;
+  readonly outcome: Promise<object>;
+  cancel(): void;
+}
+
+/** One pipeline's long calls on this node, whether or not their callers wait. They do not outlive the process. */
+export class Jobs {
+  readonly #jobs = new Map<string, Job>();
+
+  start(
+    kind: JobReply["kind"],
+    work: (watch: Watch) => Promise<object>,
+    explain: (error: unknown) => JobReply["error"],
+  ): Job {
+    const finished = this.all().filter(({ reply }) => reply.state !== "running");
+    if (this.#jobs.size - finished.length >= MOST_RUNNING) {
+      const message = `the pipeline has ${MOST_RUNNING} jobs running already.`;
+      throw refuse("conflict", "job.too-many", message, "Wait for one of them to end, or cancel it.");
+    }
+    for (const { reply } of finished.slice(0, -FINISHED_KEPT)) this.#jobs.delete(reply.id);
+
+    const scope = new AbortController();
+    const note = (news: Partial<JobReply>): void => void (job.reply = { ...job.reply, ...news });
+    const watch: Watch = { signal: scope.signal, progressed: (progress) => note({ progress }) };
+    const startedAt = new Date().toISOString();
+    const job: Job = {
+      reply: { id: randomUUID(), kind, state: "running", startedAt, progress: null, result: null, error: null },
+      outcome: Promise.resolve(watch)
+        .then(work)
+        .catch((error: unknown) => Promise.reject(scope.signal.reason ?? error)),
+      cancel: () => scope.abort(refuse("conflict", "job.cancelled", `the ${kind} was cancelled.`, "Ask for it again.")),
+    };
+    job.outcome.then(
+      (result) => note({ state: "done", result }),
+      (error: unknown) => note({ state: scope.signal.aborted ? "cancelled" : "failed", error: explain(error) }),
+    );
+    this.#jobs.set(job.reply.id, job);
+    return job;
+  }
+
+  /** Oldest first. */
+  all(): Job[] {
+    return [...this.#jobs.values()];
+  }
+
+  find(id: string): Job {
+    const job = this.#jobs.get(id);
+    if (job) return job;
+    const fix = "Ask the node that began it. A restart ends its jobs, and only the latest ones are kept.";
+    throw refuse("not-found", "job.not-found", "this node has no such job.", fix);
+  }
+
+  /** Resolves once each has cleaned up after itself. */
+  async cancelAll(): Promise<void> {
+    for (const job of this.#jobs.values()) job.cancel();
+    await Promise.allSettled(this.all().map(({ outcome }) => outcome));
+  }
+}

@@ -1,0 +1,80 @@
+import { FlowError } from "../../domain/errors.ts";
+import type { Run } from "../../domain/pipeline-flow.ts";
+import type { Watch } from "../../domain/task.ts";
+import type { CutoverReport, VerifyReport, VerifyRequest } from "../../domain/verification.ts";
+import { refuse } from "../refusal.ts";
+import { wrongStage } from "./commands.ts";
+import type { Pipeline } from "./pipeline.ts";
+
+/** How long a call waits for a run, through a start or an outage. */
+const RUN_WITHIN_MS = 60_000;
+const NEWS_WITHIN_MS = 1000;
+/** A call begins again this often when the run ends under it. */
+const MOST_RUNS = 10;
+
+/** What only the live run can do. Calls, progress and results are plain JSON, so they can pass between nodes. */
+export type RunCall = ({ readonly kind: "verify" } & VerifyRequest) | { readonly kind: "cutover" };
+
+interface RunResults {
+  readonly verify: VerifyReport;
+  readonly cutover: CutoverReport;
+}
+
+export async function callRun<Call extends RunCall>(
+  pipeline: Pipeline,
+  call: Call,
+  watch: Watch,
+): Promise<RunResults[Call["kind"]]> {
+  const consequence = call.kind === "verify" ? "cannot be verified" : "cannot cut over";
+  await pipeline.refresh();
+  for (let runs = 1; ; runs++) {
+    const run = await liveRun(pipeline, consequence, watch.signal);
+    try {
+      const result = await (call.kind === "verify" ? run.verify(call, watch) : run.prepareCutover(watch.signal));
+      return result as RunResults[Call["kind"]];
+    } catch (error) {
+      if (!(error instanceof FlowError) || watch.signal.aborted) throw error;
+      const ended = await pipeline.until(
+        () => pipeline.run !== run,
+        AbortSignal.timeout(error.kind === "fatal" ? 0 : NEWS_WITHIN_MS),
+      );
+      if (!ended || runs >= MOST_RUNS) throw asConflict(error);
+    }
+  }
+}
+
+/** The data path says that the pipeline's own state rules a call out, rather than a server. */
+export function asConflict(error: unknown): unknown {
+  if (!(error instanceof FlowError) || error.side !== "pipeline" || error.kind !== "fatal") return error;
+  return refuse("conflict", error.code, error.message, error.fix);
+}
+
+/** Fails unless the pipeline is starting or running. */
+export function requireActive(pipeline: Pipeline, consequence: string): void {
+  if (!isActive(pipeline)) throw wrongStage(pipeline, consequence);
+}
+
+function isActive({ journal }: Pipeline): boolean {
+  return journal.stage === "starting" || journal.stage === "running";
+}
+
+async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSignal): Promise<Run> {
+  const { journal, id, node } = pipeline;
+  const elsewhere = (): boolean =>
+    !journal.owned && journal.head.node !== null && journal.head.node !== node.lease.nodeId;
+  const connected = (): boolean => (pipeline.run?.progress() ?? null) !== null;
+  const patience = AbortSignal.timeout(RUN_WITHIN_MS);
+  while (!connected() && isActive(pipeline) && !elsewhere() && !patience.aborted) {
+    signal.throwIfAborted();
+    await pipeline.until(connected, AbortSignal.timeout(100));
+  }
+  requireActive(pipeline, consequence);
+  if (connected()) return pipeline.run!;
+  if (elsewhere()) {
+    const message = `the pipeline ${id} runs on the node ${journal.head.node}, and ${consequence} from this one.`;
+    throw refuse("conflict", "pipeline.other-node", message, "Send the request to that node.");
+  }
+  const { error } = journal.state.context;
+  const message = `the pipeline ${id} has no connection and ${consequence}${error ? `: ${error.message}` : "."}`;
+  throw refuse("timed-out", "pipeline.not-connected", message, error?.fix ?? "Ask again once it runs.");
+}
