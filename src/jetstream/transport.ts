@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import type { NatsConnection, NodeConnectionOptions } from "@nats-io/transport-node";
 import { NatsConnectionImpl, setTransportFactory } from "@nats-io/transport-node/lib/nats-base-client.js";
 import { nodeResolveHost, NodeTransport } from "@nats-io/transport-node/lib/node_transport.js";
+import { wholeMessages } from "./whole-messages.ts";
 
 const GOODBYE_MS = 200;
 
@@ -17,6 +18,10 @@ class ImpatientTransport extends NodeTransport {
     if (!this.abandoned) return socket;
     socket.destroy();
     throw new Error("connected too late");
+  }
+
+  override iterate(): AsyncIterableIterator<Uint8Array> {
+    return wholeMessages(super.iterate());
   }
 
   override async close(error?: Error): Promise<void> {
