@@ -36,8 +36,22 @@ export interface DestinationReport {
   readonly identity: string | null;
 }
 
+/** How destinations differ, as far as the flow must know. */
+export interface Capabilities {
+  /**
+   * For a generated column that the log lacks. `compute`: it evaluates `Column.generated`. `reread`: it needs the
+   * value, so each changed row is read again and no column is marked as generated. `omit`: it leaves the column out.
+   */
+  readonly unloggedColumns: "compute" | "reread" | "omit";
+  /** `sets`: a batch folded to each key's last state. `changes`: every change in order, so only the mode `mirror`. */
+  readonly takes: "sets" | "changes";
+  /** Nothing of a transaction that is never committed is seen by anyone. */
+  readonly atomic: boolean;
+}
+
 /** Where rows go. Failures are FlowErrors of the side `destination`. */
 export interface Destination {
+  readonly capabilities: Capabilities;
   /** Changes nothing. */
   check(plan: DestinationPlan): Promise<DestinationReport>;
   /**

@@ -95,7 +95,7 @@ export class ActiveRun {
   ) {
     const { definition, settings, store } = parts;
     const { checkpoint, tables, stream } = start;
-    const planner = new Planner(definition);
+    const planner = new Planner(definition, parts.destination.capabilities);
     const existing = existingRows(definition);
     const letters = new Letters(settings.maxDeadLetters);
     const copiesFirst = tables.length === 0 && definition.source.snapshot !== "never";

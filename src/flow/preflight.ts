@@ -7,7 +7,7 @@ import { Planner } from "./table-plan.ts";
 
 /** All that would keep a pipeline from running, or from being right. Changes nothing. */
 export async function preflight({ definition, source, destination }: FlowParts): Promise<Finding[]> {
-  const planner = new Planner(definition);
+  const planner = new Planner(definition, destination.capabilities);
   const { tables, identity, findings: sourceFindings } = await source.check();
   const findings = [...sourceFindings];
   const attempt = (table: string | null, work: () => void): void => {

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Capabilities } from "../domain/destination.ts";
 import { fatal } from "../domain/errors.ts";
 import type { Mapping, PipelineDefinition } from "../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableSelector } from "../domain/table-name.ts";
@@ -34,7 +35,10 @@ export class Planner {
 
   readonly selects: (table: TableName) => boolean;
 
-  constructor(private readonly definition: PipelineDefinition) {
+  constructor(
+    private readonly definition: PipelineDefinition,
+    readonly capabilities: Capabilities,
+  ) {
     this.selects = tableSelector(definition.source);
     for (const mapping of definition.mappings ?? [])
       this.#mappings.set(formatTableName(nameIn(mapping.table)), mapping);
@@ -53,14 +57,17 @@ export class Planner {
 
   plan(source: Shape): TablePlan {
     const mapping = this.mappingOf(source);
+    const { unloggedColumns, takes } = this.capabilities;
+    if (takes === "changes" && (mapping?.mode ?? "mirror") !== "mirror") throw needlessMode(source, mapping!);
     const rows = mapping ? compileMapping(source, mapping) : null;
     const mapped = rows?.shape ?? source;
     // An expression names the source's columns, and a row of history keeps values rather than computing them.
-    const computes = !mapping?.columns && !rows && mapping?.mode !== "append";
+    const computes = unloggedColumns !== "reread" && !mapping?.columns && !rows && mapping?.mode !== "append";
     const shape: Shape = computes
       ? mapped
       : { ...mapped, columns: mapped.columns.map(({ generated: _, ...column }) => column) };
-    const used = new Set(shape.columns.filter((column) => !column.generated).map((column) => column.name));
+    const wanted = unloggedColumns === "omit" ? [] : shape.columns.filter((column) => !column.generated);
+    const used = new Set(wanted.map((column) => column.name));
     for (const { column } of mapping?.where ?? []) used.add(column);
     for (const { transforms = [] } of Object.values(mapping?.columns ?? {})) {
       for (const transform of transforms)
@@ -131,6 +138,15 @@ export class Planner {
         throw renamed(`the mapped column ${name} of ${table}`, now);
     }
   }
+}
+
+function needlessMode(table: TableName, { mode }: Mapping): Error {
+  return fatal(
+    "pipeline",
+    "mapping-mode",
+    `the mapping of ${formatTableName(table)} has the mode ${mode}, but the destination takes a record per change and keeps no table.`,
+    "Remove the mode. Each record has its operation, position and time already.",
+  );
 }
 
 function renamed(what: string, name: string): Error {

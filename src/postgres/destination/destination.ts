@@ -65,6 +65,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
   }
 
   return {
+    capabilities: { unloggedColumns: "compute", takes: "sets", atomic: true },
     check: (plan) =>
       briefly(async (connection) => {
         const server = await describeServer(connection);
