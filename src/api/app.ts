@@ -11,6 +11,7 @@ import { healthRoutes } from "./routes/health.ts";
 import { historyRoutes } from "./routes/history.ts";
 import { jobRoutes } from "./routes/jobs.ts";
 import { pipelineRoutes } from "./routes/pipelines.ts";
+import { replayRoutes } from "./routes/replay.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
 const ROUTES = [
@@ -19,6 +20,7 @@ const ROUTES = [
   ...historyRoutes,
   ...deadLetterRoutes,
   ...verifyRoutes,
+  ...replayRoutes,
   ...jobRoutes,
   ...healthRoutes,
 ];

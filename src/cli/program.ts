@@ -8,10 +8,12 @@ import { addDelete } from "./commands/delete.ts";
 import { addDemo } from "./commands/demo.ts";
 import { addDlq } from "./commands/dlq.ts";
 import { addHistory } from "./commands/history.ts";
+import { addReplay } from "./commands/replay.ts";
 import { addResync } from "./commands/resync.ts";
 import { addServe } from "./commands/serve.ts";
 import { addStatus } from "./commands/status.ts";
 import { addSync } from "./commands/sync.ts";
+import { addTail } from "./commands/tail.ts";
 import { addVerify } from "./commands/verify.ts";
 import { examples } from "./options.ts";
 import { warn } from "./terminal/print.ts";
@@ -29,6 +31,8 @@ const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>
     addCutover,
     addHistory,
     addDlq,
+    addTail,
+    addReplay,
     addDelete,
   ],
 };

@@ -1,6 +1,7 @@
 import type { QueuedAt } from "./checkpoint.ts";
 import type { DeadLetter } from "./dead-letter.ts";
 import type { Finding, FlowError } from "./errors.ts";
+import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "./replay.ts";
 import type { Watch } from "./task.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest } from "./verification.ts";
 
@@ -23,6 +24,9 @@ export interface PipelineFlow {
   /** Tries the chosen pending letters in order, and returns them as they are afterwards. Needs no run. */
   replayLetters(choice: LetterChoice): Promise<DeadLetter[]>;
   discardLetters(choice: LetterChoice): Promise<DeadLetter[]>;
+  /** Both read what is kept up to the stored offset. They need no run, and work on any node. */
+  changes(range: ChangeRange, limit: number): Promise<ChangePage>;
+  replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport>;
 }
 
 /** With neither field, every pending letter. */

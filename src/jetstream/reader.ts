@@ -35,6 +35,8 @@ interface ReaderOptions {
 export class Reader {
   private readonly arrived: Msg[] = [];
   private requested = 0;
+  /** One at first, since a search of history wants no more than that. */
+  private window = 1;
   private wake: (() => void) | undefined;
   private failure: FlowError | undefined;
   private readonly inbox = createInbox();
@@ -62,6 +64,7 @@ export class Reader {
       const message = this.arrived.shift();
       if (message) {
         this.requested--;
+        this.window = WINDOW;
         return { sequence: streamSequence(message), label: decodeLabel(message.headers), bytes: message.data };
       }
       this.watch();
@@ -89,9 +92,9 @@ export class Reader {
   }
 
   private pull() {
-    const batch = WINDOW - this.requested;
-    if (batch < REFILL) return;
-    this.requested = WINDOW;
+    const batch = this.window - this.requested;
+    if (batch < Math.min(REFILL, this.window)) return;
+    this.requested = this.window;
     const subject = `$JS.API.CONSUMER.MSG.NEXT.${this.consumer.stream_name}.${this.consumer.name}`;
     try {
       this.connection.nats.publish(subject, JSON.stringify({ batch }), { reply: this.inbox });

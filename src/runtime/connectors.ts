@@ -6,6 +6,7 @@ import type { Source } from "../domain/source.ts";
 import { parseServerUrl } from "../domain/url.ts";
 import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
+import { replayIdentity } from "../flow/replay/elsewhere.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
 
@@ -26,12 +27,14 @@ const DESTINATIONS: Readonly<
 export function createFlow({
   identity,
   ...parts
-}: Omit<FlowParts, "source" | "destination"> & { identity: PipelineIdentity }): PipelineFlow {
+}: Omit<FlowParts, "source" | "destination" | "replayDestination"> & { identity: PipelineIdentity }): PipelineFlow {
   const { source, destination } = parts.definition;
   return createPipelineFlow({
     ...parts,
     source: connector(SOURCES, source.url, "source")(identity, source),
     destination: connector(DESTINATIONS, destination.url, "destination")(identity, destination),
+    replayDestination: (other) =>
+      connector(DESTINATIONS, other.url, "destination")(replayIdentity(identity, other), other),
   });
 }
 

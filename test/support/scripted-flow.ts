@@ -13,6 +13,9 @@ export class ScriptedFlow implements PipelineFlow {
   readonly calls: string[] = [];
   readonly runs: { epoch: number; listener: RunListener; active: boolean; fail(error: FlowError): void }[] = [];
 
+  readonly changes = unscripted;
+  readonly replay = unscripted;
+
   get active() {
     return this.runs.filter((run) => run.active);
   }

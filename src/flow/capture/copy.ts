@@ -45,7 +45,7 @@ export class Slice {
       else unhindered = false;
     }
     for (const table of readable) {
-      if (!(await this.#copy(table))) unhindered = false;
+      if (table.copy && !(await this.#copy(table))) unhindered = false;
     }
     return unhindered;
   }

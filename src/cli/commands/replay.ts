@@ -1,0 +1,50 @@
+import { type Command, Option } from "commander";
+import type { ExistingRows } from "../../domain/pipeline.ts";
+import type { ReplayReport } from "../../domain/replay.ts";
+import { connect } from "../connect.ts";
+import { percent, runJob } from "../job.ts";
+import { clientCommand, type ClientOptions, examples, tableList } from "../options.ts";
+import { type RangeOptions, withRange } from "../range-options.ts";
+import { printReply } from "../terminal/print.ts";
+import { findingLines } from "../terminal/problems.ts";
+import { counted, formatCount } from "../terminal/table.ts";
+
+interface ReplayOptions extends ClientOptions, RangeOptions {
+  readonly tables?: string[];
+  readonly schema?: string;
+  readonly existing?: ExistingRows;
+  readonly skipRejected?: boolean;
+}
+
+export function addReplay(program: Command): void {
+  withRange(clientCommand(program, "replay <id> <destination-url>"))
+    .description("Write kept changes to another destination, by default from the first copy on")
+    .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
+    .option("--schema <name>", "put the tables in this schema")
+    .addOption(
+      new Option("--existing <rows>", "for a table that holds rows (default: fail; with a start, keep)").choices([
+        "fail",
+        "keep",
+        "replace",
+      ]),
+    )
+    .option("--skip-rejected", "pass over changes that the destination refuses")
+    .addHelpText(
+      "after",
+      examples("replay shop postgres://me@localhost/rescue --tables public.orders --until 2026-03-14T09:30:00Z"),
+    )
+    .action(async (id: string, url: string, options: ReplayOptions) => {
+      const { after, since, until, tables, schema, existing, skipRejected, json } = options;
+      const report = await runJob<ReplayReport>(await connect(options), {
+        id,
+        kind: "replay",
+        body: { destination: { url, schema, existing }, after, since, until, tables, skipRejected },
+        ...(!json && { describe: ({ count, share }) => `Written ${counted(count, "change")} (${percent(share)})` }),
+      });
+      printReply(options, report, ({ events, rejected, position, warnings }) => [
+        ...warnings.flatMap(findingLines),
+        `Replayed ${counted(events, "change")}${position ? `, up to the position ${position}` : ""}.`,
+        ...(rejected > 0 ? [`Rejected and passed over: ${formatCount(rejected)}.`] : []),
+      ]);
+    });
+}

@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Command, Option } from "commander";
+import type { ChangePage } from "../../domain/replay.ts";
+import { pipelinePath } from "../api-client.ts";
+import { connect } from "../connect.ts";
+import { Failure } from "../failure.ts";
+import { clientCommand, type ClientOptions, examples, wholeNumber } from "../options.ts";
+import { type RangeOptions, withRange } from "../range-options.ts";
+import { print, warn } from "../terminal/print.ts";
+
+const PAGE_SIZE = 5000;
+const POLL_MS = 250;
+const RETRY_MS = 1000;
+
+interface TailOptions extends ClientOptions, RangeOptions {
+  readonly table?: string;
+  readonly limit?: number;
+  readonly follow?: boolean;
+}
+
+export function addTail(program: Command): void {
+  withRange(clientCommand(program, "tail <id>"))
+    .description("Print the delivered changes that are kept, as JSON lines")
+    .option("--table <name>", "only this table, or those of a pattern")
+    .option("--limit <count>", "end after this many", wholeNumber)
+    .addOption(new Option("-f, --follow", "go on with new changes; with no start, print only those").conflicts("until"))
+    .addHelpText("after", examples("tail shop -f", "tail shop --table public.orders --since 10m"))
+    .action(tail);
+}
+
+async function tail(id: string, options: TailOptions): Promise<void> {
+  const api = await connect(options);
+  const { since, until, table, follow, limit = Infinity } = options;
+  const read = (query: RangeOptions & { table?: string; limit: number }): Promise<ChangePage> =>
+    api.call("GET", pipelinePath(id, "/changes"), { query: { ...query } });
+
+  // Its reader has left, as `head` does.
+  process.stdout.once("error", () => process.exit());
+  let { after } = options;
+  if (follow && after === undefined && since === undefined) after = (await read({ limit: 1 })).newest ?? undefined;
+  for (let left = limit, answered = false, failing = false; left > 0;) {
+    let page: ChangePage;
+    try {
+      page = await read({ after, since, until, table, limit: Math.min(PAGE_SIZE, left) });
+    } catch (error) {
+      if (!follow || !answered || !mayPass(error)) throw error;
+      if (!failing) warn(`${error.message}; trying again`);
+      failing = true;
+      await sleep(RETRY_MS);
+      continue;
+    }
+    if (page.gap && (after !== undefined || (since !== undefined && !answered)))
+      warn(`Some changes are no longer kept; the oldest that is has the position ${page.oldest ?? "(none)"}.`);
+    [answered, failing] = [true, false];
+    print(...page.items.map((item) => JSON.stringify(item)));
+    if (process.stdout.writableNeedDrain) await once(process.stdout, "drain");
+    left -= page.items.length;
+    after = page.next ?? after;
+    if (page.more) continue;
+    if (!follow) return;
+    await sleep(POLL_MS);
+  }
+}
+
+/** A restart of the service, or an outage of its queue or control database. */
+function mayPass(error: unknown): error is Failure {
+  return error instanceof Failure && (error.code === "api.unreachable" || (error.status ?? 0) >= 422);
+}

@@ -1,0 +1,73 @@
+import { createHash } from "node:crypto";
+import type { Destination } from "../../domain/destination.ts";
+import { fatal, FlowError } from "../../domain/errors.ts";
+import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
+import { formatTableName, parseTableName } from "../../domain/table-name.ts";
+import type { Shape } from "../../domain/table.ts";
+import { parseServerUrl } from "../../domain/url.ts";
+import type { FlowParts } from "../parts.ts";
+import { Planner } from "../table-plan.ts";
+
+const FIX =
+  "Replay into another database, or set the replay's destination.schema to a schema that the pipeline does not use.";
+
+/** The same for each replay to one place, so that the next one clears away what a killed one left. */
+export function replayIdentity(
+  { id, instance }: PipelineIdentity,
+  destination: DestinationDefinition,
+): PipelineIdentity {
+  const digest = createHash("sha256")
+    .update(`${instance} ${placeOf(destination)}`)
+    .digest("hex");
+  return { id: `${id}-replay`, instance: digest.slice(0, 12) };
+}
+
+export function placeOf({ url, schema }: DestinationDefinition): string {
+  const { host, port, database } = parseServerUrl(url);
+  return JSON.stringify([host, port, database, schema]);
+}
+
+/**
+ * Checks the replay's destination, and resolves to a test that fails for a table which the pipeline reads or writes.
+ * Neither of the pipeline's own servers has to be up.
+ */
+export async function guardPipeline(
+  { definition, source, destination: live }: FlowParts,
+  other: Destination,
+  { url, planner }: { readonly url: string; readonly planner: Planner },
+  captured: readonly string[],
+): Promise<(shape: Shape) => void> {
+  const plan = { targets: [], existing: "keep" } as const;
+  const [report, liveReport, sourceReport] = await Promise.all([other.check(plan), live.check(plan), source.check()]);
+  const problem = report.findings.find(({ level }) => level === "error");
+  if (problem) throw new FlowError("fatal", "destination", problem);
+
+  const isThere = (identity: string | null, ownUrl: string): boolean =>
+    identity === null ? placeOf({ url }) === placeOf({ url: ownUrl }) : identity === report.identity;
+  const inSource = isThere(sourceReport.identity, definition.source.url);
+  const inDestination = isThere(liveReport.identity, definition.destination.url);
+  const own = new Planner(definition, live.capabilities);
+  const written = new Set(captured.map((name) => formatTableName(own.target(shapeNamed(name)))));
+  return (shape) => {
+    const target = planner.target(shape);
+    const name = formatTableName(target);
+    if (inSource && own.selects(target))
+      throw fatal(
+        "destination",
+        "replay-into-source",
+        `the replay would write to ${name} at the source, which the pipeline reads.`,
+        FIX,
+      );
+    if (inDestination && (written.has(name) || name === formatTableName(own.target(shape))))
+      throw fatal(
+        "destination",
+        "replay-into-live",
+        `the replay would write to ${name}, which the pipeline itself writes.`,
+        FIX,
+      );
+  };
+}
+
+export function shapeNamed(name: string): Shape {
+  return { ...parseTableName(name)!, id: "", columns: [], key: [], primaryKey: [], types: [] };
+}

@@ -1,0 +1,70 @@
+import { type FlowError, outage } from "../../domain/errors.ts";
+import type { Queue } from "../../domain/queue.ts";
+import type { FrameHeader } from "../frames/format.ts";
+import { type Frame, FrameReader } from "../frames/reader.ts";
+
+const MOST_MARKS = 1000;
+
+/** A frame's place in the queue and in history. */
+export interface Mark extends Pick<FrameHeader, "run" | "number" | "from" | "reach"> {
+  readonly sequence: number;
+}
+
+/** Reads frames for history, and remembers where it saw them, so that the next search begins close by. */
+export class FrameIndex {
+  readonly #reader = new FrameReader();
+  /** By the sequence that was asked for. */
+  readonly #marks = new Map<number, Mark>();
+  #epoch = 0;
+
+  constructor(readonly queue: Queue) {}
+
+  /** A later run may have found the queue emptied, and its sequences used afresh. */
+  useFor(epoch: number): void {
+    if (epoch !== this.#epoch) this.#marks.clear();
+    this.#epoch = epoch;
+  }
+
+  known(epoch: number): Mark[] {
+    return [...this.#marks.values()].filter(({ run }) => run.epoch === epoch);
+  }
+
+  /** The run's first frame from the sequence `first` to `last`. */
+  async find(epoch: number, first: number, last: number): Promise<Mark | null> {
+    const known = this.#marks.get(first);
+    return known?.run.epoch === epoch && known.sequence <= last ? known : this.look(epoch, first, last);
+  }
+
+  /** Like `find`, but asks the queue for sure. */
+  async look(epoch: number, first: number, last: number): Promise<Mark | null> {
+    for await (const { mark } of this.read(epoch, first, last)) return this.#remember(first, mark);
+    return null;
+  }
+
+  /** A run that was replaced may have published late, in among the next one's frames. */
+  async *read(epoch: number, first: number, last: number): AsyncGenerator<{ mark: Mark; frame: Frame }> {
+    for await (const { sequence, bytes } of this.queue.readFrom(first)) {
+      if (sequence > last) return;
+      const frame = this.#reader.open(bytes);
+      const { run, number, from, reach } = frame.header;
+      if (run.epoch === epoch) yield { frame, mark: this.#remember(sequence, { sequence, run, number, from, reach }) };
+      if (sequence === last) return;
+    }
+  }
+
+  #remember(sequence: number, mark: Mark): Mark {
+    this.#marks.delete(sequence);
+    if (this.#marks.size >= MOST_MARKS) this.#marks.delete(this.#marks.keys().next().value!);
+    this.#marks.set(sequence, mark);
+    return mark;
+  }
+}
+
+export function historyDropped(): FlowError {
+  return outage(
+    "queue",
+    "lost",
+    "history was dropped while it was being read.",
+    "Begin later, or raise replay.max-age and replay.max-bytes.",
+  );
+}

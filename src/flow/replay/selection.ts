@@ -1,0 +1,133 @@
+import type { Change } from "../../domain/change.ts";
+import type { Finding } from "../../domain/errors.ts";
+import { formatPosition } from "../../domain/position.ts";
+import type { ChangeRange } from "../../domain/replay.ts";
+import { NEWLINE } from "../../domain/row.ts";
+import { formatTableName, tableMatcher } from "../../domain/table-name.ts";
+import type { Shape } from "../../domain/table.ts";
+import { isChange, type Step, type TableStep } from "../frames/format.ts";
+import { type Frame, readSteps } from "../frames/reader.ts";
+import { lastPosition } from "./changes.ts";
+
+interface ReplayedTable {
+  shape: Shape;
+  /** Which copy of it has yet to finish. */
+  copy: "first" | "again" | null;
+}
+
+/** Picks a range's steps out of frames, and adds those that a destination needs which has seen nothing before. */
+export class Selection {
+  /** The range's end has been met. */
+  ended = false;
+  events = 0;
+  #last: Change<Shape> | null = null;
+  #begun = false;
+  readonly #chosen: (table: Shape) => boolean;
+  readonly #tables = new Map<string, ReplayedTable>();
+  readonly #seen = new Set<Shape>();
+
+  constructor(
+    private readonly range: ChangeRange,
+    /** Throws if the table may not be written. */
+    private readonly vet: (shape: Shape) => void,
+  ) {
+    this.#chosen = tableMatcher(range.tables ?? ["*"]);
+  }
+
+  get position(): string | null {
+    return this.#last && lastPosition(this.#last);
+  }
+
+  // All steps of a transaction have its time, so `until` never parts them.
+  take(frame: Frame, steps: Step[]): void {
+    const { after = "", since = 0, until = Infinity } = this.range;
+    let passed = frame.header.from.position;
+    for (let step of readSteps(frame)) {
+      const time = isChange(step) ? step.moment.committedAt : step.at;
+      if (time > until) return void (this.ended = true);
+      if (!this.#begun) {
+        if (isChange(step)) passed = lastPosition(step);
+        if (time < since || passed < after || (isChange(step) && passed === after)) continue;
+        if (isChange(step)) step = rowsAfter(step, after);
+        this.#begun = true;
+      }
+      // A table stays chosen when it is renamed.
+      if (this.#tables.has(step.table.id) || this.#chosen(step.table)) this.#add(step, steps);
+    }
+  }
+
+  /** Gives each table its key. A second copy is left unfinished, since its end removes the rows it has not met. */
+  closingSteps(): Step[] {
+    const copying = [...this.#tables.values()].filter(({ copy }) => copy === "first");
+    return copying.map(({ shape }) => made("finish-copy", shape));
+  }
+
+  warnings(): Finding[] {
+    const unfinished = [...this.#tables.values()].filter(({ copy }) => copy !== null);
+    const unmet = (this.range.tables ?? []).filter((name) => ![...this.#seen].some(tableMatcher([name])));
+    return [
+      ...unfinished.map(({ shape }): Finding => ({
+        level: "warning",
+        table: formatTableName(shape),
+        code: "pipeline.copy-unfinished",
+        message: `the range ends while ${formatTableName(shape)} is being copied, so its rows may not be the source's.`,
+        fix: "Let the range end later.",
+      })),
+      ...unmet.map((table): Finding => ({
+        level: "warning",
+        table,
+        code: "pipeline.unknown-table",
+        message: `${table} matches no table in the range.`,
+        fix: "Check the spelling against the source's tables.",
+      })),
+    ];
+  }
+
+  #add(step: Step, steps: Step[]): void {
+    const { table: shape, operation } = step;
+    let table = this.#tables.get(shape.id);
+    if (operation === "forget") {
+      if (this.#tables.delete(shape.id))
+        steps.push(...(table!.copy === "first" ? [made("finish-copy", table!.shape)] : []), step);
+      return;
+    }
+    if (!this.#seen.has(shape)) this.vet(shape);
+    this.#seen.add(shape);
+    if (!table) {
+      // Past the start of history, a table has been defined and copied before.
+      this.#tables.set(shape.id, (table = { shape, copy: null }));
+      if (operation !== "define" || this.#hasStart) steps.push(made("define", shape), made("finish-copy", shape));
+      else table.copy = "first";
+    }
+    table.shape = shape;
+    if (operation === "start-copy" || operation === "start-sweep") table.copy ??= "again";
+    if (operation === "finish-copy") table.copy = null;
+    if (isChange(step)) {
+      this.events += step.count;
+      this.#last = step;
+    }
+    steps.push(step);
+  }
+
+  get #hasStart(): boolean {
+    return this.range.after !== undefined || this.range.since !== undefined;
+  }
+}
+
+function made(operation: TableStep["operation"], table: Shape): TableStep {
+  return { operation, table, at: 0 };
+}
+
+/** Of a run of rows, those past the position. */
+function rowsAfter(change: Change<Shape>, position: string): Change<Shape> {
+  let [skipped, start] = [0, 0];
+  for (; formatPosition(change.moment, change.ordinal + skipped) <= position; skipped++)
+    start = change.after!.indexOf(NEWLINE, start) + 1;
+  if (skipped === 0) return change;
+  return {
+    ...change,
+    ordinal: change.ordinal + skipped,
+    count: change.count - skipped,
+    after: change.after!.subarray(start),
+  };
+}
