@@ -19,4 +19,13 @@ export interface Change<Table> {
   readonly partial: boolean;
   /** The destination may or may not hold the row already, and neither is an error. */
   readonly unsure: boolean;
+  /** Only for rows of a table's copy, which get another position each time that a run reads them. */
+  readonly copy?: CopyMark;
+}
+
+/** Tells one copy of a table from the next. */
+export interface CopyMark {
+  readonly round: number;
+  /** The ordinal of its first row, if all of them were read at this cut. */
+  readonly firstOrdinal: number;
 }

@@ -48,6 +48,8 @@ export interface CopyState {
   readonly again: boolean;
   /** The copy may meet rows that are there already. */
   readonly overlaps: boolean;
+  /** When it was asked for, in milliseconds since 1970. */
+  readonly round?: number;
 }
 
 export interface StoredTable {

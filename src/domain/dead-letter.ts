@@ -1,4 +1,4 @@
-import type { Operation } from "./change.ts";
+import type { Change, Operation } from "./change.ts";
 import type { Problem } from "./errors.ts";
 import type { Column } from "./table.ts";
 
@@ -16,6 +16,8 @@ export interface DeadLetter {
   readonly table: string;
   readonly operation: Operation;
   readonly position: string;
+  /** Lets a replay be the same record as the change was. */
+  readonly origin?: Pick<Change<unknown>, "moment" | "ordinal" | "copy">;
   /** The destination's columns at the time, which `before` and `after` follow. */
   readonly columns: readonly Pick<Column, "id" | "name">[];
   /** Rows as text; `decodeRow(Buffer.from(text))` gives the values. */

@@ -1,11 +1,12 @@
+import type { Change } from "./change.ts";
 import type { Checkpoint, StoredTable, TableState } from "./checkpoint.ts";
 import type { TargetCounter } from "./counter.ts";
 import type { DeadLetter } from "./dead-letter.ts";
-import type { Finding } from "./errors.ts";
+import type { Finding, FlowError } from "./errors.ts";
 import type { ExistingRows } from "./pipeline.ts";
 import type { Row } from "./row.ts";
 import type { RowReader, Rows } from "./source.ts";
-import type { Target } from "./table.ts";
+import type { Shape, Target } from "./table.ts";
 
 /** A set of rows, each key at most once. `rows` holds `count` of them, several to a buffer. */
 interface RowSet {
@@ -102,6 +103,8 @@ export interface StoredRows {
 
 export interface DestinationSession {
   readonly identity: string;
+  /** The letters in the control database are the originals, not a copy. */
+  readonly lettersInControl?: true;
   /** Null where this pipeline has committed nothing here. */
   load(): Promise<{ readonly checkpoint: Checkpoint; readonly tables: readonly StoredTable[] } | null>;
   /** Locks the checkpoint and checks the epoch. */
@@ -134,6 +137,10 @@ export interface DestinationTransaction {
   movesInPlace(target: Target): Promise<boolean>;
   /** All of the writes take effect or none. After a `rejected` or `contention` error the transaction goes on. */
   writeBatch(writes: readonly Write[]): Promise<void>;
+  /** In place of `writeBatch`, where the destination takes changes. It stops at the first row that is rejected. */
+  writeChanges?(changes: readonly Change<{ readonly target: Target }>[]): Promise<Shortfall | null>;
+  /** Shown each change once, as the queue has it, before any attempt to write it. */
+  announce?(changes: readonly Change<Shape>[]): Promise<void>;
   /** The newest row that a table with history holds for a key, which is given as the values of `key`. */
   latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null>;
   pendingLetters(): Promise<PendingLetter[]>;
@@ -143,6 +150,12 @@ export interface DestinationTransaction {
   markProcessedIfAbsent(range: FrameRange): Promise<boolean>;
   /** Durable once it resolves. A `rejected` error means that a deferred constraint failed, and nothing was kept. */
   commit(advance: Advance | null): Promise<void>;
+}
+
+export interface Shortfall {
+  /** How many rows came before the rejected one. They are written for good. */
+  readonly written: number;
+  readonly rejection: FlowError;
 }
 
 export interface LetterMarks {

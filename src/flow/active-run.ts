@@ -118,7 +118,14 @@ export class ActiveRun {
     );
     this.#capture = new Capture(sessions.source, stream, captured, this.#outbox, checkpoint, copiesFirst);
 
-    this.#inbox = new Inbox(sessions.queue, this.#credit, settings.batchSize, () => this.#outbox.lagMs(), signal);
+    this.#inbox = new Inbox(
+      sessions.queue,
+      this.#credit,
+      settings.batchSize,
+      () => this.#outbox.lagMs(),
+      signal,
+      planner.capabilities.atomic,
+    );
     this.#ledger = new Ledger(checkpoint, tables, copiesFirst);
     this.#phase = this.#ledger.phase;
     const writer = new BatchWriter(planner, letters, existing, settings.maxAttempts);

@@ -63,7 +63,7 @@ export async function findStartingPoint(
     eventCount: Math.max(checkpoint.eventCount, copy?.progress.eventCount ?? 0),
     resync,
   };
-  await store.clearLetters();
+  if (!(stored && destination.lettersInControl)) await store.clearLetters();
   await copyLetters(destination, store);
   const transaction = await destination.begin();
   const states = new Map(restarted.map(({ state }) => [state.source.shape.id, state]));

@@ -113,6 +113,7 @@ export class Slice {
     };
     const reader = this.#reader(table, table.copy!.overlaps ? UNSURE : 0, ({ count }) => {
       begin();
+      this.outbox.copy = { round: table.copy!.round ?? 0, firstOrdinal: this.ordinal - table.copied };
       table.copied += count;
     });
 

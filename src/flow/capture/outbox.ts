@@ -1,3 +1,4 @@
+import type { CopyMark } from "../../domain/change.ts";
 import type { Reach } from "../../domain/checkpoint.ts";
 import type { QueueSession } from "../../domain/queue.ts";
 import { crashPoint } from "../crash-point.ts";
@@ -15,6 +16,8 @@ export class Outbox {
   number: number;
   /** The last frame ended inside a transaction. */
   unclosed = false;
+  /** The copy whose rows this frame holds. */
+  copy: CopyMark | undefined;
   readonly #counted = new Map<string, number>();
   // When the oldest change of each undelivered frame was committed, in microseconds.
   readonly #ages: { readonly number: number; readonly committedAt: number }[] = [];
@@ -61,8 +64,10 @@ export class Outbox {
       reach: this.#reach,
       events,
       counted: Object.fromEntries(this.#counted),
+      copy: this.copy,
       ...(closing && { closing }),
     });
+    this.copy = undefined;
     if (this.#oldest && (!this.unclosed || this.#ages.length === 0)) {
       this.#ages.push({ number: this.number, committedAt: this.#oldest });
     }

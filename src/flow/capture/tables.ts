@@ -44,6 +44,7 @@ export class CapturedTables {
       const edited = planner.digest(shape) !== state.mapping;
       const table = {
         ...state,
+        copy: state.copy && this.#resumed(state.copy),
         plan: edited ? null : planner.plan(shape),
         rereads: new Set(state.rereads),
         strays: [],
@@ -82,7 +83,7 @@ export class CapturedTables {
       source,
       mapping: this.planner.digest(source.shape),
       plan,
-      copy: copy ? { cursor: null, again: false, overlaps: this.existing !== "fail" } : null,
+      copy: copy ? { cursor: null, again: false, overlaps: this.existing !== "fail", round: Date.now() } : null,
       copied: 0,
       estimated: 0,
       rereads: new Set(),
@@ -142,7 +143,7 @@ export class CapturedTables {
   }
 
   setCopy(table: CapturedTable, copy: CopyState | null): void {
-    table.copy = copy;
+    table.copy = copy && { round: Date.now(), ...copy };
     this.touch(table);
   }
 
@@ -173,6 +174,13 @@ export class CapturedTables {
 
   warnings(): Finding[] {
     return [...this.#warnings.values()];
+  }
+
+  // Rows that an earlier run sent and never committed may have been seen, so their later changes must follow.
+  #resumed(copy: CopyState): CopyState {
+    const { atomic, takes } = this.planner.capabilities;
+    const wouldSweepOthers = takes === "sets" && this.existing === "keep";
+    return atomic || wouldSweepOthers || copy.cursor !== null ? copy : { ...copy, again: true, overlaps: true };
   }
 
   #noteDebt(table: CapturedTable): void {

@@ -8,6 +8,8 @@ import type { RoutedChange } from "./router.ts";
 
 const CONTENTION_TRIES = 5;
 const CONTENTION_PAUSE_MS = 50;
+/** Bounds the rows that are looked at again after each rejection. */
+const ROWS_PER_TRY = 1000;
 
 /** Writes changes as sets, and narrows a rejection down to the rows that cause it. */
 export class Applier {
@@ -19,9 +21,33 @@ export class Applier {
 
   async apply(changes: readonly RoutedChange[]): Promise<void> {
     if (changes.length === 0) return;
+    if (this.transaction.writeChanges) return this.#inOrder(changes);
     const overtakes = changes.some((change) => this.letters.concerns(change));
     if (!overtakes && !(await tryWrite(this.transaction, changes, false))) return;
     await this.#bisect(changes.flatMap(singleRows));
+  }
+
+  // What such a destination has accepted cannot be taken back, so it goes on from the row that it rejected.
+  async #inOrder(changes: readonly RoutedChange[]): Promise<void> {
+    const { transaction, letters } = this;
+    const overtakes = (change: RoutedChange): boolean => letters.concerns(change);
+    let shortfall = null;
+    if (!changes.some(overtakes) && !(shortfall = await transaction.writeChanges!(changes))) return;
+    const rows = changes.flatMap(singleRows);
+    for (let at = 0; at < rows.length;) {
+      if (shortfall) {
+        at += shortfall.written;
+        await this.#single(rows[at++]!, shortfall.rejection);
+        shortfall = null;
+      } else if (overtakes(rows[at]!)) {
+        await this.#single(rows[at++]!);
+      } else {
+        let end = at + 1;
+        while (end < Math.min(rows.length, at + ROWS_PER_TRY) && !overtakes(rows[end]!)) end++;
+        shortfall = await transaction.writeChanges!(rows.slice(at, end));
+        if (!shortfall) at = end;
+      }
+    }
   }
 
   // Halving ends at single changes in the source's order, which also settles what only the fold got wrong.
@@ -34,12 +60,13 @@ export class Applier {
     await this.#bisect(changes.slice(middle));
   }
 
-  async #single(original: RoutedChange): Promise<void> {
+  /** `first` is the outcome of an attempt that was made already. */
+  async #single(original: RoutedChange, first?: FlowError): Promise<void> {
     const { transaction, letters } = this;
     const change = letters.concerns(original) ? await letters.absorb(transaction, original) : original;
     if (!change) return;
     for (let attempts = 1; ; attempts++) {
-      const rejection = await tryWrite(transaction, [change], true);
+      const rejection = attempts === 1 && first ? first : await tryWrite(transaction, [change], true);
       if (!rejection) return;
       if (attempts >= this.maxAttempts) return letters.add(transaction, change, rejection, attempts);
     }
@@ -52,6 +79,7 @@ export async function tryWrite(
   changes: readonly RoutedChange[],
   cautious: boolean,
 ): Promise<FlowError | null> {
+  if (transaction.writeChanges) return (await transaction.writeChanges(changes))?.rejection ?? null;
   if (changes.some(({ operation, partial }) => partial && operation === "insert")) return INCOMPLETE;
   const writes = fold(changes, cautious);
   for (let tries = 1; ; tries++) {

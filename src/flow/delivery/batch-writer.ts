@@ -26,6 +26,7 @@ export class BatchWriter {
     const applier = new Applier(transaction, this.letters, this.maxAttempts);
     let changes: Change<Shape>[] = [];
     const flush = async (): Promise<void> => {
+      await transaction.announce?.(changes);
       await this.#router.route(transaction, changes, (routed) => applier.apply(routed));
       changes = [];
     };

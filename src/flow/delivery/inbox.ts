@@ -35,6 +35,8 @@ export class Inbox {
     private readonly batchSize: number,
     private readonly lagMs: () => number,
     signal: AbortSignal,
+    /** The destination can take back what it has not committed. */
+    private readonly atomic = true,
   ) {
     this.#changed = new Wakeup(signal);
   }
@@ -63,8 +65,11 @@ export class Inbox {
     await this.#changed.until(() => this.#frames.length > 0);
     if (!singly) await this.#linger();
     const closes = ({ frame }: { frame: Frame }): boolean => frame.header.closing !== undefined;
+    const barrier = this.atomic || singly ? 0 : this.#frames.findIndex(({ frame }) => changesCourse(frame)) + 1;
     const end =
-      (singly ? this.#frames.findIndex(closes) : this.#frames.findLastIndex(closes)) + 1 || this.#frames.length;
+      barrier ||
+      (singly ? this.#frames.findIndex(closes) : this.#frames.findLastIndex(closes)) + 1 ||
+      this.#frames.length;
     const taken = this.#frames.splice(0, end);
 
     const rest = this.#frames.splice(0);
@@ -101,6 +106,11 @@ export class Inbox {
     this.#bytes += entry.bytes;
     for (const { id } of entry.frame.shapes) this.#tables.add(id);
   }
+}
+
+/** What follows such a frame would be other records, with other ids, in a run that had not heard of it. */
+function changesCourse({ header: { closing, copy } }: Frame): boolean {
+  return Object.values(closing?.states ?? {}).some((state) => !state || (state.copy !== null && !copy));
 }
 
 function lost(what: string): Error {

@@ -132,6 +132,7 @@ export class Letters {
       table,
       operation,
       position: formatPosition(change.moment, change.ordinal),
+      origin: { moment: change.moment, ordinal: change.ordinal, copy: change.copy },
       columns: target.columns.map(({ id, name }) => ({ id, name })),
       before: before?.toString() ?? null,
       after: after?.toString() ?? null,

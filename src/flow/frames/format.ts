@@ -1,4 +1,4 @@
-import type { Change } from "../../domain/change.ts";
+import type { Change, CopyMark } from "../../domain/change.ts";
 import type { QueuedAt, Reach, TableState } from "../../domain/checkpoint.ts";
 import type { Shape } from "../../domain/table.ts";
 
@@ -70,6 +70,8 @@ export interface FrameHeader {
   readonly events: number;
   /** By table id, the events that it stands for: those filtered out too. */
   readonly counted: Readonly<Record<string, number>>;
+  /** Present where its snapshot rows are of a table's copy, rather than keys read again. */
+  readonly copy?: CopyMark;
   /** Present where the frame ends between transactions, so that the destination may commit. */
   readonly closing?: Closing;
 }

@@ -102,6 +102,7 @@ export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []
         after: end > middle ? entries.subarray(middle, end) : null,
         partial: (flags & PARTIAL) !== 0,
         unsure: (flags & UNSURE) !== 0,
+        copy: code === CODES.snapshot ? header.copy : undefined,
       });
     }
     at = end;
