@@ -14,6 +14,13 @@ export interface Column {
   readonly generated?: string;
   /** The log never carries its value: a streamed row has NULL in its place. */
   readonly unlogged?: true;
+  /** Its type at the source, which a destination of the same engine keeps. `type` is as in `int unsigned`. */
+  readonly native?: {
+    readonly engine: "mysql";
+    readonly type: string;
+    readonly charset?: string;
+    readonly collation?: string;
+  };
 }
 
 /** A type that is not built in. `name` is qualified and quoted, as in `Column.type`. */

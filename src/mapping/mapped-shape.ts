@@ -19,7 +19,7 @@ export function mappedShape(shape: Shape, kept: readonly KeptColumn[]): Shape {
 function mappedColumn({ source, result }: KeptColumn): Column {
   const { generated: _generated, ...copied } = source;
   if (result === null) return copied;
-  const { fill: _fill, unlogged: _unlogged, ...changed } = copied;
+  const { fill: _fill, unlogged: _unlogged, native: _native, ...changed } = copied;
   return { ...changed, type: result.type.name, ...(result.unlogged && { unlogged: true }) };
 }
 

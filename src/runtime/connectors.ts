@@ -9,6 +9,7 @@ import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/elsewhere.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
+import { withDefaultSchema } from "./engines.ts";
 
 /** By the URL's scheme. */
 const SOURCES: Readonly<Record<string, (pipeline: PipelineIdentity, definition: SourceDefinition) => Source>> = {
@@ -28,14 +29,21 @@ export function createFlow({
   identity,
   ...parts
 }: Omit<FlowParts, "source" | "destination" | "replayDestination"> & { identity: PipelineIdentity }): PipelineFlow {
-  const { source, destination } = parts.definition;
-  return createPipelineFlow({
+  const { source } = parts.definition;
+  const destination = withDefaultSchema(source, parts.definition.destination);
+  const flow = createPipelineFlow({
     ...parts,
+    definition: { ...parts.definition, destination },
     source: connector(SOURCES, source.url, "source")(identity, source),
     destination: connector(DESTINATIONS, destination.url, "destination")(identity, destination),
     replayDestination: (other) =>
       connector(DESTINATIONS, other.url, "destination")(replayIdentity(identity, other), other),
   });
+  return {
+    ...flow,
+    replay: (request, watch) =>
+      flow.replay({ ...request, destination: withDefaultSchema(source, request.destination) }, watch),
+  };
 }
 
 function connector<Create>(registry: Readonly<Record<string, Create>>, url: string, side: Side): Create {
