@@ -3,7 +3,8 @@ import type { DestinationTransaction } from "../../domain/destination.ts";
 import type { Problem } from "../../domain/errors.ts";
 import { hasAbsent } from "../../domain/row.ts";
 import { tryWrite } from "./apply.ts";
-import { cause, letterRows, type Letters } from "./letters.ts";
+import { letterRows } from "./letter-rows.ts";
+import { cause, type Letters } from "./letters.ts";
 import { routeTo } from "./router.ts";
 
 const NO_MOMENT = { generation: 0, high: 0, low: 0, atCut: false, committedAt: 0 };

@@ -1,19 +1,10 @@
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type { DestinationTransaction, LetterMarks, PendingLetter } from "../../domain/destination.ts";
-import { fatal, type FlowError, type Problem } from "../../domain/errors.ts";
+import { fatal, type FlowError, isKind, type Problem } from "../../domain/errors.ts";
 import { formatPosition } from "../../domain/position.ts";
-import {
-  ABSENT_FIELD,
-  eachRow,
-  encodeValue,
-  fillAbsent,
-  hasAbsent,
-  joinFields,
-  keyOf,
-  type Row,
-  splitFields,
-} from "../../domain/row.ts";
+import { eachRow, keyOf } from "../../domain/row.ts";
 import type { Target } from "../../domain/table.ts";
+import { detached, keysOf, letterRows, merge } from "./letter-rows.ts";
 import type { RoutedChange } from "./router.ts";
 
 /** The pending dead letters, by the rows that they are about. Every write goes into the caller's transaction. */
@@ -80,14 +71,16 @@ export class Letters {
     if (!keyed || !after) return merged;
 
     const endKey = keyOf(after, target.key);
-    for (const { id, key } of this.#about(target, endKey)) {
+    const displaced = this.#about(target, endKey);
+    for (const { id, key } of displaced) {
       const letter = await transaction.letter(id);
-      // A newer row now has the key that the letter's row left, so replay must not move it.
       await this.save(
         transaction,
-        key === endKey ? { ...letter, status: "superseded" } : { ...letter, before: null, formerKey: null },
+        key === endKey ? { ...letter, status: "superseded" } : await detached(transaction, letter, target),
       );
     }
+    const moves = merged?.before && keyOf(merged.before, target.key) !== endKey;
+    if (moves && displaced.length > 0) await clearKey(transaction, target, endKey);
     return merged && { ...merged, unsure: merged.unsure || !merged.partial };
   }
 
@@ -183,44 +176,15 @@ export class Letters {
   }
 }
 
-export interface LetterRows {
-  readonly operation: DeadLetter["operation"];
-  readonly before: Row | null;
-  readonly after: Row | null;
-}
-
-/** The letter's rows in the table's present columns. */
-export function letterRows(letter: DeadLetter, target: Target): LetterRows {
-  const places = new Map(letter.columns.map(({ id }, place) => [id, place]));
-  const reshape = (text: string | null): Row | null => {
-    if (text === null) return null;
-    const fields = splitFields(Buffer.from(text));
-    return joinFields(target.columns.map(({ id, fill }) => fields[places.get(id) ?? -1] ?? encodeValue(fill ?? null)));
-  };
-  return { operation: letter.operation, before: reshape(letter.before), after: reshape(letter.after) };
-}
-
-function keysOf({ before, after }: LetterRows, { key, mode }: Target): Pick<DeadLetter, "key" | "formerKey"> {
-  // A row of history stays true whatever comes after it.
-  if (mode === "append") return { key: null, formerKey: null };
-  // Without a key, no later change can be about a deleted row, and no row reads as this.
-  if (key.length === 0) return { key: after ? keyOf(after, key) : ABSENT_FIELD, formerKey: null };
-  const [last, first] = [keyOf(after ?? before!, key), keyOf(before ?? after!, key)];
-  return { key: last, formerKey: first === last ? null : first };
+/** The row that a letter left behind is in the way of one that moves there. If it stays, the move is rejected. */
+async function clearKey(transaction: DestinationTransaction, target: Target, key: string): Promise<void> {
+  await transaction
+    .writeBatch([{ kind: "delete", target, rows: [Buffer.from(`${key}\n`)], count: 1 }])
+    .catch((error: unknown) => (isKind(error, "rejected") ? undefined : Promise.reject(error)));
 }
 
 export function cause(error: FlowError): Problem {
   return { ...error.problem, message: error.detail ?? error.message };
-}
-
-/** One change with the effect of a letter's and of the one after it. */
-function merge(letter: LetterRows, change: RoutedChange, keyed: boolean): RoutedChange | null {
-  // Where the destination still has the row, if it has it at all.
-  const before = keyed ? (letter.before ?? change.before) : letter.before;
-  if (!change.after) return before && { ...change, before };
-  const after = change.partial && letter.after ? fillAbsent(change.after, letter.after) : change.after;
-  const operation = before || keyed ? "update" : "insert";
-  return { ...change, operation, before, after, partial: after.includes(ABSENT_FIELD) && hasAbsent(after) };
 }
 
 function refusal({ table: { table }, operation }: RoutedChange, error: FlowError, limit: number): FlowError {

@@ -71,7 +71,9 @@ export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []
   for (let at = 0; at < entries.length;) {
     const flags = view.getUint8(at);
     const code = flags & CODE_MASK;
-    if (code === TRANSACTION || code === CUT) {
+    const isMoment = code === TRANSACTION || code === CUT;
+    if (at + (isMoment ? MOMENT_BYTES : STEP_BYTES) > entries.length) throw damaged();
+    if (isMoment) {
       moment = {
         generation: header.generation,
         high: view.getUint32(at + 1, true),

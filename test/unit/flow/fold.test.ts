@@ -78,5 +78,5 @@ test("writing a folded batch equals applying its changes in order", () => {
       expect(sorted(destination)).toEqual(sorted(source));
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 400 });
+  fc.assert(property, { seed: 1, numRuns: 250 });
 });

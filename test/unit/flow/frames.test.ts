@@ -68,7 +68,7 @@ function build(content, writer = new FrameWriter()) {
     }
   }
   writer.table("finish-copy", SHAPES[0]);
-  written.push({ operation: "finish-copy", table: SHAPES[0] });
+  written.push({ operation: "finish-copy", table: SHAPES[0], at: content.at(-1)[0].committedAt });
   return { frame: writer.finish(HEADER), written };
 }
 
