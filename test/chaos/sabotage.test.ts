@@ -14,7 +14,7 @@ test("the chaos test's verdict finds a checkpoint that was rewound", { timeout: 
 
   // SyncFlow refuses a checkpoint that is behind its slot, so the slot has to be rewound with it.
   await pipeline.command("stop");
-  const [{ slot }] = await atSource("select slot_name as slot from pg_replication_slots where not temporary");
+  const slot = String((await atSource("select slot_name from pg_replication_slots where not temporary"))[0].slot_name);
   const [{ early }] = await atDestination("select checkpoint::jsonb -> 'offset' as early from syncflow.checkpoints");
   await atSource(`select pg_copy_logical_replication_slot('${slot}', 'early')`);
   await pipeline.command("start");
@@ -23,7 +23,7 @@ test("the chaos test's verdict finds a checkpoint that was rewound", { timeout: 
   await until("the slot's release", () => atSource(`select pg_drop_replication_slot('${slot}')`));
   await atSource(`select pg_copy_logical_replication_slot('early', '${slot}')`);
   await atDestination(`update syncflow.checkpoints
-    set checkpoint = jsonb_set(checkpoint::jsonb, '{offset}', to_jsonb('${early}'::text))`);
+    set checkpoint = jsonb_set(checkpoint::jsonb, '{offset}', to_jsonb('${String(early)}'::text))`);
   await pipeline.command("start");
 
   const found = await verdict();

@@ -2,7 +2,7 @@ import type { ApiClient } from "../support/api-client.ts";
 
 export interface Fault {
   /** Resolves once the fault has struck and whatever it stopped is up again. */
-  strike(): unknown;
+  strike: () => unknown;
   /** It takes SyncFlow many seconds to notice, so a long run deals it less often and a short one only once. */
   slow?: boolean;
 }
@@ -11,7 +11,7 @@ export type Faults = Record<string, Fault>;
 
 export interface Session {
   /** Runs one or more statements, and gives the rows of the last. */
-  sql(text: string): Promise<Record<string, unknown>[]>;
+  sql: (text: string) => Promise<Record<string, unknown>[]>;
   close(): Promise<void>;
 }
 

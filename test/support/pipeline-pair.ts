@@ -45,7 +45,7 @@ export async function mirror(service: ApiClient, options: Options = {}) {
     write: (text: string) => source.sql(text).then(() => pipeline.catchUp()),
     failsWith: (code: string) => pipeline.reaches({ status: "FAILED", error: { code } }),
     /** Catches up, and compares every row of the source's tables. */
-    async expectSame(from = source, to = destination) {
+    expectSame: async (from = source, to = destination) => {
       const status = await pipeline.catchUp();
       for (const { name } of await from.sql("select tablename as name from pg_tables where schemaname = 'public'")) {
         const rows = `select array(select t::text from ${name} t order by 1)`;

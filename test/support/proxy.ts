@@ -46,7 +46,7 @@ export async function startProxy(serverUrl: string) {
     hold: () => ((holding = true), silence()),
     release: () => void (holding = false),
     /** SyncFlow's end is closed, and the server is never told: it keeps its sessions, slots and locks. */
-    strand() {
+    strand: () => {
       silence();
       for (const { ends } of links) ends[0].destroy();
     },

@@ -10,7 +10,8 @@ const SPELLINGS = [
   `(?:\\bcode: |[iI]nputError\\(\\s*|\\brefuse\\(\\s*"${WORDS}",\\s*)"(?<side>${WORDS})\\.(?<what>${WORDS})"`,
   `\\b(?:fatal|outage)\\(\\s*(?:"(?<side>\\w+)"|[\\w.#]+),\\s*"(?<what>${WORDS})"`,
   `\\bfinding\\(\\s*"(?:error|warning)",\\s*"(?<what>${WORDS})"`,
-  `(?<![.\\w])(?:error|refuse)\\(\\s*"(?<what>${WORDS})",(?!\\s*["\`]${WORDS}\\.)`,
+  // By a function of the same file that adds the side.
+  `(?<![.\\w])(?:error|refuse)(?<=\\.\\$\\{what\\}[^]*)\\(\\s*"(?<what>${WORDS})",`,
   `\\bwhat: "(?<what>${WORDS})"`,
 ].map((spelling) => new RegExp(spelling, "g"));
 

@@ -124,7 +124,7 @@ test.each([1, 2, 3, 4])(
   "after any changes, replaying what is pending gives the source's rows (seed %i)",
   async (seed) => {
     const { source, pipeline, write, relent, replayAll, expectSame } = await strictMirror(service);
-    const script = fc.sample(statement, { seed, numRuns: 160, unbiased: true });
+    const script = fc.sample(statement, { seed, numRuns: 160 });
     while (script.length > 0) await write(script.splice(0, 20).join("; "));
     const bad = "select (select count(*) from items where amount < 0) + (select count(*) from log where amount < 0)";
     expect((await pipeline.status()).deadLetters).toBeGreaterThanOrEqual(Number(await source.value(bad)));

@@ -69,7 +69,7 @@ test("a slow destination throttles capture, and the queue stays within its capac
   expect(queue.depth).toBeLessThanOrEqual(400);
 
   // The source ends a stream that sends no status, however long its reader is held back.
-  const lastHeard = () => source.value(`select reply_time::text from pg_stat_replication where pid = ${sender}`);
+  const lastHeard = () => source.value(`select reply_time::text from pg_stat_replication where pid = $1`, [sender]);
   const before = await lastHeard();
   await until("a status while throttled", async () => (await lastHeard()) > before);
 

@@ -39,7 +39,7 @@ test.each(["running", "stopped"])(
 test("an idle pipeline lets go of the log that its neighbours write", async () => {
   const { source } = await mirrorHere();
   await writeLog(await createDatabase(server));
-  const written = await source.value("select pg_current_wal_lsn()");
+  const written = String(await source.value("select pg_current_wal_lsn()"));
   await until("the slot to advance", () => source.value(`select confirmed_flush_lsn >= '${written}' ${OWN_SLOT}`));
 });
 

@@ -69,7 +69,7 @@ test.each([
   ["dropped and made again", (name) => `create publication ${name} for table items`],
 ])("a publication that is %s", async (_, remake) => {
   const scene = await mirror(service);
-  const name = await scene.source.value("select min(pubname::text) from pg_publication");
+  const name = String(await scene.source.value("select min(pubname::text) from pg_publication"));
   await scene.source.sql(`drop publication ${name}`);
   await scene.source.sql(MISSED);
   await scene.source.sql(remake(name));
