@@ -1,0 +1,114 @@
+import type { Library } from "./library.ts";
+
+/** Text is sent as UTF-8. A Buffer is cheaper for what many records repeat. */
+export type Bytes = string | Buffer;
+export type Headers = readonly (readonly [name: Bytes, value: Bytes])[];
+
+export interface ProducerId {
+  readonly producerId: bigint;
+  readonly producerEpoch: number;
+}
+
+/** Where the fields of a record batch of version 2 lie. */
+export const Batch = {
+  length: 8,
+  leaderEpoch: 12,
+  magic: 16,
+  checksum: 17,
+  attributes: 21,
+  lastOffsetDelta: 23,
+  firstTime: 27,
+  maxTime: 35,
+  producerId: 43,
+  producerEpoch: 51,
+  sequence: 53,
+  count: 57,
+  records: 61,
+} as const;
+
+/** A record's length, attributes, time and offset, at most. */
+const RECORD_OVERHEAD = 12;
+const FIRST_CAPACITY = 4096;
+
+/** The size of a record's key, value and headers as they are written. */
+export function contentBytes(key: Bytes | null, value: Bytes | null, headers: Headers): number {
+  let bytes = fieldBytes(key) + fieldBytes(value) + varintBytes(headers.length);
+  for (const header of headers) bytes += fieldBytes(header[0]) + fieldBytes(header[1]);
+  return bytes;
+}
+
+/** Writes records straight into the bytes of one uncompressed batch. */
+export class BatchBuilder {
+  count = 0;
+  private bytes = Buffer.allocUnsafe(FIRST_CAPACITY);
+  private end: number = Batch.records;
+  private readonly time = BigInt(Date.now());
+
+  /** The most that the batch measures once a record with this much content is added. */
+  sizeWith(content: number): number {
+    return this.end + RECORD_OVERHEAD + content;
+  }
+
+  add(key: Bytes | null, value: Bytes | null, headers: Headers, content: number): void {
+    const needed = this.sizeWith(content);
+    if (needed > this.bytes.length) {
+      const larger = Buffer.allocUnsafe(Math.max(needed, 4 * this.end));
+      this.bytes.copy(larger, 0, 0, this.end);
+      this.bytes = larger;
+    }
+    this.varint(2 + varintBytes(this.count) + content);
+    // No attributes, and the batch's own time.
+    this.bytes[this.end++] = 0;
+    this.bytes[this.end++] = 0;
+    this.varint(this.count++);
+    this.field(key);
+    this.field(value);
+    this.varint(headers.length);
+    for (const header of headers) {
+      this.field(header[0]);
+      this.field(header[1]);
+    }
+  }
+
+  seal({ crc32c }: Library, { producerId, producerEpoch }: ProducerId, sequence: number): Buffer {
+    const bytes = this.bytes.subarray(0, this.end).fill(0, 0, Batch.records);
+    bytes.writeInt32BE(this.end - Batch.leaderEpoch, Batch.length);
+    bytes.writeInt32BE(-1, Batch.leaderEpoch);
+    bytes[Batch.magic] = 2;
+    bytes.writeInt32BE(this.count - 1, Batch.lastOffsetDelta);
+    bytes.writeBigInt64BE(this.time, Batch.firstTime);
+    bytes.writeBigInt64BE(this.time, Batch.maxTime);
+    bytes.writeBigInt64BE(producerId, Batch.producerId);
+    bytes.writeInt16BE(producerEpoch, Batch.producerEpoch);
+    bytes.writeInt32BE(sequence, Batch.sequence);
+    bytes.writeInt32BE(this.count, Batch.count);
+    bytes.writeUInt32BE(crc32c(bytes.subarray(Batch.attributes)) >>> 0, Batch.checksum);
+    return bytes;
+  }
+
+  private field(content: Bytes | null) {
+    if (content === null) return this.varint(-1);
+    this.varint(Buffer.byteLength(content));
+    if (typeof content === "string") this.end += this.bytes.write(content, this.end);
+    else {
+      this.bytes.set(content, this.end);
+      this.end += content.length;
+    }
+  }
+
+  private varint(value: number) {
+    let rest = ((value << 1) ^ (value >> 31)) >>> 0;
+    for (; rest > 0x7f; rest >>>= 7) this.bytes[this.end++] = (rest & 0x7f) | 0x80;
+    this.bytes[this.end++] = rest;
+  }
+}
+
+function fieldBytes(content: Bytes | null): number {
+  if (content === null) return 1;
+  const length = Buffer.byteLength(content);
+  return varintBytes(length) + length;
+}
+
+function varintBytes(value: number): number {
+  return Math.ceil((33 - Math.clz32(value)) / 7);
+}

@@ -1,0 +1,73 @@
+import { randomBytes } from "node:crypto";
+import type { KafkaAddress } from "../../src/kafka/address.ts";
+import type { KafkaRecord } from "../../src/kafka/batch-reader.ts";
+import { KafkaClient } from "../../src/kafka/client.ts";
+import { fetchRecords } from "../../src/kafka/fetch.ts";
+import { EARLIEST, LATEST, listOffsets } from "../../src/kafka/topics.ts";
+import { cleanUp, temporaryFolder } from "./cleanup.ts";
+import { launchKafka, type BrokerOptions } from "./kafka-broker.ts";
+
+export interface Kafka {
+  /** `host:port` */
+  readonly broker: string;
+  readonly url: string;
+  readonly address: KafkaAddress;
+}
+
+/** A broker of the test's own. `stop` is kill -9; `crash` is that, and a start on the same port. */
+export async function startKafka(options: BrokerOptions = {}) {
+  const server = await launchKafka(await temporaryFolder(), options);
+  cleanUp(() => server.stop());
+  return {
+    ...server,
+    ...kafkaAt(server.broker),
+    async crash({ loseData = false } = {}) {
+      await server.stop();
+      await server.start({ loseData });
+    },
+    freeze: () => process.kill(server.pid(), "SIGSTOP"),
+    thaw: () => process.kill(server.pid(), "SIGCONT"),
+  };
+}
+
+/** For tests that do it no harm: the running broker that SYNCFLOW_TEST_KAFKA names, or else a new one. */
+export async function anyKafka(): Promise<Kafka> {
+  const running = process.env.SYNCFLOW_TEST_KAFKA;
+  return running ? kafkaAt(running) : startKafka();
+}
+
+/** For a topic or a prefix that no other test uses. */
+export function uniqueName(): string {
+  return `t${randomBytes(5).toString("hex")}`;
+}
+
+export function clientOf({ address }: Pick<Kafka, "address">): KafkaClient {
+  const client = new KafkaClient(address, "queue");
+  cleanUp(() => client.close());
+  return client;
+}
+
+/** All that the topic holds now, partition after partition. */
+export async function readTopic(kafka: Pick<Kafka, "address">, name: string) {
+  const client = clientOf(kafka);
+  const topic = await client.findTopic(name);
+  if (!topic) return [];
+  const [starts, ends] = await client.patiently(() =>
+    Promise.all([listOffsets(client, topic, EARLIEST), listOffsets(client, topic, LATEST)]),
+  );
+  const records: (KafkaRecord & { partition: number })[] = [];
+  for (const [partition, leader] of topic.leaders.entries()) {
+    for (let offset = starts[partition]; offset < ends[partition];) {
+      const limits = { waitMs: 0, maxBytes: 2 ** 22 };
+      const [fetched] = await fetchRecords(client, leader, [{ topic: name, partition, offset }], limits);
+      for (const record of fetched.records) records.push({ ...record, partition });
+      offset = fetched.next;
+    }
+  }
+  client.close();
+  return records;
+}
+
+function kafkaAt(broker: string): Kafka {
+  return { broker, url: `kafka://${broker}`, address: { brokers: [broker], tls: false } };
+}
