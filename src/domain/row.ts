@@ -13,6 +13,9 @@ export const BACKSLASH = 92;
 export const NULL_FIELD = "\\N";
 export const ABSENT_FIELD = "\\U";
 
+const ZERO = 48;
+const EXACT_DIGITS = 15;
+
 const ESCAPES: Readonly<Record<string, string>> = {
   "\\": "\\\\",
   "\b": "\\b",
@@ -81,6 +84,16 @@ export function keyOf(row: Row, key: readonly number[]): string {
   return key.map((column) => fieldAt(row, column)).join("\t");
 }
 
+/** As `keyOf`, but a key that is a plain whole number comes as one, which is far cheaper to make and to look up. */
+export function compactKeyOf(row: Row, key: readonly number[]): string | number {
+  if (key.length !== 1) return keyOf(row, key);
+  const start = fieldStart(row, key[0]!);
+  let [end, number] = [start, 0];
+  for (let digit; (digit = row[end]! - ZERO) >= 0 && digit <= 9; end++) number = number * 10 + digit;
+  const whole = row[end] === TAB || row[end] === NEWLINE;
+  return whole && end > start && end - start <= EXACT_DIGITS && row[start] !== ZERO ? number : keyOf(row, key);
+}
+
 /** The old row that a delete of this key would carry. */
 export function rowOfKey(text: string, key: readonly number[], width: number): Row {
   const fields = Array.from({ length: width }, () => ABSENT_FIELD);
@@ -99,10 +112,14 @@ export function fillAbsent(row: Row, earlier: Row): Row {
 }
 
 function fieldAt(row: Row, column: number): string {
-  const last = row.length - 1;
-  let start = 0;
-  for (let passed = 0; passed < column && start < last; start++) if (row[start] === TAB) passed++;
+  const start = fieldStart(row, column);
   let end = start;
-  while (end < last && row[end] !== TAB) end++;
+  while (end < row.length - 1 && row[end] !== TAB) end++;
   return row.toString("utf8", start, end);
+}
+
+function fieldStart(row: Row, column: number): number {
+  let start = 0;
+  for (let passed = 0; passed < column && start < row.length - 1; start++) if (row[start] === TAB) passed++;
+  return start;
 }

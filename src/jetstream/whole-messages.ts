@@ -2,42 +2,45 @@ const NEWLINE = 10;
 const WITH_PAYLOAD = /^H?MSG .* (\d+)\r\n$/;
 
 /**
- * Cuts what the server sends so that no message spans two buffers. The client's parser would gather such a message
+ * Copies what the server sends so that no message spans two buffers. The client's parser would gather such a message
  * in a buffer that it doubles again and again, and the garbage of that costs more than the rest of the queue.
  */
-export async function* wholeMessages(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array, void, unknown> {
-  let lineStart: Buffer | null = null;
-  let message: Buffer | null = null;
-  let filled = 0;
-  for await (const chunk of chunks) {
-    let bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
-    if (message) {
-      const copied = bytes.copy(message, filled);
-      if ((filled += copied) < message.length) continue;
-      yield message;
-      message = null;
+export class WholeMessages {
+  #lineStart: Buffer | null = null;
+  #message: Buffer | null = null;
+  #filled = 0;
+
+  constructor(private readonly deliver: (messages: Buffer) => void) {}
+
+  /** Keeps no hold on `bytes`. */
+  add(bytes: Buffer): void {
+    if (this.#message) {
+      const copied = bytes.copy(this.#message, this.#filled);
+      if ((this.#filled += copied) < this.#message.length) return;
+      this.deliver(this.#message);
+      this.#message = null;
       bytes = bytes.subarray(copied);
-    } else if (lineStart) {
-      bytes = Buffer.concat([lineStart, bytes]);
-      lineStart = null;
+    } else if (this.#lineStart) {
+      bytes = Buffer.concat([this.#lineStart, bytes]);
+      this.#lineStart = null;
     }
 
     let whole = 0;
     while (whole < bytes.length) {
       const lineEnd = bytes.indexOf(NEWLINE, whole) + 1;
       if (lineEnd === 0) {
-        lineStart = bytes.subarray(whole);
+        this.#lineStart = Buffer.from(bytes.subarray(whole));
         break;
       }
       const size = WITH_PAYLOAD.exec(bytes.toString("latin1", whole, lineEnd))?.[1];
       const end = size === undefined ? lineEnd : lineEnd + Number(size) + 2;
       if (end > bytes.length) {
-        message = Buffer.allocUnsafe(end - whole);
-        filled = bytes.copy(message, 0, whole);
+        this.#message = Buffer.allocUnsafe(end - whole);
+        this.#filled = bytes.copy(this.#message, 0, whole);
         break;
       }
       whole = end;
     }
-    if (whole > 0) yield bytes.subarray(0, whole);
+    if (whole > 0) this.deliver(Buffer.from(bytes.subarray(0, whole)));
   }
 }

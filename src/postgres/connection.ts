@@ -4,6 +4,7 @@ import { type FlowError, outage, type Side } from "../domain/errors.ts";
 import type { RowReader } from "../domain/source.ts";
 import { readCopy, Script } from "./copy.ts";
 import { classify } from "./errors.ts";
+import { LendingSocket } from "./socket.ts";
 import { addressOf, connectClient } from "./url.ts";
 import { Watchdog } from "./watchdog.ts";
 import { Wire } from "./wire.ts";
@@ -65,6 +66,7 @@ export class Connection {
     signal?.throwIfAborted();
     const client = await connectClient(url, side, {
       application_name: name,
+      stream: () => new LendingSocket(),
       ...(replication && { replication: "database" }),
     });
     const connection = new Connection(client, options);

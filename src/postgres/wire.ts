@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { type FlowError, outage, type Side } from "../domain/errors.ts";
 import { Wakeup } from "../domain/wakeup.ts";
 import { fromServer } from "./errors.ts";
+import { LendingSocket } from "./socket.ts";
 
 export const COPY_DATA = 0x64;
 export const COPY_DONE = 0x63;
@@ -10,7 +11,7 @@ export const ERROR = 0x45;
 export const READY = 0x5a;
 export const HEADER_BYTES = 5;
 
-const INITIAL_BYTES = 64 * 1024;
+const INITIAL_BYTES = 16 * 1024;
 const READ_AHEAD_BYTES = 1024 * 1024;
 const KEPT_BYTES = 4 * READ_AHEAD_BYTES;
 
@@ -23,7 +24,8 @@ export class Wire {
   bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
   start = 0;
   end = 0;
-  #chunks: Buffer[] = [];
+  // What has arrived since the last `fill`. The reader may be using `bytes` meanwhile.
+  #inbox = Buffer.allocUnsafeSlow(INITIAL_BYTES);
   #arrived = 0;
   readonly #changed = new Wakeup();
   readonly #driver: ((chunk: Buffer) => void)[];
@@ -34,6 +36,7 @@ export class Wire {
   ) {
     this.#driver = socket.listeners("data") as ((chunk: Buffer) => void)[];
     socket.removeAllListeners("data").on("data", this.#receive);
+    if (socket instanceof LendingSocket) socket.borrower = this.#receive;
   }
 
   /** The end of the next message, or 0 if it has not all arrived. */
@@ -49,25 +52,21 @@ export class Wire {
     this.#changed.throwIfFailed();
     const paused = this.socket.isPaused();
     this.socket.resume();
-    if (this.#chunks.length === 0) await this.#changed.wait();
-    // Resuming yields one stale chunk at once; the rest comes with the event loop's next turn.
+    if (this.#arrived === 0) await this.#changed.wait();
+    // What gathered during a pause comes with the event loop's next turn.
     if (paused) await nextTurn();
-    if (this.#chunks.length === 0) return;
+    if (this.#arrived === 0) return;
 
     const unread = this.end - this.start;
     const message = unread >= HEADER_BYTES ? 1 + this.bytes.readInt32BE(this.start + 1) : 0;
     const needed = Math.max(unread + this.#arrived, message);
     if (needed > this.bytes.length || this.bytes.length > Math.max(KEPT_BYTES, 2 * needed)) {
-      const bytes = Buffer.allocUnsafeSlow(needed + Math.min(needed, 2 * READ_AHEAD_BYTES));
-      this.bytes.copy(bytes, 0, this.start, this.end);
-      this.bytes = bytes;
+      this.bytes = regrown(this.bytes.subarray(this.start, this.end), needed);
     } else if (this.start > 0) {
       this.bytes.copyWithin(0, this.start, this.end);
     }
     this.start = 0;
-    this.end = unread;
-    for (const chunk of this.#chunks) this.end += chunk.copy(this.bytes, this.end);
-    this.#chunks = [];
+    this.end = unread + this.#inbox.copy(this.bytes, unread, 0, this.#arrived);
     this.#arrived = 0;
   }
 
@@ -114,6 +113,7 @@ export class Wire {
   /** Gives the socket back to the driver, after ReadyForQuery. */
   release(): void {
     this.socket.off("data", this.#receive);
+    if (this.socket instanceof LendingSocket) this.socket.borrower = null;
     for (const listener of this.#driver) this.socket.on("data", listener);
     this.socket.resume();
   }
@@ -124,11 +124,18 @@ export class Wire {
   }
 
   readonly #receive = (chunk: Buffer): void => {
-    this.#chunks.push(chunk);
-    this.#arrived += chunk.length;
+    const needed = this.#arrived + chunk.length;
+    if (needed > this.#inbox.length) this.#inbox = regrown(this.#inbox.subarray(0, this.#arrived), needed);
+    this.#arrived += chunk.copy(this.#inbox, this.#arrived);
     if (this.#arrived >= READ_AHEAD_BYTES) this.socket.pause();
     this.#changed.notify();
   };
+}
+
+function regrown(kept: Buffer, needed: number): Buffer<ArrayBuffer> {
+  const bytes = Buffer.allocUnsafeSlow(needed + Math.min(needed, READ_AHEAD_BYTES));
+  kept.copy(bytes);
+  return bytes;
 }
 
 export function messageHeader(type: string, payloadBytes: number): Buffer {

@@ -3,6 +3,7 @@ import type { Write } from "../../domain/destination.ts";
 import { formatMicroseconds } from "../../domain/position.ts";
 import {
   ABSENT_FIELD,
+  compactKeyOf,
   eachRow,
   fillAbsent,
   hasAbsent,
@@ -92,9 +93,11 @@ interface Outcome {
   unsure: boolean;
 }
 
+type Key = ReturnType<typeof compactKeyOf>;
+
 class KeyedFold implements TableFold {
   readonly #leading = new LeadingInserts();
-  readonly #outcomes = new Map<string, Outcome>();
+  readonly #outcomes = new Map<Key, Outcome>();
 
   constructor(
     private readonly target: Target,
@@ -107,14 +110,14 @@ class KeyedFold implements TableFold {
     if (operation === "insert" || operation === "snapshot") {
       const sure = !unsure && !this.cautious;
       if (sure && this.#outcomes.size === 0) this.#leading.add(change);
-      else if (change.count === 1) this.#put(keyOf(after!, key), after, sure);
-      else for (const row of eachRow(after!)) this.#put(keyOf(row, key), row, sure);
+      else if (change.count === 1) this.#put(compactKeyOf(after!, key), after, sure);
+      else for (const row of eachRow(after!)) this.#put(compactKeyOf(row, key), row, sure);
       return;
     }
-    if (!after) return this.#put(keyOf(before!, key), null, false);
-    const newKey = keyOf(after, key);
+    if (!after) return this.#put(compactKeyOf(before!, key), null, false);
+    const newKey = compactKeyOf(after, key);
     if (change.partial) return this.#patch(newKey, after, unsure);
-    const oldKey = before && keyOf(before, key);
+    const oldKey = before && compactKeyOf(before, key);
     if (oldKey !== null && oldKey !== newKey) this.#put(oldKey, null, false);
     this.#put(newKey, after, false);
   }
@@ -123,12 +126,12 @@ class KeyedFold implements TableFold {
     const { target } = this;
     const sets = { delete: [] as Row[], upsert: [] as Row[], insert: [] as Row[] };
     const patches = new Map<string, Write & { kind: "update"; rows: Row[]; count: number }>();
-    const deleted: string[] = [];
+    const deleted: Key[] = [];
     for (const [key, { row, kind, unsure }] of this.#outcomes) {
       if (!row) deleted.push(key);
       else if (kind !== "update") sets[kind].push(row);
       else {
-        const patch = update(target, key, row, unsure, false);
+        const patch = update(target, String(key), row, unsure, false);
         const group = `${unsure}:${patch.columns.join()}`;
         const others = patches.get(group);
         if (others) others.count = others.rows.push(patch.rows[0]!);
@@ -146,7 +149,7 @@ class KeyedFold implements TableFold {
     }
   }
 
-  #put(key: string, row: Row | null, fresh: boolean): void {
+  #put(key: Key, row: Row | null, fresh: boolean): void {
     const outcome = this.#outcomes.get(key);
     if (!outcome) {
       this.#outcomes.set(key, { row, kind: fresh ? "insert" : "upsert", unsure: false });
@@ -156,7 +159,7 @@ class KeyedFold implements TableFold {
     }
   }
 
-  #patch(key: string, row: Row, unsure: boolean): void {
+  #patch(key: Key, row: Row, unsure: boolean): void {
     const outcome = this.#outcomes.get(key);
     if (!outcome) {
       this.#outcomes.set(key, { row, kind: "update", unsure });

@@ -30,7 +30,11 @@ const COMMAND_COMPLETE = 0x43;
 const WAL_HEADER_BYTES = HEADER_BYTES + 25;
 /** Waking up for each small packet costs the server and us more than the rows in it. */
 const GATHER_MS = 4;
-const GATHERED_BYTES = 256 * 1024;
+/** Under a backlog a longer pause delays nothing, and lets the server's kernel join its packets. */
+const BACKLOG_GATHER_MS = 25;
+const BACKLOG_AGE_MS = 1000;
+const KEEPALIVES_BYTES = 128;
+const GATHERED_BYTES = 1024 * 1024;
 
 /** Why decoding stopped before a message: it needs the catalog, or it lies at or above the limit. */
 type Pause = { readonly bind: number } | "types" | "limit";
@@ -45,6 +49,7 @@ export class PostgresStream implements ChangeStream {
   #typesChecked = false;
   #filledAt = 0;
   #gather = false;
+  #committedAt = Infinity;
   readonly #decoder = new TupleDecoder();
   readonly #feedback: Feedback;
 
@@ -103,7 +108,8 @@ export class PostgresStream implements ChangeStream {
 
   async #fill(): Promise<void> {
     const { wire } = this;
-    const pause = this.#filledAt + GATHER_MS - performance.now();
+    const behind = Date.now() - this.#committedAt / 1000 > BACKLOG_AGE_MS;
+    const pause = this.#filledAt + (behind ? BACKLOG_GATHER_MS : GATHER_MS) - performance.now();
     if (this.#gather && pause >= 1) {
       wire.pause();
       await sleep(pause);
@@ -115,7 +121,7 @@ export class PostgresStream implements ChangeStream {
     await filled;
     this.#woken = this.#feedback.waiting = this.#typesChecked = false;
     const arrived = wire.end - wire.start - unread;
-    this.#gather = arrived > 0 && arrived < GATHERED_BYTES && wire.messageEnd() > 0;
+    this.#gather = arrived > KEEPALIVES_BYTES && arrived < GATHERED_BYTES && wire.messageEnd() > 0;
     if (arrived === 0) return;
     this.#filledAt = performance.now();
     this.#feedback.heard();
@@ -169,7 +175,8 @@ export class PostgresStream implements ChangeStream {
         if (until !== null && joinPoint(high, low) >= until) return "limit";
         if (!this.#typesChecked && this.bindings.mutableTypes.length > 0) return "types";
         this.inTransaction = true;
-        sink.begin(high, low, toUnixMicroseconds(bytes.readInt32BE(at + 8), lengthAt(bytes, at + 12)));
+        this.#committedAt = toUnixMicroseconds(bytes.readInt32BE(at + 8), lengthAt(bytes, at + 12));
+        sink.begin(high, low, this.#committedAt);
         return null;
       }
       case COMMIT:
