@@ -1,3 +1,5 @@
+import type { PipelineIdentity } from "./pipeline.ts";
+
 /** A frame as the queue holds it. */
 export interface QueuedFrame {
   /** Grows along the queue, not always by one. */
@@ -8,6 +10,14 @@ export interface QueuedFrame {
 export interface Retention {
   readonly maxAgeMs: number;
   readonly maxBytes: number;
+}
+
+/** A node's hold on the servers that keep its queues. */
+export interface Broker {
+  queue(identity: PipelineIdentity): Queue;
+  /** Whether the servers answer now. */
+  ready(): Promise<boolean>;
+  close(): Promise<void>;
 }
 
 /** One pipeline's ordered log of frames. It may lose them all: that costs replay history and nothing else. */

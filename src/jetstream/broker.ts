@@ -1,17 +1,9 @@
-import type { PipelineIdentity } from "../domain/pipeline.ts";
-import type { Queue } from "../domain/queue.ts";
+import type { Broker, Queue } from "../domain/queue.ts";
 import { Link } from "./link.ts";
 import { JetStreamQueue, streamName } from "./queue.ts";
 
-export interface JetStreamBroker {
-  queue(identity: PipelineIdentity): Queue;
-  /** Whether JetStream answers now. */
-  ready(): Promise<boolean>;
-  close(): Promise<void>;
-}
-
 /** Connects when first used. All of its queues share one connection. */
-export function createJetStreamBroker({ url, replicas }: { url: string; replicas: number }): JetStreamBroker {
+export function createJetStreamBroker({ url, replicas }: { url: string; replicas: number }): Broker {
   const link = new Link(url);
   // A queue remembers from one run to the next that its store was full.
   const queues = new Map<string, Queue>();

@@ -1,68 +1,23 @@
+import type { JetStreamManager, StreamState } from "@nats-io/jetstream";
 import { headers, type MsgHdrs } from "@nats-io/transport-node";
-import { fatal } from "../domain/errors.ts";
-import type { QueuedFrame } from "../domain/queue.ts";
+import { Seeker } from "../domain/chunk-seeker.ts";
+import { CHUNK_HEADER, formatLabel, parseLabel, type ChunkLabel } from "../domain/chunk.ts";
 
-/** A frame is stored as one or more messages, its chunks. Each has this in a header, so its bytes need no copy. */
-export interface ChunkLabel {
-  readonly epoch: number;
-  /** Counts the run's chunks from 0, without gaps. */
-  readonly number: number;
-  /** This is chunk `index` of its frame's `count`. */
-  readonly index: number;
-  readonly count: number;
-  readonly frameBytes: number;
-  /** The bytes that the stream has ever stored, up to and with this chunk: lets a trim by size bisect. */
-  readonly odometer: number;
-}
-
-export interface Chunk {
-  readonly sequence: number;
-  readonly label: ChunkLabel;
-  readonly bytes: Uint8Array;
-}
-
-const HEADER = "SyncFlow-Chunk";
-const VERSION = 1;
-
-export function encodeLabel({ epoch, number, index, count, frameBytes, odometer }: ChunkLabel): MsgHdrs {
+export function encodeLabel(label: ChunkLabel): MsgHdrs {
   const encoded = headers();
-  encoded.set(HEADER, `${VERSION} ${epoch} ${number} ${index} ${count} ${frameBytes} ${odometer}`);
+  encoded.set(CHUNK_HEADER, formatLabel(label));
   return encoded;
 }
 
 export function decodeLabel(encoded: MsgHdrs | undefined): ChunkLabel {
-  const fields = (encoded?.get(HEADER) ?? "").split(" ").map(Number);
-  const [version, epoch = 0, number = 0, index = 0, count = 0, frameBytes = 0, odometer = 0] = fields;
-  if (version !== VERSION || fields.length !== 7 || !fields.every(Number.isSafeInteger) || index >= count) {
-    const message = "the pipeline's stream holds a message that this SyncFlow did not write.";
-    throw fatal("queue", "unknown-format", message, "Upgrade SyncFlow, or delete the stream and its replay history.");
-  }
-  return { epoch, number, index, count, frameBytes, odometer };
+  return parseLabel(encoded?.get(CHUNK_HEADER));
 }
 
-/** Joins chunks into frames. A frame that lacks a chunk is left out. */
-export class FrameAssembler {
-  private open: { frame: QueuedFrame; last: ChunkLabel; filled: number } | undefined;
-
-  add({ sequence, label, bytes }: Chunk): QueuedFrame | undefined {
-    // A run that has been replaced may still publish. Nothing that it sends this late was ever delivered.
-    if (this.open && label.epoch < this.open.last.epoch) return undefined;
-    if (label.count === 1) {
-      this.open = undefined;
-      return { sequence, bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) };
-    }
-    if (label.index === 0) {
-      this.open = { frame: { sequence, bytes: Buffer.allocUnsafe(label.frameBytes) }, last: label, filled: 0 };
-    } else if (label.epoch !== this.open?.last.epoch || label.number !== this.open.last.number + 1) {
-      this.open = undefined;
-      return undefined;
-    }
-    const { open } = this;
-    open.frame.bytes.set(bytes, open.filled);
-    open.filled += bytes.length;
-    open.last = label;
-    if (label.index < label.count - 1) return undefined;
-    this.open = undefined;
-    return open.filled === label.frameBytes ? open.frame : undefined;
-  }
+export function seekerOf(api: JetStreamManager, stream: string, state: StreamState): Seeker {
+  const { first_seq: first, last_seq: last, first_ts: oldest, bytes, messages } = state;
+  const extent = { first: messages === 0 ? last + 1 : first, last, totals: { bytes, oldestAt: Date.parse(oldest) } };
+  return new Seeker(extent, async (seq) => {
+    const message = await api.streams.getMessage(stream, { seq });
+    return message ? { ...decodeLabel(message.header), storedAt: message.time.getTime() } : undefined;
+  });
 }

@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { StorageType, type StreamInfo } from "@nats-io/jetstream";
+import type { Seeker } from "../domain/chunk-seeker.ts";
+import { FrameAssembler } from "../domain/chunk.ts";
 import type { FlowError } from "../domain/errors.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import type { Queue, QueuedFrame, QueueSession, Retention } from "../domain/queue.ts";
-import { FrameAssembler } from "./chunk.ts";
+import { seekerOf } from "./chunk.ts";
 import { closed, isElection, isMissing, lost } from "./errors.ts";
 import type { Connection, Link } from "./link.ts";
 import { addConsumer, Reader } from "./reader.ts";
-import { Seeker } from "./seek.ts";
 import { startSession } from "./session.ts";
 
 /** A cluster takes up to nine seconds to elect a leader. */
@@ -56,17 +57,17 @@ export class JetStreamQueue implements Queue {
     return this.link.use(async (connection) => {
       const seeker = await this.seeker(connection);
       const last = await seeker?.lastFrame();
-      return seeker && last ? { first: await seeker.nextFrame(seeker.state.first_seq), last } : null;
+      return seeker && last ? { first: await seeker.nextFrame(seeker.extent.first), last } : null;
     });
   }
 
   async *readFrom(sequence: number): AsyncGenerator<QueuedFrame> {
     const reading = await this.link.use(async (connection) => {
-      const state = (await this.seeker(connection))?.state;
-      if (!state || sequence > state.last_seq) return undefined;
-      const consumer = await addConsumer(connection, this.stream, Math.max(sequence, state.first_seq));
+      const extent = (await this.seeker(connection))?.extent;
+      if (!extent || sequence > extent.last) return undefined;
+      const consumer = await addConsumer(connection, this.stream, Math.max(sequence, extent.first));
       const onFailure = (error: FlowError) => this.noteFailure(error);
-      return { reader: new Reader(connection, consumer, { expectsMore: () => true, onFailure }), end: state.last_seq };
+      return { reader: new Reader(connection, consumer, { expectsMore: () => true, onFailure }), end: extent.last };
     });
     if (!reading) return;
     const assembler = new FrameAssembler();
@@ -87,7 +88,7 @@ export class JetStreamQueue implements Queue {
     return this.link.use(async (connection) => {
       const seeker = await this.seeker(connection);
       if (!seeker) return;
-      const { first_seq: first, last_seq: last } = seeker.state;
+      const { first, last } = seeker.extent;
       const keep = await seeker.firstRetained(retention, Math.min(keepFrom, last + 1));
       // To the server, a sequence of 1 or less means "everything".
       if (keep > Math.max(first, 1)) await connection.api.streams.purge(this.stream, { seq: keep });
@@ -104,7 +105,7 @@ export class JetStreamQueue implements Queue {
     this.wasFull = false;
 
     const { state } = await this.ensureStream(connection);
-    const odometer = await new Seeker(connection.api, this.stream, state).odometer();
+    const odometer = await seekerOf(connection.api, this.stream, state).odometer();
     const startSequence = state.last_seq + 1;
     const subject = `${this.subjects}.${epoch}`;
     const consumer = await addConsumer(connection, this.stream, startSequence, subject);
@@ -128,7 +129,7 @@ export class JetStreamQueue implements Queue {
   /** Undefined when the stream is missing or empty. */
   private async seeker({ api }: Connection): Promise<Seeker | undefined> {
     const state = (await api.streams.info(this.stream).catch(ignoreMissing))?.state;
-    return state && state.messages > 0 ? new Seeker(api, this.stream, state) : undefined;
+    return state && state.messages > 0 ? seekerOf(api, this.stream, state) : undefined;
   }
 
   private noteFailure({ code }: FlowError) {

@@ -8,7 +8,9 @@ import { migrate } from "../control/migrate.ts";
 import { PipelineTable } from "../control/pipeline-table.ts";
 import { openVault } from "../control/vault.ts";
 import { FlowError, outage } from "../domain/errors.ts";
+import type { Broker } from "../domain/queue.ts";
 import { createJetStreamBroker } from "../jetstream/broker.ts";
+import { createKafkaBroker } from "../kafka/queue/broker.ts";
 import { connectionOptions } from "../postgres/url.ts";
 import { createFlow } from "./connectors.ts";
 import { endsWithin } from "./effects.ts";
@@ -44,16 +46,12 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
       () => lockDataDir(dataDir),
       (release) => release(),
     );
-    const [databaseUrl, natsUrl] = yield* Effect.all(
+    const [databaseUrl, broker] = yield* Effect.all(
       [
         givenOrEmbedded(settings.database.url, () => startEmbeddedPostgres({ dataDir, name: "control", say })),
-        givenOrEmbedded(settings.nats.url, () => startEmbeddedNats({ dataDir, say })),
+        openBroker(settings, say),
       ],
       { concurrency: 2 },
-    );
-    const broker = yield* resource(
-      async () => createJetStreamBroker({ url: natsUrl, replicas: settings.nats.replicas }),
-      (opened) => endsWithin(1000, opened.close()),
     );
     const database = yield* resource(
       async () => new ControlDatabase(await connectionOptions(databaseUrl, "control")),
@@ -84,8 +82,9 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
     yield* Effect.forkScoped(supervisor.heartbeat);
     const ready = async (): Promise<void> => {
       const [, brokerAnswers] = await Promise.all([database.ping(), broker.ready()]);
+      const [name, key] = settings.kafka.enabled ? ["Kafka", "kafka.brokers"] : ["JetStream", "nats.url"];
       if (!brokerAnswers)
-        throw outage("queue", "unavailable", "JetStream does not answer.", "Check the servers in nats.url.");
+        throw outage("queue", "unavailable", `${name} does not answer.`, `Check the servers in ${key}.`);
     };
     return { supervisor, ready };
   });
@@ -93,6 +92,15 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
 
 export function resource<Value>(open: () => Promise<Value>, close: (value: Value) => unknown): Scoped<Value> {
   return Effect.acquireRelease(step(open), (value) => Effect.ignore(step(async () => close(value))));
+}
+
+function openBroker({ kafka, nats, dataDir }: Settings, say: ServiceOptions["say"]): Scoped<Broker> {
+  const close = (broker: Broker) => endsWithin(1000, broker.close());
+  if (kafka.enabled) return resource(async () => createKafkaBroker(kafka), close);
+  return Effect.flatMap(
+    givenOrEmbedded(nats.url, () => startEmbeddedNats({ dataDir, say })),
+    (url) => resource(async () => createJetStreamBroker({ url, replicas: nats.replicas }), close),
+  );
 }
 
 function step<Result>(work: () => Promise<Result>): Effect.Effect<Result, unknown> {

@@ -1,22 +1,31 @@
-import type { JetStreamManager, StreamState } from "@nats-io/jetstream";
-import type { Retention } from "../domain/queue.ts";
-import { decodeLabel, type ChunkLabel } from "./chunk.ts";
+import type { ChunkLabel } from "./chunk.ts";
+import type { Retention } from "./queue.ts";
 
-/** Finds places in a stream by looking at a few single messages. */
+/** What a queue holds at one moment. Times are in milliseconds since 1970. */
+export interface Extent {
+  readonly first: number;
+  /** Below `first` when it holds nothing. */
+  readonly last: number;
+  /** Where the broker tells them, they spare a trim its search. */
+  readonly totals?: { readonly bytes: number; readonly oldestAt: number };
+}
+
+export type StoredLabel = ChunkLabel & { readonly storedAt: number };
+
+/** Finds places in a queue by looking at a few single chunks. */
 export class Seeker {
   constructor(
-    private readonly api: JetStreamManager,
-    private readonly stream: string,
-    readonly state: StreamState,
+    readonly extent: Extent,
+    private readonly peek: (sequence: number) => Promise<StoredLabel | undefined>,
   ) {}
 
   async odometer(): Promise<number> {
-    return this.state.messages === 0 ? 0 : ((await this.peek(this.state.last_seq))?.odometer ?? 0);
+    return this.extent.last < this.extent.first ? 0 : ((await this.peek(this.extent.last))?.odometer ?? 0);
   }
 
   /** The first sequence from `sequence` on at which a frame begins; past the end if there is none. */
   async nextFrame(sequence: number): Promise<number> {
-    while (sequence <= this.state.last_seq) {
+    while (sequence <= this.extent.last) {
       const chunk = await this.peek(sequence);
       if (chunk?.index === 0) break;
       sequence = chunk ? await this.pastFrame(sequence, chunk) : sequence + 1;
@@ -27,7 +36,7 @@ export class Seeker {
   /** Where the newest frame that has its last chunk begins. */
   async lastFrame(): Promise<number | null> {
     let end: ChunkLabel | undefined;
-    for (let sequence = this.state.last_seq; sequence >= this.state.first_seq;) {
+    for (let sequence = this.extent.last; sequence >= this.extent.first;) {
       const chunk = await this.peek(sequence);
       if (chunk && chunk.index === chunk.count - 1) end ??= chunk;
       const isOwn = chunk && (!end || sameFrame(chunk, end));
@@ -39,9 +48,9 @@ export class Seeker {
 
   /** The first sequence that the retention covers, or `limit` if that comes sooner. */
   async firstRetained({ maxAgeMs, maxBytes }: Retention, limit: number): Promise<number> {
-    const { first_seq: first, first_ts: oldest, bytes } = this.state;
+    const { first, totals } = this.extent;
     const horizon = Date.now() - maxAgeMs;
-    if (bytes <= maxBytes && Date.parse(oldest) > horizon) return first;
+    if (totals && totals.bytes <= maxBytes && totals.oldestAt > horizon) return first;
 
     const excess = (await this.odometer()) - maxBytes;
     let [low, high] = [first, limit];
@@ -49,7 +58,7 @@ export class Seeker {
     for (let step = 1; low < high; step *= 4) {
       const probe = Math.min(low + step - 1, Math.floor((low + high) / 2));
       const chunk = await this.peek(probe);
-      if (chunk && chunk.storedAt > horizon && chunk.odometer - chunk.bytes >= excess) high = probe;
+      if (chunk && chunk.storedAt > horizon && chunk.odometer - chunk.frameBytes / chunk.count >= excess) high = probe;
       else low = probe + 1;
     }
     return Math.min(await this.nextFrame(low), limit);
@@ -62,13 +71,6 @@ export class Seeker {
       if (later && sameFrame(later, chunk) && later.index === chunk.index + jump) return sequence + jump + 1;
     }
     return sequence + 1;
-  }
-
-  private async peek(sequence: number) {
-    const message = await this.api.streams.getMessage(this.stream, { seq: sequence });
-    if (!message) return undefined;
-    const label = decodeLabel(message.header);
-    return { ...label, storedAt: message.time.getTime(), bytes: label.frameBytes / label.count };
   }
 }
 
