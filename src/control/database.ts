@@ -15,7 +15,7 @@ export class ControlDatabase {
   #suspect = new WeakSet<pg.PoolClient>();
   #reachable = true;
 
-  constructor(config: pg.ClientConfig) {
+  constructor(readonly config: pg.ClientConfig) {
     this.#pool = new pg.Pool({
       ...config,
       application_name: "syncflow control",
@@ -57,7 +57,7 @@ export class ControlDatabase {
         this.#reachable = false;
         this.#suspect = new WeakSet(this.#clients);
       }
-      throw classify(error);
+      throw toControlError(error);
     } finally {
       clearTimeout(timer);
     }
@@ -92,7 +92,7 @@ function discard(client: pg.PoolClient): void {
   client.connection.stream.destroy();
 }
 
-function classify(error: unknown): FlowError {
+export function toControlError(error: unknown): FlowError {
   const { code = "", message = "" } = error as { code?: string; message?: string };
   const refused = /^(28|3D|3F|42)/.test(code);
   return outage(

@@ -2,7 +2,7 @@ import { and, eq, gt, lte, max, sql } from "drizzle-orm";
 import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
-import { newerFormat, nextByClock, type ControlDatabase } from "./database.ts";
+import { newerFormat, nextByClock, type ControlDatabase, type Db } from "./database.ts";
 import { belongsTo, isPipeline } from "./pipeline-table.ts";
 import { deadLetterEvents as letters, debeziumOffsets as offsets, pipelines, resyncRequests } from "./schema.ts";
 
@@ -43,7 +43,7 @@ export class PipelineStore implements FlowStore {
     await this.database.use((db) =>
       db
         .insert(offsets)
-        .values({ ...this.#owner, offsetKey: Buffer.from(JSON.stringify({ pipeline: this.identity.id })), ...value })
+        .values({ ...this.#owner, offsetKey: offsetKeyOf(this.identity), ...value })
         .onConflictDoUpdate({
           target: offsets.pipelineId,
           set: value,
@@ -94,28 +94,7 @@ export class PipelineStore implements FlowStore {
     const ordered = copies.toSorted((a, b) => a.revision - b.revision);
     for (let start = 0; start < ordered.length; start += LETTERS_PER_STATEMENT) {
       const latest = new Map(ordered.slice(start, start + LETTERS_PER_STATEMENT).map((letter) => [letter.id, letter]));
-      const rows = [...latest.values()].map((letter) => {
-        const { id, revision, table, status, replayCount } = letter;
-        return { ...this.#owner, id, revision, tableName: table, status, replayCount, letter };
-      });
-      await this.database.use(
-        (db) =>
-          db
-            .insert(letters)
-            .values(rows)
-            .onConflictDoUpdate({
-              target: [letters.pipelineId, letters.id],
-              set: {
-                revision: sql`excluded.revision`,
-                tableName: sql`excluded.table_name`,
-                status: sql`excluded.status`,
-                replayCount: sql`excluded.replay_count`,
-                letter: sql`excluded.letter`,
-              },
-              setWhere: and(belongsTo(letters, this.identity), lte(letters.revision, sql`excluded.revision`)),
-            }),
-        LETTER_TIMEOUT_MS,
-      );
+      await this.database.use((db) => upsertLetters(db, this.identity, [...latest.values()]), LETTER_TIMEOUT_MS);
     }
   }
 
@@ -143,4 +122,39 @@ export class PipelineStore implements FlowStore {
     );
     return rows.map((row) => row.letter);
   }
+}
+
+export function offsetKeyOf({ id }: PipelineIdentity): Buffer {
+  return Buffer.from(JSON.stringify({ pipeline: id }));
+}
+
+/** Stores each letter, unless the stored one has a higher revision. No id may come twice. */
+export async function upsertLetters(db: Db, identity: PipelineIdentity, written: readonly DeadLetter[]): Promise<void> {
+  const rows = written.map((letter) => {
+    const { id, revision, table, status, replayCount } = letter;
+    return {
+      pipelineId: identity.id,
+      instance: identity.instance,
+      id,
+      revision,
+      tableName: table,
+      status,
+      replayCount,
+      letter,
+    };
+  });
+  await db
+    .insert(letters)
+    .values(rows)
+    .onConflictDoUpdate({
+      target: [letters.pipelineId, letters.id],
+      set: {
+        revision: sql`excluded.revision`,
+        tableName: sql`excluded.table_name`,
+        status: sql`excluded.status`,
+        replayCount: sql`excluded.replay_count`,
+        letter: sql`excluded.letter`,
+      },
+      setWhere: and(belongsTo(letters, identity), lte(letters.revision, sql`excluded.revision`)),
+    });
 }

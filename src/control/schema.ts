@@ -17,7 +17,9 @@ import {
   type AnyPgColumn,
 } from "drizzle-orm/pg-core";
 import type { StateValue } from "xstate";
+import type { Checkpoint, TableState } from "../domain/checkpoint.ts";
 import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
+import type { Target } from "../domain/table.ts";
 
 const bytea = customType<{ data: Buffer }>({ dataType: () => "bytea" });
 const count = (name: string) => bigint(name, { mode: "number" }).notNull();
@@ -97,10 +99,25 @@ export const debeziumOffsets = pgTable(
     ...identityColumns(),
     offsetKey: bytea("offset_key").notNull(),
     offsetVal: bytea("offset_val").notNull(),
+    /** Only where the destination has no transactions, and so cannot hold its own. */
+    checkpoint: json("checkpoint").$type<Checkpoint>(),
     epoch: count("epoch"),
     updatedAt: moment("updated_at").defaultNow(),
   },
   (table) => [primaryKey({ columns: [table.pipelineId] }), ofPipeline("debezium_offsets", table)],
+);
+
+/** That checkpoint's part for each table. */
+export const recordTables = pgTable(
+  "record_tables",
+  {
+    ...identityColumns(),
+    tableId: text("table_id").notNull(),
+    state: json("state").$type<TableState>(),
+    target: json("target").$type<Target>(),
+    eventCount: count("event_count").default(0),
+  },
+  (table) => [primaryKey({ columns: [table.pipelineId, table.tableId] }), ofPipeline("record_tables", table)],
 );
 
 export const deadLetterEvents = pgTable(

@@ -26,6 +26,14 @@ export interface DestinationDefinition {
   readonly url: string;
   readonly schema?: string;
   readonly existing?: ExistingRows;
+  /** Signs a webhook's requests. */
+  readonly secret?: string;
+  /** How long a webhook may take to answer, such as `10s`. */
+  readonly timeout?: string;
+  /** A pattern for Kafka's topics or NATS's subjects. */
+  readonly topic?: string;
+  /** Wraps records in `{schema, payload}`. */
+  readonly schemas?: boolean;
 }
 
 export interface SyncSettings {

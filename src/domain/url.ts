@@ -1,4 +1,5 @@
 import { type InputError, inputError } from "./input-error.ts";
+import { isWebUrl, mapWebSecrets, parseWebUrl, restoreWebUrl } from "./web-url.ts";
 
 /** Every part is decoded. As in libpq, the parameters `user`, `password`, `host`, `port` and `dbname` win. */
 export interface ServerUrl {
@@ -37,6 +38,7 @@ const ENCODE = "In a password or a name, write @ as %40, / as %2F, ? as %3F, & a
 
 /** Takes a password as people paste it, unescaped. Throws an InputError that quotes no part of the URL. */
 export function parseServerUrl(url: string): ServerUrl {
+  if (isWebUrl(url)) return placeOnWeb(parseWebUrl(url));
   const pieces = split(url);
   const [, bracketed, named, writtenPort] = ADDRESS.exec(pieces.address) ?? [];
   const { user, password, host, port, dbname, ...parameters } = Object.fromEntries(
@@ -58,6 +60,7 @@ export function parseServerUrl(url: string): ServerUrl {
 /** Safe to show, whatever the text is: of one that does not parse, only the scheme is left. */
 export function redactUrl(url: string): string {
   try {
+    if (isWebUrl(url)) return mapWebSecrets(url, () => REDACTED);
     parseServerUrl(url);
     return join(mapSecrets(split(url), () => REDACTED));
   } catch {
@@ -67,6 +70,7 @@ export function redactUrl(url: string): string {
 
 /** Undoes `redactUrl`. Null where `original` has no such secret, or is for another server or user. */
 export function restoreUrl(url: string, original: string | undefined): string | null {
+  if (isWebUrl(url)) return restoreWebUrl(url, original, REDACTED);
   const wanted: string[] = [];
   const restored = mapSecrets(split(url), (name, value) => {
     if (decode(value) !== REDACTED) return value;
@@ -79,6 +83,20 @@ export function restoreUrl(url: string, original: string | undefined): string | 
   const [now, before] = [parseServerUrl(url), parseServerUrl(original)];
   const sameAccount = now.host === before.host && now.port === before.port && now.user === before.user;
   return sameAccount ? join(restored) : null;
+}
+
+/** Without credentials or a path, either of which may be a secret. */
+function placeOnWeb({ protocol, hostname: host, port }: URL): ServerUrl {
+  const scheme = protocol.slice(0, -1);
+  return {
+    scheme,
+    user: undefined,
+    password: undefined,
+    host,
+    port: parsePort(port),
+    database: undefined,
+    parameters: {},
+  };
 }
 
 function secretOf(url: string | undefined, name: string): string | undefined {

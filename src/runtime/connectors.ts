@@ -9,7 +9,9 @@ import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/elsewhere.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
+import { NO_STORE } from "../records/no-store.ts";
 import { withDefaultSchema } from "./engines.ts";
+import { type RecordContext, recordDestination, withChangeTopic } from "./record-destinations.ts";
 
 /** By the URL's scheme. */
 const SOURCES: Readonly<Record<string, (pipeline: PipelineIdentity, definition: SourceDefinition) => Source>> = {
@@ -27,23 +29,38 @@ const DESTINATIONS: Readonly<
 /** Connects to nothing. */
 export function createFlow({
   identity,
+  records,
+  kafka,
   ...parts
-}: Omit<FlowParts, "source" | "destination" | "replayDestination"> & { identity: PipelineIdentity }): PipelineFlow {
+}: Omit<FlowParts, "source" | "destination" | "replayDestination"> &
+  Omit<RecordContext, "source"> & { identity: PipelineIdentity }): PipelineFlow {
   const { source } = parts.definition;
   const destination = withDefaultSchema(source, parts.definition.destination);
+  const context = { source, records, kafka };
   const flow = createPipelineFlow({
     ...parts,
     definition: { ...parts.definition, destination },
     source: connector(SOURCES, source.url, "source")(identity, source),
-    destination: connector(DESTINATIONS, destination.url, "destination")(identity, destination),
+    destination: withChangeTopic(createDestination(identity, destination, context), identity, destination, context),
     replayDestination: (other) =>
-      connector(DESTINATIONS, other.url, "destination")(replayIdentity(identity, other), other),
+      createDestination(replayIdentity(identity, other), other, { ...context, records: NO_STORE }),
   });
   return {
     ...flow,
     replay: (request, watch) =>
       flow.replay({ ...request, destination: withDefaultSchema(source, request.destination) }, watch),
   };
+}
+
+function createDestination(
+  identity: PipelineIdentity,
+  definition: DestinationDefinition,
+  context: RecordContext,
+): Destination {
+  return (
+    recordDestination(identity, definition, context) ??
+    connector(DESTINATIONS, definition.url, "destination")(identity, definition)
+  );
 }
 
 function connector<Create>(registry: Readonly<Record<string, Create>>, url: string, side: Side): Create {

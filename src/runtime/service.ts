@@ -6,6 +6,7 @@ import { EventLog } from "../control/event-log.ts";
 import { Lease } from "../control/leases.ts";
 import { migrate } from "../control/migrate.ts";
 import { PipelineTable } from "../control/pipeline-table.ts";
+import { ControlRecordStore } from "../control/record-store.ts";
 import { openVault } from "../control/vault.ts";
 import { FlowError, outage } from "../domain/errors.ts";
 import type { Broker } from "../domain/queue.ts";
@@ -75,7 +76,13 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
       log,
       ...settings.runtime,
       createFlow: (request) =>
-        createFlow({ ...request, retention: settings.replay, queue: broker.queue(request.identity) }),
+        createFlow({
+          ...request,
+          records: new ControlRecordStore(database, request.identity),
+          kafka: settings.kafka,
+          retention: settings.replay,
+          queue: broker.queue(request.identity),
+        }),
     });
     yield* Effect.addFinalizer(() => Effect.promise(() => supervisor.stop()));
     yield* step(() => supervisor.start());

@@ -22,9 +22,9 @@ export function replayIdentity(
   return { id: `${id}-replay`, instance: digest.slice(0, 12) };
 }
 
-export function placeOf({ url, schema }: DestinationDefinition): string {
+export function placeOf({ url, schema, topic }: DestinationDefinition): string {
   const { host, port, database } = parseServerUrl(url);
-  return JSON.stringify([host, port, database, schema]);
+  return JSON.stringify([host, port, database, schema, ...(topic === undefined ? [] : [topic])]);
 }
 
 /**

@@ -3,10 +3,11 @@ import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { serverUrl, SizeText, text, wholeNumber } from "../input/fields.ts";
 import { MappingSchema } from "./mapping-schema.ts";
 import { Identifier, list, PipelineId, TablePattern } from "./names.ts";
+import { misplacedField, RECORD_FIELDS } from "./record-fields.ts";
 
 const SCHEMES = {
   source: ["postgres", "postgresql"],
-  destination: ["postgres", "postgresql"],
+  destination: ["postgres", "postgresql", "http", "https", "kafka", "nats"],
 };
 
 const MOST_TABLES = 20_000;
@@ -44,7 +45,8 @@ export const DestinationSchema = Schema.Struct({
   url: serverUrl(SCHEMES.destination),
   schema: optional(Identifier),
   existing: optional(Schema.Literals(["fail", "keep", "replace"])),
-});
+  ...RECORD_FIELDS,
+}).check(Schema.makeFilter(misplacedField));
 
 export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.Struct({
   id: PipelineId,

@@ -9,7 +9,11 @@ type Path = InputIssue["path"];
 type KeyChange = (key: string, place: string, path: Path) => string;
 
 export function redactDefinition(definition: PipelineDefinition): PipelineDefinition {
-  return mapSecrets(definition, redactUrl, () => REDACTED);
+  const redacted = mapSecrets(definition, redactUrl, () => REDACTED);
+  const { destination } = redacted;
+  return destination.secret === undefined
+    ? redacted
+    : { ...redacted, destination: { ...destination, secret: REDACTED } };
 }
 
 /**
@@ -24,7 +28,7 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
       return key;
     });
   return mapSecrets(
-    edited,
+    keepSigningSecret(edited, stored),
     (url, side) =>
       restoreUrl(url, stored?.[side].url) ??
       refuse([side, "url"], "the password is redacted, and none is stored for this host, port and user"),
@@ -33,6 +37,13 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
         ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for this column"))
         : key,
   );
+}
+
+// It is never sent, so it may follow the webhook to another address.
+function keepSigningSecret(edited: PipelineDefinition, stored: PipelineDefinition | null): PipelineDefinition {
+  if (edited.destination.secret !== REDACTED) return edited;
+  const secret = stored?.destination.secret ?? refuse(["destination", "secret"], "it is redacted, and none is stored");
+  return { ...edited, destination: { ...edited.destination, secret } };
 }
 
 function mapSecrets(

@@ -1,0 +1,56 @@
+import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../domain/row.ts";
+import type { Shape } from "../domain/table.ts";
+import { type FieldSchema, type ValueType, valueTypeOf } from "./value-types.ts";
+
+interface Member {
+  readonly place: number;
+  readonly name: string;
+  /** `"name":`, after a comma unless it is the first. */
+  readonly label: string;
+  readonly type: ValueType;
+}
+
+/** Writes some columns of a shape as the members of a JSON object. Rows are given as their fields, still escaped. */
+export class RowFormat {
+  readonly #members: readonly Member[];
+  readonly #lossy: readonly Member[];
+
+  constructor(shape: Shape, places: readonly number[]) {
+    this.#members = places.map((place, index) => {
+      const column = shape.columns[place]!;
+      const label = `${index > 0 ? "," : ""}${JSON.stringify(column.name)}:`;
+      return { place, name: column.name, label, type: valueTypeOf(column, shape.types) };
+    });
+    this.#lossy = this.#members.filter(({ type }) => type.loses);
+  }
+
+  /** In a new row an absent value is an unchanged one. In an old row it is merely not logged, and reads as null. */
+  members(fields: readonly string[], isNew: boolean): string {
+    let json = "";
+    for (const { place, label, type } of this.#members) {
+      const field = fields[place]!;
+      if (field === NULL_FIELD) json += `${label}null`;
+      else if (field === ABSENT_FIELD) json += label + (isNew ? type.unavailable : "null");
+      else json += label + type.json(decodeValue(field)!);
+    }
+    return json;
+  }
+
+  /** As a JSON object, the exact text of the values that `members` loses part of. Null if there is none. */
+  exact(fields: readonly string[]): string | null {
+    if (this.#lossy.length === 0) return null;
+    const lost = this.#lossy.flatMap(({ place, name, type }) => {
+      const value = decodeValue(fields[place]!);
+      return typeof value === "string" && type.loses!(value) ? [[name, value]] : [];
+    });
+    return lost.length > 0 ? JSON.stringify(Object.fromEntries(lost)) : null;
+  }
+
+  schemas(required: readonly number[]): FieldSchema[] {
+    return this.#members.map(({ place, name, type }) => ({
+      ...type.schema,
+      optional: !required.includes(place),
+      field: name,
+    }));
+  }
+}

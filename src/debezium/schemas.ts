@@ -1,0 +1,41 @@
+import type { FieldSchema } from "./value-types.ts";
+
+/** The field by which Debezium's topic router keeps apart the keys of tables that share a topic. */
+export const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";
+
+const field = (type: string, name: string, optional: boolean): FieldSchema => ({ type, optional, field: name });
+
+/** `name` is `prefix.schema.table`. */
+export function keySchema(name: string, fields: readonly FieldSchema[], withTable: boolean): string {
+  const all = withTable ? [...fields, field("string", TABLE_IDENTIFIER, false)] : fields;
+  return JSON.stringify({ type: "struct", fields: all, optional: false, name: `${name}.Key` });
+}
+
+export function envelopeSchema(name: string, fields: readonly FieldSchema[], connector: string): string {
+  const row = { type: "struct", fields, optional: true, name: `${name}.Value` };
+  const source = [
+    ...["version", "connector", "name", "db", "schema", "table"].map((each) => field("string", each, false)),
+    field("string", "snapshot", true),
+    field("int64", "ts_ms", false),
+    field("int64", "ts_us", true),
+  ];
+  return JSON.stringify({
+    type: "struct",
+    fields: [
+      { ...row, field: "before" },
+      { ...row, field: "after" },
+      {
+        type: "struct",
+        fields: source,
+        optional: false,
+        name: `io.debezium.connector.${connector}.Source`,
+        field: "source",
+      },
+      field("string", "op", false),
+      field("int64", "ts_ms", true),
+    ],
+    optional: false,
+    name: `${name}.Envelope`,
+    version: 2,
+  });
+}

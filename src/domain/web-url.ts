@@ -1,0 +1,47 @@
+import { inputError } from "./input-error.ts";
+
+const SECRET_PARAMETER = /pass|pwd|secret|token|key|sig|auth|code/i;
+
+/** A webhook's URL follows the web's rules, not libpq's. */
+export function isWebUrl(url: string): boolean {
+  return /^https?:\/\//i.test(url.trim());
+}
+
+/** Throws an InputError that quotes no part of the URL. */
+export function parseWebUrl(url: string): URL {
+  const fix = "Write it as https://user:password@host/path. In a password, write / as %2F, ? as %3F and # as %23.";
+  if (!URL.canParse(url) || /\p{Cc}/u.test(url.trim())) throw inputError("url.invalid", "the URL is malformed", fix);
+  const parsed = new URL(url);
+  if (parsed.hash) throw inputError("url.invalid", "the URL has a #fragment, which is never sent", fix);
+  return parsed;
+}
+
+/** Passes each secret through `change`: the password, a user that stands alone, and parameters named like one. */
+export function mapWebSecrets(url: string, change: (name: string, written: string) => string): string {
+  const parsed = parseWebUrl(url);
+  const { href } = parsed;
+  if (parsed.password) parsed.password = change(":password", parsed.password);
+  else if (parsed.username) parsed.username = change(":user", parsed.username);
+  if (parsed.search) {
+    parsed.search = parsed.search.replace(/([^?&=]+)=([^&]+)/g, (pair, name: string, value: string) =>
+      SECRET_PARAMETER.test(name) ? `${name}=${change(name, value)}` : pair,
+    );
+  }
+  return parsed.href === href ? url : parsed.href;
+}
+
+/** Null where `original` has no such secret, or is for another server. */
+export function restoreWebUrl(url: string, original: string | undefined, redacted: string): string | null {
+  const secrets = new Map<string, string>();
+  if (original !== undefined && isWebUrl(original) && parseWebUrl(original).origin === parseWebUrl(url).origin) {
+    if (url === mapWebSecrets(original, () => redacted)) return original;
+    mapWebSecrets(original, (name, written) => (secrets.set(name, written), written));
+  }
+  let complete = true;
+  const restored = mapWebSecrets(url, (name, written) => {
+    if (written !== redacted) return written;
+    complete &&= secrets.has(name);
+    return secrets.get(name) ?? written;
+  });
+  return complete ? restored : null;
+}

@@ -1,0 +1,104 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
+import { promisify } from "node:util";
+import { LEAN_JVM, mavenClassPath } from "./maven.ts";
+
+export const DEBEZIUM_VERSION = "3.7.1.Final";
+
+const ARTIFACTS = [
+  ...["embedded", "connector-postgres", "connector-mysql"].map(
+    (name) => `io.debezium:debezium-${name}:${DEBEZIUM_VERSION}`,
+  ),
+];
+// The build leaves the Java file where it is.
+const RUNNER = join(import.meta.dirname.replace(/[/\\]dist(?=[/\\]test[/\\]support$)/, ""), "DebeziumRunner.java");
+
+export interface EngineOptions {
+  /** The source, as a pipeline would name it. */
+  readonly url: string;
+  /** For its class and its offsets. An engine started on the same folder goes on where the last one stopped. */
+  readonly folder: string;
+  /** See DebeziumRunner.java. */
+  readonly output: readonly ["print"] | readonly ["count"] | readonly ["kafka", broker: string];
+  /** They win over those made from `url`. */
+  readonly properties?: Readonly<Record<string, string>>;
+  readonly jvm?: readonly string[];
+  readonly onLine: (line: string) => void;
+}
+
+export interface Engine {
+  readonly pid: number;
+  /** Throws, with its output, if it has ended. */
+  assertRunning(): void;
+  /** In good order, with its offsets stored. */
+  stop(): Promise<void>;
+  kill(): Promise<void>;
+}
+
+/** Debezium's embedded engine in a JVM of its own, which ends with this process at the latest. */
+export async function launchDebezium({ url, folder, output, properties, jvm, onLine }: EngineOptions): Promise<Engine> {
+  const jars = await mavenClassPath(ARTIFACTS);
+  const lean = LEAN_JVM.map((flag) => `-J${flag}`);
+  await promisify(execFile)("javac", [...lean, "-proc:none", "-cp", jars, "-d", folder, RUNNER]);
+  const flags = jvm ?? [...LEAN_JVM, "-Xmx256m"];
+  const child = spawn("java", [...flags, "-cp", `${folder}${delimiter}${jars}`, "DebeziumRunner", ...output]);
+  let log = "";
+  let ended = false;
+  const closed = once(child, "close").then(() => void (ended = true));
+  child.stderr.on("data", (chunk: Buffer) => (log = (log + chunk.toString()).slice(-20_000)));
+  createInterface({ input: child.stdout }).on("line", onLine);
+  const lines = Object.entries({ ...defaults(new URL(url), folder), ...properties }).map(
+    ([name, value]) => `${name}=${value.replaceAll("\\", "\\\\")}\n`,
+  );
+  child.stdin.on("error", () => {}).write(`${lines.join("")}\n`);
+  return {
+    pid: child.pid!,
+    assertRunning() {
+      if (ended) throw new Error(`Debezium ended:\n${log}`);
+    },
+    stop: () => (child.stdin.end(), closed),
+    kill: () => (child.kill("SIGKILL"), closed),
+  };
+}
+
+function defaults(
+  { protocol, hostname, port, username, password, pathname }: URL,
+  folder: string,
+): Record<string, string> {
+  const database = decodeURIComponent(pathname.slice(1));
+  const common = {
+    name: "debezium",
+    "topic.prefix": "debezium",
+    "database.hostname": hostname,
+    "database.port": port,
+    "database.user": decodeURIComponent(username),
+    "database.password": decodeURIComponent(password),
+    "offset.storage.file.filename": join(folder, "offsets"),
+    "offset.flush.interval.ms": "0",
+    "poll.interval.ms": "50",
+    "decimal.handling.mode": "string",
+    "skipped.operations": "none",
+    "converter.schemas.enable": "false",
+  };
+  if (protocol.startsWith("postgres")) {
+    return {
+      ...common,
+      "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+      "database.dbname": database,
+      "plugin.name": "pgoutput",
+      "slot.name": `debezium_${database}`,
+    };
+  }
+  return {
+    ...common,
+    "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+    "database.include.list": database,
+    "database.server.id": "184054",
+    "include.schema.changes": "false",
+    "schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory",
+    "schema.history.internal.file.filename": join(folder, "history"),
+    "schema.history.internal.store.only.captured.databases.ddl": "true",
+  };
+}

@@ -1,0 +1,46 @@
+import { once } from "node:events";
+import { createServer, type IncomingHttpHeaders } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { cleanUp } from "./cleanup.ts";
+import { parseExactly } from "./debezium.ts";
+
+export interface Post {
+  readonly url: string;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Buffer;
+  readonly events: ReturnType<typeof parseExactly>[];
+  readonly at: number;
+}
+
+type Answer = number | { status: number; headers?: Record<string, string>; body?: string };
+
+/** A webhook's receiver on loopback, until the test ends. Set `answer` to have it refuse. */
+export async function startReceiver() {
+  const receiver = {
+    url: "",
+    offered: [] as Post[],
+    /** In order, with repeats. */
+    accepted: [] as Post["events"],
+    answer: (_: Post): Answer | Promise<Answer> => 204,
+    /** As a reader that goes by ids has them. */
+    distinct: () => [...new Map(receiver.accepted.map((event) => [event.id, event])).values()],
+  };
+  const server = createServer((request, response) => {
+    const handle = async () => {
+      const body = await buffer(request);
+      const { events } = parseExactly(body.toString());
+      const post = { url: request.url!, headers: request.headers, body, events, at: Date.now() };
+      receiver.offered.push(post);
+      const answer = await receiver.answer(post);
+      const reply = typeof answer === "number" ? { status: answer } : answer;
+      if (reply.status < 300) receiver.accepted.push(...events);
+      response.writeHead(reply.status, reply.headers).end(reply.body);
+    };
+    handle().catch(() => response.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanUp(() => (server.close(), server.closeAllConnections()));
+  receiver.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/in`;
+  return receiver;
+}
