@@ -8,6 +8,8 @@ export interface SourceTable {
   readonly shape: Shape;
   /** The source's own record of the catalog, from which it can tell later what happened to the table. */
   readonly basis: string;
+  /** The ids that its partitions would have as tables of their own. */
+  readonly parts?: readonly string[];
 }
 
 export interface SourceReport {

@@ -21,14 +21,17 @@ export interface Column {
     readonly charset?: string;
     readonly collation?: string;
   };
+  /** A destination never adds this constraint, but drops its own when the source does. */
+  readonly notNull?: true;
 }
 
 /** A type that is not built in. `name` is qualified and quoted, as in `Column.type`. */
 export type UserType = { readonly id: string; readonly name: string; readonly schema: string } & (
   | { readonly kind: "enum"; readonly labels: readonly { readonly id: string; readonly label: string }[] }
   | { readonly kind: "domain"; readonly base: string }
-  | { readonly kind: "composite"; readonly fields: readonly Column[] }
-  | { readonly kind: "range"; readonly subtype: string; readonly multirange: string }
+  /** `table` is the id of the table whose row type it is. */
+  | { readonly kind: "composite"; readonly fields: readonly Column[]; readonly table?: string }
+  | { readonly kind: "range"; readonly subtype: string; readonly multirange: string; readonly collation?: string }
   | { readonly kind: "extension"; readonly extension: string }
 );
 

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, scryptSync } from "node:crypto";
 import type { Capabilities } from "../domain/destination.ts";
 import { fatal } from "../domain/errors.ts";
 import type { Mapping, PipelineDefinition } from "../domain/pipeline.ts";
@@ -33,6 +33,8 @@ const MODE_COLUMNS = {
 export class Planner {
   readonly #mappings = new Map<string, Mapping>();
 
+  readonly #stretchedKeys = new Map<string, string>();
+
   readonly selects: (table: TableName) => boolean;
 
   constructor(
@@ -51,7 +53,9 @@ export class Planner {
   /** Differs when the table's rows, or the place that they go to, would. */
   digest(table: TableName): string {
     const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
-    const text = JSON.stringify([this.definition.destination.schema ?? null, mapping], sortKeys);
+    const text = JSON.stringify([this.definition.destination.schema ?? null, mapping], (name, value: unknown) =>
+      name === "key" && typeof value === "string" ? this.#stretched(value) : sortKeys(value),
+    );
     return createHash("sha256").update(text).digest("hex").slice(0, 16);
   }
 
@@ -130,13 +134,31 @@ export class Planner {
     const mapping = this.mappingOf(known);
     if (!mapping) return;
     const table = formatTableName(known);
-    if (!this.mappingOf(current)) throw renamed(`the mapped table ${table}`, formatTableName(current));
+    if (this.mappingOf(current) !== mapping) throw renamed(`the mapped table ${table}`, formatTableName(current));
     const names = new Map(current.columns.map(({ id, name }) => [id, name]));
     for (const { id, name } of known.columns) {
       const now = names.get(id) ?? name;
       if (now !== name && Object.hasOwn(mapping.columns ?? {}, name))
         throw renamed(`the mapped column ${name} of ${table}`, now);
     }
+  }
+
+  /** Fails if a partition has become a table of its own, whose rows would pass unmapped. */
+  checkDetached(root: TableName, partition: TableName): void {
+    if (this.mappingOf(partition)) return;
+    throw fatal(
+      "pipeline",
+      "mapping-detached",
+      `${formatTableName(partition)} was detached from the mapped table ${formatTableName(root)}, so that mapping no longer covers its rows.`,
+      "Stop the pipeline, give the table a mapping of its own or list it in source.exclude, and start it again.",
+    );
+  }
+
+  // The destination stores the digest, which must not be a quick test of guesses at a hash transform's key.
+  #stretched(key: string): string {
+    if (!this.#stretchedKeys.has(key))
+      this.#stretchedKeys.set(key, scryptSync(key, `syncflow ${this.definition.id}`, 16).toString("hex"));
+    return this.#stretchedKeys.get(key)!;
   }
 }
 
@@ -165,7 +187,7 @@ function nameIn(text: string): TableName {
   return name;
 }
 
-function sortKeys(_: string, value: unknown): unknown {
+function sortKeys(value: unknown): unknown {
   if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
   return Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)));
 }

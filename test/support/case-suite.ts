@@ -23,14 +23,16 @@ export function caseSuite(cases: readonly SqlCase[], servers: { source?: Server;
 
   test.for(cases.flatMap((each) => ["live", "backlog"].map((how) => [each.name, how, each] as const)))(
     "%s, %s",
-    async ([, how, { setup, changes }]) => {
+    async ([, how, { setup, changes, events }]) => {
       for (const database of [source, destination]) await database.sql(`rollback; reset all; ${EMPTY}`);
       await runScript(source, setup);
       const pipeline = await startMirror(service, source, destination);
       await pipeline.expectMirrored();
+      const { eventCount } = await pipeline.status();
       const change = () => runScript(source, changes);
       await (how === "live" ? change() : pipeline.backlog(change));
       await pipeline.expectMirrored();
+      if (events > 0) expect((await pipeline.status()).eventCount - eventCount).toBe(events);
       // A recovery hides a defect: none of this is an outage.
       expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
     },

@@ -48,6 +48,7 @@ export async function startNats({ configuration = "" } = {}) {
   const server = await control(await prepareNats({ dataDir, say }, configuration), "SIGKILL");
   return {
     ...server,
+    dataFolder: join(dataDir, "nats", "store"),
     async crash({ loseData = false } = {}) {
       await server.stop();
       if (loseData) await rm(join(dataDir, "nats", "store"), { recursive: true });

@@ -6,7 +6,8 @@ import { cleanUp } from "./cleanup.ts";
 import type { TestDatabase } from "./postgres.ts";
 
 const PINNED = `set datestyle = 'ISO, YMD'; set intervalstyle = postgres; set timezone = 'UTC'; set extra_float_digits = 3;
-  set bytea_output = hex; set search_path = pg_catalog; set statement_timeout = 0; set client_encoding = 'UTF8'`;
+  set bytea_output = hex; set search_path = pg_catalog; set statement_timeout = 0;
+  set quote_all_identifiers = off; set standard_conforming_strings = on; set client_encoding = 'UTF8'`;
 
 const TABLES = `
   select format('%I.%I', nspname, relname) as name, relkind = 'p' as partitioned,
@@ -70,10 +71,14 @@ export async function startMirror(
 
   /** Catches up, and on a failure or a time-out says what the pipeline is stuck on. */
   async function settle() {
-    const { status } = await service.request("POST", `${pipeline.path}/catch-up?timeout=45s`);
+    const { status } = await service.request(
+      "POST",
+      `${pipeline.path}/catch-up?timeout=${process.env.SETTLE ?? "45s"}`,
+    );
     const { error } = await pipeline.status();
     expect(status, JSON.stringify(error)).toBe(200);
-    expect(await pipeline.items("/dead-letters?status=pending")).toEqual([]);
+    const letters = await pipeline.items("/dead-letters?status=pending");
+    expect(letters, JSON.stringify(letters)).toEqual([]);
   }
 
   return {

@@ -17,11 +17,11 @@ export function postgresUrl(): string {
  * An empty database on the shared server, or on `server`. It is dropped with its slots when the test ends; when made
  * outside a test, when the file ends.
  */
-export async function createDatabase(server?: { url: string }) {
+export async function createDatabase(server?: { url: string }, options = "") {
   const adminUrl = server?.url ?? postgresUrl();
   const name = `test_${randomBytes(6).toString("hex")}`;
   const url = Object.assign(new URL(adminUrl), { pathname: `/${name}` }).href;
-  await asAdmin(adminUrl, (admin) => admin.query(`create database ${name}`));
+  await asAdmin(adminUrl, (admin) => admin.query(`create database ${name} ${options}`));
 
   // One connection, so that a transaction or a SET spans calls. It is made again after the server's crash.
   let session: Promise<pg.Client> | undefined;

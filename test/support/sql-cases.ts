@@ -11,18 +11,16 @@ export interface SqlCase {
   readonly changes: string;
   /** The lowest major version of Postgres that can run it. */
   readonly since: number;
+  /** How many events the changes come to, where the case proves that nothing is copied again. */
+  readonly events: number;
 }
 
-/** A case is a file with the lines `-- phase: setup` and `-- phase: changes`, and perhaps `-- since: VERSION`. */
+/** A case is a file with the lines `-- phase: setup` and `-- phase: changes`, and perhaps `-- since: N` or `-- events: N`. */
 export function readCases(): SqlCase[] {
   return readdirSync(FOLDER).map((file) => {
     const [head = "", setup = "", changes = ""] = readFileSync(join(FOLDER, file), "utf8").split(/^-- phase: \w+\n/m);
-    return {
-      name: file.replace(/\.sql$/, ""),
-      setup,
-      changes,
-      since: Number(/^-- since: (\d+)/m.exec(head)?.[1] ?? 0),
-    };
+    const stated = (word: string) => Number(new RegExp(`^-- ${word}: (\\d+)`, "m").exec(head)?.[1] ?? 0);
+    return { name: file.replace(/\.sql$/, ""), setup, changes, since: stated("since"), events: stated("events") };
   });
 }
 

@@ -54,6 +54,7 @@ export function mapChange(
 
   const partial = projected.includes(ABSENT_FIELD);
   const enters = operation === "update" && matchedBefore === false;
+  if (enters && partial) return { change: null, reread: true };
   return {
     change: {
       operation: enters ? "insert" : operation,

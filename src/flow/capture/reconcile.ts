@@ -1,4 +1,4 @@
-import type { Cut } from "../../domain/source.ts";
+import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { CapturedTables } from "./tables.ts";
 
 /**
@@ -14,14 +14,22 @@ export async function reconcile(tables: CapturedTables, cut: Cut, settle: () => 
     const { id } = table.source.shape;
     const source = current.get(id);
     if (source && table.plan) planner.checkRenames(table.source.shape, source.shape);
+    for (const part of table.plan?.rows ? (table.source.parts ?? []) : [])
+      if (current.has(part)) planner.checkDetached(table.source.shape, current.get(part)!.shape);
     if (source && table.plan && planner.digest(source.shape) === table.mapping) continue;
     tables.remove(table);
   }
 
-  for (const table of tables.all()) {
+  const add = (source: SourceTable | undefined): void => {
+    if (source && !tables.get(source.shape.id)) tables.add(source, true).estimated = cut.estimateRows(source);
+  };
+
+  for (const source of cut.tables) {
+    const table = tables.get(source.shape.id);
+    if (!table || JSON.stringify(table.source) === JSON.stringify(source)) continue;
     const known = table.source;
-    const source = current.get(known.shape.id)!;
-    if (JSON.stringify(known) === JSON.stringify(source)) continue;
+    // A column may have a new table's row type.
+    for (const type of source.shape.types) if (type.kind === "composite") add(current.get(type.table ?? ""));
     const copying = table.copy !== null;
     const need = await cut.copyNeed(known, source, copying);
     tables.reshape(table, source);
@@ -30,8 +38,7 @@ export async function reconcile(tables: CapturedTables, cut: Cut, settle: () => 
   }
 
   for (const source of cut.tables) {
-    if (tables.get(source.shape.id)) continue;
-    tables.add(source, true).estimated = cut.estimateRows(source);
+    add(source);
     await settle();
   }
 }

@@ -40,7 +40,10 @@ export class Recorder implements ChangeSink {
     if (!plan) return;
     const ignoresDeletes = plan.mapping?.ignore?.includes("delete") ?? false;
     if (ignoresDeletes && operation === "delete") return;
-    const unsure = table.copy || ignoresDeletes ? UNSURE : 0;
+    // The destination may lack the row's unchanged values: the copy can have passed its new place, or a read is owed.
+    const incomplete = image.partial && (table.copy !== null || this.#isListed(table, image));
+    const keepsOldRows = ignoresDeletes && plan.mapping?.mode !== "append";
+    const unsure = table.copy || incomplete || keepsOldRows ? UNSURE : 0;
     if (plan.rows || plan.needsRereads) {
       this.#mapped(table, plan, operation, unsure, ordinal, image);
     } else {
@@ -56,8 +59,7 @@ export class Recorder implements ChangeSink {
         afterEnd,
       );
     }
-    // The copy may have passed the row's new place without having seen its unchanged values.
-    if (image.partial && table.copy) this.#reread(table, image);
+    if (incomplete) this.#reread(table, image);
     if (this.outbox.full) this.outbox.send();
   }
 
@@ -116,6 +118,10 @@ export class Recorder implements ChangeSink {
     const rows = before && after ? Buffer.concat([before, after]) : (before ?? after)!;
     const flags = unsure | (reread ? UNSURE : 0) | (change.partial ? PARTIAL : 0);
     this.outbox.writer.change(plan.shape, change.operation, flags, ordinal, 1, rows, before?.length ?? 0, rows.length);
+  }
+
+  #isListed({ rereads, source }: CapturedTable, { bytes, beforeEnd, afterEnd }: RowImage): boolean {
+    return rereads.size > 0 && rereads.has(keyOf(bytes.subarray(0, beforeEnd || afterEnd), source.shape.key));
   }
 
   #reread(table: CapturedTable, { bytes, beforeEnd, afterEnd }: RowImage): void {

@@ -189,6 +189,13 @@ export class CapturedTables {
   }
 }
 
-function stateOf({ source, mapping, copy, copied, estimated, rereads }: CapturedTable): TableState {
-  return { source, mapping, copy, copied, estimated, rereads: [...rereads] };
+// States go through the queue into the destination, and a column's default is the value of its older rows.
+function stateOf({ source, plan, mapping, copy, copied, estimated, rereads }: CapturedTable): TableState {
+  const columns = source.shape.columns.map((column) => {
+    const { fill, ...rest } = column;
+    const shown = fill === undefined || plan?.shape.columns.some((sent) => sent.id === column.id && sent.fill === fill);
+    return shown ? column : rest;
+  });
+  const stored = { ...source, shape: { ...source.shape, columns } };
+  return { source: stored, mapping, copy, copied, estimated, rereads: [...rereads] };
 }

@@ -1,6 +1,6 @@
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
-import type { Target } from "../../domain/table.ts";
+import type { Column, Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 
 /** A pipeline's hold on a table, and what it must remember about it. Stored as JSON. */
@@ -17,6 +17,8 @@ export interface Claim {
   readonly sweeping: boolean;
   /** Its primary key is built once the copy is done. */
   readonly keyPending: boolean;
+  /** Columns that the source dropped and the table keeps. A later column of the same name must not get their values. */
+  readonly leftovers?: readonly Pick<Column, "id" | "name">[];
 }
 
 export interface Holder {

@@ -3,7 +3,10 @@ import type { Column, Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
+import { formerName, isFormer } from "./former-name.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
+
+type Leftover = Pick<Column, "id" | "name">;
 
 export function columnDefinition({ name, type, generated }: Column): string {
   return `${identifier(name)} ${type}${generated ? ` generated always as (${generated}) stored` : ""}`;
@@ -23,7 +26,8 @@ export class ColumnChanges {
     this.#alter = `alter table ${qualified(target)}`;
   }
 
-  async apply(previous: readonly Column[]): Promise<void> {
+  /** Takes and gives the columns that the table keeps though the source dropped them. */
+  async apply(previous: readonly Column[], leftovers: readonly Leftover[]): Promise<Leftover[]> {
     const now = new Map(this.target.columns.map((column) => [column.id, column]));
     const kept = previous.filter(({ id }) => now.has(id)).map((old) => ({ old, column: now.get(old.id)! }));
     const renamed = kept.filter(({ old, column }) => old.name !== column.name && columnOf(this.layout, old.name));
@@ -33,24 +37,35 @@ export class ColumnChanges {
         old.generated !== column.generated && (!old.generated || !column.generated || renamed.length === 0),
     );
 
+    const dropped = previous.filter(({ id }) => !now.has(id));
+    const unused = [...leftovers, ...(this.dropsColumns ? [] : dropped)].filter(({ id }) => !now.has(id));
+    const inTheWay = unused.filter(({ name }) => this.target.columns.some((column) => column.name === name));
+    const trades = renamed.some(({ column }) => columnOf(this.layout, column.name));
+    const owners = renamed.length > 0 && !trades ? await this.#owners() : new Map<string, string>();
+
     await this.#run([
       ...redefined.flatMap(({ old, column }) => this.#ungenerate(old, column)),
-      ...previous
-        .filter(({ id }) => !now.has(id))
-        .toSorted(generatedFirst)
-        .flatMap((old) => this.#drop(old)),
+      ...dropped.toSorted(generatedFirst).flatMap((old) => this.#drop(old)),
+      ...inTheWay.filter(({ name }) => columnOf(this.layout, name)).map(({ name }) => this.#setAside(name)),
       // By way of spare names, since columns can trade theirs.
-      ...renamed.map(({ old }) => this.#rename(old.name, `syncflow_${old.id}`)),
-      ...renamed.map(({ column }) => this.#rename(`syncflow_${column.id}`, column.name)),
+      ...renamed.map(({ old }) => this.#rename(old.name, `syncflow_${old.id}`, owners.get(old.name))),
+      ...renamed.map(({ old, column }) => this.#rename(`syncflow_${old.id}`, column.name, owners.get(old.name))),
     ]);
-    for (const { old, column } of kept)
-      if (old.type !== column.type && columnOf(this.layout, column.name)) await this.#retype(column, old);
+    for (const { old, column } of kept) {
+      const present = columnOf(this.layout, column.name);
+      // A key or an identity of the table's owner may still need the constraint.
+      if (present?.notNull && old.notNull && !column.notNull && this.layout.owned)
+        await this.#attempt(`${this.#alter} alter ${identifier(column.name)} drop not null`, false);
+      if (present && (old.type !== column.type || (isFormer(present.type) && !isFormer(column.type))))
+        await this.#retype(column, old);
+    }
     const added = this.target.columns.filter(
       (column) =>
         !previous.some(({ id }) => id === column.id) ||
         redefined.some((pair) => pair.column === column && column.generated),
     );
     await this.add(added);
+    return unused.filter((column) => !inTheWay.includes(column)).map(({ id, name }) => ({ id, name }));
   }
 
   async add(columns: readonly Column[]): Promise<void> {
@@ -70,19 +85,32 @@ export class ColumnChanges {
     return [`${this.#alter} drop ${identifier(old.name)}`];
   }
 
-  #drop({ id, name }: Column): string[] {
+  #drop({ name }: Column): string[] {
     const present = columnOf(this.layout, name);
     if (!present) return [];
     if (this.dropsColumns) return [`${this.#alter} drop ${identifier(name)}`];
-    const wanted = this.target.columns.some((column) => column.name === name);
-    return [
-      ...(present.required ? [`${this.#alter} alter ${identifier(name)} drop not null`] : []),
-      ...(wanted ? [this.#rename(name, formerName(name, id))] : []),
-    ];
+    return present.required ? [`${this.#alter} alter ${identifier(name)} drop not null`] : [];
   }
 
-  #rename(from: string, to: string): string {
-    return `${this.#alter} rename ${identifier(from)} to ${identifier(to)}`;
+  #rename(from: string, to: string, alter = this.#alter): string {
+    return `${alter} rename ${identifier(from)} to ${identifier(to)}`;
+  }
+
+  #setAside(name: string): string {
+    let number = 1;
+    while (columnOf(this.layout, formerName(name, number))) number++;
+    return this.#rename(name, formerName(name, number));
+  }
+
+  /** By name, how to alter each inherited column: only the topmost table that has it can. */
+  async #owners(): Promise<Map<string, string>> {
+    const inherited = await this.connection.query<{ name: string; owner: string }>(
+      `with recursive ancestors (oid) as (select $1::oid union select inhparent from pg_inherits join ancestors on inhrelid = oid)
+       select attname as name, oid::regclass::text as owner from ancestors join pg_attribute on attrelid = oid
+       where oid <> $1 and attnum > 0 and attinhcount = 0 and not attisdropped`,
+      [this.layout.oid],
+    );
+    return new Map(inherited.map(({ name, owner }) => [name, `alter table ${owner}`]));
   }
 
   #add(column: Column): string[] {
@@ -107,14 +135,12 @@ export class ColumnChanges {
   // Where the source computed new values, the table is copied again, so the old ones only need to get out of the way.
   async #retype(column: Column, old: Column): Promise<void> {
     const name = identifier(column.name);
-    const retype = `${this.#alter} alter ${name} type ${column.type}`;
+    const retype = `${(await this.#owners()).get(column.name) ?? this.#alter} alter ${name} type ${column.type}`;
     const plain = `${this.#alter} alter ${name} drop default`;
     const lastResorts =
       this.target.mode === "append" ||
       (this.target.mode === "soft-delete" && !this.target.key.includes(this.target.columns.indexOf(column)))
-        ? [
-            `${this.#rename(column.name, formerName(column.name, Date.now()))}; ${this.#alter} add ${columnDefinition(column)}`,
-          ]
+        ? [`${this.#setAside(column.name)}; ${this.#alter} add ${columnDefinition(column)}`]
         : [
             `${plain}; ${retype} using null`,
             ...(this.target.mode === "mirror"
@@ -125,15 +151,18 @@ export class ColumnChanges {
       retype,
       ...(old.generated ? [] : [`${plain}; ${retype} using ${name}::text::${column.type}`, ...lastResorts]),
     ];
-    for (const [index, attempt] of attempts.entries()) {
-      try {
-        await this.#run(["savepoint retype", attempt, "release retype"]);
-        return;
-      } catch (error) {
-        if (index === attempts.length - 1 || !(isKind(error, "rejected") || hasState(error, "42804", "42846")))
-          throw error;
-        await this.connection.script("rollback to retype; release retype");
-      }
+    for (const [index, attempt] of attempts.entries())
+      if (await this.#attempt(attempt, index === attempts.length - 1)) return;
+  }
+
+  async #attempt(statements: string, isLast: boolean): Promise<boolean> {
+    try {
+      await this.#run(["savepoint attempt", statements, "release attempt"]);
+      return true;
+    } catch (error) {
+      if (isLast || !(isKind(error, "rejected") || hasState(error, "42"))) throw error;
+      await this.connection.script("rollback to attempt; release attempt");
+      return false;
     }
   }
 
@@ -146,11 +175,4 @@ export class ColumnChanges {
 
 function generatedFirst(a: Column, b: Column): number {
   return Number(b.generated !== undefined) - Number(a.generated !== undefined);
-}
-
-/** Within the 63 bytes that a name may have. */
-export function formerName(name: string, distinction: number | string): string {
-  const stem = Array.from(name);
-  while (Buffer.byteLength(stem.join("")) > 38) stem.pop();
-  return `${stem.join("")}_former_${String(distinction).slice(-16)}`;
 }

@@ -5,7 +5,8 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { checkServer, describeServer, endEarlierRuns, fenced, sessionName } from "../server.ts";
 import { advanceSequences } from "./sequences.ts";
 import { PostgresSnapshot } from "./snapshot.ts";
-import { becomeReplica, Enforcement } from "./enforcement.ts";
+import { becomeReplica } from "./enforcement.ts";
+import { ForeignKeys } from "./foreign-keys.ts";
 import { ensureOwnTables, hasOwnTables } from "./own-tables.ts";
 import { checkPlan } from "./preflight.ts";
 import { PostgresDestinationSession } from "./session.ts";
@@ -55,7 +56,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
     await endEarlierRuns(connection, pipeline, "destination", Number.MAX_SAFE_INTEGER);
     if (!(await hasOwnTables(connection))) return;
     await connection.script("begin");
-    await new Enforcement(connection, instance).restoreKeys(true);
+    await new ForeignKeys(connection, instance).restore(true);
     const seen = await connection.query<{ name: string }>(
       "select oid::regclass::text as name from pg_class where relnamespace = 'syncflow'::regnamespace and relkind = 'r' and starts_with(relname, $1)",
       [`seen_${instance}_`],

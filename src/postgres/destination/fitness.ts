@@ -48,6 +48,11 @@ export function misfit(target: Target, layout: Layout): FlowError | null {
   );
 }
 
+/** The destination spells a type in its search path without the schema. */
+export function sameType(found: string, wanted: string): boolean {
+  return found === wanted || wanted.endsWith(`.${found}`);
+}
+
 export function occupied(target: Target): FlowError {
   return fatal(
     "destination",

@@ -7,7 +7,7 @@ import { columnList, identifier, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { claimed, type Holder, readHolders } from "./claims.ts";
 import { becomeReplica } from "./enforcement.ts";
-import { misfit, occupied, typeMissing } from "./fitness.ts";
+import { misfit, occupied, sameType, typeMissing } from "./fitness.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, holdsRows, isIndexed, type Layout, readLayouts } from "./layout.ts";
 import { hasOwnTables } from "./own-tables.ts";
@@ -125,8 +125,7 @@ function cautions(target: Target, layout: Layout, replica: boolean, { user }: Se
   const findings: Finding[] = [];
   const differing = target.columns.flatMap(({ name: column, type }) => {
     const found = columnOf(layout, column)?.type ?? type;
-    // A type in the search path is spelled without its schema here.
-    return found === type || type.endsWith(`.${found}`) ? [] : [`${column} is ${found}, not ${type}`];
+    return sameType(found, type) ? [] : [`${column} is ${found}, not ${type}`];
   });
   if (differing.length > 0) {
     findings.push(

@@ -34,7 +34,7 @@ export class PostgresDestinationSession implements DestinationSession {
   ) {
     const { identity, instance, replica } = facts;
     const claims = new Claims(connection, instance);
-    const types = new TypeKeeper(connection, options);
+    const types = new TypeKeeper(connection, options, instance);
     const tables = new TableKeeper(connection, claims, types, instance);
     const enforcement = replica ? null : new Enforcement(connection, instance);
     this.identity = identity;
@@ -80,6 +80,6 @@ export class PostgresDestinationSession implements DestinationSession {
   }
 
   warnings(): readonly Finding[] {
-    return this.#parts.enforcement?.warnings ?? [];
+    return this.#parts.enforcement?.keys.warnings() ?? [];
   }
 }

@@ -83,7 +83,10 @@ export class Statements {
     const written = writable(target, layout, all);
     this.#withStage(write, layout, all, (stage) => {
       const match = matching(target, target.key);
-      const changed = written.filter((place) => !target.key.includes(place)).map((place) => [place, place] as const);
+      // Keys can be equal and still differ, as 1.0 and 1.00 do.
+      const changed = written
+        .filter((place) => !target.key.includes(place) || !PLAINLY_EQUAL.test(typeOf(target, layout, place)))
+        .map((place) => [place, place] as const);
       const update = this.#assign(target, layout, stage, match, changed);
       // When every row was there to update, the insert does not even look.
       const shortcut = update && isUnique(layout, key) ? `(select count(*) from updated) < ${count} and` : "";

@@ -1,13 +1,14 @@
 import { createHash } from "node:crypto";
 import { fatal, type FlowError, isKind } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import { formatTableName, sameTable, type TableName } from "../../domain/table-name.ts";
+import { formatTableName, parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
-import type { Claim, Claims } from "./claims.ts";
-import { ColumnChanges, columnDefinition, formerName } from "./columns.ts";
+import { type Claim, type Claims, readHolders } from "./claims.ts";
+import { ColumnChanges, columnDefinition } from "./columns.ts";
 import { misfit, occupied } from "./fitness.ts";
+import { formerName } from "./former-name.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, indexKey, keyChanged, namesOf } from "./keys.ts";
 import { columnOf, holdsRows, type Layout, readLayout, scopeOf } from "./layout.ts";
 import { createSchema } from "./own-tables.ts";
@@ -36,7 +37,9 @@ export class TableKeeper {
     const claim = live
       ? { ...live, target: { ...live.target, schema: target.schema, name: target.name } }
       : await this.#takeBack(target);
+    await this.#clearTypeNames(target);
     await this.types.define(target.types, claim?.target.types ?? []);
+    if (!live) await this.types.makeRoom(target);
     const layout = await readLayout(this.connection, target);
     if (!layout && live) throw tableMissing(target);
     if (!layout) await this.#create(target);
@@ -49,6 +52,9 @@ export class TableKeeper {
     await this.types.define(target.types, []);
     const layout = await readLayout(this.connection, target);
     if (!layout) return this.#create(target);
+    // Its foreign keys cannot hold until it has been copied, even if the tables at their other end are done first.
+    const claim = await this.claims.get(target.id);
+    if (claim) await this.claims.save({ ...claim, copying: true });
     await new ColumnChanges(this.connection, target, layout, false).add(
       target.columns.filter(({ name }) => !columnOf(layout, name)),
     );
@@ -148,25 +154,32 @@ export class TableKeeper {
       rekeyed && (claim.created || dropKey(previous, layout, false).length > 0 || !layout.primaryKey) && layout.owned;
     if (follows) await this.#run(dropKey(previous, layout, claim.created));
     const current = async (): Promise<Layout> => (await readLayout(this.connection, target))!;
-    await new ColumnChanges(
-      this.connection,
-      target,
-      follows ? await current() : layout,
-      claim.created && target.mode === "mirror",
-    ).apply(previous.columns);
+    const dropsColumns = claim.created && target.mode === "mirror";
+    const changes = new ColumnChanges(this.connection, target, follows ? await current() : layout, dropsColumns);
+    const leftovers = await changes.apply(previous.columns, claim.leftovers ?? []);
     if (follows) await this.#run(dropDuplicates(target, await current()));
-    await this.claims.save({ ...claim, target, keyPending: claim.keyPending || follows });
+    await this.claims.save({ ...claim, target, leftovers, keyPending: claim.keyPending || follows });
   }
 
   async #rename(claim: Claim, to: TableName): Promise<void> {
+    // Its source was dropped, or is renamed in a moment.
     const holder = await this.claims.holder(to);
-    if (holder) {
-      // Its source was dropped, or is renamed in a moment.
-      const aside = { ...holder.target, name: formerName(to.name, holder.target.id) };
-      await this.#move(holder.target, aside);
-      await this.claims.save({ ...holder, target: aside });
-    }
+    if (holder) await this.#setAside(holder);
+    await this.types.makeRoom(to);
     await this.#move(claim.target, to).catch((error: unknown) => Promise.reject(unfollowed(error, claim.target)));
+  }
+
+  /** Tables and types share their names, and a type can take that of a table which the source no longer has. */
+  async #clearTypeNames({ types }: Target): Promise<void> {
+    const names = types.flatMap((type) => ("table" in type ? [] : (parseTableName(type.name) ?? [])));
+    for (const { instance, claim } of names.length > 0 ? (await readHolders(this.connection, names)).values() : [])
+      if (instance === this.instance) await this.#setAside(claim);
+  }
+
+  async #setAside(claim: Claim): Promise<void> {
+    const aside = { ...claim.target, name: formerName(claim.target.name, claim.target.id) };
+    await this.#move(claim.target, aside);
+    await this.claims.save({ ...claim, target: aside });
   }
 
   async #move(from: TableName, to: TableName): Promise<void> {

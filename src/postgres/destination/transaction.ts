@@ -65,7 +65,7 @@ export class PostgresTransaction implements DestinationTransaction {
 
   async startCopy(target: Target, sweep: boolean): Promise<void> {
     const { tables, rows, enforcement } = this.parts;
-    await this.#altering(async () => enforcement?.liftKeys((await rows.open(target)).layout.oid));
+    await this.#altering(async () => enforcement?.keys.liftForCopy((await rows.open(target)).layout.oid));
     await this.#muteTriggers();
     await tables.startCopy(target, sweep);
     rows.tablesChanged();
@@ -75,13 +75,13 @@ export class PostgresTransaction implements DestinationTransaction {
     const { tables, enforcement } = this.parts;
     await this.#muteTriggers();
     await tables.finishCopy(target);
-    await this.#altering(async () => enforcement?.restoreKeys(false));
+    await this.#altering(async () => enforcement?.keys.restore(false));
   }
 
   async keepsOrder(target: Target): Promise<boolean> {
     if (!this.parts.enforcement) return false;
     const { layout } = await this.parts.rows.open(target);
-    return layout.referenced || layout.references;
+    return layout.referenced || layout.references || this.parts.enforcement.keys.liftedUntilCommit;
   }
 
   async movesInPlace(target: Target): Promise<boolean> {
@@ -89,8 +89,11 @@ export class PostgresTransaction implements DestinationTransaction {
   }
 
   async writeBatch(writes: readonly Write[]): Promise<void> {
+    const { rows, enforcement } = this.parts;
+    if (!enforcement) return rows.write(writes);
     await this.#muteTriggers();
-    await this.parts.rows.write(writes);
+    const tableOf = async (target: Target): Promise<number> => (await rows.open(target)).layout.oid;
+    await enforcement.keys.around(writes, tableOf, () => rows.write(writes));
   }
 
   async latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null> {
@@ -152,6 +155,7 @@ export class PostgresTransaction implements DestinationTransaction {
 
   async commit(advance: Advance | null): Promise<void> {
     const { connection, enforcement, rows, types } = this.parts;
+    if (enforcement?.keys.liftedUntilCommit) await this.#altering(() => enforcement.keys.restore(false));
     const checkpoint = advance ? literal(JSON.stringify(advance.checkpoint)) : "checkpoint";
     await connection.script(
       [

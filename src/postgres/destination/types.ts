@@ -1,134 +1,160 @@
-import type { Column, UserType } from "../../domain/table.ts";
+import { parseTableName, type TableName } from "../../domain/table-name.ts";
+import type { UserType } from "../../domain/table.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
-import { identifier, literal } from "../quote.ts";
-import { typeMissing } from "./fitness.ts";
+import { identifier, literal, qualified } from "../quote.ts";
+import { sameType, typeMissing } from "./fitness.ts";
+import { formerName } from "./former-name.ts";
 import { createSchema } from "./own-tables.ts";
+import { creation, fieldChanges, labelChanges } from "./type-statements.ts";
 
-interface PresentType {
+interface PresentType extends TableName {
+  readonly oid: number;
+  readonly kind: UserType["kind"] | "table";
   readonly labels: readonly string[];
-  readonly fields: readonly string[];
-  /** The open transaction has made or altered it. */
-  readonly uncommitted: boolean;
+  readonly fields: readonly { readonly name: string; readonly type: string }[];
+  /** What a domain or a range is built on. */
+  readonly base: string | null;
+  readonly multirange: TableName | null;
+  /** The source's id for it, if this pipeline made it. */
+  readonly madeFor: string | null;
 }
+
+const PRESENT = `
+  select t.oid, nspname as schema, typname as name, format_type(coalesce(rngsubtype, nullif(typbasetype, 0)), nullif(typtypmod, -1)) as base,
+    case when typtype = 'e' then 'enum' when typtype = 'd' then 'domain' when typtype = 'r' then 'range'
+      when relkind = 'c' then 'composite' when typtype = 'c' then 'table' else 'extension' end as kind,
+    to_json(array(select enumlabel from pg_enum where enumtypid = t.oid)) as labels,
+    to_json(array(select json_build_object('name', attname, 'type', format_type(atttypid, atttypmod)) from pg_attribute
+      where attrelid = typrelid and attnum > 0 and not attisdropped order by attnum)) as fields,
+    (select json_build_object('schema', nspname, 'name', typname) from pg_type m join pg_namespace n on n.oid = typnamespace
+     where m.oid = rngmultitypid) as multirange,
+    substring(obj_description(t.oid, 'pg_type') from '^' || $2 || '(.+)') as "madeFor"
+  from pg_type t join pg_namespace n on n.oid = typnamespace
+  left join pg_class c on c.oid = typrelid left join pg_range on rngtypid = t.oid
+  where t.oid = to_regtype($1)`;
 
 /** Makes the types that a table needs, and follows their changes. Many tables may ask for the same change. */
 export class TypeKeeper {
-  readonly #altered = new Set<string>();
+  /** By OID, those that the open transaction has made or altered. */
+  readonly #uncommitted = new Set<number>();
+  /** The comment on a type that this pipeline made, ahead of the source's id. */
+  readonly #mark: string;
 
   constructor(
     private readonly connection: Connection,
     private readonly options: ConnectionOptions,
-  ) {}
+    instance: string,
+  ) {
+    this.#mark = `Made by SyncFlow ${instance} for the source type `;
+  }
 
   async define(types: readonly UserType[], previous: readonly UserType[]): Promise<void> {
     for (const type of types) {
       const before = previous.find(({ id }) => id === type.id);
+      const replaces = previous.some(({ id, name }) => name === type.name && id !== type.id);
       let present = await this.#read(type.name);
-      if (!present && type.kind === "extension") throw typeMissing(type);
-      if (!present && before && before.name !== type.name && (await this.#read(before.name))) {
-        await this.#rename(before, type);
-        present = await this.#read(type.name);
+      if (type.kind === "extension") {
+        if (!present) throw typeMissing(type);
+        continue;
       }
-      if (!present) await this.#run(type, `${await createSchema(this.connection, type.schema)}; ${creation(type)}`);
-      else if (type.kind === "enum") await this.#alterEnum(type, before?.kind === "enum" ? before : null, present);
-      else if (type.kind === "composite" && before?.kind === "composite")
-        await this.#alterComposite(type, before.fields, present);
+      if (present && (await this.#follow(present, before, type))) continue;
+      if (present && present.madeFor === null && !replaces) continue;
+      if (present) await this.#setAside(present);
+
+      present = before && before.name !== type.name ? await this.#read(before.name) : undefined;
+      const isSame = present?.kind === type.kind && (present.madeFor ?? type.id) === type.id;
+      if (present && isSame && (await this.#follow(present, before, type))) await this.#rename(present, type);
+      else await this.#create(type);
     }
+  }
+
+  /** Frees a name for a table, if a type that this pipeline made has it. */
+  async makeRoom(table: TableName): Promise<void> {
+    const present = await this.#read(qualified(table));
+    if (present?.madeFor) await this.#setAside(present);
   }
 
   committed(): void {
-    this.#altered.clear();
+    this.#uncommitted.clear();
   }
 
   async #read(name: string): Promise<PresentType | undefined> {
-    const [present] = await this.connection.query<PresentType>(
-      `select to_json(array(select enumlabel from pg_enum where enumtypid = t.oid)) as labels,
-              to_json(array(select attname from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped)) as fields
-       from pg_type t where oid = to_regtype($1)`,
-      [name],
-    );
-    return present && { ...present, uncommitted: this.#altered.has(name) };
+    return (await this.connection.query<PresentType>(PRESENT, [name, this.#mark]))[0];
   }
 
-  async #run({ name }: UserType, statements: string): Promise<void> {
-    this.#altered.add(name);
-    await this.connection.script(statements);
+  /** False if the type that is there cannot be made to take the source's values. */
+  async #follow(present: PresentType, before: UserType | undefined, type: UserType): Promise<boolean> {
+    // It changes with its table.
+    if (present.kind === "table") return true;
+    if (present.kind !== type.kind) return false;
+    const name = qualified(present);
+    if (type.kind === "domain" && !sameType(present.base!, type.base)) return false;
+    if (type.kind === "range" && !sameType(present.base!, type.subtype)) return false;
+    if (type.kind === "composite" && !hasFields(present, type)) {
+      const known =
+        before?.kind === "composite" && before.fields.map(nameOf).join() === present.fields.map(nameOf).join();
+      if (!known) return false;
+      await this.#run(present, fieldChanges(name, before.fields, type.fields));
+      if (!hasFields((await this.#read(name))!, type)) return false;
+    }
+    if (type.kind === "enum") {
+      const statements = labelChanges(name, present.labels, before?.kind === "enum" ? before : null, type);
+      // A label cannot be used by the transaction that adds it. The rows of a renamed one are copied again anyway.
+      if (statements.length === 0 || this.#uncommitted.has(present.oid)) await this.#run(present, statements);
+      else await Connection.use(this.options, (beside) => beside.script(statements.join("; ")));
+    }
+    if (present.madeFor !== null && present.madeFor !== type.id) await this.#run(present, [this.#marking(name, type)]);
+    return true;
   }
 
-  async #rename(before: UserType, type: UserType): Promise<void> {
-    const { bare } = await this.connection.one<{ bare: string }>("select (parse_ident($1))[2] as bare", [type.name]);
-    const renamed = `${identifier(before.schema)}.${identifier(bare)}`;
-    if (!(await this.#read(renamed))) await this.#run(type, `alter type ${before.name} rename to ${identifier(bare)}`);
-    if (before.schema === type.schema) return;
+  async #create(type: UserType): Promise<void> {
+    const schema = await createSchema(this.connection, type.schema);
+    await this.connection.script([schema, creation(type), this.#marking(type.name, type)].join("; "));
+    this.#uncommitted.add((await this.#read(type.name))!.oid);
+  }
+
+  #marking(name: string, { id }: UserType): string {
+    return `comment on type ${name} is ${literal(this.#mark + id)}`;
+  }
+
+  async #rename(present: PresentType, type: UserType): Promise<void> {
+    await this.#run(present, [
+      await createSchema(this.connection, type.schema),
+      ...moving(present, parseTableName(type.name)!),
+      ...(type.kind === "range" ? moving(present.multirange!, parseTableName(type.multirange)!) : []),
+    ]);
+  }
+
+  async #setAside(present: PresentType): Promise<void> {
+    const names = [present, ...(present.multirange ? [present.multirange] : [])];
     await this.#run(
-      type,
-      `${await createSchema(this.connection, type.schema)}; alter type ${renamed} set schema ${identifier(type.schema)}`,
+      present,
+      names.flatMap(({ schema, name }) => moving({ schema, name }, { schema, name: formerName(name, present.oid) })),
     );
   }
 
-  async #alterEnum(
-    type: UserType & { kind: "enum" },
-    before: (UserType & { kind: "enum" }) | null,
-    present: PresentType,
-  ): Promise<void> {
-    const labels = new Set(present.labels);
-    const alter = `alter type ${type.name}`;
-    const renames: string[] = [];
-    for (const { id, label } of type.labels) {
-      const old = before?.labels.find((other) => other.id === id)?.label;
-      if (old === undefined || labels.has(label) || !labels.delete(old)) continue;
-      renames.push(`${alter} rename value ${literal(old)} to ${literal(label)}`);
-      labels.add(label);
-    }
-    const additions = type.labels.flatMap(({ label }, place) => {
-      const next = type.labels.slice(place).find((other) => labels.has(other.label));
-      return labels.has(label)
-        ? []
-        : [`${alter} add value if not exists ${literal(label)}${next ? ` before ${literal(next.label)}` : ""}`];
-    });
-    const statements = [...renames, ...additions].join("; ");
-    if (statements === "") return;
-    // A label cannot be used by the transaction that adds it. The rows of a renamed one are copied again anyway.
-    if (present.uncommitted) await this.#run(type, statements);
-    else await Connection.use(this.options, (beside) => beside.script(statements));
-  }
-
-  async #alterComposite(
-    type: UserType & { kind: "composite" },
-    before: readonly Column[],
-    { fields }: PresentType,
-  ): Promise<void> {
-    const present = new Set(fields);
-    const alter = `alter type ${type.name}`;
-    const statements: string[] = [];
-    for (const old of before) {
-      const name = type.fields.find(({ id }) => id === old.id)?.name;
-      if (name === old.name || (name !== undefined && present.has(name)) || !present.delete(old.name)) continue;
-      statements.push(
-        name
-          ? `${alter} rename attribute ${identifier(old.name)} to ${identifier(name)}`
-          : `${alter} drop attribute ${identifier(old.name)}`,
-      );
-      if (name) present.add(name);
-    }
-    for (const field of type.fields)
-      if (!present.has(field.name)) statements.push(`${alter} add attribute ${identifier(field.name)} ${field.type}`);
-    if (statements.length > 0) await this.#run(type, statements.join("; "));
+  async #run({ oid }: PresentType, statements: readonly string[]): Promise<void> {
+    if (statements.length === 0) return;
+    this.#uncommitted.add(oid);
+    await this.connection.script(statements.join("; "));
   }
 }
 
-// Without a domain's constraints: the source enforces them, and may hold rows from before they were added.
-function creation(type: UserType): string {
-  switch (type.kind) {
-    case "enum":
-      return `create type ${type.name} as enum (${type.labels.map(({ label }) => literal(label)).join(", ")})`;
-    case "domain":
-      return `create domain ${type.name} as ${type.base}`;
-    case "composite":
-      return `create type ${type.name} as (${type.fields.map((field) => `${identifier(field.name)} ${field.type}`).join(", ")})`;
-    case "range":
-      return `create type ${type.name} as range (subtype = ${type.subtype}, multirange_type_name = ${type.multirange})`;
-    case "extension":
-      throw typeMissing(type);
-  }
+function moving(from: TableName, to: TableName): string[] {
+  const renamed = qualified({ schema: from.schema, name: to.name });
+  return [
+    ...(from.name === to.name ? [] : [`alter type ${qualified(from)} rename to ${identifier(to.name)}`]),
+    ...(from.schema === to.schema ? [] : [`alter type ${renamed} set schema ${identifier(to.schema)}`]),
+  ];
+}
+
+function hasFields(present: PresentType, { fields }: UserType & { kind: "composite" }): boolean {
+  return (
+    present.fields.length === fields.length &&
+    present.fields.every(({ name, type }, place) => name === fields[place]!.name && sameType(type, fields[place]!.type))
+  );
+}
+
+function nameOf({ name }: { readonly name: string }): string {
+  return name;
 }

@@ -1,17 +1,20 @@
-import type { ChangeSink, SourceTable } from "../../domain/source.ts";
+import type { ChangeSink, RowImage, SourceTable } from "../../domain/source.ts";
+import { labelCheck } from "./passing-labels.ts";
 import type { RelationMessage, TupleLayout } from "./pgoutput.ts";
-import { identityFits, placeColumns, tableAt } from "./schema-change.ts";
+import { couldBeMistaken, exactFit, type Fit, fitBetween, valuesChanged, withNullsAllowed } from "./schema-change.ts";
 import { basisOf } from "./tables.ts";
-import { valuesChanged } from "./types.ts";
 
 /** The source's catalog as it is now, which is later than any change in the stream. */
 export interface PresentCatalog {
   table(known: SourceTable): Promise<SourceTable | null>;
+  stamp(relation: number): Promise<string>;
   typeFingerprint(typeIds: readonly string[]): Promise<string>;
 }
 
 export interface Binding extends TupleLayout {
   readonly tableId: string;
+  /** Null where every change can be passed on. */
+  readonly admits: ((isInsert: boolean, image: RowImage) => boolean) | null;
 }
 
 /** Ties the stream's relations to the followed tables, and follows their schema changes between cuts. */
@@ -52,10 +55,17 @@ export class Bindings {
   async bind(oid: number, sink: ChangeSink): Promise<void> {
     const tableId = this.#tableIds.get(oid);
     const message = this.#messages.get(oid);
-    const binding =
-      tableId === undefined || !message || this.#doubtful.has(tableId) ? null : await this.#fit(tableId, message, sink);
-    if (tableId !== undefined && !binding) sink.invalidate(tableId);
-    this.byOid.set(oid, binding);
+    const readable = tableId !== undefined && message && !this.#doubtful.has(tableId);
+    const fit = readable ? await this.#fit(this.#tables.get(tableId)!, message, sink) : null;
+    if (tableId !== undefined && !fit) this.giveUp(tableId, sink);
+    this.byOid.set(oid, fit && bindingOf(fit, message!));
+  }
+
+  /** Passes the table's changes over until the next cut, which copies it again. */
+  giveUp(tableId: string, sink: ChangeSink): void {
+    this.#doubtful.add(tableId);
+    for (const { oid } of basisOf(this.#tables.get(tableId)!).leaves) this.byOid.set(oid, null);
+    sink.invalidate(tableId);
   }
 
   truncate(oids: readonly number[], sink: ChangeSink): void {
@@ -81,7 +91,7 @@ export class Bindings {
         const now = current.shape.types.find((other) => other.id === type.id);
         return type.kind === "enum" && now?.kind === "enum" ? { ...type, labels: now.labels } : type;
       });
-      if (valuesChanged(types, current.shape.types)) {
+      if (valuesChanged(known, current)) {
         this.#doubtful.add(id);
         this.byOid.clear();
       } else if (JSON.stringify(updated) !== JSON.stringify(types)) {
@@ -91,24 +101,18 @@ export class Bindings {
     this.#typeFingerprint = fingerprint;
   }
 
-  async #fit(tableId: string, message: RelationMessage, sink: ChangeSink): Promise<Binding | null> {
-    let table: SourceTable | null = this.#tables.get(tableId)!;
-    let places = placeColumns(table, message);
-    if (!places) {
-      const current: SourceTable | null = await this.catalog.table(table);
-      table = current && tableAt(message, table, current);
-      places = table && placeColumns(table, message);
-      if (table && places) this.#reshape(table, sink);
-    }
-    if (!table || !places || !identityFits(table.shape, message, places)) {
-      this.#doubtful.add(tableId);
-      return null;
-    }
-    return {
-      tableId,
-      sources: table.shape.columns.map((_, place) => places.indexOf(place)),
-      inIdentity: message.columns.map(({ inIdentity }) => inIdentity),
-    };
+  // A message that fits proves nothing: it is the same after a drop and an add, so the catalog's stamp is asked too.
+  async #fit(known: SourceTable, message: RelationMessage, sink: ChangeSink): Promise<Fit | null> {
+    const exact = exactFit(known, message);
+    const { stamp } = basisOf(known).leaves.find(({ oid }) => oid === message.oid) ?? {};
+    if (exact && stamp === (await this.catalog.stamp(message.oid))) return exact;
+    const current = await this.catalog.table(known);
+    if (!current) return exact;
+    const fit = couldBeMistaken(known, current) ? null : (exact ?? fitBetween(message, known, current));
+    if (!fit) return null;
+    const table = withNullsAllowed(fit.table, current);
+    if (JSON.stringify(table) !== JSON.stringify(known)) this.#reshape(table, sink);
+    return { ...fit, table };
   }
 
   #reshape(table: SourceTable, sink: ChangeSink): void {
@@ -123,6 +127,17 @@ export class Bindings {
     this.mutableTypes = [...new Set(types)];
     this.#typeFingerprint = "";
   }
+}
+
+function bindingOf({ table, ids }: Fit, message: RelationMessage): Binding {
+  const { id: tableId, columns, key } = table.shape;
+  const sources = columns.map(({ id }) => ids.indexOf(id));
+  const inIdentity = message.columns.map((column) => column.inIdentity);
+  const findsRows = message.fullIdentity || (key.length > 0 && key.every((place) => inIdentity[sources[place]!]));
+  const labelsFit = labelCheck(table);
+  const admits = (isInsert: boolean, image: RowImage): boolean =>
+    (isInsert || findsRows) && (labelsFit?.(image) ?? true);
+  return { tableId, sources, inIdentity, admits: findsRows && !labelsFit ? null : admits };
 }
 
 function isMutable({ kind }: { readonly kind: string }): boolean {

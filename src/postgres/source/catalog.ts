@@ -6,9 +6,10 @@ export interface CatalogColumn {
   readonly type: string;
   readonly typeOid: number;
   readonly modifier: number;
+  readonly notNull: boolean;
   /** "s" for stored, "v" for virtual, else empty. */
   readonly generated: string;
-  /** A generated column's expression, unless it needs a function that is not built in. */
+  /** A generated column's expression, unless it needs more than what is built in and its table's columns. */
   readonly expression: string | null;
   readonly fill: string | null;
 }
@@ -47,21 +48,29 @@ const USER_RELATIONS = `
   pg_class c join pg_namespace n on n.oid = c.relnamespace
   where c.oid >= ${FIRST_USER_OID} and c.relpersistence <> 't' and n.nspname not in ('information_schema', 'syncflow')`;
 
+/** SQL for `Relation.stamp`. */
+export function stampOf(relation: string): string {
+  return `(select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = ${relation} and attnum > 0)`;
+}
+
 const RELATIONS = `
   select c.oid, n.nspname as schema, c.relname as name, c.relkind as kind, c.relpersistence = 'p' as logged,
     case when c.relispartition then pg_partition_root(c.oid)::oid end as root,
     c.relfilenode as filenode, c.relnatts as width, c.relreplident as identity,
-    (select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = c.oid and attnum > 0) as stamp,
+    ${stampOf("c.oid")} as stamp,
     (select to_json((indkey::int2[])[0:indnkeyatts - 1]) from pg_index where indrelid = c.oid and indisreplident) as "identityIndex",
     (select json_build_object('oid', oid::bigint, 'columns', conkey, 'deferrable', condeferrable)
      from pg_constraint where conrelid = c.oid and contype = 'p') as "primaryKey",
     (select coalesce(json_agg(json_build_object(
        'id', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod), 'typeOid', atttypid::bigint,
-       'modifier', atttypmod, 'generated', attgenerated,
+       'modifier', atttypmod, 'notNull', attnotnull, 'generated', attgenerated,
        'fill', case when atthasmissing then array_to_string(attmissingval, '') end,
        'expression', case when attgenerated <> '' then (
          select pg_get_expr(adbin, adrelid) from pg_attrdef d where adrelid = attrelid and adnum = attnum and not exists (
-           select from pg_depend where refclassid not in ('pg_class'::regclass, 'pg_type'::regclass) and refobjid >= ${FIRST_USER_OID}
+           select from pg_depend where refobjid >= ${FIRST_USER_OID} and not case refclassid
+               when 'pg_class'::regclass then refobjid = c.oid and refobjsubid >= 0
+               when 'pg_type'::regclass then refobjid in (select atttypid from pg_attribute where attrelid = c.oid)
+               else false end
              and ((classid, objid) = ('pg_attrdef'::regclass, d.oid) or (classid, objid, objsubid) = ('pg_class'::regclass, attrelid, attnum)))
        ) end) order by attnum), '[]')
      from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
@@ -83,12 +92,16 @@ export async function readRelations(connection: Connection, only?: number): Prom
   return connection.query<Relation>(`${RELATIONS} ${filter} order by c.oid`);
 }
 
+export async function readStamp(connection: Connection, oid: number): Promise<string> {
+  return (await connection.one<{ stamp: string }>(`select ${stampOf(`${oid}::oid`)} as stamp`)).stamp;
+}
+
 const sumOfRows = (from: string, row = "xmin"): string =>
   `(select count(*) || ':' || coalesce(sum(hashtext(${row}::text)), 0) from ${from})`;
 
 /** Any DDL that matters gives some catalog row a new xmin. */
 export async function readFingerprint(connection: Connection): Promise<string> {
-  const tables = `${USER_RELATIONS} and c.relkind in ('r', 'p', 'f', 'c')`;
+  const tables = `${USER_RELATIONS} and c.relkind in ('r', 'p', 'f', 'c', 'v', 'm')`;
   const { fingerprint } = await connection.one<{ fingerprint: string }>(`
     select concat_ws(' ', ${[
       sumOfRows(tables, "(c.xmin, n.xmin)"),

@@ -7,7 +7,7 @@ import { formatTableName } from "../../domain/table-name.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
-import type { Relation } from "./catalog.ts";
+import { type Relation, stampOf } from "./catalog.ts";
 import { parseLsn } from "./offset.ts";
 import { rowsMayDiffer } from "./schema-change.ts";
 import { basisOf, type Family } from "./tables.ts";
@@ -198,7 +198,7 @@ export class PostgresCut implements Cut {
       `select count(*)::int as same from json_to_recordset($1) as was (oid oid, filenode oid, stamp text, schema name, name name)
        join pg_class c on c.oid = was.oid and relfilenode = filenode and relname = name
        join pg_namespace n on n.oid = relnamespace and nspname = schema
-       where stamp = (select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = c.oid and attnum > 0)`,
+       where stamp = ${stampOf("c.oid")}`,
       [
         JSON.stringify(
           leaves.map(({ oid, filenode, stamp, schema, name }) => ({ oid, filenode, stamp, schema, name })),

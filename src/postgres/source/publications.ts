@@ -6,7 +6,7 @@ import { identifier, literal, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { readRelations, type Relation } from "./catalog.ts";
 import { ownName } from "./slot.ts";
-import { chooseFamilies, type Describing, type Family, hasIdentity } from "./tables.ts";
+import { chooseFamilies, type Describing, type Family, hasIdentity, identityFindsRows } from "./tables.ts";
 
 /** Longer than deadlock_timeout, after which an autovacuum gives way. */
 const LOCK_TIMEOUT = "2s";
@@ -117,10 +117,10 @@ export class Publications {
       const obstacle = findObstacle(family, server, given, this.names[0]!);
       if (obstacle) findings.push(obstacle);
       else families.push(family);
-      if (!obstacle)
-        findings.push(
-          ...family.leaves.flatMap((leaf) => (hasIdentity(leaf, describing) ? [] : [withoutIdentity(leaf)])),
-        );
+      for (const leaf of obstacle ? [] : family.leaves) {
+        if (!hasIdentity(leaf, describing)) findings.push(withoutIdentity(leaf));
+        else if (!identityFindsRows(family, leaf, describing)) findings.push(unusableIdentity(leaf, family));
+      }
     }
     if (given && !given.complete) findings.push(partialPublication(this.names[0]!));
     return {
@@ -241,6 +241,16 @@ function withoutIdentity(leaf: Relation): Finding {
     table,
     message: `${table} has no usable replica identity, so only its inserts and truncates are captured.`,
     fix: `Give it a primary key, or: ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`,
+  };
+}
+
+function unusableIdentity(leaf: Relation, { table }: Family): Finding {
+  return {
+    level: "warning",
+    code: "source.identity-unusable",
+    table: formatTableName(table),
+    message: `the log does not tell which row of ${formatTableName(table)} an update or delete in ${formatTableName(leaf)} is for, so each has the table copied again.`,
+    fix: `ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`,
   };
 }
 

@@ -6,7 +6,7 @@ import { hasState } from "../errors.ts";
 import type { Server } from "../server.ts";
 import { ERROR, type Wire } from "../wire.ts";
 import { Bindings } from "./bindings.ts";
-import { readFingerprint, readTypeFingerprint } from "./catalog.ts";
+import { readFingerprint, readStamp, readTypeFingerprint } from "./catalog.ts";
 import { LOCK_NOT_AVAILABLE, PostgresCut, TABLE_MOVED, takeSnapshot } from "./cut.ts";
 import { SENDER_TIMEOUT_S } from "./feedback.ts";
 import { type Offset, parseLsn, parseOffset } from "./offset.ts";
@@ -52,6 +52,7 @@ export class PostgresSession implements SourceSession {
     const { control, server, publications } = parts;
     this.identity = server.running;
     this.#bindings = new Bindings({
+      stamp: (oid) => readStamp(control, oid),
       typeFingerprint: (ids) => readTypeFingerprint(control, ids),
       async table({ shape }) {
         const { families, describing } = await publications.survey(control, server, Number(shape.id));

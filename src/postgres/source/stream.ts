@@ -165,6 +165,10 @@ export class PostgresStream implements ChangeStream {
         if (binding === undefined) return { bind: oid };
         if (binding === null) return null;
         this.#decoder.decode(type, bytes, at + 4, end, binding);
+        if (binding.admits && !binding.admits(type === INSERT, this.#decoder)) {
+          this.bindings.giveUp(binding.tableId, sink);
+          return null;
+        }
         sink.change(binding.tableId, type === INSERT ? "insert" : type === UPDATE ? "update" : "delete", this.#decoder);
         return null;
       }

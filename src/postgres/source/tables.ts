@@ -15,13 +15,14 @@ export interface Family {
 /** What `SourceTable.basis` holds, as JSON. */
 export interface Basis {
   readonly version: 1;
-  readonly partitioned: boolean;
   readonly width: number;
   /** The OID of the primary key: one that was dropped and made again may have let duplicates in. */
   readonly keyOid: number;
   /** By column id, the type's OID and modifier. */
   readonly columns: Readonly<Record<number, readonly [number, number]>>;
   readonly leaves: readonly LeafBasis[];
+  /** By id, the stamps of the enum labels that its types had at the last cut. */
+  readonly labels: Readonly<Record<string, string>>;
 }
 
 export interface LeafBasis {
@@ -30,6 +31,8 @@ export interface LeafBasis {
   readonly stamp: string;
   /** Differs if the relation was out of the publication for a while. */
   readonly listing: number;
+  /** The table's column ids in the order of this partition's columns, where that is another. */
+  readonly order?: readonly number[];
 }
 
 export interface Describing {
@@ -70,7 +73,16 @@ export async function describeFamilies(
     connection,
     families.flatMap(({ table }) => table.columns.map(({ typeOid }) => typeOid)),
   );
-  return families.map((family) => describe(family, types, how));
+  // A table whose row type another one uses has fewer row types of its own, and so is made first.
+  const rowTypes = ({ shape }: SourceTable): number => shape.types.filter((type) => "table" in type).length;
+  return families.map((family) => describe(family, types, how)).toSorted((a, b) => rowTypes(a) - rowTypes(b));
+}
+
+/** Whether the old rows that the leaf logs are enough to find a row of its table. */
+export function identityFindsRows(family: Family, leaf: Relation, how: Describing): boolean {
+  const logged = namesOf(leaf, identityOf(leaf) ?? []);
+  const key = keyNames(family, how);
+  return leaf.identity === "f" || (key.length > 0 && key.every((name) => logged.includes(name)));
 }
 
 /** Whether Postgres can publish the relation's updates and deletes, rather than refuse them to the application. */
@@ -104,6 +116,7 @@ function describe(family: Family, types: TypeCatalog, how: Describing): SourceTa
       id,
       name,
       type,
+      ...(column.notNull && { notNull: true }),
       ...(fill !== undefined && { fill }),
       ...(expression !== null && { generated: expression }),
       ...(isUnlogged(column, how.logsGenerated) && { unlogged: true }),
@@ -111,10 +124,9 @@ function describe(family: Family, types: TypeCatalog, how: Describing): SourceTa
   });
   const places = (names: readonly string[]): number[] =>
     names.map((name) => columns.findIndex((column) => column.name === name));
-  const key = places(keyNames(family));
+  const used = types.usedBy(table.columns.map(({ typeOid }) => typeOid));
   const basis: Basis = {
     version: 1,
-    partitioned: table.kind === "p",
     width: table.width,
     keyOid: table.primaryKey?.oid ?? 0,
     columns: Object.fromEntries(table.columns.map(({ id, typeOid, modifier }) => [id, [typeOid, modifier]])),
@@ -123,7 +135,9 @@ function describe(family: Family, types: TypeCatalog, how: Describing): SourceTa
       filenode: leaf.filenode,
       stamp: leaf.stamp,
       listing: how.listing(leaf),
+      ...(leaf !== table && ownOrder(leaf, table)),
     })),
+    labels: types.labelStamps(used),
   };
   return {
     shape: {
@@ -131,19 +145,28 @@ function describe(family: Family, types: TypeCatalog, how: Describing): SourceTa
       schema: table.schema,
       name: table.name,
       columns,
-      key: key.some((place) => columns[place]!.unlogged) ? [] : key,
+      key: places(keyNames(family, how)),
       primaryKey: places(namesOf(table, table.primaryKey?.columns ?? [])),
-      types: types.usedBy(table.columns.map(({ typeOid }) => typeOid)),
+      types: used,
     },
     basis: JSON.stringify(basis),
+    ...(table.kind === "p" && { parts: leaves.map(({ oid }) => String(oid)) }),
   };
 }
 
-// A deferrable key passes through duplicates, so it cannot tell rows apart.
-function keyNames({ table }: Family): string[] {
+function ownOrder(leaf: Relation, table: Relation): Pick<LeafBasis, "order"> {
+  if (leaf.columns.every(({ name }, place) => name === table.columns[place]?.name)) return {};
+  return { order: leaf.columns.map(({ name }) => table.columns.find((column) => column.name === name)?.id ?? 0) };
+}
+
+// A deferrable key passes through duplicates, so it cannot tell rows apart. Partitions inherit no replica identity.
+function keyNames({ table, leaves }: Family, { logsGenerated }: Describing): string[] {
   const { identityIndex, primaryKey } = table;
-  if (table.identity === "i" && identityIndex) return namesOf(table, identityIndex);
-  return primaryKey && !primaryKey.deferrable ? namesOf(table, primaryKey.columns) : [];
+  const primary = primaryKey && !primaryKey.deferrable ? primaryKey.columns : null;
+  const index = table.identity === "i" ? identityIndex : null;
+  const ids = (leaves.some(({ identity }) => identity === "d") ? (primary ?? index) : (index ?? primary)) ?? [];
+  const logged = table.columns.every((column) => !ids.includes(column.id) || !isUnlogged(column, logsGenerated));
+  return logged ? namesOf(table, ids) : [];
 }
 
 function namesOf({ columns }: Relation, ids: readonly number[]): string[] {

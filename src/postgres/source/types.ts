@@ -7,24 +7,28 @@ interface TypeRow {
   readonly parts: readonly number[];
   /** Null for an array or a multirange, which comes with the type that it holds. */
   readonly type: UserType | null;
+  /** By the id of each of an enum's labels, what differs once it has been renamed. */
+  readonly labels: Readonly<Record<string, string>> | null;
 }
 
 const TYPES = `
   select t.oid,
     to_json(array_remove(array[t.typelem, t.typbasetype, r.rngsubtype, (select rngtypid from pg_range where rngmultitypid = t.oid)]::bigint[]
       || array(select atttypid::bigint from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped), null)) as parts,
-    jsonb_build_object('id', t.oid::text, 'name', format_type(t.oid, null), 'schema', n.nspname) || case
+    (select json_object_agg(oid, xmin::text order by oid) from pg_enum where enumtypid = t.oid) as labels,
+    jsonb_strip_nulls(jsonb_build_object('id', t.oid::text, 'name', format_type(t.oid, null), 'schema', n.nspname) || case
       when t.typtype = 'm' or t.typsubscript = 'array_subscript_handler'::regproc then null
       when e.extname is not null or t.typtype = 'b' then jsonb_build_object('kind', 'extension', 'extension', coalesce(e.extname, ''))
       when t.typtype = 'd' then jsonb_build_object('kind', 'domain', 'base', format_type(t.typbasetype, t.typtypmod))
-      when t.typtype = 'r' then jsonb_build_object('kind', 'range', 'subtype', format_type(r.rngsubtype, null), 'multirange', format_type(r.rngmultitypid, null))
+      when t.typtype = 'r' then jsonb_build_object('kind', 'range', 'subtype', format_type(r.rngsubtype, null), 'multirange', format_type(r.rngmultitypid, null),
+        'collation', case when r.rngcollation between 101 and 9999 then r.rngcollation::regcollation::text end)
       when t.typtype = 'e' then jsonb_build_object('kind', 'enum', 'labels', (
         select coalesce(jsonb_agg(jsonb_build_object('id', oid::text, 'label', enumlabel) order by enumsortorder), '[]')
         from pg_enum where enumtypid = t.oid))
-      when c.relkind = 'c' then jsonb_build_object('kind', 'composite', 'fields', (
+      when t.typtype = 'c' then jsonb_build_object('kind', 'composite', 'table', case when c.relkind <> 'c' then c.oid::text end, 'fields', (
         select coalesce(jsonb_agg(jsonb_build_object('id', attnum, 'name', attname, 'type', format_type(atttypid, atttypmod)) order by attnum), '[]')
         from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped))
-    end as type
+    end) as type
   from pg_type t join pg_namespace n on n.oid = t.typnamespace
   left join pg_class c on c.oid = t.typrelid
   left join pg_range r on r.rngtypid = t.oid
@@ -50,6 +54,10 @@ export class TypeCatalog {
     }
   }
 
+  labelStamps(types: readonly UserType[]): Record<string, string> {
+    return Object.fromEntries(types.flatMap(({ id }) => Object.entries(this.#rows.get(Number(id))?.labels ?? {})));
+  }
+
   /** Each after the ones that it is built from. */
   usedBy(oids: readonly number[]): UserType[] {
     const seen = new Set<number>();
@@ -64,19 +72,4 @@ export class TypeCatalog {
     oids.forEach(visit);
     return types;
   }
-}
-
-/** Whether values that were stored under `known` read differently under `current`. New labels change none. */
-export function valuesChanged(known: readonly UserType[], current: readonly UserType[]): boolean {
-  return known.some((before) => {
-    const now = current.find(({ id }) => id === before.id);
-    if (before.kind === "enum" && now?.kind === "enum") {
-      const labels = new Map(now.labels.map(({ id, label }) => [id, label]));
-      return before.labels.some(({ id, label }) => labels.get(id) !== label);
-    }
-    if (before.kind === "composite" && now?.kind === "composite") {
-      return before.fields.map(({ id }) => id).join() !== now.fields.map(({ id }) => id).join();
-    }
-    return false;
-  });
 }
