@@ -11,6 +11,7 @@ import { misfit, occupied, sameType, typeMissing } from "./fitness.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, holdsRows, isIndexed, type Layout, readLayouts } from "./layout.ts";
 import { hasOwnTables } from "./own-tables.ts";
+import { typeMark } from "./types.ts";
 
 function finding(level: Finding["level"], what: string, target: Target | null, message: string, fix: string): Finding {
   return { level, code: `destination.${what}`, table: target && formatTableName(target), message, fix };
@@ -25,7 +26,14 @@ export async function checkPlan(
   const { targets, existing } = plan;
   const setUp = await hasOwnTables(connection);
   const holders = setUp ? await readHolders(connection, targets) : new Map<string, Holder>();
-  const layouts = await readLayouts(connection, targets);
+  // A composite type of this pipeline's making gives way to a table.
+  const ownTypes = await connection.query<{ oid: number }>(
+    "select typrelid as oid from pg_description join pg_type on oid = objoid where classoid = 'pg_type'::regclass and starts_with(description, $1)",
+    [typeMark(instance)],
+  );
+  const layouts = (await readLayouts(connection, targets)).map((layout) =>
+    ownTypes.some(({ oid }) => oid === layout?.oid) ? null : layout,
+  );
   const replica = await becomeReplica(connection);
   const schemas = [
     ...(setUp ? [] : ["syncflow"]),

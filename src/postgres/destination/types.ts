@@ -33,11 +33,15 @@ const PRESENT = `
   left join pg_class c on c.oid = typrelid left join pg_range on rngtypid = t.oid
   where t.oid = to_regtype($1)`;
 
+/** The comment on a type that this pipeline made, ahead of the source's id. */
+export function typeMark(instance: string): string {
+  return `Made by SyncFlow ${instance} for the source type `;
+}
+
 /** Makes the types that a table needs, and follows their changes. Many tables may ask for the same change. */
 export class TypeKeeper {
   /** By OID, those that the open transaction has made or altered. */
   readonly #uncommitted = new Set<number>();
-  /** The comment on a type that this pipeline made, ahead of the source's id. */
   readonly #mark: string;
 
   constructor(
@@ -45,7 +49,7 @@ export class TypeKeeper {
     private readonly options: ConnectionOptions,
     instance: string,
   ) {
-    this.#mark = `Made by SyncFlow ${instance} for the source type `;
+    this.#mark = typeMark(instance);
   }
 
   async define(types: readonly UserType[], previous: readonly UserType[]): Promise<void> {

@@ -1,11 +1,8 @@
-import { execFile } from "node:child_process";
-import { join } from "node:path";
-import { promisify } from "node:util";
 import { beforeAll, describe, expect, test } from "vitest";
 import type { ApiClient } from "../../support/api-client.ts";
 import { createManagedDatabase } from "../../support/least-privilege.ts";
 import { startMirror } from "../../support/mirror.ts";
-import { createDatabase, postgresPrograms } from "../../support/postgres.ts";
+import { createDatabase } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { runScript } from "../../support/sql-cases.ts";
 
@@ -86,18 +83,16 @@ describe.for([
   ["a superuser", createDatabase],
   ["a role that only owns the tables", createManagedDatabase],
 ] as const)("as %s", ([, newDatabase]) => {
-  async function restoredFromDump(schema: string) {
+  /** The destination has the source's schema and none of its rows, as after `pg_dump --schema-only`. */
+  async function withSameSchema(script: string) {
     const [source, destination] = [await newDatabase(), await newDatabase()];
-    await runScript(source, schema);
-    const { bin, env } = await postgresPrograms();
-    const options = ["--schema-only", "--no-owner", "--no-privileges", "--schema=public", source.url];
-    const { stdout } = await promisify(execFile)(join(bin, "pg_dump"), options, { env: { ...process.env, ...env } });
-    await destination.sql(`${stdout.replace(/^(\\|CREATE SCHEMA).*/gm, "")}; reset search_path`);
+    await runScript(source, script);
+    await runScript(destination, script.replace(/^ *(insert|update) .*/gm, ""));
     return { source, destination };
   }
 
-  test.for(["live", "backlog"])("keys, cascades and triggers from pg_dump do no harm, %s", async (how) => {
-    const { source, destination } = await restoredFromDump(RENTALS);
+  test.for(["live", "backlog"])("keys, cascades and triggers do no harm, %s", async (how) => {
+    const { source, destination } = await withSameSchema(RENTALS);
     const pipeline = await startMirror(service, source, destination);
     await pipeline.expectMirrored();
     for (const script of [TRAFFIC, MIGRATIONS]) {
@@ -115,7 +110,7 @@ describe.for([
   });
 
   test("extra columns keep their values, and a dropped column's values never come back", async () => {
-    const { source, destination } = await restoredFromDump(`
+    const { source, destination } = await withSameSchema(`
       create table t (id int primary key, again text not null, taken int not null, other text);
       insert into t values (1, 'old', 1, 'o'), (2, 'old', 2, 'o')`);
     await destination.sql("alter table t add own text default 'new'");
