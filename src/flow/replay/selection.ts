@@ -1,7 +1,7 @@
 import type { Change } from "../../domain/change.ts";
 import type { Finding } from "../../domain/errors.ts";
 import { formatPosition } from "../../domain/position.ts";
-import type { ChangeRange } from "../../domain/replay.ts";
+import type { ReplayRequest } from "../../domain/replay.ts";
 import { NEWLINE } from "../../domain/row.ts";
 import { formatTableName, tableMatcher } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
@@ -27,7 +27,7 @@ export class Selection {
   readonly #seen = new Set<Shape>();
 
   constructor(
-    private readonly range: ChangeRange,
+    private readonly range: ReplayRequest,
     /** Throws if the table may not be written. */
     private readonly vet: (shape: Shape) => void,
   ) {
@@ -56,7 +56,7 @@ export class Selection {
     }
   }
 
-  /** Gives each table its key. A second copy is left unfinished, since its end removes the rows it has not met. */
+  /** Ends the first copies. A second copy is left unfinished, since its end removes the rows it has not met. */
   closingSteps(): Step[] {
     const copying = [...this.#tables.values()].filter(({ copy }) => copy === "first");
     return copying.map(({ shape }) => made("finish-copy", shape));
@@ -94,10 +94,11 @@ export class Selection {
     if (!this.#seen.has(shape)) this.vet(shape);
     this.#seen.add(shape);
     if (!table) {
-      // Past the start of history, a table has been defined and copied before.
-      this.#tables.set(shape.id, (table = { shape, copy: null }));
-      if (operation !== "define" || this.#hasStart) steps.push(made("define", shape), made("finish-copy", shape));
-      else table.copy = "first";
+      // Finishing a copy gives the table its key, which it would lack for good if the replay broke off.
+      steps.push(made("define", shape), made("finish-copy", shape));
+      const born = operation === "define" && !this.#hasStart;
+      this.#tables.set(shape.id, (table = { shape, copy: born ? "first" : null }));
+      if (born) return void steps.push(made(this.#startCopy, shape));
     }
     table.shape = shape;
     if (operation === "start-copy" || operation === "start-sweep") table.copy ??= "again";
@@ -106,7 +107,11 @@ export class Selection {
       this.events += step.count;
       this.#last = step;
     }
-    steps.push(step);
+    steps.push(operation === "start-copy" ? made(this.#startCopy, shape) : step);
+  }
+
+  get #startCopy(): TableStep["operation"] {
+    return this.range.destination.existing === "replace" ? "start-sweep" : "start-copy";
   }
 
   get #hasStart(): boolean {

@@ -7,7 +7,7 @@ import { type Pair, type PairedTable, requireReadable, withPair } from "./pair.t
 import { isUnaltered, repair, vetStrays } from "./repair.ts";
 import { differs, gaveWay, inspect, type Inspection } from "./table.ts";
 
-/** Cuts at which a table is tried that keeps being altered. */
+/** How often a table is compared that keeps being altered, or repaired that keeps getting better. */
 const MOST_ROUNDS = 8;
 /** Past these, a repair copies a table again. */
 const KEYS_PER_TABLE = 25_000;
@@ -25,10 +25,7 @@ export async function verify(run: LiveRun, request: VerifyRequest, watch: Watch)
   if (request.repair && damaged.length > 0) {
     const count = inspections.reduce((sum, { verdict }) => sum + verdict.rows, 0);
     watch.progressed({ stage: "repairing", table: null, count, share: 1 });
-    watch.signal.throwIfAborted();
-    await repair(run, damaged);
-    const again = await inspectAll(run, among(damaged.map(({ table }) => table)), 0, { ...watch, progressed() {} });
-    const unmended = new Set(again.filter(({ verdict }) => differs(verdict)).map(({ table }) => idOf(table)));
+    const unmended = new Set((await mend(run, damaged, watch)).map(({ table }) => idOf(table)));
     for (const { table, verdict, mendable } of damaged) {
       const outcome = { by: mendable ? "rows" : "copy", mended: !unmended.has(idOf(table)) } as const;
       verdicts.set(idOf(table), { ...verdict, repair: outcome });
@@ -36,6 +33,27 @@ export async function verify(run: LiveRun, request: VerifyRequest, watch: Watch)
   }
   const tables = [...verdicts.values()].toSorted((a, b) => (a.table < b.table ? -1 : 1));
   return { ok: !tables.some(differs), tables };
+}
+
+/**
+ * Resolves to the tables that still differ. One row's repair can wait for another's, as behind a foreign key, so rows
+ * are tried again for as long as that helps.
+ */
+async function mend(run: LiveRun, damaged: readonly Inspection[], { signal }: Watch): Promise<Inspection[]> {
+  const total = (all: readonly Inspection[]): number =>
+    all.reduce((sum, { verdict }) => sum + verdict.missing + verdict.extra + verdict.different, 0);
+  for (let left = damaged, due = damaged, round = 1; ; round++) {
+    signal.throwIfAborted();
+    await repair(run, due);
+    const again = await inspectAll(run, among(left.map(({ table }) => table)), KEYS_IN_ALL, {
+      signal,
+      progressed() {},
+    });
+    const still = again.filter(({ verdict }) => differs(verdict));
+    due = still.filter(({ mendable }) => mendable);
+    if (due.length === 0 || total(still) >= total(left) || round >= MOST_ROUNDS) return still;
+    left = still;
+  }
 }
 
 /** A table that is altered meanwhile is compared again at a new cut; one that is dropped is left out. */

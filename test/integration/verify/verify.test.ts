@@ -219,3 +219,15 @@ test("a job can be cancelled, the command exits with 1 on differences, and refus
   await pipeline.command("pause");
   expect(await pipeline.call("POST", "/verify", {}, 409)).toMatchObject({ code: "pipeline.paused", fix: "Resume it." });
 });
+
+test("rows whose repairs depend on each other are all mended", async () => {
+  const { destination, pipeline } = await mirrored({
+    source:
+      "create table pets (id int primary key, owner int); create table owners (id int primary key); insert into pets values (1, 1); insert into owners values (1)",
+  });
+  await destination.sql(`delete from pets; delete from owners;
+    create function has_owner(int) returns boolean return exists (select from public.owners where id = $1);
+    alter table pets add check (has_owner(owner))`);
+  await pipeline.call("POST", "/verify", { repair: true });
+  await pipeline.expectMirrored();
+});
