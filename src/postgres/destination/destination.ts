@@ -11,12 +11,15 @@ import { ensureOwnTables, hasOwnTables } from "./own-tables.ts";
 import { checkPlan } from "./preflight.ts";
 import { PostgresDestinationSession } from "./session.ts";
 
+// A key of an extension's type is compared by an operator in the extension's schema.
+const FIND_OPERATORS = `select set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''),
+  string_agg(distinct extnamespace::regnamespace::text, ', ')), false) from pg_extension where extnamespace <> 'pg_catalog'::regnamespace`;
+
 // The slot advances on the strength of a commit, so none may be asynchronous.
 const SET_UP = `select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
-  set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'`;
+  set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'; ${FIND_OPERATORS}`;
 // No later run ends a session that has no epoch, so one that is cut off must let go of the checkpoint by itself.
 const BESIDE_THE_RUN = "set idle_in_transaction_session_timeout = '20s'";
-
 export function createPostgresDestination(pipeline: PipelineIdentity, { url }: DestinationDefinition): Destination {
   const { id, instance } = pipeline;
   const optionsFor = (epoch: number | null): ConnectionOptions => ({

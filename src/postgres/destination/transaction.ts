@@ -128,11 +128,11 @@ export class PostgresTransaction implements DestinationTransaction {
   async saveLetter(letter: DeadLetter): Promise<void> {
     const { id, revision, tableId, table, key, formerKey, status } = letter;
     const pending =
-      status === "pending" ? JSON.stringify({ id, tableId, table, key, formerKey } satisfies PendingLetter) : null;
+      status === "pending" ? asciiJson({ id, tableId, table, key, formerKey } satisfies PendingLetter) : null;
     await this.parts.connection.query(
       `insert into syncflow.dead_letters values ($1, $2, $3, $4, $5)
        on conflict (instance, id) do update set revision = excluded.revision, pending = excluded.pending, letter = excluded.letter`,
-      [this.parts.instance, id, revision, pending, JSON.stringify(letter)],
+      [this.parts.instance, id, revision, pending, asciiJson(letter)],
     );
     this.#marks = { id: Math.max(this.#marks.id, id), revision };
   }
@@ -156,7 +156,7 @@ export class PostgresTransaction implements DestinationTransaction {
   async commit(advance: Advance | null): Promise<void> {
     const { connection, enforcement, rows, types } = this.parts;
     if (enforcement?.keys.liftedUntilCommit) await this.#altering(() => enforcement.keys.restore(false));
-    const checkpoint = advance ? literal(JSON.stringify(advance.checkpoint)) : "checkpoint";
+    const checkpoint = advance ? literal(asciiJson(advance.checkpoint)) : "checkpoint";
     await connection.script(
       [
         ...(enforcement?.unmute() ?? []),
@@ -173,7 +173,7 @@ export class PostgresTransaction implements DestinationTransaction {
     const instance = literal(this.parts.instance);
     const gone = [...states].flatMap(([id, state]) => (state ? [] : [literal(id)]));
     const changed = [...states].flatMap(([id, state]) =>
-      state ? [`(${instance}, ${literal(id)}, ${literal(JSON.stringify(state))})`] : [],
+      state ? [`(${instance}, ${literal(id)}, ${literal(asciiJson(state))})`] : [],
     );
     const counts = Array.from(eventCounts, ([id, count]) => `(${literal(id)}, ${count})`);
     return [
@@ -200,4 +200,12 @@ export class PostgresTransaction implements DestinationTransaction {
   async #run(statements: readonly string[]): Promise<void> {
     if (statements.length > 0) await this.parts.connection.script(statements.join("; "));
   }
+}
+
+/** A dead letter may hold the very character that the database's encoding lacks. */
+function asciiJson(value: unknown): string {
+  return JSON.stringify(value).replace(
+    /[\u0080-\uffff]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }

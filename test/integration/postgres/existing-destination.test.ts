@@ -101,6 +101,7 @@ describe.for([
       expect(await destination.sql(RULES)).toEqual(await source.sql(RULES));
     }
 
+    await destination.sql("delete from journal");
     await destination.sql("insert into stores (id, called) overriding system value values (99, 'stray')");
     await destination.sql("insert into staff (id, store) values (999, 99); update shifts set notes = 'damaged'");
     await pipeline.call("POST", "/resync", {}, 202);

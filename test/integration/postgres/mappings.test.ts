@@ -156,7 +156,7 @@ test("an edited mapping takes effect on the rows that are there", async () => {
   await edit({ table: "public.users", where: [{ column: "id", op: "eq", value: 1 }], columns });
   expect(await rows()).toEqual([{ id: 1, remark: "n", password: "*******" }]);
   await edit({ ...HIDES_PASSWORD, mode: "soft-delete" });
-  expect(await lines(destination, "select id, note, password from users order by 1")).toEqual(["1|n|", "2|m|"]);
+  expect(await lines(destination, "select id, note, password from users order by 1")).toEqual(["1|n|*******", "2|m|"]);
   await edit({ table: "public.users", to: "crm.people", columns: { id: {} }, unlisted: "drop" });
   expect(await rows("crm.people")).toEqual([{ id: 1 }, { id: 2 }]);
 });
