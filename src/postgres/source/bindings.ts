@@ -7,7 +7,8 @@ import { basisOf } from "./tables.ts";
 /** The source's catalog as it is now, which is later than any change in the stream. */
 export interface PresentCatalog {
   table(known: SourceTable): Promise<SourceTable | null>;
-  stamp(relation: number): Promise<string>;
+  /** Resolves once the catalog shows what the transaction `xid` did. */
+  stamp(relation: number, xid: number): Promise<string>;
   typeFingerprint(typeIds: readonly string[]): Promise<string>;
 }
 
@@ -52,11 +53,11 @@ export class Bindings {
     this.byOid.delete(message.oid);
   }
 
-  async bind(oid: number, sink: ChangeSink): Promise<void> {
+  async bind(oid: number, xid: number, sink: ChangeSink): Promise<void> {
     const tableId = this.#tableIds.get(oid);
     const message = this.#messages.get(oid);
     const readable = tableId !== undefined && message && !this.#doubtful.has(tableId);
-    const fit = readable ? await this.#fit(this.#tables.get(tableId)!, message, sink) : null;
+    const fit = readable ? await this.#fit(this.#tables.get(tableId)!, message, xid, sink) : null;
     if (tableId !== undefined && !fit) this.giveUp(tableId, sink);
     this.byOid.set(oid, fit && bindingOf(fit, message!));
   }
@@ -102,10 +103,10 @@ export class Bindings {
   }
 
   // A message that fits proves nothing: it is the same after a drop and an add, so the catalog's stamp is asked too.
-  async #fit(known: SourceTable, message: RelationMessage, sink: ChangeSink): Promise<Fit | null> {
+  async #fit(known: SourceTable, message: RelationMessage, xid: number, sink: ChangeSink): Promise<Fit | null> {
     const exact = exactFit(known, message);
     const { stamp } = basisOf(known).leaves.find(({ oid }) => oid === message.oid) ?? {};
-    if (exact && stamp === (await this.catalog.stamp(message.oid))) return exact;
+    if (stamp === (await this.catalog.stamp(message.oid, xid)) && exact) return exact;
     const current = await this.catalog.table(known);
     if (!current) return exact;
     const fit = couldBeMistaken(known, current) ? null : (exact ?? fitBetween(message, known, current));

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../connection.ts";
 
 export interface CatalogColumn {
@@ -43,6 +44,7 @@ export interface Relation {
   readonly hidesRows: boolean;
 }
 
+const VISIBLE_WITHIN_MS = 5000;
 const FIRST_USER_OID = 16_384;
 const USER_RELATIONS = `
   pg_class c join pg_namespace n on n.oid = c.relnamespace
@@ -92,8 +94,19 @@ export async function readRelations(connection: Connection, only?: number): Prom
   return connection.query<Relation>(`${RELATIONS} ${filter} order by c.oid`);
 }
 
-export async function readStamp(connection: Connection, oid: number): Promise<string> {
-  return (await connection.one<{ stamp: string }>(`select ${stampOf(`${oid}::oid`)} as stamp`)).stamp;
+/**
+ * A commit reaches the log a moment before other sessions see it, so this first waits for the transaction `xid`. Not
+ * for long: it may itself be waiting, for a synchronous standby.
+ */
+export async function readStamp(connection: Connection, oid: number, xid: number): Promise<string> {
+  for (const deadline = performance.now() + VISIBLE_WITHIN_MS; ; await sleep(2)) {
+    // The log has only the low half of the id.
+    const { stamp, visible } = await connection.one<{ stamp: string; visible: boolean }>(`
+      select ${stampOf(`${oid}::oid`)} as stamp,
+        pg_visible_in_snapshot((next + ((${xid} - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, now) as visible
+      from pg_current_snapshot() now, cast(pg_snapshot_xmax(now)::text as bigint) next`);
+    if (visible || performance.now() > deadline) return stamp;
+  }
 }
 
 const sumOfRows = (from: string, row = "xmin"): string =>

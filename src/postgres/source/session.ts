@@ -52,7 +52,7 @@ export class PostgresSession implements SourceSession {
     const { control, server, publications } = parts;
     this.identity = server.running;
     this.#bindings = new Bindings({
-      stamp: (oid) => readStamp(control, oid),
+      stamp: (oid, xid) => readStamp(control, oid, xid),
       typeFingerprint: (ids) => readTypeFingerprint(control, ids),
       async table({ shape }) {
         const { families, describing } = await publications.survey(control, server, Number(shape.id));

@@ -45,6 +45,7 @@ export class PostgresStream implements ChangeStream {
   urgent = false;
   #high: number;
   #low: number;
+  #xid = 0;
   #woken = false;
   #typesChecked = false;
   #filledAt = 0;
@@ -101,7 +102,7 @@ export class PostgresStream implements ChangeStream {
       const pause = this.#decode(sink, until);
       if (pause === null || pause === "limit") return;
       if (pause === "types") await this.bindings.checkTypes(sink);
-      else await this.bindings.bind(pause.bind, sink);
+      else await this.bindings.bind(pause.bind, this.#xid, sink);
       this.#typesChecked ||= pause === "types";
     }
   }
@@ -179,6 +180,7 @@ export class PostgresStream implements ChangeStream {
         if (until !== null && joinPoint(high, low) >= until) return "limit";
         if (!this.#typesChecked && this.bindings.mutableTypes.length > 0) return "types";
         this.inTransaction = true;
+        this.#xid = lengthAt(bytes, at + 16);
         this.#committedAt = toUnixMicroseconds(bytes.readInt32BE(at + 8), lengthAt(bytes, at + 12));
         sink.begin(high, low, this.#committedAt);
         return null;
