@@ -2,10 +2,11 @@ import fc from "fast-check";
 
 const text = fc.oneof(
   fc.string({ unit: "binary", maxLength: 12 }).map((value) => value.replaceAll("\0", "")),
-  fc.string({ unit: fc.constantFrom(..."\\\t\n\r\b\v\f\"',(){}[] .NU"), maxLength: 6 }),
+  fc.string({ unit: fc.constantFrom(..."\\\t\n\r\b\v\f\"',(){}[] .NU".split("")), maxLength: 6 }),
   fc.constantFrom("", "\\N", "\\U", "\\.", "NULL"),
 );
-const digits = (maxLength: number) => fc.string({ unit: fc.constantFrom(..."0123456789"), minLength: 1, maxLength });
+const digits = (maxLength: number) =>
+  fc.string({ unit: fc.constantFrom(..."0123456789".split("")), minLength: 1, maxLength });
 const between = (min: number, max: number) => fc.integer({ min, max });
 const endless = (finite: fc.Arbitrary<string>) =>
   fc.oneof({ arbitrary: finite, weight: 8 }, fc.constantFrom("infinity", "-infinity"));

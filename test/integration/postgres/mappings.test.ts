@@ -39,15 +39,15 @@ async function mapped(setup: string, ...mappings: object[]) {
     source,
     destination,
     pipeline,
-    async apply(script: string) {
+    apply: async (script: string) => {
       await pipeline.backlog(() => runScript(source, script));
       await pipeline.settle();
     },
-    async edit(...edited: object[]) {
+    edit: async (...edited: object[]) => {
       await pipeline.backlog(() => pipeline.call("PUT", "", { ...pipeline.definition, mappings: edited }));
       await pipeline.settle();
     },
-    async expectEqual(wanted: string, found: string) {
+    expectEqual: async (wanted: string, found: string) => {
       expect(await lines(destination, `${found} order by 1`)).toEqual(await lines(source, `${wanted} order by 1`));
       expect(await pipeline.items("/dead-letters")).toEqual([]);
       expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
