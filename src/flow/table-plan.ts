@@ -69,7 +69,7 @@ export class Planner {
     const computes = unloggedColumns !== "reread" && !mapping?.columns && !rows && mapping?.mode !== "append";
     const shape: Shape = computes
       ? mapped
-      : { ...mapped, columns: mapped.columns.map(({ generated: _, ...column }) => column) };
+      : { ...mapped, columns: mapped.columns.map(({ generated: _generated, ...column }) => column) };
     const wanted = unloggedColumns === "omit" ? [] : shape.columns.filter((column) => !column.generated);
     const used = new Set(wanted.map((column) => column.name));
     for (const { column } of mapping?.where ?? []) used.add(column);

@@ -14,7 +14,7 @@ export interface DestinationUnderTest {
   /** Where tables are to be made. */
   readonly schema: string;
   /** Runs one statement there, on a connection of the test's own. Integers come back as numbers. */
-  sql(statement: string): Promise<Record<string, unknown>[]>;
+  readonly sql: (statement: string) => Promise<Record<string, unknown>[]>;
 }
 
 const ODD_TEXT = "tab\there\nback\\slash \\N ünï 😀";

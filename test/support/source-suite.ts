@@ -9,7 +9,7 @@ export interface SourceUnderTest {
   /** Of an empty database, which it has never read. */
   readonly source: Source;
   /** Runs one statement in that database, always on the same connection. */
-  sql(statement: string): Promise<unknown>;
+  readonly sql: (statement: string) => Promise<unknown>;
 }
 
 const ODD_TEXT = "tab\there\nünï 😀";
@@ -27,7 +27,9 @@ async function readBelow(stream: ChangeStream, point: LogPoint) {
   let open: { point: LogPoint; changes: unknown[][] };
   const sink: ChangeSink = {
     full: false,
-    begin: (high, low) => void (open = { point: joinPoint(high, low), changes: [] }),
+    begin(high, low) {
+      open = { point: joinPoint(high, low), changes: [] };
+    },
     change(_, operation, { bytes, beforeEnd, afterEnd }) {
       const [before, after] = [bytes.subarray(0, beforeEnd), bytes.subarray(beforeEnd, afterEnd)];
       const [oldKey, row] = [beforeEnd > 0 ? decodeRow(before)[0] : undefined, decodeRow(after)];
