@@ -6,7 +6,8 @@ import type { Finding, FlowError } from "./errors.ts";
 import type { ExistingRows } from "./pipeline.ts";
 import type { Row } from "./row.ts";
 import type { RowReader, Rows } from "./source.ts";
-import type { Shape, Target } from "./table.ts";
+import type { TableName } from "./table-name.ts";
+import type { Shape, TableOutline, Target } from "./table.ts";
 
 /** A set of rows, each key at most once. `rows` holds `count` of them, several to a buffer. */
 interface RowSet {
@@ -63,6 +64,8 @@ export interface Destination {
   probe(): Promise<void>;
   /** Removes the checkpoint, the claims and the dead letters. */
   remove(): Promise<void>;
+  /** For a source whose log lacks types. Null if there is no such table. */
+  outline?(table: TableName): Promise<TableOutline | null>;
   /** Shows what is committed now, until `signal` is aborted. Absent where rows cannot be read back. */
   snapshot?(signal: AbortSignal): Promise<DestinationSnapshot>;
   /**

@@ -11,6 +11,8 @@ export interface SourceDefinition {
   readonly url: string;
   readonly tables?: readonly string[];
   readonly exclude?: readonly string[];
+  /** Of a kafka:// source: names or `*` patterns. */
+  readonly topics?: readonly string[];
   readonly snapshot?: "initial" | "never";
   readonly slot?: string;
   readonly publication?: string;

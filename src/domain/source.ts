@@ -1,7 +1,8 @@
 import type { SourceCounter } from "./counter.ts";
-import type { Finding } from "./errors.ts";
+import type { Finding, Problem } from "./errors.ts";
 import type { LogPoint } from "./position.ts";
-import type { Shape } from "./table.ts";
+import type { TableName } from "./table-name.ts";
+import type { Shape, TableOutline } from "./table.ts";
 
 /** A table as its source knows it. Stored with the checkpoint. */
 export interface SourceTable {
@@ -30,7 +31,7 @@ export interface Source {
   unblockWrites?(): Promise<void>;
   releaseLog(): Promise<void>;
   remove(): Promise<void>;
-  /** It has changes but no tables to read, so nothing can be verified against it. */
+  /** It has changes but no tables to read: they appear in its stream, and it is never asked for a cut. */
   readonly logOnly?: true;
   /** Changes nothing. Absent where there can be no cutover from this source. */
   handover?(tables: readonly SourceTable[]): Promise<Handover>;
@@ -48,8 +49,11 @@ export interface Handover {
 
 export interface SourceSession {
   readonly identity: string;
-  /** Gives up any earlier place in the log, and returns the offset of a new one. */
-  startOver(): Promise<string>;
+  /**
+   * Gives up any earlier place in the log, and returns the offset of a new one. A log-only source, which cannot be
+   * copied again, stays as near to the checkpoint's offset `previous` as its log allows.
+   */
+  startOver(previous?: string): Promise<string>;
   /** Fails with a fatal error unless the log is whole from `offset` on. */
   stream(offset: string, tables: readonly SourceTable[]): Promise<ChangeStream>;
   /** The chosen tables as they are now, for a pipeline that starts without a copy. */
@@ -73,7 +77,7 @@ export interface ChangeStream {
    * Waits for the log, or for `wake`, then passes on what has arrived. It returns early when the sink is full,
    * and reads no commit at or above `until`.
    */
-  read(sink: ChangeSink, until: LogPoint | null): Promise<void>;
+  read(sink: LogSink, until: LogPoint | null): Promise<void>;
   wake(): void;
   /** Where to go on from `point`. Valid between transactions, and during `sink.commit`. */
   offset(): string;
@@ -92,6 +96,19 @@ export interface RowImage {
   afterEnd: number;
   /** The new row lacks a value. */
   partial: boolean;
+  /** The log may have given this change before. */
+  repeatable?: boolean;
+}
+
+/** An entry of a log that cannot be made into a change. */
+export interface Unreadable {
+  /** Or what stands in for one, where the entry does not tell. */
+  readonly table: TableName;
+  readonly problem: Problem;
+  /** Where to find it. */
+  readonly place: Readonly<Record<string, string>>;
+  /** What it holds. It has passed no mapping, so it is left out where one hides values. */
+  readonly content: Readonly<Record<string, string | null>>;
 }
 
 export interface ChangeSink {
@@ -105,6 +122,18 @@ export interface ChangeSink {
   /** The log does not tell what happened to the table, so it must be copied again. */
   invalidate(tableId: string): void;
   commit(): void;
+}
+
+/** What a log-only source may ask of its sink besides. */
+export interface LogSink extends ChangeSink {
+  /** The rows of a snapshot are changes in such a log. */
+  change(tableId: string, operation: "snapshot" | "insert" | "update" | "delete", image: RowImage): void;
+  /** The table is met for the first time. */
+  appear(table: SourceTable): void;
+  /** Makes a dead letter. */
+  reject(entry: Unreadable): void;
+  /** What the destination has for the table, in the source's names; null if nothing, or if it cannot tell. */
+  outline(table: TableName): Promise<TableOutline | null>;
 }
 
 /** Rows end to end. The buffer is valid only until the next one is asked for. */

@@ -45,6 +45,11 @@ export function tableSelector(choice: {
   return (table) => included(table) && !excluded(table);
 }
 
+/** For a name that is not a table's: `*` stands for any run of characters, and case counts. */
+export function matchesPattern(text: string, pattern: string): boolean {
+  return fits(text, pattern.split("*"));
+}
+
 function unquote(part: string): string {
   if (part.startsWith('"')) return part.slice(1, -1).replaceAll('""', '"');
   return part.replace(/[A-Z]/g, (letter) => letter.toLowerCase());

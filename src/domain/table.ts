@@ -55,4 +55,10 @@ export interface Target extends Shape {
   readonly keepsRows: boolean;
 }
 
+/** A table that somebody else may have made. */
+export interface TableOutline {
+  readonly columns: readonly Pick<Column, "name" | "type">[];
+  readonly primaryKey: readonly string[];
+}
+
 export const DELETED_AT = "_deleted_at";

@@ -9,6 +9,7 @@ import type { SourceSession } from "../domain/source.ts";
 import { Wakeup } from "../domain/wakeup.ts";
 import { Capture } from "./capture/capture.ts";
 import { Outbox } from "./capture/outbox.ts";
+import { outlineOf } from "./capture/outline.ts";
 import { CapturedTables } from "./capture/tables.ts";
 import { Credit } from "./credit.ts";
 import { BatchWriter } from "./delivery/batch-writer.ts";
@@ -77,7 +78,7 @@ export class ActiveRun {
       parts.destination.connect(epoch, signal),
     ]);
     reached(source);
-    const start = await findStartingPoint(source, destination, parts.store, hints.logUnreadable);
+    const start = await findStartingPoint(source, destination, parts.store, hints.logUnreadable, parts.source.logOnly);
     hints.logUnreadable = false;
     const run = new ActiveRun(parts, { source, queue, destination }, start, epoch, hints, listener, signal);
     await run.#prepare();
@@ -98,7 +99,8 @@ export class ActiveRun {
     const planner = new Planner(definition, parts.destination.capabilities);
     const existing = existingRows(definition);
     const letters = new Letters(settings.maxDeadLetters);
-    const copiesFirst = tables.length === 0 && definition.source.snapshot !== "never";
+    const { logOnly = false } = parts.source;
+    const copiesFirst = !logOnly && tables.length === 0 && definition.source.snapshot !== "never";
 
     this.#run = {
       epoch,
@@ -115,7 +117,9 @@ export class ActiveRun {
       this.#outbox.writer,
       existing,
       tables.map(({ state }) => state),
+      logOnly,
     );
+    captured.outline = (table) => outlineOf(parts.destination, planner, table);
     this.#capture = new Capture(sessions.source, stream, captured, this.#outbox, checkpoint, copiesFirst);
 
     this.#inbox = new Inbox(
@@ -212,7 +216,7 @@ export class ActiveRun {
     if (source.identity === destination.identity) {
       tables.vet = (shapes) => refuseOwnSource(tables.planner, shapes);
     }
-    if (this.start.checkpoint.frame === 0 && this.parts.definition.source.snapshot === "never") {
+    if (this.start.checkpoint.frame === 0 && this.parts.definition.source.snapshot === "never" && !tables.logOnly) {
       const present = await source.tables();
       tables.check(present.map(({ shape }) => shape));
       for (const table of present) tables.add(table, false);

@@ -19,7 +19,7 @@ export async function preflight({ definition, source, destination }: FlowParts):
   };
 
   const targets: Target[] = [];
-  if (identity !== null) attempt(null, () => planner.checkTables(tables));
+  if (identity !== null && !source.logOnly) attempt(null, () => planner.checkTables(tables));
   for (const shape of tables)
     attempt(formatTableName(shape), () => targets.push(planner.target(planner.plan(shape).shape)));
 

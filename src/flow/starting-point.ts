@@ -20,6 +20,7 @@ export async function findStartingPoint(
   destination: DestinationSession,
   store: FlowStore,
   logUnreadable: boolean,
+  logOnly = false,
 ): Promise<StartingPoint> {
   const [stored, copy] = await Promise.all([destination.load(), store.loadOffset()]);
   const { checkpoint, tables } = stored ?? { checkpoint: NOWHERE, tables: [] };
@@ -50,7 +51,7 @@ export async function findStartingPoint(
       ...state,
       // Another database gives the same ids to other tables. As after an edited mapping, they are found by name.
       mapping: sameSource ? state.mapping : "",
-      copy: { cursor: null, again: true, overlaps: true },
+      copy: logOnly ? null : { cursor: null, again: true, overlaps: true },
       rereads: [],
     },
     eventCount,
@@ -59,7 +60,7 @@ export async function findStartingPoint(
     version: 1,
     frame: Math.max(checkpoint.frame, copy?.frame ?? 0),
     generation: Math.max(checkpoint.generation, copy?.generation ?? 0) + 1,
-    offset: await source.startOver(),
+    offset: await source.startOver(checkpoint.offset),
     eventCount: Math.max(checkpoint.eventCount, copy?.progress.eventCount ?? 0),
     resync,
   };
@@ -69,7 +70,8 @@ export async function findStartingPoint(
   const states = new Map(restarted.map(({ state }) => [state.source.shape.id, state]));
   await transaction.commit({ checkpoint: fresh, states, eventCounts: new Map() });
   // The old tables' ids may mean nothing in the new log, so nothing is followed until the first cut.
-  return { checkpoint: fresh, tables: restarted, stream: await source.stream(fresh.offset, []), requests };
+  const followed = logOnly ? restarted.map(({ state }) => state.source) : [];
+  return { checkpoint: fresh, tables: restarted, stream: await source.stream(fresh.offset, followed), requests };
 }
 
 const RESTORED: FlowError = fatal(

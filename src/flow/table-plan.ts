@@ -103,8 +103,7 @@ export class Planner {
 
   /** Fails unless every mapping has its table, and every table a destination of its own. */
   checkTables(sources: readonly Shape[]): void {
-    const present = new Set(sources.map(formatTableName));
-    const missing = [...this.#mappings.keys()].find((name) => !present.has(name));
+    const [missing] = this.unmetMappings(sources);
     if (missing) {
       throw fatal(
         "pipeline",
@@ -113,6 +112,21 @@ export class Planner {
         "Correct the mapping's table or remove the mapping. If the table was renamed, give the mapping its new name.",
       );
     }
+    this.checkTargets(sources);
+  }
+
+  /** The mapped tables that are not among these. */
+  unmetMappings(sources: readonly Shape[]): string[] {
+    const present = new Set(sources.map(formatTableName));
+    return [...this.#mappings.keys()].filter((name) => !present.has(name));
+  }
+
+  /** Whether any value or row must be kept from the destination. */
+  get hidesValues(): boolean {
+    return [...this.#mappings.values()].some(({ columns, where, unlisted }) => columns ?? where ?? unlisted);
+  }
+
+  checkTargets(sources: readonly Shape[]): void {
     const writers = new Map<string, string>();
     for (const source of sources) {
       const target = formatTableName(this.target(source));

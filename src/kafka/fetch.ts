@@ -22,8 +22,9 @@ export interface Fetched extends Records {
 
 export interface FetchLimits {
   readonly waitMs: number;
-  /** For the reply, and for each partition in it. A first batch comes whole, whatever its size. */
+  /** For the reply. Its first batch comes whole, whatever its size. */
   readonly maxBytes: number;
+  readonly partitionBytes?: number;
 }
 
 interface PartitionReply {
@@ -69,7 +70,8 @@ export async function fetchRecords(
   return fetched;
 }
 
-function encodeRequest(library: Library, places: readonly Place[], { waitMs, maxBytes }: FetchLimits): Writer {
+function encodeRequest(library: Library, places: readonly Place[], limits: FetchLimits): Writer {
+  const { waitMs, maxBytes, partitionBytes = maxBytes } = limits;
   const [consumer, minBytes, noSession, unknown] = [-1, 1, -1, -1];
   const request = library.Writer.create().appendInt32(consumer).appendInt32(waitMs).appendInt32(minBytes);
   request.appendInt32(maxBytes).appendInt8(READ_COMMITTED).appendInt32(0).appendInt32(noSession);
@@ -77,7 +79,7 @@ function encodeRequest(library: Library, places: readonly Place[], { waitMs, max
   request.appendInt32(places.length);
   for (const { topic, partition, offset } of places) {
     request.appendString(topic, false).appendInt32(1).appendInt32(partition).appendInt32(unknown);
-    request.appendInt64(BigInt(offset)).appendInt64(BigInt(unknown)).appendInt32(maxBytes);
+    request.appendInt64(BigInt(offset)).appendInt64(BigInt(unknown)).appendInt32(partitionBytes);
   }
   // No forgotten topics, no rack.
   return request.appendInt32(0).appendString("", false);

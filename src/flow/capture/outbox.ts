@@ -28,7 +28,7 @@ export class Outbox {
     private readonly queue: QueueSession,
     readonly credit: Credit,
     private readonly run: RunStart,
-    private readonly generation: number,
+    readonly generation: number,
   ) {
     this.number = run.frame - 1;
     this.#reach = run.previous?.reach ?? { position: "", time: 0 };

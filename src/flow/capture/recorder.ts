@@ -1,15 +1,18 @@
 import { keyOf } from "../../domain/row.ts";
-import type { ChangeSink, RowImage, SourceTable } from "../../domain/source.ts";
+import type { LogSink, RowImage, SourceTable, Unreadable } from "../../domain/source.ts";
+import type { TableName } from "../../domain/table-name.ts";
+import type { TableOutline } from "../../domain/table.ts";
 import { PARTIAL, UNSURE } from "../frames/format.ts";
 import type { TablePlan } from "../table-plan.ts";
 import { mapChange } from "./map-change.ts";
 import type { Outbox } from "./outbox.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
+import { incomplete } from "./unreadable.ts";
 
-type RowOperation = "insert" | "update" | "delete";
+type RowOperation = "snapshot" | "insert" | "update" | "delete";
 
 /** Writes the stream's changes into frames. This is the per-row path: an unmapped row is only copied. */
-export class Recorder implements ChangeSink {
+export class Recorder implements LogSink {
   /** Stop the stream at its next commit. */
   interrupt = false;
   #inTransaction = false;
@@ -43,7 +46,7 @@ export class Recorder implements ChangeSink {
     // The destination may lack the row's unchanged values: the copy can have passed its new place, or a read is owed.
     const incomplete = image.partial && (table.copy !== null || this.#isListed(table, image));
     const keepsOldRows = ignoresDeletes && plan.mapping?.mode !== "append";
-    const unsure = table.copy || incomplete || keepsOldRows ? UNSURE : 0;
+    const unsure = table.copy || incomplete || keepsOldRows || image.repeatable ? UNSURE : 0;
     if (plan.rows || plan.needsRereads) {
       this.#mapped(table, plan, operation, unsure, ordinal, image);
     } else {
@@ -70,6 +73,23 @@ export class Recorder implements ChangeSink {
     if (!plan || plan.mapping?.ignore?.includes("truncate")) return;
     this.outbox.writer.truncate(plan.shape, ordinal);
     if (this.outbox.full) this.outbox.send();
+  }
+
+  appear(source: SourceTable): void {
+    this.tables.appear(source);
+  }
+
+  reject({ table: { schema, name }, problem, place, content }: Unreadable): void {
+    const { writer, generation } = this.outbox;
+    const shape = { id: "", schema, name, columns: [], key: [], primaryKey: [], types: [] };
+    const row = this.tables.planner.hidesValues ? place : { ...place, ...content };
+    writer.reject(shape, { position: writer.position(generation, this.#ordinal++), row, problem });
+    this.outbox.count(shape.id, 1, this.#committedAt);
+    if (this.outbox.full) this.outbox.send();
+  }
+
+  outline(table: TableName): Promise<TableOutline | null> {
+    return this.tables.outline(table);
   }
 
   reshape(source: SourceTable): void {
@@ -108,16 +128,25 @@ export class Recorder implements ChangeSink {
     const { change, reread } = mapChange(
       plan,
       table.source.shape.key,
-      operation,
+      operation === "snapshot" ? "update" : operation,
       beforeEnd > 0 ? bytes.subarray(0, beforeEnd) : null,
       afterEnd > beforeEnd ? bytes.subarray(beforeEnd, afterEnd) : null,
     );
-    if (reread) this.#reread(table, image);
+    // Without a second read, a partial row is sent as it is: the destination rejects it if it lacks the rest.
+    const rereads = reread && !this.tables.logOnly;
+    if (rereads) this.#reread(table, image);
+    else if (reread && !change?.after) this.#rejectCounted(table);
     if (!change) return;
     const { before, after } = change;
     const rows = before && after ? Buffer.concat([before, after]) : (before ?? after)!;
-    const flags = unsure | (reread ? UNSURE : 0) | (change.partial ? PARTIAL : 0);
-    this.outbox.writer.change(plan.shape, change.operation, flags, ordinal, 1, rows, before?.length ?? 0, rows.length);
+    const flags = unsure | (rereads ? UNSURE : 0) | (change.partial ? PARTIAL : 0);
+    const written = operation === "snapshot" && after ? operation : change.operation;
+    this.outbox.writer.change(plan.shape, written, flags, ordinal, 1, rows, before?.length ?? 0, rows.length);
+  }
+
+  #rejectCounted({ source }: CapturedTable): void {
+    this.outbox.count(source.shape.id, -1, this.#committedAt);
+    this.reject(incomplete(source.shape));
   }
 
   #isListed({ rereads, source }: CapturedTable, { bytes, beforeEnd, afterEnd }: RowImage): boolean {

@@ -1,7 +1,7 @@
 import type { CopyState, TableState } from "../../domain/checkpoint.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import type { SourceTable } from "../../domain/source.ts";
+import type { LogSink, SourceTable } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { FrameWriter } from "../frames/writer.ts";
@@ -28,6 +28,8 @@ export interface CapturedTable {
 export class CapturedTables {
   /** A further test of the source's tables, which fails by throwing. */
   vet: ((shapes: readonly Shape[]) => void) | null = null;
+  /** What the destination has for a table of a log-only source. */
+  outline: LogSink["outline"] = async () => null;
   readonly #tables = new Map<string, CapturedTable>();
   readonly #changed = new Set<string>();
   readonly #owing = new Set<CapturedTable>();
@@ -38,6 +40,8 @@ export class CapturedTables {
     private readonly writer: FrameWriter,
     private readonly existing: ExistingRows,
     states: readonly TableState[],
+    /** The source has no tables to copy or read again, so none here ever waits for a cut. */
+    readonly logOnly = false,
   ) {
     for (const state of states) {
       const { shape } = state.source;
@@ -52,6 +56,7 @@ export class CapturedTables {
       this.#tables.set(shape.id, table);
       this.#noteDebt(table);
     }
+    if (logOnly) for (const table of this.all()) if (!table.plan) this.#remap(table);
   }
 
   get(id: string): CapturedTable | undefined {
@@ -96,6 +101,16 @@ export class CapturedTables {
     return table;
   }
 
+  /** For a table that a log-only source has met in its stream. */
+  appear(source: SourceTable): void {
+    this.planner.checkTargets([...this.all().map((table) => table.source.shape), source.shape]);
+    const { plan } = this.add(source, false);
+    if (this.existing !== "replace") return;
+    // A copy of nothing sweeps away the rows that were there.
+    this.writer.table("start-sweep", plan!.shape);
+    this.writer.table("finish-copy", plan!.shape);
+  }
+
   reshape(table: CapturedTable, source: SourceTable): void {
     const known = table.source.shape;
     table.source = source;
@@ -117,6 +132,7 @@ export class CapturedTables {
   }
 
   copyAgain(table: CapturedTable): void {
+    if (this.logOnly) return this.#cannotCopy(table.source.shape);
     table.strays = [];
     if (table.copy?.cursor === null && table.rereads.size === 0) return;
     table.rereads.clear();
@@ -125,6 +141,7 @@ export class CapturedTables {
 
   resync(table: CapturedTable): void {
     if (table.plan) this.writer.table("restore", table.plan.shape);
+    if (table.plan && this.logOnly) this.writer.table("finish-copy", table.plan.shape);
     this.copyAgain(table);
   }
 
@@ -173,7 +190,32 @@ export class CapturedTables {
   }
 
   warnings(): Finding[] {
-    return [...this.#warnings.values()];
+    const unmet = this.logOnly ? this.planner.unmetMappings(this.all().map(({ source }) => source.shape)) : [];
+    const waiting = unmet.map((table): Finding => ({
+      level: "warning",
+      table,
+      code: "pipeline.mapping-unmet",
+      message: `a mapping names ${table}, of which the source has given no change yet.`,
+      fix: "Check its spelling: a table that no mapping names is written as it is.",
+    }));
+    return [...this.#warnings.values(), ...waiting];
+  }
+
+  #remap(table: CapturedTable): void {
+    this.remove(table);
+    this.add(table.source, false);
+    this.#cannotCopy(table.source.shape);
+  }
+
+  #cannotCopy(shape: Shape): void {
+    const table = formatTableName(shape);
+    this.#warnings.set(table, {
+      level: "warning",
+      table,
+      code: "pipeline.cannot-copy",
+      message: `the source has no ${table} to copy again, so the rows written so far stay as they are.`,
+      fix: "Have the table published again at its origin, with a resync or a new snapshot.",
+    });
   }
 
   // Rows that an earlier run sent and never committed may have been seen, so their later changes must follow.

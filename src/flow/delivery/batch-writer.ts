@@ -33,6 +33,8 @@ export class BatchWriter {
     for (const step of steps) {
       if (isChange(step)) {
         changes.push(step);
+      } else if (step.operation === "reject") {
+        await this.letters.addUnreadable(transaction, step);
       } else {
         await flush();
         await this.#tableStep(transaction, step);

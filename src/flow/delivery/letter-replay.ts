@@ -4,7 +4,7 @@ import type { Problem } from "../../domain/errors.ts";
 import { hasAbsent } from "../../domain/row.ts";
 import { tryWrite } from "./apply.ts";
 import { letterRows } from "./letter-rows.ts";
-import { cause, type Letters } from "./letters.ts";
+import { cause, type Letters, UNREADABLE } from "./letters.ts";
 import { routeTo } from "./router.ts";
 
 const NO_MOMENT = { generation: 0, high: 0, low: 0, atCut: false, committedAt: 0 };
@@ -41,6 +41,7 @@ export async function retryLetters(
 }
 
 async function write(transaction: DestinationTransaction, letter: DeadLetter): Promise<Problem | null> {
+  if (letter.tableId === UNREADABLE) return letter.error;
   const target = await transaction.target(letter.tableId);
   if (!target) return NOT_CAPTURED;
   const rows = letterRows(letter, target);

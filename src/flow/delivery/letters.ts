@@ -2,10 +2,15 @@ import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type { DestinationTransaction, LetterMarks, PendingLetter } from "../../domain/destination.ts";
 import { fatal, type FlowError, isKind, type Problem } from "../../domain/errors.ts";
 import { formatPosition } from "../../domain/position.ts";
-import { eachRow, keyOf } from "../../domain/row.ts";
+import { encodeRow, eachRow, keyOf } from "../../domain/row.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import type { Rejection } from "../frames/format.ts";
 import type { Target } from "../../domain/table.ts";
 import { detached, keysOf, letterRows, merge } from "./letter-rows.ts";
 import type { RoutedChange } from "./router.ts";
+
+/** The table id of a letter whose record could not be read. */
+export const UNREADABLE = "(unreadable)";
 
 /** The pending dead letters, by the rows that they are about. Every write goes into the caller's transaction. */
 export class Letters {
@@ -132,6 +137,35 @@ export class Letters {
       ...keysOf(change, target),
       error: cause(error),
       attempts,
+      replayCount: 0,
+      status: "pending",
+      createdAt: new Date().toISOString(),
+    });
+  }
+
+  /** It has no row, so nothing supersedes it and no replay can write it. */
+  async addUnreadable(transaction: DestinationTransaction, { table, letter }: Rejection): Promise<void> {
+    const { position, row, problem } = letter;
+    if (this.#pending.size >= this.limit) {
+      const message = `an unreadable record would make more than ${this.limit} dead letters: ${problem.message}`;
+      throw fatal("destination", "too-many-dead-letters", message, "Discard letters, or raise max-dead-letters.");
+    }
+    this.#marks = { ...this.#marks, id: this.#marks.id + 1 };
+    await this.save(transaction, {
+      version: 1,
+      id: this.#marks.id,
+      revision: 0,
+      tableId: UNREADABLE,
+      table: formatTableName(table),
+      operation: "insert",
+      position,
+      columns: Object.keys(row).map((name, place) => ({ id: place + 1, name })),
+      before: null,
+      after: encodeRow(Object.values(row)).toString(),
+      key: null,
+      formerKey: null,
+      error: problem,
+      attempts: 1,
       replayCount: 0,
       status: "pending",
       createdAt: new Date().toISOString(),

@@ -1,5 +1,7 @@
 import type { Change, CopyMark } from "../../domain/change.ts";
 import type { QueuedAt, Reach, TableState } from "../../domain/checkpoint.ts";
+import type { Problem } from "../../domain/errors.ts";
+import type { Unreadable } from "../../domain/source.ts";
 import type { Shape } from "../../domain/table.ts";
 
 /*
@@ -9,7 +11,7 @@ import type { Shape } from "../../domain/table.ts";
  *   entries:
  *     a moment: code (u8), high (u32), low (u32), committedAt (f64)
  *     a step:   code and flags (u8), shape (u16), ordinal (f64), count (u32), two lengths (u32), old row, new rows
- *               A step of a whole table has its time in place of the ordinal.
+ *               A step of a whole table has its time in place of the ordinal; a rejection, JSON in place of rows.
  */
 export const MAGIC = 0x4653;
 export const VERSION = 1;
@@ -29,6 +31,7 @@ export const CODES = {
   "start-sweep": 8,
   "finish-copy": 9,
   restore: 10,
+  reject: 11,
 } as const;
 export const TRANSACTION = 14;
 export const CUT = 15;
@@ -44,7 +47,15 @@ export interface TableStep {
   readonly at: number;
 }
 
-export type Step = Change<Shape> | TableStep;
+/** An entry of the source's log that is a dead letter from the start. */
+export interface Rejection {
+  readonly operation: "reject";
+  readonly table: Shape;
+  readonly at: number;
+  readonly letter: { readonly position: string; readonly row: Unreadable["content"]; readonly problem: Problem };
+}
+
+export type Step = Change<Shape> | TableStep | Rejection;
 
 export function isChange(step: Step): step is Change<Shape> {
   return "moment" in step;

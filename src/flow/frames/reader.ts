@@ -12,6 +12,7 @@ import {
   MOMENT_BYTES,
   PARTIAL,
   PREFIX_BYTES,
+  type Rejection,
   type Step,
   STEP_BYTES,
   type TableStep,
@@ -90,7 +91,10 @@ export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []
     const middle = start + view.getUint32(at + 15, true);
     const end = middle + view.getUint32(at + 19, true);
     if (!table || !operation || end > entries.length) throw damaged();
-    if (code > CODES.truncate) {
+    if (operation === "reject") {
+      const letter = JSON.parse(entries.toString("utf8", start, end)) as Rejection["letter"];
+      steps.push({ operation, table, at: view.getFloat64(at + 3, true), letter });
+    } else if (code > CODES.truncate) {
       steps.push({ operation: operation as TableStep["operation"], table, at: view.getFloat64(at + 3, true) });
     } else {
       if (!moment) throw damaged();

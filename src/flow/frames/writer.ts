@@ -10,6 +10,7 @@ import {
   MAGIC,
   MOMENT_BYTES,
   PREFIX_BYTES,
+  type Rejection,
   STEP_BYTES,
   type TableStep,
   TRANSACTION,
@@ -91,6 +92,19 @@ export class FrameWriter {
     this.#reserve(STEP_BYTES);
     this.#writeStep(CODES[operation], shape, this.#moment.committedAt, 0, 0, 0);
     this.#runAt = -1;
+  }
+
+  reject(shape: Shape, letter: Rejection["letter"]): void {
+    const bytes = Buffer.from(JSON.stringify(letter));
+    this.#reserve(STEP_BYTES + bytes.length);
+    this.#writeStep(CODES.reject, shape, this.#moment.committedAt, 0, 0, bytes.length);
+    this.#append(bytes, bytes.length);
+    this.#runAt = -1;
+  }
+
+  /** The position that a change with this ordinal has in the current moment. */
+  position(generation: number, ordinal: number): string {
+    return formatPosition({ ...this.#moment, generation, atCut: this.#moment.code === CUT }, ordinal);
   }
 
   /** How far the changes have come with this frame. */

@@ -7,6 +7,7 @@ import { advanceSequences } from "./sequences.ts";
 import { PostgresSnapshot } from "./snapshot.ts";
 import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
+import { readLayout } from "./layout.ts";
 import { ensureOwnTables, hasOwnTables } from "./own-tables.ts";
 import { checkPlan } from "./preflight.ts";
 import { PostgresDestinationSession } from "./session.ts";
@@ -86,6 +87,10 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
         async (connection) => void (await connection.script("create temp table probe on commit drop as select 1")),
       ),
     remove: () => briefly(remove),
+    async outline(table) {
+      const layout = await briefly((connection) => readLayout(connection, table));
+      return layout && { columns: layout.columns, primaryKey: layout.primaryKey?.columns ?? [] };
+    },
     snapshot: (signal) => PostgresSnapshot.take({ ...optionsFor(null), signal }, instance),
     advanceCounters: (counters) => briefly((connection) => advanceSequences(connection, counters)),
   };

@@ -1,0 +1,26 @@
+import type { Destination } from "../../domain/destination.ts";
+import type { TableName } from "../../domain/table-name.ts";
+import type { TableOutline } from "../../domain/table.ts";
+import type { Planner } from "../table-plan.ts";
+
+/** The destination's table for a source's, with the mapping undone. A transformed column says nothing of its source. */
+export async function outlineOf(
+  destination: Destination,
+  planner: Planner,
+  table: TableName,
+): Promise<TableOutline | null> {
+  const target = planner.target({ ...table, id: "", columns: [], key: [], primaryKey: [], types: [] });
+  const outline = await destination.outline?.(target);
+  if (!outline) return null;
+  const mapped = Object.entries(planner.mappingOf(table)?.columns ?? {});
+  const sourceNames = (name: string): string[] => {
+    if (target.columns.some((ofMode) => ofMode.name === name)) return [];
+    const [source, mapping] = mapped.find(([from, { to = from }]) => to === name) ?? [name, {}];
+    return mapping.transforms?.length ? [] : [source];
+  };
+  const primaryKey = outline.primaryKey.flatMap(sourceNames);
+  return {
+    columns: outline.columns.flatMap(({ name, type }) => sourceNames(name).map((source) => ({ name: source, type }))),
+    primaryKey: primaryKey.length === outline.primaryKey.length ? primaryKey : [],
+  };
+}
