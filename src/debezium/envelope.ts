@@ -123,9 +123,7 @@ export class RecordEncoder {
       this.#envelope("d", moment, before, null),
       exact ? { ...exact, ...moved } : moved,
     );
-    return this.format.tombstones && key !== null
-      ? [removal, this.#record(`${id}-t`, position, key, null, moved)]
-      : [removal];
+    return this.format.tombstones ? [removal, this.#record(`${id}-t`, position, key, null, moved)] : [removal];
   }
 
   #record(id: string, position: string, key: string | null, value: string | null, headers: Headers): ChangeRecord {

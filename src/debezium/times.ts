@@ -4,15 +4,16 @@ const DAY_SECONDS = 86_400;
 const DAY_MICROSECONDS = DAY_SECONDS * 1e6;
 /** Debezium counts a month as a twelfth of 365.25 days. */
 const MONTH_MICROSECONDS = 2_629_800_000_000n;
+// The numbers that Debezium gives for infinity.
 const INFINITE_DAYS = new Map([
-  ["infinity", "-2147472692"],
+  ["infinity", "2146033979"],
   ["-infinity", "-2147472691"],
 ]);
-const INFINITE_TIMESTAMPS = new Map([
+const INFINITE_MILLISECONDS = new Map([
   ["infinity", "9223372036825200000"],
   ["-infinity", "-9223372036832400000"],
 ]);
-const INFINITE_INTERVALS = new Map([
+const INFINITE_MICROSECONDS = new Map([
   ["infinity", "9223372036854775807"],
   ["-infinity", "-9223372036854775808"],
 ]);
@@ -32,7 +33,7 @@ export function sinceMidnight(text: string, at = 0): number {
 /** In milliseconds with 3 `digits`, in microseconds with 6. */
 export function sinceEpoch(timestamp: string, digits: 3 | 6): string {
   const space = timestamp.indexOf(" ");
-  if (space < 0) return INFINITE_TIMESTAMPS.get(timestamp)!;
+  if (space < 0) return (digits === 3 ? INFINITE_MILLISECONDS : INFINITE_MICROSECONDS).get(timestamp)!;
   const unit = digits === 3 ? 1000 : 1;
   const [days, time] = [daysSinceEpoch(timestamp), Math.floor(sinceMidnight(timestamp, space + 1) / unit)];
   const perDay = DAY_MICROSECONDS / unit;
@@ -61,7 +62,7 @@ export function zonedTime(time: string): string {
 
 export function intervalMicroseconds(interval: string): string {
   const parts = INTERVAL.exec(interval);
-  if (!parts) return INFINITE_INTERVALS.get(interval)!;
+  if (!parts) return INFINITE_MICROSECONDS.get(interval)!;
   const [, years = 0, months = 0, days = 0, sign, hours = 0, minutes = 0, seconds = "0"] = parts;
   const [whole = "0", fraction = ""] = seconds.split(".");
   const time =

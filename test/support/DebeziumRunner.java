@@ -40,15 +40,18 @@ public class DebeziumRunner {
     for (String line; !(line = input.readLine()).isEmpty(); ) properties.load(new StringReader(line));
 
     DebeziumEngine.Builder<?> builder =
-        args[0].equals("count") ? counting() : printing(args[0].equals("kafka") ? producer(args[1]) : null);
-    DebeziumEngine<?> engine = builder.using(properties).using(DebeziumRunner::ended).build();
+        args[0].equals("count")
+            ? counting(properties)
+            : printing(properties, args[0].equals("kafka") ? producer(args[1]) : null);
+    DebeziumEngine<?> engine = builder.using(DebeziumRunner::ended).build();
     new Thread(engine).start();
     while (input.read() >= 0) {}
     engine.close();
   }
 
-  private static DebeziumEngine.Builder<?> counting() {
+  private static DebeziumEngine.Builder<?> counting(Properties properties) {
     return DebeziumEngine.create(Connect.class)
+        .using(properties)
         .notifying(
             (events, committer) -> {
               for (var event : events) committer.markProcessed(event);
@@ -57,8 +60,9 @@ public class DebeziumRunner {
             });
   }
 
-  private static DebeziumEngine.Builder<?> printing(KafkaProducer<String, String> producer) {
+  private static DebeziumEngine.Builder<?> printing(Properties properties, KafkaProducer<String, String> producer) {
     return DebeziumEngine.create(Json.class)
+        .using(properties)
         .notifying(
             (events, committer) -> {
               if (producer != null) produce(producer, events);

@@ -11,6 +11,8 @@ const ARTIFACTS = [
   ...["embedded", "connector-postgres", "connector-mysql"].map(
     (name) => `io.debezium:debezium-${name}:${DEBEZIUM_VERSION}`,
   ),
+  "org.slf4j:slf4j-api:2.0.17",
+  "org.slf4j:slf4j-simple:2.0.17",
 ];
 // The build leaves the Java file where it is.
 const RUNNER = join(import.meta.dirname.replace(/[/\\]dist(?=[/\\]test[/\\]support$)/, ""), "DebeziumRunner.java");
@@ -32,6 +34,8 @@ export interface Engine {
   readonly pid: number;
   /** Throws, with its output, if it has ended. */
   assertRunning(): void;
+  /** The end of its warnings and errors. */
+  log(): string;
   /** In good order, with its offsets stored. */
   stop(): Promise<void>;
   kill(): Promise<void>;
@@ -42,7 +46,7 @@ export async function launchDebezium({ url, folder, output, properties, jvm, onL
   const jars = await mavenClassPath(ARTIFACTS);
   const lean = LEAN_JVM.map((flag) => `-J${flag}`);
   await promisify(execFile)("javac", [...lean, "-proc:none", "-cp", jars, "-d", folder, RUNNER]);
-  const flags = jvm ?? [...LEAN_JVM, "-Xmx256m"];
+  const flags = [...(jvm ?? [...LEAN_JVM, "-Xmx256m"]), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"];
   const child = spawn("java", [...flags, "-cp", `${folder}${delimiter}${jars}`, "DebeziumRunner", ...output]);
   let log = "";
   let ended = false;
@@ -58,6 +62,7 @@ export async function launchDebezium({ url, folder, output, properties, jvm, onL
     assertRunning() {
       if (ended) throw new Error(`Debezium ended:\n${log}`);
     },
+    log: () => log,
     stop: () => (child.stdin.end(), closed),
     kill: () => (child.kill("SIGKILL"), closed),
   };
@@ -77,6 +82,7 @@ function defaults(
     "database.password": decodeURIComponent(password),
     "offset.storage.file.filename": join(folder, "offsets"),
     "offset.flush.interval.ms": "0",
+    "errors.max.retries": "0",
     "poll.interval.ms": "50",
     "decimal.handling.mode": "string",
     "skipped.operations": "none",

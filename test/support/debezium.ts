@@ -39,7 +39,9 @@ export async function startDebezium(source: { url: string }, { kafka, folder, pr
       }
       return holds();
     };
-    await until(what, isOver, 120_000);
+    await until(what, isOver).catch((cause: unknown) =>
+      Promise.reject(new Error(`Debezium is stuck:\n${engine.log()}`, { cause })),
+    );
     engine.assertRunning();
   }
   return { records, waitFor, stop: () => engine.stop() };

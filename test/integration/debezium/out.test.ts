@@ -1,0 +1,67 @@
+import { beforeAll, expect, test } from "vitest";
+import { type RawRecord, startDebezium } from "../../support/debezium.ts";
+import { anyKafka, uniqueName } from "../../support/kafka.ts";
+import { startMirror } from "../../support/mirror.ts";
+import { createDatabase } from "../../support/postgres.ts";
+import { columnSchemas, essence, rawRecords } from "../../support/record-comparison.ts";
+import { startService } from "../../support/service.ts";
+import { createTable, insertRows, SET_UP, TYPES } from "./postgres-types.ts";
+
+const LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)";
+const TABLES = ["copied", "typed", "pairs", "whole", "keyless", "large"];
+const records: Record<string, { ours: RawRecord[]; theirs: RawRecord[] }> = {};
+
+// Both read the same statements from one database, at the same time.
+beforeAll(async () => {
+  const [kafka, source] = await Promise.all([anyKafka(), createDatabase()]);
+  await source.sql(`${SET_UP} ${createTable("copied", TYPES)}; ${createTable("typed", TYPES)};
+    create table pairs (b text, a bigint, note text, primary key (a, b));
+    create table whole (id int primary key, note text, body text);
+    create table keyless (a int, b text);
+    create table large (id int primary key, n int, body text, bytes bytea, doc jsonb, words text[], numbers int[]);
+    create table done (id int primary key);
+    alter table whole replica identity full; alter table keyless replica identity full;
+    alter table large alter numbers set storage external;
+    ${insertRows("copied", TYPES, 1)}`);
+
+  const prefix = uniqueName();
+  const properties = { "topic.prefix": prefix, "converter.schemas.enable": "true" };
+  const debezium = await startDebezium(source, { properties });
+  const service = await startService({ SYNCFLOW_KAFKA_TOPIC_PREFIX: prefix, SYNCFLOW_KAFKA_PARTITIONS: "1" });
+  const destination = { topic: "{prefix}.{schema}.{table}", schemas: true };
+  const pipeline = await startMirror(service, source, kafka, { destination });
+  await pipeline.settle();
+  await debezium.waitFor("its snapshot", () => debezium.records.length > 0);
+
+  await source.sql(`${insertRows("typed", TYPES, 1)}; update typed set integer = 1; delete from typed where id = 1`);
+  await source.sql(`insert into pairs values ('x', 9007199254740993, 'one'), ('y', 2, null);
+    update pairs set note = 'two' where b = 'x'; update pairs set a = 3 where b = 'y';
+    delete from pairs where b = 'x'; truncate pairs`);
+  await source.sql(`insert into whole values (1, 'one', ${LARGE}); update whole set note = 'two';
+    update whole set id = 2; delete from whole`);
+  await source.sql("insert into keyless values (1, 'a'), (1, 'a'); update keyless set b = 'b'; delete from keyless");
+  await source.sql(`insert into large values (1, 0, ${LARGE}, ${LARGE}::bytea, to_jsonb(${LARGE}), array[${LARGE}],
+    array(select generate_series(1, 2000))); update large set n = 1; update large set id = 2`);
+  await source.sql("insert into done values (1)");
+  await pipeline.settle();
+  await debezium.waitFor("the last change", () => debezium.records.some(({ topic }) => topic.endsWith(".done")));
+  await debezium.stop();
+  for (const table of TABLES) {
+    const topic = `${prefix}.public.${table}`;
+    records[table] = {
+      ours: await rawRecords(kafka, topic),
+      theirs: debezium.records.filter((each) => each.topic === topic),
+    };
+  }
+});
+
+test.each(TABLES)("the records of the table %s equal Debezium's", (table) => {
+  const { ours, theirs } = records[table];
+  expect(theirs).not.toEqual([]);
+  expect(ours.map(essence)).toEqual(theirs.map(essence));
+});
+
+test.each(TABLES)("the schemas of the table %s equal Debezium's", (table) => {
+  const { ours, theirs } = records[table];
+  expect(columnSchemas(ours[0])).toEqual(columnSchemas(theirs[0]));
+});
