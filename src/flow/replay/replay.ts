@@ -7,7 +7,7 @@ import type { Watch } from "../../domain/task.ts";
 import { BatchWriter } from "../delivery/batch-writer.ts";
 import { Letters } from "../delivery/letters.ts";
 import type { RoutedChange } from "../delivery/router.ts";
-import type { Step } from "../frames/format.ts";
+import { isChange, type Step } from "../frames/format.ts";
 import type { FlowParts } from "../parts.ts";
 import { Planner } from "../table-plan.ts";
 import { listChanges, wasDropped } from "./changes.ts";
@@ -119,7 +119,9 @@ async function write(
       for (const { id } of frame.shapes) batch.tables.add(id);
     }
     const events = selection.events - batch.eventsBefore;
-    if (events >= batchSize || batch.bytes >= BATCH_BYTES || batch.tables.size >= BATCH_TABLES) {
+    // A schema change must find the earlier ones committed: an enum cannot be made and added to at once.
+    const alters = !batch.steps.slice(taken).every(isChange);
+    if (alters || events >= batchSize || batch.bytes >= BATCH_BYTES || batch.tables.size >= BATCH_TABLES) {
       await writer.write((transaction ??= await session.begin()), batch.steps);
       batch = newBatch(selection.events);
     }

@@ -24,6 +24,7 @@ export class Selection {
   #begun = false;
   readonly #chosen: (table: Shape) => boolean;
   readonly #tables = new Map<string, ReplayedTable>();
+  readonly #forgotten = new Set<string>();
   readonly #seen = new Set<Shape>();
 
   constructor(
@@ -88,13 +89,17 @@ export class Selection {
     const { table: shape, operation } = step;
     let table = this.#tables.get(shape.id);
     if (operation === "forget") {
-      if (this.#tables.delete(shape.id))
-        steps.push(...(table!.copy === "first" ? [made("finish-copy", table!.shape)] : []), step);
-      return;
+      if (!table) return;
+      this.#tables.delete(shape.id);
+      this.#forgotten.add(formatTableName(table.shape));
+      return void steps.push(step);
     }
     if (!this.#seen.has(shape)) this.vet(shape);
     this.#seen.add(shape);
-    if (!table) {
+    if (!table && operation === "define" && this.#forgotten.delete(formatTableName(shape))) {
+      // It takes over the rows of an earlier table, which only its own copy may replace.
+      this.#tables.set(shape.id, (table = { shape, copy: "first" }));
+    } else if (!table) {
       // Finishing a copy gives the table its key, which it would lack for good if the replay broke off.
       steps.push(made("define", shape), made("finish-copy", shape));
       const born = operation === "define" && !this.#hasStart;

@@ -100,7 +100,7 @@ test("a range that starts later makes its tables, and a rejected change is never
 
   await other.sql("truncate prices; alter table prices add check (price < 100)");
   expect(await pipeline.call("POST", "/replay", request, 422)).toMatchObject({ code: "destination.replay-rejected" });
-  expect(await other.sql("select from prices")).toEqual([]);
+  expect(await other.sql("select id from prices")).toEqual([{ id: 3 }]);
   const skipping = await pipeline.call("POST", "/replay", { ...request, skipRejected: true });
   expect(skipping).toMatchObject({ events: 1, rejected: 1, warnings: [{ table: "public.prices" }] });
 });
@@ -146,4 +146,18 @@ test("tail prints JSON lines and follows, and replay reports what it wrote", asy
     stdout: expect.stringContaining("Replayed 4 changes"),
   });
   await expectMirrored(source, other);
+});
+
+test("a replay follows an enum that grows, and a table that is dropped and made again", async () => {
+  const { source, pipeline } = await mirrored({
+    source: `${PRICES}; create type mood as enum ('sad'); create table days (mood mood primary key); insert into days values ('sad')`,
+  });
+  await source.sql("alter type mood add value 'glad'");
+  await source.sql(
+    "insert into days values ('glad'); drop table prices; create table prices (code text primary key); insert into prices values ('a')",
+  );
+  await pipeline.catchUp();
+  const rebuilt = await createDatabase();
+  await pipeline.call("POST", "/replay", { destination: { url: rebuilt.url } });
+  await expectMirrored(source, rebuilt);
 });
