@@ -137,7 +137,10 @@ function* appended(change: Change<Shape>, table: SourceRoute): Generator<RoutedC
 
 function* softened(change: Change<Shape>, table: SourceRoute): Generator<RoutedChange> {
   const { before, after, operation, moment } = change;
-  if (operation === "truncate") return yield { ...change, table };
+  if (operation === "truncate") {
+    yield { ...change, table };
+    return;
+  }
   if (before && (!after || moves(change))) {
     const { key } = change.table;
     const fields = splitFields(before).map((field, column) => (key.includes(column) ? field : ABSENT_FIELD));

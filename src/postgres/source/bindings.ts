@@ -1,7 +1,15 @@
 import type { ChangeSink, RowImage, SourceTable } from "../../domain/source.ts";
 import { labelCheck } from "./passing-labels.ts";
 import type { RelationMessage, TupleLayout } from "./pgoutput.ts";
-import { couldBeMistaken, exactFit, type Fit, fitBetween, valuesChanged, withNullsAllowed } from "./schema-change.ts";
+import {
+  couldBeMistaken,
+  exactFit,
+  type Fit,
+  fitBetween,
+  lostExpression,
+  valuesChanged,
+  withNullsAllowed,
+} from "./schema-change.ts";
 import { basisOf } from "./tables.ts";
 
 /** The source's catalog as it is now, which is later than any change in the stream. */
@@ -109,7 +117,8 @@ export class Bindings {
     if (stamp === (await this.catalog.stamp(message.oid, xid)) && exact) return exact;
     const current = await this.catalog.table(known);
     if (!current) return exact;
-    const fit = couldBeMistaken(known, current) ? null : (exact ?? fitBetween(message, known, current));
+    const misleads = couldBeMistaken(known, current) || lostExpression(known, current);
+    const fit = misleads ? null : (exact ?? fitBetween(message, known, current));
     if (!fit) return null;
     const table = withNullsAllowed(fit.table, current);
     if (JSON.stringify(table) !== JSON.stringify(known)) this.#reshape(table, sink);

@@ -22,6 +22,7 @@ export function rowsMayDiffer(known: SourceTable, current: SourceTable, copying:
     before.keyOid !== now.keyOid ||
     keyIds(known.shape) !== keyIds(current.shape) ||
     valuesChanged(known, current) ||
+    lostExpression(known, current) ||
     couldBeMistaken(known, current)
   );
 }
@@ -124,6 +125,12 @@ export function withNullsAllowed(table: SourceTable, current: SourceTable): Sour
     return nullable.has(column.id) && !shape.key.includes(place) && !shape.primaryKey.includes(place) ? plain : column;
   });
   return { ...table, shape: { ...shape, columns } };
+}
+
+/** Where the log carries a generated column, it looks the same once the column is plain, and the destination computes on. */
+export function lostExpression(known: SourceTable, current: SourceTable): boolean {
+  const plain = new Set(current.shape.columns.flatMap(({ id, generated }) => (generated ? [] : [id])));
+  return known.shape.columns.some(({ id, generated, unlogged }) => generated && !unlogged && plain.has(id));
 }
 
 /** A column was dropped and another added, in a way that the stream may have shown as no change at all. */

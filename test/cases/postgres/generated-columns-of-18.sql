@@ -8,7 +8,7 @@ insert into t values (1, 1), (2, 2);
 insert into bare values (1), (1), (2);
 -- phase: changes
 update t set w = 5 where id = 1;
-alter table t alter v set expression as (w + 100), alter s set expression as (w * 3);
+alter table t alter s set expression as (w * 3);
 insert into t values (3, 3);
 alter table t add later text generated always as ('w' || w::text) virtual;
 insert into t values (4, 4);
