@@ -32,8 +32,10 @@ export class Enforcement {
   /** The statements that switch off those triggers which are still on in this transaction. */
   async mute(): Promise<string[]> {
     if (!this.#triggers || (this.#muted.size === 0 && performance.now() - this.#triggers.at > TRIGGERS_KEPT_MS)) {
+      // Postgres 14 counts a partition's copy of a trigger as internal, so there it is reached through its parent.
       const list = await this.connection.query<{ table: string; name: string }>(
-        `select tgrelid::regclass::text as table, tgname as name from pg_trigger join pg_class on pg_class.oid = tgrelid
+        `select case when relkind = 'p' and current_setting('server_version_num')::int < 150000 then '' else 'only ' end
+           || tgrelid::regclass::text as table, tgname as name from pg_trigger join pg_class on pg_class.oid = tgrelid
          where not tgisinternal and tgenabled = 'O' and pg_has_role(relowner, 'usage')
            and coalesce(pg_partition_root(tgrelid)::oid, tgrelid) in (select oid from (${CLAIMED}) claimed)`,
         [this.instance],
@@ -41,7 +43,7 @@ export class Enforcement {
       this.#triggers = { at: performance.now(), list };
     }
     return this.#triggers.list.flatMap(({ table, name }) => {
-      const alter = (verb: string): string => `alter table only ${table} ${verb} trigger ${identifier(name)}`;
+      const alter = (verb: string): string => `alter table ${table} ${verb} trigger ${identifier(name)}`;
       if (this.#muted.has(alter("disable"))) return [];
       this.#muted.set(alter("disable"), alter("enable"));
       return [alter("disable")];
