@@ -3,6 +3,7 @@ import { reportFailure } from "../src/cli/failure.ts";
 import { Lifetime } from "../src/cli/foreground/lifetime.ts";
 import { print, printReply, warn } from "../src/cli/terminal/print.ts";
 import type { Contender } from "./contenders/contender.ts";
+import { syncflowOverKafka } from "./contenders/kafka.ts";
 import { native } from "./contenders/native.ts";
 import { syncflow } from "./contenders/syncflow.ts";
 import { race, type Result } from "./race.ts";
@@ -13,7 +14,7 @@ import { firstCopy } from "./workloads/first-copy.ts";
 import type { Workload } from "./workloads/workload.ts";
 
 const WORKLOADS: readonly Workload[] = [firstCopy, bulkInserts, smallTransactions, updates];
-const CONTENDERS: readonly Contender[] = [syncflow, native];
+const CONTENDERS: readonly Contender[] = [syncflow, syncflowOverKafka, native];
 
 interface BenchOptions {
   readonly workloads?: string[];

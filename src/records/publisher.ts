@@ -17,6 +17,8 @@ export class Publisher {
     private readonly sink: RecordSink,
     private readonly origin: RecordOrigin,
     private readonly signal: AbortSignal,
+    /** Its changes are dead letters. They are marked, since a reader would take an old position for a repeat. */
+    private readonly replays = false,
   ) {}
 
   async open(): Promise<RecordSender> {
@@ -53,7 +55,7 @@ export class Publisher {
     try {
       const records: ChangeRecord[] = [];
       for (const event of events) records.push(...event);
-      await sender.send(records);
+      await sender.send(this.replays ? records.map(markedAsReplayed) : records);
       return null;
     } catch (error) {
       if (!isKind(error, "rejected")) throw error;
@@ -65,6 +67,10 @@ export class Publisher {
     const second = await this.#narrow(sender, events.slice(middle));
     return second && { ...second, written: middle + second.written };
   }
+}
+
+function markedAsReplayed(record: ChangeRecord): ChangeRecord {
+  return { ...record, headers: { ...record.headers, "syncflow.replayed": "true" } };
 }
 
 function* batches(events: Iterable<Event>, sender: RecordSender): Generator<Event[]> {

@@ -7,6 +7,7 @@ import { parseServerUrl } from "../domain/url.ts";
 import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/elsewhere.ts";
+import { createKafkaSource } from "../kafka/source/source.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
 import { NO_STORE } from "../records/no-store.ts";
@@ -17,6 +18,7 @@ import { type RecordContext, recordDestination, withChangeTopic } from "./record
 const SOURCES: Readonly<Record<string, (pipeline: PipelineIdentity, definition: SourceDefinition) => Source>> = {
   postgres: createPostgresSource,
   postgresql: createPostgresSource,
+  kafka: createKafkaSource,
 };
 
 const DESTINATIONS: Readonly<

@@ -4,9 +4,10 @@ import { serverUrl, SizeText, text, wholeNumber } from "../input/fields.ts";
 import { MappingSchema } from "./mapping-schema.ts";
 import { Identifier, list, PipelineId, TablePattern } from "./names.ts";
 import { misplacedField, RECORD_FIELDS } from "./record-fields.ts";
+import { misplacedSourceField, TopicList } from "./source-fields.ts";
 
 const SCHEMES = {
-  source: ["postgres", "postgresql"],
+  source: ["postgres", "postgresql", "kafka"],
   destination: ["postgres", "postgresql", "http", "https", "kafka", "nats"],
 };
 
@@ -39,7 +40,8 @@ const SourceSchema = Schema.Struct({
   startAt: optional(text(65_536)),
   maxRetained: optional(SizeText),
   onMaxRetained: optional(Schema.Literals(["warn", "release"])),
-});
+  topics: optional(TopicList),
+}).check(Schema.makeFilter(misplacedSourceField));
 
 export const DestinationSchema = Schema.Struct({
   url: serverUrl(SCHEMES.destination),
