@@ -16,7 +16,7 @@ beforeAll(async () => {
   service = await startService();
 });
 
-/** Neither end is reached as a superuser, so the destination's keys are enforced. */
+/** Neither end is reached as a superuser, so SyncFlow cannot write as a replica. */
 async function plainMirror(atSource: string, atDestination: string) {
   const [source, destination] = [await createDatabase(), await createDatabase()];
   const [from, to] = [source, destination].map(({ url }) => ({
@@ -41,12 +41,13 @@ test("a right that is taken away is an outage, and makes no dead letter", async 
   expect(await expectSame()).toMatchObject({ eventCount: 20, deadLetters: 0 });
 });
 
-test("a child of a rejected parent is a letter too, and replay in order brings both", async () => {
+test("a child of a rejected parent arrives, with a warning that its foreign key no longer holds", async () => {
   const tables = `${ITEMS} create table parts (id int primary key, item int references items);`;
   const strict = `${tables} alter table items add constraint positive check (amount >= 0)`;
   const { destination, pipeline, write, expectSame } = await plainMirror(tables, strict);
   const status = await write("insert into items values (1, -1), (2, 2); insert into parts values (1, 1), (2, 2)");
-  expect(status).toMatchObject({ deadLetters: 2 });
+  expect(status).toMatchObject({ deadLetters: 1 });
+  expect(status.warnings.map(({ code }) => code)).toContain("destination.foreign-key-invalid");
   await destination.sql("alter table items drop constraint positive");
   await pipeline.call("POST", "/dead-letters/replay");
   expect(await expectSame()).toMatchObject({ deadLetters: 0 });
