@@ -48,6 +48,10 @@ export interface CopyState {
   readonly again: boolean;
   /** The copy may meet rows that are there already. */
   readonly overlaps: boolean;
+  /** Rows that it has passed may have changed unseen, so another copy follows it. */
+  readonly repeat?: true;
+  /** It follows another, so the destination holds every row throughout. */
+  readonly complete?: true;
   /** When it was asked for, in milliseconds since 1970. */
   readonly round?: number;
 }

@@ -1,3 +1,4 @@
+import type { ValueFilter } from "./cascade.ts";
 import type { Change } from "./change.ts";
 import type { Checkpoint, StoredTable, TableState } from "./checkpoint.ts";
 import type { TargetCounter } from "./counter.ts";
@@ -146,6 +147,12 @@ export interface DestinationTransaction {
   announce?(changes: readonly Change<Shape>[]): Promise<void>;
   /** The newest row that a table with history holds for a key, which is given as the values of `key`. */
   latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null>;
+  /** Up to `limit` of the rows, as `StoredRows.scan` gives them, that meet all filters. Absent where it takes changes. */
+  rowsMatching?(
+    table: Omit<ComparedTable, "transformed">,
+    filters: readonly ValueFilter[],
+    limit: number,
+  ): Promise<Row[]>;
   pendingLetters(): Promise<PendingLetter[]>;
   letter(id: number): Promise<DeadLetter>;
   saveLetter(letter: DeadLetter): Promise<void>;

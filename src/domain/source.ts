@@ -1,6 +1,8 @@
+import type { Reference } from "./cascade.ts";
 import type { SourceCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
 import type { LogPoint } from "./position.ts";
+import type { Row } from "./row.ts";
 import type { TableName } from "./table-name.ts";
 import type { Shape, TableOutline } from "./table.ts";
 
@@ -51,9 +53,10 @@ export interface SourceSession {
   readonly identity: string;
   /**
    * Gives up any earlier place in the log, and returns the offset of a new one. A log-only source, which cannot be
-   * copied again, stays as near to the checkpoint's offset `previous` as its log allows.
+   * copied again, stays as near to the checkpoint's offset `previous` as its log allows. `known` are the
+   * tables of an earlier start, whose ids a source keeps if it makes them itself.
    */
-  startOver(previous?: string): Promise<string>;
+  startOver(previous?: string, known?: readonly SourceTable[]): Promise<string>;
   /** Fails with a fatal error unless the log is whole from `offset` on. */
   stream(offset: string, tables: readonly SourceTable[]): Promise<ChangeStream>;
   /** The chosen tables as they are now, for a pipeline that starts without a copy. */
@@ -73,6 +76,8 @@ export interface ChangeStream {
   readonly point: LogPoint;
   /** The source is waiting for an acknowledgement, as when it shuts down. */
   readonly urgent: boolean;
+  /** It has read a schema change that a cut must settle. False again after `follow`. */
+  readonly needsCut?: boolean;
   /**
    * Waits for the log, or for `wake`, then passes on what has arrived. It returns early when the sink is full,
    * and reads no commit at or above `until`.
@@ -117,6 +122,11 @@ export interface ChangeSink {
   begin(high: number, low: number, committedAt: number): void;
   change(tableId: string, operation: "insert" | "update" | "delete", image: RowImage): void;
   truncate(tableId: string): void;
+  /**
+   * A foreign key has acted, and the log leaves that out. The first reference is that key, and the others are those
+   * that its action can set off. The rows hold only the values that it refers to; there is no `after` for a delete.
+   */
+  cascade(references: readonly Reference[], before: Row, after: Row | null): void;
   /** Later changes to the table have this shape. */
   reshape(table: SourceTable): void;
   /** The log does not tell what happened to the table, so it must be copied again. */
@@ -150,6 +160,7 @@ export interface Cut {
   readonly point: LogPoint;
   /** Microseconds since 1970. */
   readonly takenAt: number;
+  /** To be read once the stream has reached `point`, since their ids may rest on what it has seen. */
   readonly tables: readonly SourceTable[];
   estimateRows(table: SourceTable): number;
   /** `copying`: a cursor into `known` is in use. */

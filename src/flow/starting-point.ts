@@ -60,7 +60,10 @@ export async function findStartingPoint(
     version: 1,
     frame: Math.max(checkpoint.frame, copy?.frame ?? 0),
     generation: Math.max(checkpoint.generation, copy?.generation ?? 0) + 1,
-    offset: await source.startOver(checkpoint.offset),
+    offset: await source.startOver(
+      checkpoint.offset,
+      stored || copy ? tables.map(({ state }) => state.source) : undefined,
+    ),
     eventCount: Math.max(checkpoint.eventCount, copy?.progress.eventCount ?? 0),
     resync,
   };

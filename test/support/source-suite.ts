@@ -37,6 +37,7 @@ async function readBelow(stream: ChangeStream, point: LogPoint) {
       else open.changes.push([operation, ...row, ...(oldKey && oldKey !== row[0] ? [`was ${oldKey}`] : [])]);
     },
     truncate: () => void open.changes.push(["truncate"]),
+    cascade: () => void open.changes.push(["cascade"]),
     reshape: (table) => void notices.push(table),
     invalidate: () => void notices.push("invalidated"),
     commit: () => void (open.changes.length > 0 && commits.push({ ...open, offset: stream.offset() })),

@@ -100,6 +100,7 @@ export class Capture {
   async #betweenTransactions(): Promise<void> {
     this.#recorder.interrupt = false;
     for (const chore of this.#chores.splice(0)) chore();
+    if (this.stream.needsCut) this.#cutWanted = true;
     if (this.#cutIsDue()) await this.#cut();
     if (this.#hasNews() || this.#idleOffsetIsDue()) await this.#closeWithRoom();
 

@@ -3,6 +3,7 @@ import type { Cut, RowReader, Rows } from "../../domain/source.ts";
 import { crashPoint } from "../crash-point.ts";
 import { UNSURE } from "../frames/format.ts";
 import type { TablePlan } from "../table-plan.ts";
+import { openCursor, sealCursor } from "./cursor-seal.ts";
 import type { Outbox } from "./outbox.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
 
@@ -118,15 +119,22 @@ export class Slice {
     });
 
     while (table.copy && performance.now() < this.#deadline) {
-      const part = await this.cut.copy(table.source, table.copy.cursor, reader);
+      const part = await this.cut.copy(table.source, openCursor(table.plan!, table.copy.cursor), reader);
       if (part === "changed") return false;
       begin();
       if (part.next === null) {
         table.estimated = table.copied;
         this.outbox.writer.table("finish-copy", shape);
       }
-      this.tables.setCopy(table, part.next === null ? null : { ...table.copy, cursor: part.next });
+      const repeats = part.next === null && table.copy.repeat;
+      if (repeats) this.tables.setCopy(table, { cursor: null, again: true, overlaps: true, complete: true });
+      else
+        this.tables.setCopy(
+          table,
+          part.next === null ? null : { ...table.copy, cursor: sealCursor(table.plan!, part.next) },
+        );
       await this.close();
+      if (repeats) break;
     }
     return true;
   }

@@ -1,9 +1,11 @@
-import { keyOf } from "../../domain/row.ts";
+import type { Reference } from "../../domain/cascade.ts";
+import { keyOf, type Row } from "../../domain/row.ts";
 import type { LogSink, RowImage, SourceTable, Unreadable } from "../../domain/source.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import type { TableOutline } from "../../domain/table.ts";
 import { PARTIAL, UNSURE } from "../frames/format.ts";
 import type { TablePlan } from "../table-plan.ts";
+import { planCascade } from "./cascade-plan.ts";
 import { mapChange } from "./map-change.ts";
 import type { Outbox } from "./outbox.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
@@ -90,6 +92,19 @@ export class Recorder implements LogSink {
 
   outline(table: TableName): Promise<TableOutline | null> {
     return this.tables.outline(table);
+  }
+
+  cascade(references: readonly Reference[], before: Row, after: Row | null): void {
+    const ordinal = this.#ordinal++;
+    const graph = planCascade(this.tables, references, after === null);
+    if (!graph) return;
+    for (const { shape } of graph.links) {
+      const table = this.tables.get(shape.id)!;
+      if (table.copy && table.copy.cursor !== null && !table.copy.overlaps)
+        this.tables.setCopy(table, { ...table.copy, overlaps: true });
+    }
+    this.outbox.writer.cascade(graph, ordinal, before, after);
+    if (this.outbox.full) this.outbox.send();
   }
 
   reshape(source: SourceTable): void {

@@ -134,9 +134,26 @@ export class CapturedTables {
   copyAgain(table: CapturedTable): void {
     if (this.logOnly) return this.#cannotCopy(table.source.shape);
     table.strays = [];
-    if (table.copy?.cursor === null && table.rereads.size === 0) return;
+    if (table.copy?.cursor === null && !table.copy.complete && table.rereads.size === 0) return;
     table.rereads.clear();
     this.setCopy(table, { cursor: null, again: true, overlaps: true });
+  }
+
+  /** Lets a copy that is under way end first: a cause that keeps coming would never let it. */
+  copyOnceMore(table: CapturedTable): void {
+    if (!table.copy) this.invalidate(table);
+    else if (table.copy.cursor !== null && !table.copy.repeat) this.setCopy(table, { ...table.copy, repeat: true });
+  }
+
+  warnOfCascades({ source }: CapturedTable): void {
+    const name = formatTableName(source.shape);
+    this.#warnings.set(`cascades ${name}`, {
+      level: "warning",
+      table: name,
+      code: "pipeline.cascade-unseen",
+      message: `a foreign key may have changed rows of ${name}. The log leaves that out, so no records were sent for them.`,
+      fix: "Have the consumer act on the parent's record, or have the application change the children itself.",
+    });
   }
 
   resync(table: CapturedTable): void {

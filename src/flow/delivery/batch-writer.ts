@@ -2,9 +2,10 @@ import type { Change } from "../../domain/change.ts";
 import type { DestinationTransaction } from "../../domain/destination.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Shape } from "../../domain/table.ts";
-import { isChange, type Step, type TableStep } from "../frames/format.ts";
+import { type CascadeStep, isChange, type Step, type TableStep } from "../frames/format.ts";
 import type { Planner } from "../table-plan.ts";
 import { Applier } from "./apply.ts";
+import { type CascadeEnds, Cascades } from "./cascades.ts";
 import { retryLetters } from "./letter-replay.ts";
 import type { Letters } from "./letters.ts";
 import { Router } from "./router.ts";
@@ -24,15 +25,23 @@ export class BatchWriter {
 
   async write(transaction: DestinationTransaction, steps: readonly Step[]): Promise<void> {
     const applier = new Applier(transaction, this.letters, this.maxAttempts);
-    let changes: Change<Shape>[] = [];
-    const flush = async (): Promise<void> => {
+    const write = async (changes: Change<Shape>[]): Promise<void> => {
       await transaction.announce?.(changes);
       await this.#router.route(transaction, changes, (routed) => applier.apply(routed));
-      changes = [];
+    };
+    const find: CascadeEnds["find"] = async (shape, filters, limit) => {
+      // A replay may leave the table out.
+      if (!transaction.rowsMatching || !(await transaction.target(shape.id))) return [];
+      return transaction.rowsMatching({ target: this.#router.target(shape), key: shape.key }, filters, limit);
+    };
+    let run: (Change<Shape> | CascadeStep)[] = [];
+    const flush = async (): Promise<void> => {
+      await (run.every(isChange) ? write(run) : new Cascades({ find, write }).write(run));
+      run = [];
     };
     for (const step of steps) {
-      if (isChange(step)) {
-        changes.push(step);
+      if (isChange(step) || step.operation === "cascade") {
+        run.push(step);
       } else if (step.operation === "reject") {
         await this.letters.addUnreadable(transaction, step);
       } else {

@@ -1,7 +1,10 @@
+import type { Reference } from "../../domain/cascade.ts";
 import type { Change, CopyMark } from "../../domain/change.ts";
 import type { QueuedAt, Reach, TableState } from "../../domain/checkpoint.ts";
 import type { Problem } from "../../domain/errors.ts";
 import type { Unreadable } from "../../domain/source.ts";
+import type { Moment } from "../../domain/position.ts";
+import type { Row } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
 
 /*
@@ -12,6 +15,7 @@ import type { Shape } from "../../domain/table.ts";
  *     a moment: code (u8), high (u32), low (u32), committedAt (f64)
  *     a step:   code and flags (u8), shape (u16), ordinal (f64), count (u32), two lengths (u32), old row, new rows
  *               A step of a whole table has its time in place of the ordinal; a rejection, JSON in place of rows.
+ *               A cascade has its graph in place of a shape, and the parent's values in place of rows.
  */
 export const MAGIC = 0x4653;
 export const VERSION = 1;
@@ -32,6 +36,7 @@ export const CODES = {
   "finish-copy": 9,
   restore: 10,
   reject: 11,
+  cascade: 12,
 } as const;
 export const TRANSACTION = 14;
 export const CUT = 15;
@@ -55,7 +60,23 @@ export interface Rejection {
   readonly letter: { readonly position: string; readonly row: Unreadable["content"]; readonly problem: Problem };
 }
 
-export type Step = Change<Shape> | TableStep | Rejection;
+/** The foreign key that has acted, then those that it can set off, each with its table. */
+export interface CascadeGraph {
+  readonly links: readonly { readonly reference: Reference; readonly shape: Shape }[];
+}
+
+/** Changes that the log leaves out, and that delivery works out from the destination's rows. */
+export interface CascadeStep {
+  readonly operation: "cascade";
+  readonly table: Shape;
+  readonly at: number;
+  readonly origin: { readonly moment: Moment; readonly ordinal: number };
+  readonly graph: CascadeGraph;
+  readonly before: Row;
+  readonly after: Row | null;
+}
+
+export type Step = Change<Shape> | TableStep | Rejection | CascadeStep;
 
 export function isChange(step: Step): step is Change<Shape> {
   return "moment" in step;

@@ -4,6 +4,7 @@ import { fatal, type FlowError, outage } from "../../domain/errors.ts";
 import type { Moment } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
 import {
+  type CascadeGraph,
   CODE_MASK,
   CODES,
   CUT,
@@ -94,6 +95,18 @@ export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []
     if (operation === "reject") {
       const letter = JSON.parse(entries.toString("utf8", start, end)) as Rejection["letter"];
       steps.push({ operation, table, at: view.getFloat64(at + 3, true), letter });
+    } else if (operation === "cascade") {
+      if (!moment) throw damaged();
+      const graph = table as unknown as CascadeGraph;
+      steps.push({
+        operation,
+        table: graph.links[0]!.shape,
+        at: moment.committedAt,
+        origin: { moment, ordinal: view.getFloat64(at + 3, true) },
+        graph,
+        before: entries.subarray(start, middle),
+        after: end > middle ? entries.subarray(middle, end) : null,
+      });
     } else if (code > CODES.truncate) {
       steps.push({ operation: operation as TableStep["operation"], table, at: view.getFloat64(at + 3, true) });
     } else {

@@ -4,6 +4,7 @@ import type { Reach } from "../../domain/checkpoint.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
 import {
+  type CascadeGraph,
   CODES,
   CUT,
   type FrameHeader,
@@ -22,7 +23,9 @@ const KEPT_BYTES = 2 * 1024 * 1024;
 const SHORT_COPY_BYTES = 48;
 const NO_BYTES = Buffer.alloc(0);
 
-const shapeTexts = new WeakMap<Shape, string>();
+type Subject = Shape | CascadeGraph;
+
+const shapeTexts = new WeakMap<Subject, string>();
 
 /** Builds one frame after another. The current moment carries over to the next frame. */
 export class FrameWriter {
@@ -30,14 +33,15 @@ export class FrameWriter {
   size = 0;
   #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
   #view = new DataView(this.#bytes.buffer);
-  readonly #shapes = new Map<Shape, number>();
+  readonly #shapes = new Map<Subject, number>();
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
+  #graphs: CascadeGraph[] = [];
   #momentAt = 0;
   #latest = 0;
   // The last step, while more rows can join it.
   #runAt = -1;
   #runCode = 0;
-  #runShape: Shape | null = null;
+  #runShape: Subject | null = null;
   #runNextOrdinal = 0;
 
   get tables(): number {
@@ -56,8 +60,8 @@ export class FrameWriter {
 
   /** The old row is `bytes` 0..beforeEnd, and the `count` new ones follow up to `afterEnd`. */
   change(
-    shape: Shape,
-    operation: Operation,
+    shape: Subject,
+    operation: Operation | "cascade",
     flags: number,
     ordinal: number,
     count: number,
@@ -86,6 +90,19 @@ export class FrameWriter {
 
   truncate(shape: Shape, ordinal: number): void {
     this.change(shape, "truncate", 0, ordinal, 1, NO_BYTES, 0, 0);
+  }
+
+  cascade(graph: CascadeGraph, ordinal: number, before: Buffer, after: Buffer | null): void {
+    const same = ({ links }: CascadeGraph): boolean =>
+      links.length === graph.links.length &&
+      links.every(
+        ({ reference, shape }, index) =>
+          reference === graph.links[index]!.reference && shape === graph.links[index]!.shape,
+      );
+    const written = this.#graphs.find(same) ?? graph;
+    if (written === graph) this.#graphs.push(graph);
+    const bytes = after ? Buffer.concat([before, after]) : before;
+    this.change(written, "cascade", 0, ordinal, 1, bytes, before.length, bytes.length);
   }
 
   table(operation: TableStep["operation"], shape: Shape): void {
@@ -129,6 +146,7 @@ export class FrameWriter {
 
     this.size = this.events = 0;
     this.#shapes.clear();
+    this.#graphs = [];
     this.#moment.written = false;
     this.#runAt = -1;
     if (this.#bytes.length > KEPT_BYTES) this.#resize(INITIAL_BYTES);
@@ -148,7 +166,7 @@ export class FrameWriter {
     this.#moment.written = true;
   }
 
-  #writeStep(code: number, shape: Shape, ordinal: number, count: number, before: number, after: number): number {
+  #writeStep(code: number, shape: Subject, ordinal: number, count: number, before: number, after: number): number {
     let index = this.#shapes.get(shape);
     if (index === undefined) this.#shapes.set(shape, (index = this.#shapes.size));
     const at = this.size;
@@ -184,7 +202,7 @@ export class FrameWriter {
   }
 }
 
-function shapeText(shape: Shape): string {
+function shapeText(shape: Subject): string {
   let text = shapeTexts.get(shape);
   if (text === undefined) shapeTexts.set(shape, (text = JSON.stringify(shape)));
   return text;

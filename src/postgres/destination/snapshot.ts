@@ -126,7 +126,11 @@ function comparedColumns({ target, key, transformed }: ComparedTable, layout: La
   });
 }
 
-function currentRows({ target, key }: ComparedTable, layout: Layout, columns: readonly ComparedColumn[]): string {
+export function currentRows(
+  { target, key }: Omit<ComparedTable, "transformed">,
+  layout: Layout,
+  columns: readonly Pick<ComparedColumn, "name" | "type">[],
+): string {
   const select = `select ${columns.map(({ name, type }) => (type ? identifier(name) : "null")).join(", ")} from`;
   const table = scopeOf(target, layout);
   if (target.mode === "mirror") return `${select} ${table}`;

@@ -1,6 +1,8 @@
+import type { ValueFilter } from "../../domain/cascade.ts";
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type {
   Advance,
+  ComparedTable,
   DestinationTransaction,
   FrameRange,
   LetterMarks,
@@ -8,7 +10,7 @@ import type {
   Write,
 } from "../../domain/destination.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import { decodeRow, type Row } from "../../domain/row.ts";
+import { decodeRow, eachRow, type Row } from "../../domain/row.ts";
 import type { Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal } from "../quote.ts";
@@ -17,6 +19,7 @@ import type { Enforcement } from "./enforcement.ts";
 import { namesOf } from "./keys.ts";
 import { scopeOf } from "./layout.ts";
 import type { RowWriter } from "./row-writer.ts";
+import { currentRows } from "./snapshot.ts";
 import type { TableKeeper } from "./tables.ts";
 import type { TypeKeeper } from "./types.ts";
 
@@ -108,6 +111,30 @@ export class PostgresTransaction implements DestinationTransaction {
       { maxRows: 1, take: async ({ bytes }) => void (row = Buffer.from(bytes)) },
     );
     return row;
+  }
+
+  async rowsMatching(
+    table: Omit<ComparedTable, "transformed">,
+    filters: readonly ValueFilter[],
+    limit: number,
+  ): Promise<Row[]> {
+    const { columns } = table.target;
+    const { layout } = await this.parts.rows.open(table.target);
+    const conditions = filters.map(({ place, loose, values }) => {
+      const fold = (sql: string): string => (loose ? `lower(rtrim(${sql}::text))` : sql);
+      return `${fold(identifier(columns[place]!.name))} in (${values.map((value) => fold(literal(value))).join()})`;
+    });
+    const current = currentRows(
+      table,
+      layout,
+      columns.filter(({ id }) => id >= 0),
+    );
+    const rows: Row[] = [];
+    await this.parts.connection.copyOut(
+      `copy (select * from (${current}) live where ${conditions.join(" and ")} limit ${limit}) to stdout`,
+      { maxRows: 1000, take: async ({ bytes }) => void rows.push(...eachRow(Buffer.from(bytes))) },
+    );
+    return rows;
   }
 
   async pendingLetters(): Promise<PendingLetter[]> {

@@ -1,0 +1,18 @@
+export type ReferenceAction = "cascade" | "set null" | null;
+
+/** A foreign key whose actions the source's log leaves out. Columns are given by their ids. */
+export interface Reference {
+  readonly tableId: string;
+  readonly columns: readonly { readonly id: number; readonly ignoresCase: boolean; readonly ignoresPadding: boolean }[];
+  /** Null where it is not captured. */
+  readonly parent: { readonly tableId: string; readonly columns: readonly number[] } | null;
+  readonly onDelete: ReferenceAction;
+  readonly onUpdate: ReferenceAction;
+}
+
+/** A row meets it if its column has one of the values; with `loose`, also but for case and trailing spaces. */
+export interface ValueFilter {
+  readonly place: number;
+  readonly loose: boolean;
+  readonly values: readonly string[];
+}

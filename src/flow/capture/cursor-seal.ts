@@ -1,0 +1,35 @@
+import { createCipheriv, createDecipheriv, createHash, randomBytes } from "node:crypto";
+import type { TablePlan } from "../table-plan.ts";
+
+const PREFIX = "sealed1:";
+const CIPHER = "aes-256-gcm";
+const [NONCE_BYTES, TAG_BYTES] = [12, 16];
+
+/**
+ * A cursor may hold a row's key, and it is stored in the queue and the destination. Where a mapping hides the key,
+ * the cursor is encrypted under that mapping, which holds the hash's secret. An edited mapping drops the cursor.
+ */
+export function sealCursor(plan: TablePlan, cursor: string): string {
+  if (!plan.rows?.hidesKey) return cursor;
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv(CIPHER, secretOf(plan), nonce);
+  const text = Buffer.concat([cipher.update(cursor), cipher.final()]);
+  return PREFIX + Buffer.concat([nonce, cipher.getAuthTag(), text]).toString("base64");
+}
+
+export function openCursor(plan: TablePlan, cursor: string | null): string | null {
+  if (!cursor?.startsWith(PREFIX)) return cursor;
+  const bytes = Buffer.from(cursor.slice(PREFIX.length), "base64");
+  const decipher = createDecipheriv(CIPHER, secretOf(plan), bytes.subarray(0, NONCE_BYTES));
+  decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+  return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
+}
+
+function secretOf({ mapping }: TablePlan): Buffer {
+  const secrets = Object.values(mapping?.columns ?? {})
+    .flatMap(({ transforms = [] }) => transforms)
+    .flatMap((transform) => (transform.type === "hash" ? [transform.key] : []));
+  return createHash("sha256")
+    .update(JSON.stringify(["cursor", ...secrets.toSorted()]))
+    .digest();
+}
