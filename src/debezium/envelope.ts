@@ -69,6 +69,10 @@ export class RecordEncoder {
   /** The records of each of the change's rows. */
   *encode(change: Change<unknown>): Generator<ChangeRecord[]> {
     const { after, ordinal } = change;
+    if (change.replayed) {
+      for (const records of this.encode({ ...change, replayed: undefined })) yield records.map(markReplayed);
+      return;
+    }
     if (!after) return yield this.#records(change, ordinal, null);
     // Row by row: a slice of one long string would keep all of it alive.
     for (let start = 0, index = 0; start < after.length; index++) {
@@ -95,7 +99,7 @@ export class RecordEncoder {
           id,
           position,
           key,
-          this.#envelope(OPS[operation], moment, before, after),
+          this.#envelope(OPS[operation], position, moment, before, after),
           this.#exact(before, after),
         ),
       ];
@@ -105,14 +109,19 @@ export class RecordEncoder {
     const headers = { ...this.#exact(null, after), ...(oldKey !== null && { "__debezium.oldkey": oldKey }) };
     return [
       ...this.#ending(`${id}-d`, position, moment, before, key),
-      this.#record(id, position, key, this.#envelope("c", moment, null, after), headers),
+      this.#record(id, position, key, this.#envelope("c", position, moment, null, after), headers),
     ];
   }
 
   /** A delete, or without a row a truncate. */
   #ending(id: string, position: string, moment: Moment, before: Fields | null, newKey: string | null): ChangeRecord[] {
     if (!before)
-      return [{ ...this.#record(id, position, null, this.#envelope("t", moment, null, null), null), truncates: true }];
+      return [
+        {
+          ...this.#record(id, position, null, this.#envelope("t", position, moment, null, null), null),
+          truncates: true,
+        },
+      ];
     const key = this.#keyOf(before);
     const moved = newKey === null ? null : { "__debezium.newkey": newKey };
     const exact = this.#exact(before, null);
@@ -120,7 +129,7 @@ export class RecordEncoder {
       id,
       position,
       key,
-      this.#envelope("d", moment, before, null),
+      this.#envelope("d", position, moment, before, null),
       exact ? { ...exact, ...moved } : moved,
     );
     return this.format.tombstones ? [removal, this.#record(`${id}-t`, position, key, null, moved)] : [removal];
@@ -135,19 +144,23 @@ export class RecordEncoder {
     return this.#aroundKey[0] + this.#keyRow.members(fields, true) + this.#aroundKey[1];
   }
 
-  #envelope(op: string, moment: Moment, before: Fields | null, after: Fields | null): string {
+  #envelope(op: string, position: string, moment: Moment, before: Fields | null, after: Fields | null): string {
     if (moment !== this.#moment) {
       const { atCut, committedAt } = (this.#moment = moment);
-      this.#sourceAtMoment = `${this.#source},"snapshot":"${atCut}","ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}}`;
+      this.#sourceAtMoment = `${this.#source},"snapshot":"${atCut}","ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
     }
     const old = before ? `{${this.#row.members(before, false)}}` : "null";
     const now = after ? `{${this.#row.members(after, true)}}` : "null";
     const [start, end] = this.#aroundValue;
-    return `${start}"before":${old},"after":${now},"source":${this.#sourceAtMoment},"op":"${op}","ts_ms":${Date.now()}${end}`;
+    return `${start}"before":${old},"after":${now},"source":${this.#sourceAtMoment},"position":"${position}"},"op":"${op}","ts_ms":${Date.now()}${end}`;
   }
 
   #exact(before: Fields | null, after: Fields | null): Headers {
     const [old, now] = [before && this.#row.exact(before), after && this.#row.exact(after)];
     return old || now ? { "syncflow.exact": `{"before":${old},"after":${now}}` } : null;
   }
+}
+
+function markReplayed(record: ChangeRecord): ChangeRecord {
+  return { ...record, headers: { ...record.headers, "syncflow.replayed": "true" } };
 }

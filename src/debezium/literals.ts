@@ -3,11 +3,13 @@
 type Element = string | null | Element[];
 
 const ARRAY_TOKEN = /[{}]|"((?:[^"\\]+|\\.)*)"|[^{},"]+/gs;
+const BOX_ARRAY_TOKEN = /[{}]|[^{};]+/g;
 const HSTORE_PAIR = /"((?:[^"\\]+|\\.)*)"=>(?:NULL|"((?:[^"\\]+|\\.)*)")/gs;
 
-export function parseArray(text: string): Element[] {
+/** Boxes alone are separated by semicolons. */
+export function parseArray(text: string, ofBoxes: boolean): Element[] {
   const open: Element[][] = [[]];
-  for (const [token, quoted] of text.slice(text.indexOf("{")).matchAll(ARRAY_TOKEN)) {
+  for (const [token, quoted] of text.slice(text.indexOf("{")).matchAll(ofBoxes ? BOX_ARRAY_TOKEN : ARRAY_TOKEN)) {
     if (token === "{") open.push([]);
     else if (token === "}") open.at(-2)!.push(open.pop()!);
     else open.at(-1)!.push(quoted === undefined ? (token === "NULL" ? null : token) : unescape(quoted));

@@ -1,5 +1,6 @@
 import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../domain/row.ts";
 import type { Shape } from "../domain/table.ts";
+import { asFromMysql } from "./mysql-types.ts";
 import { type FieldSchema, type ValueType, valueTypeOf } from "./value-types.ts";
 
 interface Member {
@@ -19,7 +20,8 @@ export class RowFormat {
     this.#members = places.map((place, index) => {
       const column = shape.columns[place]!;
       const label = `${index > 0 ? "," : ""}${JSON.stringify(column.name)}:`;
-      return { place, name: column.name, label, type: valueTypeOf(column, shape.types) };
+      const usual = valueTypeOf(column, shape.types);
+      return { place, name: column.name, label, type: column.native ? asFromMysql(usual, column) : usual };
     });
     this.#lossy = this.#members.filter(({ type }) => type.loses);
   }

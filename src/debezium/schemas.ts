@@ -18,6 +18,7 @@ export function envelopeSchema(name: string, fields: readonly FieldSchema[], con
     field("string", "snapshot", true),
     field("int64", "ts_ms", false),
     field("int64", "ts_us", true),
+    field("string", "position", false),
   ];
   return JSON.stringify({
     type: "struct",

@@ -120,7 +120,8 @@ const OF_EXTENSIONS: Readonly<Record<string, () => ValueType>> = {
 };
 
 export function valueTypeOf({ type }: Pick<Column, "type">, userTypes: readonly UserType[]): ValueType {
-  if (type.endsWith("[]")) return arrayOf(valueTypeOf({ type: type.replace(/(\[\])+$/, "") }, userTypes));
+  if (type.endsWith("[]"))
+    return arrayOf(valueTypeOf({ type: type.replace(/(\[\])+$/, "") }, userTypes), type.startsWith("box["));
   const modifier = /\((\d+)[^()"]*\)(?!.*")/.exec(type);
   const name = modifier ? type.replace(modifier[0], "") : type;
   const own = userTypes.find((each) => each.name === name);
@@ -138,13 +139,13 @@ export function valueTypeOf({ type }: Pick<Column, "type">, userTypes: readonly 
   return Object.hasOwn(known, word) ? known[word]!(modifier ? Number(modifier[1]) : undefined) : text();
 }
 
-function arrayOf(element: ValueType): ValueType {
+function arrayOf(element: ValueType, ofBoxes: boolean): ValueType {
   const json = (item: ReturnType<typeof parseArray>[number]): string =>
     item === null ? "null" : typeof item === "string" ? element.json(item) : `[${item.map(json).join()}]`;
   const numeric = /^(int|float|double)/.test(element.schema.type);
   return {
     schema: { type: "array", items: { ...element.schema, optional: true } },
-    json: (value) => json(parseArray(value)),
+    json: (value) => json(parseArray(value, ofBoxes)),
     unavailable: `[${numeric ? PLACEHOLDER_BYTES.join() : element.unavailable}]`,
     // JSON has no lower bounds.
     loses: (value) => element.loses !== undefined || value.startsWith("["),

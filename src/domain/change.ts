@@ -21,6 +21,8 @@ export interface Change<Table> {
   readonly unsure: boolean;
   /** Only for rows of a table's copy, which get another position each time that a run reads them. */
   readonly copy?: CopyMark;
+  /** From a dead letter, so it comes out of turn. */
+  readonly replayed?: true;
 }
 
 /** Tells one copy of a table from the next. */

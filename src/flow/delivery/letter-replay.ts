@@ -47,7 +47,17 @@ async function write(transaction: DestinationTransaction, letter: DeadLetter): P
   const rows = letterRows(letter, target);
   const table = await routeTo(transaction, target, letter.table);
   const partial = rows.after !== null && hasAbsent(rows.after);
-  const change = { ...rows, table, moment: NO_MOMENT, ordinal: 0, count: 1, partial, unsure: false, ...letter.origin };
+  const change = {
+    ...rows,
+    table,
+    moment: NO_MOMENT,
+    ordinal: 0,
+    count: 1,
+    partial,
+    unsure: false,
+    replayed: true as const,
+    ...letter.origin,
+  };
   const rejection = await tryWrite(transaction, [change], true);
   return rejection && cause(rejection);
 }

@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { parseDefinition } from "../../../src/runtime/definition/parse.ts";
+import { keepSecrets, redactDefinition } from "../../../src/runtime/definition/secrets.ts";
+
+const to = (destination: object) => parseDefinition({ id: "p", source: { url: "postgres://db/shop" }, destination });
+
+test.each([
+  [{ url: "postgres://db/copy", secret: "s" }, "destination.secret: is only for http://"],
+  [{ url: "https://hook.test/in", topic: "a" }, "destination.topic: is only for kafka://"],
+  [{ url: "https://hook.test/in", existing: "replace" }, "destination.existing"],
+  [{ url: "https://hook.test/in", timeout: "0s" }, "destination.timeout"],
+  [{ url: "https://u:pa#ss@hook.test/in" }, "destination.url"],
+  [{ url: "kafka://broker:9092", topic: "{tabel}" }, "destination.topic"],
+  [{ url: "kafka://broker:9092/topic" }, "has a path"],
+  [{ url: "nats://broker:4222/subject" }, "is not a NATS address"],
+])("%j is refused", (destination, message) => {
+  expect(() => to(destination)).toThrow(message);
+});
+
+test("a webhook's credentials are hidden, and never follow it to another server", () => {
+  const stored = to({ url: "https://token@hook.test/in?sig=abc&page=1", secret: "s" });
+  const shown = redactDefinition(stored);
+  expect(shown.destination).toEqual({ url: "https://***@hook.test/in?sig=***&page=1", secret: "***" });
+  expect(keepSecrets(shown, stored)).toEqual(stored);
+  for (const url of ["https://***@other.test/in", "http://hook.test/in?sig=***"])
+    expect(() => keepSecrets(to({ url }), stored)).toThrow("redacted");
+  expect(() => keepSecrets(to({ url: "https://hook.test", secret: "***" }), null)).toThrow("destination.secret");
+});
