@@ -67,7 +67,7 @@ export class RecordEncoder {
   }
 
   /** The records of each of the change's rows. */
-  *encode(change: Change<unknown>): Generator<ChangeRecord[]> {
+  *encode(change: Change<unknown>): Generator<ChangeRecord[], void, void> {
     const { after, ordinal } = change;
     if (change.replayed) {
       for (const records of this.encode({ ...change, replayed: undefined })) yield records.map(markReplayed);

@@ -34,6 +34,8 @@ export function announcing(destination: Destination, sink: RecordSink, origin: R
       return { ...report, findings: [...report.findings, ...findings] };
     },
     connect,
-    probe: async () => void (await Promise.all([destination.probe(), probeSink(sink)])),
+    async probe() {
+      await Promise.all([destination.probe(), probeSink(sink)]);
+    },
   };
 }

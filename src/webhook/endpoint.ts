@@ -41,7 +41,7 @@ export class Endpoint {
       : net.connect({ host, port });
     const reached = new Promise<void>((resolve, reject) => {
       socket.once(this.#secure ? "secureConnect" : "connect", resolve);
-      socket.on("error", (error) => reject(this.#unreachable(error)));
+      socket.on("error", (error: Error) => reject(this.#unreachable(error)));
       socket.setTimeout(this.timeoutMs, () => reject(this.#silent()));
     });
     return reached.finally(() => socket.destroy());

@@ -22,7 +22,7 @@ export async function startReceiver() {
     offered: [] as Post[],
     /** In order, with repeats. */
     accepted: [] as Post["events"],
-    answer: (_: Post): Answer | Promise<Answer> => 204,
+    answer: (() => 204) as (post: Post) => Answer | Promise<Answer>,
     /** As a reader that goes by ids has them. */
     distinct: () => [...new Map(receiver.accepted.map((event) => [event.id, event])).values()],
   };

@@ -7,6 +7,7 @@ const DAY_SECONDS = 86_400n;
 /** Days in 400 years, after which the calendar repeats. */
 const ERA_DAYS = 146_097;
 const INFINITE_DAYS = new Map([
+  [2_146_033_979n, "infinity"],
   [-2_147_472_692n, "infinity"],
   [-2_147_472_691n, "-infinity"],
   [2_147_483_647n, "infinity"],
@@ -15,6 +16,8 @@ const INFINITE_DAYS = new Map([
 const INFINITE_TIMESTAMPS = new Map([
   [9_223_372_036_825_200_000n, "infinity"],
   [-9_223_372_036_832_400_000n, "-infinity"],
+  [2n ** 63n - 1n, "infinity"],
+  [-(2n ** 63n), "-infinity"],
 ]);
 const INFINITE_INTERVALS = new Map([
   [2n ** 63n - 1n, "infinity"],
