@@ -3,15 +3,21 @@ import { secureHeaders } from "hono/secure-headers";
 import type { Service } from "../runtime/service.ts";
 import type { Settings } from "../runtime/settings/settings.ts";
 import { limitBody } from "./body.ts";
+import { serveDashboard } from "./dashboard.ts";
 import { bearerToken, sameSite } from "./guards.ts";
 import { errorResponse, problemResponse } from "./problem.ts";
+import type { Route } from "./route.ts";
 import { captureRoutes } from "./routes/capture.ts";
 import { deadLetterRoutes } from "./routes/dead-letters.ts";
+import { demoRoutes } from "./routes/demo.ts";
+import { withDescriptions } from "./routes/descriptions.ts";
 import { healthRoutes } from "./routes/health.ts";
 import { historyRoutes } from "./routes/history.ts";
 import { jobRoutes } from "./routes/jobs.ts";
+import { metricsRoutes } from "./routes/metrics.ts";
 import { pipelineRoutes } from "./routes/pipelines.ts";
 import { replayRoutes } from "./routes/replay.ts";
+import { statusRoutes } from "./routes/statuses.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
 const ROUTES = [
@@ -22,17 +28,22 @@ const ROUTES = [
   ...verifyRoutes,
   ...replayRoutes,
   ...jobRoutes,
+  ...statusRoutes,
   ...healthRoutes,
+  ...metricsRoutes,
 ];
 
 export function createApp(service: Service, { host, token }: Settings["http"]): Hono {
   const app = new Hono({ strict: false });
   app.use(secureHeaders({ strictTransportSecurity: false }), sameSite(host));
-  if (token !== undefined) app.use("/api/*", bearerToken(token));
+  if (token !== undefined) for (const path of ["/api/*", "/metrics"]) app.use(path, bearerToken(token));
   app.use(limitBody);
 
-  for (const route of ROUTES) app.on(route.method, pattern(route.path), (http) => route.answer(service, http));
-  for (const path of new Set(ROUTES.map((route) => route.path))) app.all(pattern(path), () => wrongMethod(path));
+  const routes = withDescriptions([...ROUTES, ...(service.demo ? demoRoutes(service.demo) : [])]);
+  for (const route of routes) app.on(route.method, pattern(route.path), (http) => route.answer(service, http));
+  for (const path of new Set(routes.map((route) => route.path)))
+    app.all(pattern(path), () => wrongMethod(routes, path));
+  serveDashboard(app);
 
   app.notFound(() =>
     problemResponse(404, {
@@ -49,8 +60,8 @@ function pattern(path: string): string {
   return path.replace(/\{(\w+)\}/g, ":$1");
 }
 
-function wrongMethod(path: string): Response {
-  const allowed = ROUTES.flatMap((route) => (route.path === path ? route.method : [])).join(", ");
+function wrongMethod(routes: readonly Route[], path: string): Response {
+  const allowed = routes.flatMap((route) => (route.path === path ? route.method : [])).join(", ");
   const problem = { code: "http.wrong-method", message: `${path} does not take this method.`, fix: `Use ${allowed}.` };
   return problemResponse(405, problem, { Allow: allowed });
 }

@@ -21,6 +21,12 @@ interface Description<Query, Body> {
   readonly summary: string;
   /** Of success; 200 unless given. */
   readonly status?: 201 | 202 | 204;
+  /** Of the reply's body, or of each event in a stream. */
+  readonly reply?: Schema.Constraint;
+  /** JSON unless given. */
+  readonly mediaType?: string;
+  /** Runs as a job on `Prefer: respond-async`. */
+  readonly job?: true;
   readonly query?: Schema.ConstraintDecoder<Query>;
   /** `parse` stands in for the schema where there are rules beyond it. */
   readonly body?: { readonly schema: Schema.ConstraintDecoder<Body>; readonly parse?: (json: unknown) => Body };

@@ -31,7 +31,7 @@ export async function startServer(settings: Settings, options: Partial<ServiceOp
     let answer = listenerOf(notReadyYet);
     const server = yield* resource(() => listen(settings.http, (request, reply) => answer(request, reply)), close);
     const service = yield* openService(settings, { log, say, only: options.only });
-    answer = listenerOf(createApp(service, settings.http).fetch);
+    answer = listenerOf(createApp({ ...service, demo: options.demo }, settings.http).fetch);
     return urlOf(server);
   });
   try {

@@ -31,6 +31,31 @@ export interface StatusReply {
   readonly error: Problem | null;
 }
 
+export interface LiveStatus extends StatusReply {
+  /** Differs from that of a deleted pipeline with the same id. */
+  readonly instance: string;
+  /** Of the latest stored event. */
+  readonly sequence: number;
+  readonly state: ChartState;
+}
+
+/** The data of each event of `/api/statuses`. */
+export interface StatusesReply extends Items<LiveStatus> {
+  readonly at: string;
+  readonly node: string;
+  /** Whether the control database answers. */
+  readonly control: boolean;
+  readonly demo: DemoState | null;
+}
+
+export interface DemoState {
+  readonly pipelineId: string;
+  readonly down: boolean;
+  readonly slow: boolean;
+}
+
+export type DemoAction = "take-down" | "bring-back" | "slow-down" | "speed-up" | "send-bad-row" | "drop-constraint";
+
 export interface CheckReply {
   readonly ok: boolean;
   readonly findings: readonly Finding[];

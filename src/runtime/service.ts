@@ -14,6 +14,7 @@ import { createJetStreamBroker } from "../jetstream/broker.ts";
 import { createKafkaBroker } from "../kafka/queue/broker.ts";
 import { connectionOptions } from "../postgres/url.ts";
 import { createFlow } from "./connectors.ts";
+import type { DemoFaults } from "./demo/faults.ts";
 import { endsWithin } from "./effects.ts";
 import { lockDataDir } from "./embedded/lock.ts";
 import { startEmbeddedNats } from "./embedded/nats.ts";
@@ -29,10 +30,12 @@ export interface ServiceOptions {
   readonly say: (line: string) => void;
   /** The one pipeline that this node runs. */
   readonly only?: string;
+  readonly demo?: DemoFaults;
 }
 
 export interface Service {
   readonly supervisor: Supervisor;
+  readonly demo?: DemoFaults;
   /** Rejects with the reason why this node cannot work. */
   ready(): Promise<void>;
 }

@@ -5,6 +5,7 @@ import { DurationText, rule } from "../../runtime/input/fields.ts";
 import { catchUp } from "../../runtime/pipeline/catch-up.ts";
 import { command } from "../../runtime/pipeline/commands.ts";
 import { statusOf } from "../../runtime/pipeline/status.ts";
+import { Status } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 
 const LONGEST_WAIT_MS = 7 * 24 * 3_600_000;
@@ -18,12 +19,13 @@ export const captureRoutes: readonly Route[] = [
   commandRoute("STOP", "Stop the pipeline, keeping its offset"),
   commandRoute("PAUSE", "Pause the pipeline"),
   commandRoute("RESUME", "Resume a paused pipeline"),
-  pipelineRoute({ method: "GET", path: "/capture/status", summary: "The pipeline's status" }, statusOf),
+  pipelineRoute({ method: "GET", path: "/capture/status", summary: "The pipeline's status", reply: Status }, statusOf),
   pipelineRoute(
     {
       method: "POST",
       path: "/catch-up",
       summary: "Wait until all that the source has committed is delivered",
+      reply: Status,
       query: Schema.Struct({ timeout: Schema.optionalKey(Timeout) }),
     },
     async (pipeline, { query, http }) => {
@@ -34,8 +36,11 @@ export const captureRoutes: readonly Route[] = [
 ];
 
 function commandRoute(type: Command["type"], summary: string): Route {
-  return pipelineRoute({ method: "POST", path: `/capture/${type.toLowerCase()}`, summary }, async (pipeline) => {
-    await command(pipeline, type);
-    return statusOf(pipeline);
-  });
+  return pipelineRoute(
+    { method: "POST", path: `/capture/${type.toLowerCase()}`, summary, reply: Status },
+    async (pipeline) => {
+      await command(pipeline, type);
+      return statusOf(pipeline);
+    },
+  );
 }

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
 import { QualifiedTable } from "../../runtime/definition/names.ts";
 import { findLetter, listLetters, settleLetter, settleLetters } from "../../runtime/pipeline/letters.ts";
+import { itemsOf, Letter } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 import { DEFAULT_LIMIT, PAGING } from "./paging.ts";
 
@@ -14,6 +15,7 @@ export const deadLetterRoutes: readonly Route[] = [
       method: "GET",
       path: "/dead-letters",
       summary: "List dead letters, oldest first",
+      reply: itemsOf(Letter),
       query: Schema.Struct({ ...OfTable.fields, status: Schema.optionalKey(Status), ...PAGING }),
     },
     async (pipeline, { query }) => ({
@@ -21,22 +23,35 @@ export const deadLetterRoutes: readonly Route[] = [
     }),
   ),
   pipelineRoute(
-    { method: "POST", path: "/dead-letters/replay", summary: "Replay the pending letters in order", query: OfTable },
+    {
+      method: "POST",
+      path: "/dead-letters/replay",
+      summary: "Replay the pending letters in order",
+      reply: itemsOf(Letter),
+      query: OfTable,
+    },
     async (pipeline, { query }) => ({ items: await settleLetters(pipeline, "replayLetters", tableOf(query)) }),
   ),
   pipelineRoute(
-    { method: "DELETE", path: "/dead-letters", summary: "Discard the pending letters", query: OfTable },
+    {
+      method: "DELETE",
+      path: "/dead-letters",
+      summary: "Discard the pending letters",
+      reply: itemsOf(Letter),
+      query: OfTable,
+    },
     async (pipeline, { query }) => ({ items: await settleLetters(pipeline, "discardLetters", tableOf(query)) }),
   ),
-  pipelineRoute({ method: "GET", path: "/dead-letters/{letter}", summary: "Read one letter" }, (pipeline, { http }) =>
-    findLetter(pipeline, http.req.param("letter") ?? ""),
+  pipelineRoute(
+    { method: "GET", path: "/dead-letters/{letter}", summary: "Read one letter", reply: Letter },
+    (pipeline, { http }) => findLetter(pipeline, http.req.param("letter") ?? ""),
   ),
   pipelineRoute(
-    { method: "POST", path: "/dead-letters/{letter}/replay", summary: "Replay one letter" },
+    { method: "POST", path: "/dead-letters/{letter}/replay", summary: "Replay one letter", reply: Letter },
     (pipeline, { http }) => settleLetter(pipeline, "replayLetters", http.req.param("letter") ?? ""),
   ),
   pipelineRoute(
-    { method: "DELETE", path: "/dead-letters/{letter}", summary: "Discard one letter" },
+    { method: "DELETE", path: "/dead-letters/{letter}", summary: "Discard one letter", reply: Letter },
     (pipeline, { http }) => settleLetter(pipeline, "discardLetters", http.req.param("letter") ?? ""),
   ),
 ];

@@ -2,12 +2,15 @@ import { toFlowError } from "../../domain/errors.ts";
 import { Refusal } from "../../runtime/refusal.ts";
 import type { HealthReply } from "../../runtime/replies.ts";
 import type { Service } from "../../runtime/service.ts";
+import { Health } from "../openapi/reply-schemas.ts";
 import { route, type Route } from "../route.ts";
 
 export const healthRoutes: readonly Route[] = [
-  route({ method: "GET", path: "/health", summary: "The process answers" }, async ({ service }) => healthy(service)),
+  route({ method: "GET", path: "/health", summary: "The process answers", reply: Health }, async ({ service }) =>
+    healthy(service),
+  ),
   route(
-    { method: "GET", path: "/ready", summary: "The control database and the broker answer" },
+    { method: "GET", path: "/ready", summary: "The control database and the broker answer", reply: Health },
     async ({ service }) => {
       await service.ready().catch((error: unknown) => {
         throw new Refusal({ reason: "unavailable", ...toFlowError(error).problem });

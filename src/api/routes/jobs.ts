@@ -4,22 +4,29 @@ import type { JobReply } from "../../runtime/jobs.ts";
 import { withoutPasswords } from "../../runtime/log.ts";
 import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
 import { explainError } from "../problem.ts";
+import { itemsOf, Job } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 
 export const jobRoutes: readonly Route[] = [
-  pipelineRoute({ method: "GET", path: "/jobs", summary: "List the latest jobs, oldest first" }, async ({ jobs }) => ({
-    items: jobs.all().map(({ reply }) => reply),
-  })),
   pipelineRoute(
-    { method: "GET", path: "/jobs/{job}", summary: "Read a job's progress and result" },
+    { method: "GET", path: "/jobs", summary: "List the latest jobs, oldest first", reply: itemsOf(Job) },
+    async ({ jobs }) => ({
+      items: jobs.all().map(({ reply }) => reply),
+    }),
+  ),
+  pipelineRoute(
+    { method: "GET", path: "/jobs/{job}", summary: "Read a job's progress and result", reply: Job },
     async ({ jobs }, { http }) => jobs.find(http.req.param("job") ?? "").reply,
   ),
-  pipelineRoute({ method: "DELETE", path: "/jobs/{job}", summary: "Cancel a job" }, async ({ jobs }, { http }) => {
-    const job = jobs.find(http.req.param("job") ?? "");
-    job.cancel();
-    await job.outcome.catch(() => {});
-    return job.reply;
-  }),
+  pipelineRoute(
+    { method: "DELETE", path: "/jobs/{job}", summary: "Cancel a job", reply: Job },
+    async ({ jobs }, { http }) => {
+      const job = jobs.find(http.req.param("job") ?? "");
+      job.cancel();
+      await job.outcome.catch(() => {});
+      return job.reply;
+    },
+  ),
 ];
 
 /** Replies when `work` is done, or at once with a job on `Prefer: respond-async`. */

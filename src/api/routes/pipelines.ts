@@ -6,6 +6,7 @@ import { Flag } from "../../runtime/input/fields.ts";
 import { check } from "../../runtime/pipeline/commands.ts";
 import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
 import { describe, progressOf } from "../../runtime/pipeline/status.ts";
+import { Check, Diff, itemsOf, Resync, StoredPipeline, Table } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, route, type Route } from "../route.ts";
 
 const definitionBody = { schema: PipelineSchema, parse: parseWithoutStatus };
@@ -16,6 +17,7 @@ export const pipelineRoutes: readonly Route[] = [
       method: "POST",
       path: "/api/pipelines",
       summary: "Create a pipeline, stopped",
+      reply: StoredPipeline,
       status: 201,
       body: definitionBody,
     },
@@ -25,12 +27,23 @@ export const pipelineRoutes: readonly Route[] = [
       return describe(pipeline);
     },
   ),
-  route({ method: "GET", path: "/api/pipelines", summary: "List the pipelines" }, async ({ service }) => ({
-    items: (await service.supervisor.list()).map(describe),
-  })),
-  pipelineRoute({ method: "GET", path: "", summary: "Read a pipeline" }, async (pipeline) => describe(pipeline)),
+  route(
+    { method: "GET", path: "/api/pipelines", summary: "List the pipelines", reply: itemsOf(StoredPipeline) },
+    async ({ service }) => ({
+      items: (await service.supervisor.list()).map(describe),
+    }),
+  ),
+  pipelineRoute({ method: "GET", path: "", summary: "Read a pipeline", reply: StoredPipeline }, async (pipeline) =>
+    describe(pipeline),
+  ),
   pipelineRoute(
-    { method: "PUT", path: "", summary: "Replace a stopped pipeline's definition", body: definitionBody },
+    {
+      method: "PUT",
+      path: "",
+      summary: "Replace a stopped pipeline's definition",
+      reply: StoredPipeline,
+      body: definitionBody,
+    },
     async (pipeline, { body }) => {
       await edit(pipeline, body);
       return describe(pipeline);
@@ -51,19 +64,27 @@ export const pipelineRoutes: readonly Route[] = [
       method: "POST",
       path: "/diff",
       summary: "Tell whether a definition differs from the stored one",
+      reply: Diff,
       body: definitionBody,
     },
     (pipeline, { body }) => diff(pipeline, body),
   ),
-  pipelineRoute({ method: "POST", path: "/check", summary: "Check the source and the destination" }, check),
-  pipelineRoute({ method: "GET", path: "/tables", summary: "Each table's progress" }, async (pipeline) => ({
-    items: (await progressOf(pipeline)).tables,
-  })),
+  pipelineRoute(
+    { method: "POST", path: "/check", summary: "Check the source and the destination", reply: Check },
+    check,
+  ),
+  pipelineRoute(
+    { method: "GET", path: "/tables", summary: "Each table's progress", reply: itemsOf(Table) },
+    async (pipeline) => ({
+      items: (await progressOf(pipeline)).tables,
+    }),
+  ),
   pipelineRoute(
     {
       method: "POST",
       path: "/resync",
       summary: "Copy tables again",
+      reply: Resync,
       status: 202,
       body: { schema: Schema.Struct({ tables: Schema.optionalKey(TableList) }) },
     },

@@ -3,6 +3,7 @@ import { TablePattern } from "../../runtime/definition/names.ts";
 import { DestinationSchema, TableList } from "../../runtime/definition/schema.ts";
 import { RANGE_FIELDS, rangeOf } from "../../runtime/input/change-range.ts";
 import { asConflict } from "../../runtime/pipeline/run-calls.ts";
+import { Changes, Replay } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 import { asJob } from "./jobs.ts";
 import { DEFAULT_LIMIT, PAGING } from "./paging.ts";
@@ -18,7 +19,13 @@ const ReplayBody = Schema.Struct({
 
 export const replayRoutes: readonly Route[] = [
   pipelineRoute(
-    { method: "GET", path: "/changes", summary: "List delivered changes that are still kept", query: ChangesQuery },
+    {
+      method: "GET",
+      path: "/changes",
+      summary: "List delivered changes that are still kept",
+      reply: Changes,
+      query: ChangesQuery,
+    },
     (pipeline, { query: { table, limit = DEFAULT_LIMIT, ...range } }) =>
       pipeline.flow.changes({ ...rangeOf(range), tables: table === undefined ? table : [table] }, limit),
   ),
@@ -27,6 +34,8 @@ export const replayRoutes: readonly Route[] = [
       method: "POST",
       path: "/replay",
       summary: "Write kept changes to another destination",
+      reply: Replay,
+      job: true,
       body: { schema: ReplayBody },
     },
     (pipeline, { http, body: { after, since, until, ...rest } }) => {

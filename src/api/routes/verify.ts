@@ -3,6 +3,7 @@ import { parseDuration } from "../../domain/units.ts";
 import { TableList } from "../../runtime/definition/schema.ts";
 import { cutOver } from "../../runtime/pipeline/cutover.ts";
 import { callRun, requireActive } from "../../runtime/pipeline/run-calls.ts";
+import { Cutover, Verification } from "../openapi/reply-schemas.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 import { Timeout } from "./capture.ts";
 import { asJob } from "./jobs.ts";
@@ -15,6 +16,8 @@ export const verifyRoutes: readonly Route[] = [
       method: "POST",
       path: "/verify",
       summary: "Compare source and destination row by row, and repair what differs",
+      reply: Verification,
+      job: true,
       body: { schema: VerifyBody },
     },
     async (pipeline, { http, body }) => {
@@ -28,6 +31,7 @@ export const verifyRoutes: readonly Route[] = [
       method: "POST",
       path: "/cutover",
       summary: "Finish a migration: catch up, set the destination's sequences, and stop",
+      reply: Cutover,
       query: Schema.Struct({ timeout: Schema.optionalKey(Timeout) }),
     },
     (pipeline, { query, http }) => cutOver(pipeline, parseDuration(query.timeout ?? "60s")!, http.req.raw.signal),

@@ -5,7 +5,7 @@ import { configOption, examples } from "../options.ts";
 export function addServe(program: Command): void {
   program
     .command("serve")
-    .description("Run the service: the API and every pipeline")
+    .description("Run the service: the API, the dashboard and every pipeline")
     .addOption(configOption())
     .addHelpText("after", examples("serve", "serve --config /etc/syncflow/syncflow.yaml"))
     .action(async ({ config }: { config?: string }) => {

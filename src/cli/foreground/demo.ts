@@ -1,3 +1,4 @@
+import { DemoFaults } from "../../runtime/demo/faults.ts";
 import { demoSettings, startDemoShop } from "../../runtime/demo/shop.ts";
 import { capture, findPipeline } from "../stored-pipeline.ts";
 import { print, warn } from "../terminal/print.ts";
@@ -12,14 +13,17 @@ export async function demo(config: string | undefined): Promise<void> {
   const settings = demoSettings(await foregroundSettings(config));
   await Lifetime.run(async (lifetime) => {
     print(`Starting the demo's servers in ${settings.dataDir}`);
+    const faults = new DemoFaults();
     // First, since it takes the folder's lock.
-    const api = await startLocalServer(lifetime, settings);
+    const api = await startLocalServer(lifetime, settings, { demo: faults });
     const shop = await lifetime.start(startDemoShop(settings.dataDir, warn));
+    await lifetime.start(Promise.resolve(faults.attach(shop)));
     const { id } = shop.pipeline;
     await bringUp(api, shop.pipeline, await findPipeline(api, id), lifetime.signal);
     print(
       "",
       `SyncFlow is at ${api.url}`,
+      `Open ${api.url}/pipelines/${id} to watch the pipeline, and to break things with a click.`,
       "",
       "A shop is taking orders, and its database is being mirrored. From another terminal:",
       `  the shop  ${shop.psql.source} -c '${NEWEST_ORDERS}'`,

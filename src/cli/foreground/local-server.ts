@@ -1,6 +1,7 @@
 import { createServer } from "node:net";
 import { startServer } from "../../api/server.ts";
 import { createLogger, silentLogger } from "../../runtime/log.ts";
+import type { ServiceOptions } from "../../runtime/service.ts";
 import { loadSettings } from "../../runtime/settings/load.ts";
 import type { Settings } from "../../runtime/settings/settings.ts";
 import { ApiClient } from "../api-client.ts";
@@ -15,10 +16,14 @@ export async function foregroundSettings(file: string | undefined): Promise<Sett
 }
 
 /** The whole service in this process, running the pipeline `only` where one is named. */
-export async function startLocalServer(lifetime: Lifetime, settings: Settings, only?: string): Promise<ApiClient> {
+export async function startLocalServer(
+  lifetime: Lifetime,
+  settings: Settings,
+  options: Pick<ServiceOptions, "only" | "demo">,
+): Promise<ApiClient> {
   // What matters reaches the user through the pipeline's status.
   const log = process.env["SYNCFLOW_DEBUG"] ? createLogger() : silentLogger;
-  const server = await lifetime.start(startServer(settings, { log, say: warn, only }));
+  const server = await lifetime.start(startServer(settings, { log, say: warn, ...options }));
   return new ApiClient(server.url, settings.http.token);
 }
 

@@ -25,7 +25,7 @@ export async function sync(source: string, destination: string, options: SyncOpt
   const given = syncDefinition(source, destination, options);
   const settings = await foregroundSettings(options.config);
   const finished = await Lifetime.run(async (lifetime) => {
-    const api = await startLocalServer(lifetime, settings, given.id);
+    const api = await startLocalServer(lifetime, settings, { only: given.id });
     if (options.release && !options.once) await releaseStored(api, given);
     else await mirror(api, given, options, lifetime.signal);
   });

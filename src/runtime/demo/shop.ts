@@ -15,6 +15,8 @@ export interface DemoShop {
   readonly pipeline: PipelineDefinition;
   /** Shell commands that open each database. They show no password. */
   readonly psql: { readonly source: string; readonly destination: string };
+  /** Starts the destination's server, or shuts it down. Its address stays. */
+  switchDestination(on: boolean): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -25,6 +27,7 @@ export function demoSettings(settings: Settings): Settings {
     dataDir: join(settings.dataDir, "demo"),
     database: {},
     nats: { replicas: 1 },
+    runtime: { ...settings.runtime, breaker: { ...settings.runtime.breaker, resetTimeoutMs: 3000 } },
     kafka: { ...settings.kafka, enabled: false },
     replay: { ...settings.replay, maxBytes: Math.min(settings.replay.maxBytes, 128 * 2 ** 20) },
   };
@@ -39,13 +42,26 @@ export async function startDemoShop(dataDir: string, say: Say): Promise<DemoShop
   try {
     const source = await startEmbeddedPostgres({ dataDir, name: "shop", settings: { wal_level: "logical" }, say });
     started.push(source);
-    const destination = await startEmbeddedPostgres({ dataDir, name: "shop-copy", say });
-    started.push(destination);
+    const startDestination = () => startEmbeddedPostgres({ dataDir, name: "shop-copy", say });
+    const destination = await startDestination();
+    let running: EmbeddedServer | null = destination;
+    const switchDestination = async (on: boolean): Promise<void> => {
+      if (!on) await running?.stop();
+      running = on ? (running ?? (await startDestination())) : null;
+    };
+    started.push({ stop: () => switchDestination(false) });
     await stock(source.url);
     started.push(startTraffic(source.url));
     return {
-      pipeline: { id: "shop", source: { url: source.url }, destination: { url: destination.url, existing: "replace" } },
+      pipeline: {
+        id: "shop",
+        source: { url: source.url },
+        destination: { url: destination.url, existing: "replace" },
+        // Small enough for a rush to fill the queue within seconds.
+        settings: { queueCapacity: 2000, batchSize: 2000 },
+      },
       psql: await psqlCommands(dataDir, source.url, destination.url, say),
+      switchDestination,
       stop,
     };
   } catch (error) {

@@ -1,0 +1,33 @@
+import * as Schema from "effect/Schema";
+import { PipelineSchema } from "../../runtime/definition/schema.ts";
+
+const PIPELINE = { $ref: "#/$defs/pipeline" };
+const LIST = { type: "array", items: PIPELINE };
+const VARIABLE = { type: "string", pattern: String.raw`\$\{.+\}`, description: "Filled in from the environment." };
+
+/** What `syncflow apply` reads, in each of its three forms, before variables are expanded. */
+export function pipelineFileSchema(): object {
+  const { schema, definitions } = Schema.toJsonSchemaDocument(PipelineSchema, { onExcessProperty: "error" });
+  const withVariables = JSON.parse(JSON.stringify({ ...definitions, pipeline: schema }), allowVariable) as object;
+  return {
+    $schema: "https://json-schema.org/draft/2020-12/schema",
+    title: "SyncFlow pipeline file",
+    anyOf: [
+      PIPELINE,
+      LIST,
+      {
+        type: "object",
+        properties: { pipelines: LIST },
+        patternProperties: { "^x-": true },
+        required: ["pipelines"],
+        additionalProperties: false,
+      },
+    ],
+    $defs: { ...withVariables, variable: VARIABLE },
+  };
+}
+
+function allowVariable(_key: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || !("type" in value) || value.type !== "string") return value;
+  return /"(pattern|enum)":/.test(JSON.stringify(value)) ? { anyOf: [value, { $ref: "#/$defs/variable" }] } : value;
+}

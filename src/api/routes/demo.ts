@@ -1,0 +1,9 @@
+import { DEMO_ACTIONS, type DemoFaults } from "../../runtime/demo/faults.ts";
+import { route, type Route } from "../route.ts";
+
+/** Only `syncflow demo` has these. */
+export function demoRoutes(faults: DemoFaults): Route[] {
+  return DEMO_ACTIONS.map(([action, summary]) =>
+    route({ method: "POST", path: `/api/demo/${action}`, summary, status: 204 }, () => faults.perform(action)),
+  );
+}

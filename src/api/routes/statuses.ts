@@ -1,0 +1,20 @@
+import { followStatuses } from "../../runtime/status-feed.ts";
+import { EVENT_STREAM, eventStream } from "../event-stream.ts";
+import { Statuses } from "../openapi/reply-schemas.ts";
+import { route, type Route } from "../route.ts";
+
+export const statusRoutes: readonly Route[] = [
+  route(
+    {
+      method: "GET",
+      path: "/api/statuses",
+      summary: "Every pipeline's status, each second and at each stored event, as server-sent events",
+      mediaType: EVENT_STREAM,
+      reply: Statuses,
+    },
+    async ({ service, http }) =>
+      eventStream(http, async function* (left) {
+        for await (const statuses of followStatuses(service, left)) yield { data: JSON.stringify(statuses) };
+      }),
+  ),
+];

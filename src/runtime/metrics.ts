@@ -1,0 +1,99 @@
+import { createRequire } from "node:module";
+import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
+import type { TableProgress } from "../domain/pipeline-flow.ts";
+import { endsWithin } from "./effects.ts";
+import { statusOf } from "./pipeline/status.ts";
+import type { StatusReply } from "./replies.ts";
+import type { Service } from "./service.ts";
+
+const READY_MS = 3000;
+
+interface Reading extends StatusReply {
+  readonly tables: readonly TableProgress[];
+}
+
+type Samples = number | readonly (readonly [labels: Record<string, string>, value: number])[];
+
+const STATUSES = ["stopped", "starting", "running", "paused", "stopping", "failed"];
+
+/** Each name follows `syncflow_pipeline_`. Those that end in `_total` are counters. */
+const SERIES: readonly (readonly [name: string, help: string, samples: (reading: Reading) => Samples])[] = [
+  ["status", "1 for the pipeline's status, else 0.", ({ status }) => tally("status", STATUSES, [status.toLowerCase()])],
+  ["events_total", "Rows copied and changes handled.", ({ eventCount }) => eventCount],
+  ["lag_seconds", "Age of the oldest change that is read and not yet committed.", ({ lag }) => lag.ms / 1000],
+  ["retained_bytes", "Log that the source keeps for the pipeline.", ({ lag }) => lag.retainedBytes],
+  ["queue_depth", "Events that wait for delivery.", ({ queue }) => queue.depth],
+  ["queue_capacity", "The most events that may wait for delivery.", ({ queue }) => queue.capacity],
+  ["throttled", "1 while a full queue holds capture back.", ({ backpressure }) => Number(backpressure === "throttled")],
+  [
+    "breaker",
+    "1 for the breaker's state, else 0.",
+    ({ breaker }) => tally("state", ["closed", "open", "halfOpen"], [breaker]),
+  ],
+  ["dead_letters", "Dead letters that are pending.", ({ deadLetters }) => deadLetters],
+  ["error", "1 while the status has an error: an outage or a failure.", ({ error }) => Number(error !== null)],
+  ["warnings", "Warnings in the status.", ({ warnings }) => warnings.length],
+  [
+    "tables",
+    "Captured tables in each state.",
+    ({ tables }) =>
+      tally(
+        "state",
+        ["waiting", "copying", "streaming"],
+        tables.map(({ state }) => state),
+      ),
+  ],
+];
+
+const ofProcess = new Registry();
+collectDefaultMetrics({ register: ofProcess });
+// Gauges with a counter's name, which Prometheus's own linter refuses.
+for (const kind of ["handles", "requests", "resources"]) ofProcess.removeSingleMetric(`nodejs_active_${kind}_total`);
+
+/** A node reports only the pipelines that it owns, so that a cluster's series can be summed. */
+export async function scrape(service: Service): Promise<{ readonly text: string; readonly contentType: string }> {
+  const [readings, ready] = await Promise.all([readOwned(service), isReady(service)]);
+  const registry = Registry.merge([ofProcess]);
+  const add = (name: string, help: string, samples: Exclude<Samples, number>): void => {
+    const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? { pipeline: "" }), registers: [registry] };
+    const metric = name.endsWith("_total") ? new Counter(options) : new Gauge(options);
+    for (const [labels, value] of samples) metric.inc(labels, value);
+  };
+  const { version } = createRequire(import.meta.url)("syncflow/package.json") as { version: string };
+  const node = service.supervisor.node.lease.nodeId;
+  add("syncflow_build_info", "Always 1; the labels name the version and the node.", [[{ version, node }, 1]]);
+  add("syncflow_ready", "1 while the control database and the broker answer.", [[{}, Number(ready)]]);
+  for (const [name, help, samplesOf] of SERIES) {
+    const samples = readings.flatMap((reading) => labelled(reading.pipelineId, samplesOf(reading)));
+    add(`syncflow_pipeline_${name}`, help, samples);
+  }
+  return { text: await registry.metrics(), contentType: registry.contentType };
+}
+
+async function readOwned({ supervisor }: Service): Promise<Reading[]> {
+  const owned = (await supervisor.list()).filter(({ journal }) => journal.owned);
+  return Promise.all(
+    owned.map(async (pipeline) => ({
+      ...(await statusOf(pipeline)),
+      tables: pipeline.gauges.getSnapshot().context.progress.tables,
+    })),
+  );
+}
+
+async function isReady(service: Service): Promise<boolean> {
+  let ready = false;
+  await endsWithin(
+    READY_MS,
+    service.ready().then(() => (ready = true)),
+  );
+  return ready;
+}
+
+function labelled(pipeline: string, samples: Samples): Exclude<Samples, number> {
+  if (typeof samples === "number") return [[{ pipeline }, samples]];
+  return samples.map(([labels, value]) => [{ pipeline, ...labels }, value]);
+}
+
+function tally(label: string, values: readonly string[], found: readonly string[]): Samples {
+  return values.map((value) => [{ [label]: value }, found.filter((each) => each === value).length]);
+}
