@@ -2,11 +2,12 @@ import type { Socket } from "node:net";
 import type pg from "pg";
 import { type FlowError, outage, type Side } from "../domain/errors.ts";
 import type { RowReader } from "../domain/source.ts";
+import { Watchdog } from "../domain/watchdog.ts";
 import { readCopy, Script } from "./copy.ts";
 import { classify } from "./errors.ts";
 import { LendingSocket } from "./socket.ts";
 import { addressOf, connectClient } from "./url.ts";
-import { Watchdog } from "./watchdog.ts";
+import { isWorking } from "./watchdog.ts";
 import { Wire } from "./wire.ts";
 
 /** Values read and parse the same on every server, and no role's time-out ends our work. */
@@ -75,8 +76,10 @@ export class Connection {
       signal?.throwIfAborted();
       const results = await connection.script(`${PIN}; ${PIN_IF_KNOWN}; ${setUp}; select pg_backend_pid() as pid`);
       connection.#pid = (results.at(-1)!.rows[0] as { pid: number }).pid;
-      connection.#watchdog = new Watchdog({ url, side, pid: connection.#pid }, connection.#socket, () =>
-        connection.#silent(),
+      connection.#watchdog = new Watchdog(
+        connection.#socket,
+        () => isWorking(url, side, connection.#pid),
+        () => connection.#silent(),
       );
       return connection;
     } catch (error) {

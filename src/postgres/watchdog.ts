@@ -1,73 +1,28 @@
-import type { Socket } from "node:net";
 import type { Side } from "../domain/errors.ts";
 import { hasState } from "./errors.ts";
 import { connectClient } from "./url.ts";
 
-const CHECK_EVERY_MS = 4000;
 const ANSWER_WITHIN_MS = 5000;
 
-/**
- * Tells a slow server from a silent one. No time-out could: an index may take an hour to build. While a reply is
- * overdue, a second connection asks the server whether it is still working on the statement.
- */
-export class Watchdog {
-  #timer: NodeJS.Timeout | undefined;
-  #wait = 0;
-
-  constructor(
-    private readonly server: { readonly url: string; readonly side: Side; readonly pid: number },
-    private readonly socket: Socket,
-    private readonly silent: () => void,
-  ) {}
-
-  async during<Result>(reply: Promise<Result>): Promise<Result> {
-    this.#schedule(++this.#wait, false);
+/** The watchdog's question: is this backend still at its statement? */
+export async function isWorking(url: string, side: Side, pid: number): Promise<boolean> {
+  try {
+    const client = await connectClient(url, side, {
+      connectionTimeoutMillis: ANSWER_WITHIN_MS,
+      query_timeout: ANSWER_WITHIN_MS,
+    });
     try {
-      return await reply;
-    } finally {
-      this.#wait++;
-      clearTimeout(this.#timer);
-    }
-  }
-
-  #schedule(wait: number, suspect: boolean): void {
-    const traffic = this.#traffic();
-    this.#timer = setTimeout(() => void this.#check(wait, suspect, traffic), CHECK_EVERY_MS);
-  }
-
-  // Twice in a row, since the reply may be on its way, or this process may be the one that stalled.
-  async #check(wait: number, suspect: boolean, traffic: number): Promise<void> {
-    const alive = traffic !== this.#traffic() || (await this.#isWorking());
-    if (wait !== this.#wait) return;
-    if (!alive && suspect) this.silent();
-    else this.#schedule(wait, !alive);
-  }
-
-  #traffic(): number {
-    const unsent = (this.socket as { _handle?: { writeQueueSize?: number } })._handle?.writeQueueSize ?? 0;
-    return this.socket.bytesRead + this.socket.bytesWritten - unsent;
-  }
-
-  async #isWorking(): Promise<boolean> {
-    const { url, side, pid } = this.server;
-    try {
-      const client = await connectClient(url, side, {
-        connectionTimeoutMillis: ANSWER_WITHIN_MS,
-        query_timeout: ANSWER_WITHIN_MS,
-      });
-      try {
-        const { rowCount } = await client.query(
-          `select from pg_stat_activity
+      const { rowCount } = await client.query(
+        `select from pg_stat_activity
            where pid = $1 and (state !~ '^idle' or backend_type = 'walsender') and wait_event_type is distinct from 'Client'`,
-          [pid],
-        );
-        return rowCount === 1;
-      } finally {
-        void client.end().catch(() => {});
-      }
-    } catch (error) {
-      // A server that is full is at least there.
-      return hasState(error, "53300");
+        [pid],
+      );
+      return rowCount === 1;
+    } finally {
+      void client.end().catch(() => {});
     }
+  } catch (error) {
+    // A server that is full is at least there.
+    return hasState(error, "53300");
   }
 }

@@ -3,11 +3,13 @@ import { runCommand } from "../../src/runtime/embedded/command.ts";
 import { NATS, POSTGRES } from "../../src/runtime/embedded/programs.ts";
 import { cleanupScope } from "./cleanup.ts";
 import { startNats, startPostgres } from "./local-servers.ts";
+import { startMysqlStarter } from "./mysql-starter.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
     postgresUrl: string;
     natsUrl: string;
+    mysqlStarter: string;
   }
 }
 
@@ -22,6 +24,7 @@ export default async function setup(project: TestProject) {
   );
   project.provide("postgresUrl", postgres.url);
   project.provide("natsUrl", nats.url);
+  project.provide("mysqlStarter", await startMysqlStarter());
   return teardown;
 }
 

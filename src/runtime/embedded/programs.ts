@@ -51,6 +51,29 @@ export const NATS: Program = {
   brew: "nats-server",
 };
 
+export const MARIADB: Program = {
+  name: "MariaDB",
+  executable: "mariadbd",
+  variable: "SYNCFLOW_MARIADB_BIN",
+  folders: ["/usr/sbin", "/usr/libexec", "/opt/homebrew/opt/mariadb/bin", "/usr/local/opt/mariadb/bin"],
+  debian: {
+    meta: "mariadb-server",
+    packages: ["mariadb-server-core", "mariadb-server", "mariadb-client-core", "mariadb-client"],
+  },
+  brew: "mariadb",
+};
+
+/** To be fetched from conda-forge, not searched for: on Debian, `mysqld` is MariaDB. */
+export const MYSQL: Program = {
+  name: "MySQL",
+  executable: "mysqld",
+  variable: "SYNCFLOW_MYSQL_BIN",
+  folders: [],
+  debian: { meta: "mysql-server", packages: ["mysql-server"] },
+  conda: "mysql-server",
+  brew: "mysql",
+};
+
 export type Say = (line: string) => void;
 
 const HOMEBREW_POSTGRES = 18;

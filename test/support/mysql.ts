@@ -1,0 +1,73 @@
+import { randomBytes } from "node:crypto";
+import type { Connection } from "mysql2/promise";
+import { inject } from "vitest";
+import { cleanUp } from "./cleanup.ts";
+import { connectMysql, type Flavor } from "./mysql-servers.ts";
+
+export { FLAVORS, startMysql, type Flavor } from "./mysql-servers.ts";
+
+export type MysqlDatabase = Awaited<ReturnType<typeof createMysqlDatabase>>;
+
+/** The administrator's URL, without a database, of the server that all test files share. The first call starts it. */
+export async function mysqlUrl(flavor: Flavor): Promise<string> {
+  const reply = await fetch(`${inject("mysqlStarter")}/${flavor}`);
+  if (!reply.ok) throw new Error(await reply.text());
+  return reply.text();
+}
+
+/** An empty database on a shared server, or on one from `startMysql`. It is dropped when the test ends. */
+export async function createMysqlDatabase(server: Flavor | { url: string }) {
+  const adminUrl = typeof server === "string" ? await mysqlUrl(server) : server.url;
+  const name = `test_${randomBytes(6).toString("hex")}`;
+  const url = Object.assign(new URL(adminUrl), { pathname: `/${name}` }).href;
+  await asAdmin(adminUrl, (admin) => admin.query(`create database ${name}`));
+
+  // One connection, so that a transaction or a SET spans calls. It is made again after the server's crash.
+  let session: Promise<Connection> | undefined;
+  async function connect() {
+    const connection = await connectMysql(url);
+    connection.on("error", () => (session = undefined));
+    await connection.query("set time_zone = '+00:00'");
+    return connection;
+  }
+  async function sql(text: string, params?: unknown[]): Promise<Record<string, any>[]> {
+    try {
+      const [results, fields] = await (await (session ??= connect())).query<any>(text, params);
+      const several = fields !== undefined && (fields[0] === undefined || Array.isArray(fields[0]));
+      const last = several ? results.at(-1) : results;
+      return Array.isArray(last) ? last : [];
+    } catch (error) {
+      if ((error as { fatal?: boolean }).fatal) session = undefined;
+      throw error;
+    }
+  }
+  async function disconnect() {
+    await session?.then((connection) => connection.destroy()).catch(() => {});
+    session = undefined;
+  }
+  async function drop() {
+    await disconnect();
+    await asAdmin(adminUrl, async (admin) => {
+      const [users] = await admin.query<any[]>("select id from information_schema.processlist where db = ?", [name]);
+      for (const { id } of users) await admin.query(`kill ${id}`).catch(() => {});
+      await admin.query(`set foreign_key_checks = 0; drop database if exists ${name}`);
+    });
+  }
+  // A private server may be down by then, and its files go anyway.
+  cleanUp(typeof server === "string" ? drop : disconnect);
+
+  return {
+    url,
+    name,
+    /** The rows of the last statement. Dates, JSON, DECIMAL and BIGINT, such as count(*), are strings. */
+    sql,
+    /** The first column of the first row. */
+    value: async (text: string, params?: unknown[]) => Object.values((await sql(text, params))[0] ?? {})[0],
+    drop,
+  };
+}
+
+async function asAdmin(url: string, use: (admin: Connection) => Promise<unknown>) {
+  const admin = await connectMysql(url);
+  await use(admin).finally(() => admin.end());
+}
