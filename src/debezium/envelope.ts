@@ -66,25 +66,25 @@ export class RecordEncoder {
     this.#aroundValue = wrap(envelopeSchema(fullName, this.#row.schemas(this.#key), connector), "}");
   }
 
-  /** The records of each of the change's rows. */
-  *encode(change: Change<unknown>): Generator<ChangeRecord[], void, void> {
+  /** The records of each of the change's rows. `part` is added to their position. */
+  *encode(change: Change<unknown>, part = ""): Generator<ChangeRecord[], void, void> {
     const { after, ordinal } = change;
     if (change.replayed) {
       for (const records of this.encode({ ...change, replayed: undefined })) yield records.map(markReplayed);
       return;
     }
-    if (!after) return yield this.#records(change, ordinal, null);
+    if (!after) return yield this.#records(change, ordinal, part, null);
     // Row by row: a slice of one long string would keep all of it alive.
     for (let start = 0, index = 0; start < after.length; index++) {
       const end = change.count === 1 ? after.length - 1 : after.indexOf(NEWLINE, start);
-      yield this.#records(change, ordinal + index, after.toString("utf8", start, end));
+      yield this.#records(change, ordinal + index, part, after.toString("utf8", start, end));
       start = end + 1;
     }
   }
 
-  #records(change: Change<unknown>, ordinal: number, line: string | null): ChangeRecord[] {
+  #records(change: Change<unknown>, ordinal: number, part: string, line: string | null): ChangeRecord[] {
     const { operation, moment } = change;
-    const position = formatPosition(moment, ordinal);
+    const position = formatPosition(moment, ordinal) + part;
     const before = change.before && splitFields(change.before);
     const id = recordId(this.origin.instance, this.table, change, { position, ordinal, row: line ?? String(before) });
     let after = line?.split("\t") ?? null;

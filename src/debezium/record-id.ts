@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import type { Change } from "../domain/change.ts";
+import { formatPosition } from "../domain/position.ts";
 import type { Shape } from "../domain/table.ts";
 
 /**
@@ -9,13 +10,20 @@ import type { Shape } from "../domain/table.ts";
 export function recordId(
   instance: string,
   table: Shape,
-  { moment, copy }: Change<unknown>,
+  { moment, copy, derived }: Change<unknown>,
   { position, ordinal, row }: { position: string; ordinal: number; row: string },
 ): string {
+  // A cascade's rows are found in no fixed order, so a retry may number them differently.
+  if (derived)
+    return `${instance}-${formatPosition(moment, ordinal)}-${digest(`${table.id} ${table.key.length > 0 ? "" : position} ${row}`)}`;
   if (!moment.atCut) return `${instance}-${position}`;
   // A key that is read again can come back to an earlier content, which must not pass for a repeat.
   const occasion = copy ? `${moment.generation} ${copy.round}` : position;
   // Equal rows are distinct without a key, and such a table is copied at one cut.
   const place = copy && table.key.length === 0 ? ordinal - copy.firstOrdinal : "";
-  return `${instance}-r-${hash("sha256", `${occasion} ${table.id} ${place} ${row}`).slice(0, 32)}`;
+  return `${instance}-r-${digest(`${occasion} ${table.id} ${place} ${row}`)}`;
+}
+
+function digest(text: string): string {
+  return hash("sha256", text).slice(0, 32);
 }

@@ -48,11 +48,11 @@ export class RowFormat {
     return lost.length > 0 ? JSON.stringify(Object.fromEntries(lost)) : null;
   }
 
+  /** Members come in Kafka Connect's order, since a key's bytes choose its partition. */
   schemas(required: readonly number[]): FieldSchema[] {
-    return this.#members.map(({ place, name, type }) => ({
-      ...type.schema,
-      optional: !required.includes(place),
-      field: name,
-    }));
+    return this.#members.map(({ place, name: field, type: { schema } }) => {
+      const { name, version, parameters, ...form } = schema;
+      return { ...form, optional: !required.includes(place), name, version, parameters, field };
+    });
   }
 }

@@ -29,8 +29,13 @@ const PLACEHOLDER = "__debezium_unavailable_value";
 const PLACEHOLDER_BYTES = Buffer.from(PLACEHOLDER);
 const NEEDS_ESCAPES = /["\\\p{Cc}]/u;
 
+// Debezium writes the hex digits of an escape in capitals, and a key's bytes choose its partition.
 function quote(text: string): string {
-  return NEEDS_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
+  if (!NEEDS_ESCAPES.test(text)) return `"${text}"`;
+  const json = JSON.stringify(text);
+  return json.includes("\\u00")
+    ? json.replace(/\\(?:u(....)|.)/g, (all, hex?: string) => (hex ? `\\u${hex.toUpperCase()}` : all))
+    : json;
 }
 
 function valueType(type: string, name: string | null, json: ValueType["json"], more?: Partial<ValueType>): ValueType {

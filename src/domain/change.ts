@@ -21,6 +21,8 @@ export interface Change<Table> {
   readonly unsure: boolean;
   /** Only for rows of a table's copy, which get another position each time that a run reads them. */
   readonly copy?: CopyMark;
+  /** Worked out from a cascade, whose position it shares with others. */
+  readonly derived?: true;
   /** From a dead letter, so it comes out of turn. */
   readonly replayed?: true;
 }

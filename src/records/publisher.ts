@@ -2,6 +2,7 @@ import { RecordEncoder, type RecordOrigin } from "../debezium/envelope.ts";
 import type { Change } from "../domain/change.ts";
 import type { Shortfall } from "../domain/destination.ts";
 import { type Finding, isKind } from "../domain/errors.ts";
+import { formatPosition } from "../domain/position.ts";
 import type { ChangeRecord, RecordSender, RecordSink } from "../domain/record.ts";
 import type { Shape } from "../domain/table.ts";
 
@@ -12,6 +13,7 @@ type Event = readonly ChangeRecord[];
 export class Publisher {
   readonly #encoders = new WeakMap<Shape, RecordEncoder>();
   #sender: RecordSender | undefined;
+  #cascade = { position: "", changes: 0 };
 
   constructor(
     private readonly sink: RecordSink,
@@ -46,8 +48,15 @@ export class Publisher {
       const shape = shapeOf(change.table);
       let encoder = this.#encoders.get(shape);
       if (!encoder) this.#encoders.set(shape, (encoder = new RecordEncoder(shape, this.origin, this.sink.format)));
-      yield* encoder.encode(change);
+      yield* encoder.encode(change, change.derived ? this.#nextPart(change) : "");
     }
+  }
+
+  // A reader takes a position that it has seen for a repeat, so each change of a cascade gets one of its own.
+  #nextPart({ moment, ordinal }: Change<unknown>): string {
+    const position = formatPosition(moment, ordinal);
+    if (position !== this.#cascade.position) this.#cascade = { position, changes: 0 };
+    return `.${(this.#cascade.changes++).toString(16).padStart(10, "0")}`;
   }
 
   async #narrow(sender: RecordSender, events: readonly Event[]): Promise<Shortfall | null> {

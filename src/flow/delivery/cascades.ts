@@ -170,7 +170,16 @@ function effectsOn(row: Row, { link, links, after: values, origin }: Strike): It
     if (after.equals(row)) return [];
   }
   const partial = after !== null && hasAbsent(after);
-  const change = { ...origin, table: shape, count: 1, before: row, after, partial, unsure: true };
+  const change = {
+    ...origin,
+    table: shape,
+    count: 1,
+    before: row,
+    after,
+    partial,
+    unsure: true,
+    derived: true as const,
+  };
   const onward = childrenOf(shape, links).flatMap((next): Strike[] => {
     const [old, now] = [next.referred(shape, row), after && next.referred(shape, after)];
     const acts = after ? next.reference.onUpdate && old?.join("\t") !== now?.join("\t") : next.reference.onDelete;

@@ -8,7 +8,7 @@ import { startService } from "../../support/service.ts";
 import { createTable, insertRows, SET_UP, TYPES } from "./postgres-types.ts";
 
 const LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)";
-const TABLES = ["copied", "typed", "pairs", "whole", "keyless", "large"];
+const TABLES = ["copied", "typed", "pairs", "whole", "keyless", "large", "tagged"];
 const records: Record<string, { ours: RawRecord[]; theirs: RawRecord[] }> = {};
 let logsGenerated: boolean;
 
@@ -27,6 +27,7 @@ beforeAll(async () => {
     create table parted (id int primary key) partition by range (id);
     create table part_one partition of parted default;
     insert into exotic (id) values (0);
+    create table tagged (tag uuid, day date, name text, primary key (day, tag, name));
     create table done (id int primary key);
     alter table whole replica identity full; alter table keyless replica identity full;
     alter table large alter numbers set storage external;
@@ -54,6 +55,7 @@ beforeAll(async () => {
   await source.sql(`insert into strict values (1, 2, 't', null); delete from strict; insert into parted values (1);
     insert into indexed values (1, 2); delete from indexed;
     insert into exotic (id, words, shape, grid) values (1, 'a', '<(0,0),1>', '{{1},{2}}')`);
+  await source.sql(`insert into tagged values (gen_random_uuid(), '2024-02-29', E'é "\\n\\037')`);
   await source.sql("insert into done values (1)");
   await pipeline.settle();
   await debezium.waitFor("the last change", () => debezium.records.some(({ topic }) => topic.endsWith(".done")));
@@ -71,6 +73,8 @@ test.each(TABLES)("the records of the table %s equal Debezium's", (table) => {
   const { ours, theirs } = records[table];
   expect(theirs).not.toEqual([]);
   expect(ours.map(essence)).toEqual(theirs.map(essence));
+  // Byte for byte, so that a row stays in its partition through a takeover.
+  expect(ours.map(({ key }) => key)).toEqual(theirs.map(({ key }) => key));
 });
 
 test.each(TABLES)("the schemas of the table %s equal Debezium's", (table) => {
