@@ -5,15 +5,15 @@ const DAY_MICROSECONDS = DAY_SECONDS * 1e6;
 /** Debezium counts a month as a twelfth of 365.25 days. */
 const MONTH_MICROSECONDS = 2_629_800_000_000n;
 // The numbers that Debezium gives for infinity.
-const INFINITE_DAYS = new Map([
+export const INFINITE_DAYS = new Map([
   ["infinity", "2146033979"],
   ["-infinity", "-2147472691"],
 ]);
-const INFINITE_MILLISECONDS = new Map([
+export const INFINITE_MILLISECONDS = new Map([
   ["infinity", "9223372036825200000"],
   ["-infinity", "-9223372036832400000"],
 ]);
-const INFINITE_MICROSECONDS = new Map([
+export const INFINITE_MICROSECONDS = new Map([
   ["infinity", "9223372036854775807"],
   ["-infinity", "-9223372036854775808"],
 ]);

@@ -61,7 +61,7 @@ public class DebeziumRunner {
   }
 
   private static DebeziumEngine.Builder<?> printing(Properties properties, KafkaProducer<String, String> producer) {
-    return DebeziumEngine.create(Json.class)
+    return DebeziumEngine.create(Json.class, Json.class, Json.class)
         .using(properties)
         .notifying(
             (events, committer) -> {

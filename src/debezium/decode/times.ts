@@ -1,42 +1,31 @@
 /** From Debezium's numbers and strings to Postgres's ISO text in UTC. `Date` cannot hold Postgres's range. */
 
+import { INFINITE_DAYS, INFINITE_MICROSECONDS, INFINITE_MILLISECONDS } from "../times.ts";
+
 /** The digits after the second that a number counts in: milliseconds, microseconds or nanoseconds. */
 export type Digits = 3 | 6 | 9;
 
 const DAY_SECONDS = 86_400n;
 /** Days in 400 years, after which the calendar repeats. */
 const ERA_DAYS = 146_097;
-const INFINITE_DAYS = new Map([
-  [2_146_033_979n, "infinity"],
-  [-2_147_472_692n, "infinity"],
-  [-2_147_472_691n, "-infinity"],
-  [2_147_483_647n, "infinity"],
-  [-2_147_483_648n, "-infinity"],
-]);
-const INFINITE_TIMESTAMPS = new Map([
-  [9_223_372_036_825_200_000n, "infinity"],
-  [-9_223_372_036_832_400_000n, "-infinity"],
-  [2n ** 63n - 1n, "infinity"],
-  [-(2n ** 63n), "-infinity"],
-]);
-const INFINITE_INTERVALS = new Map([
-  [2n ** 63n - 1n, "infinity"],
-  [-(2n ** 63n), "-infinity"],
-]);
+// Older releases of Debezium give another number for the last day.
+const DAY_WORDS = wordsFor(INFINITE_DAYS).set(-2_147_472_692n, "infinity");
+const TIMESTAMP_WORDS = wordsFor(INFINITE_MILLISECONDS, INFINITE_MICROSECONDS);
+const INTERVAL_WORDS = wordsFor(INFINITE_MICROSECONDS);
 const ISO = /^([-+]?\d{4,6})(-\d\d-\d\d)(?:T(\d\d:\d\d(?::\d\d)?)(?:\.(\d+))?)?(Z|[-+]\d\d:\d\d(?::\d\d)?)?$/;
 
 export function dateText(days: bigint): string {
-  return INFINITE_DAYS.get(days) ?? dayAnd(Number(days), "");
+  return DAY_WORDS.get(days) ?? dayAnd(Number(days), "");
 }
 
 export function timestampText(count: bigint, digits: Digits): string {
   const perDay = DAY_SECONDS * 10n ** BigInt(digits);
   const time = ((count % perDay) + perDay) % perDay;
-  return INFINITE_TIMESTAMPS.get(count) ?? dayAnd(Number((count - time) / perDay), ` ${clockText(time, digits)}`);
+  return TIMESTAMP_WORDS.get(count) ?? dayAnd(Number((count - time) / perDay), ` ${clockText(time, digits)}`);
 }
 
 export function intervalText(count: bigint, digits: Digits): string {
-  return INFINITE_INTERVALS.get(count) ?? clockText(count, digits);
+  return INTERVAL_WORDS.get(count) ?? clockText(count, digits);
 }
 
 /** The hours may pass 24, or be negative. */
@@ -71,4 +60,8 @@ function fraction(decimals: string): string {
   let end = decimals.length;
   while (decimals[end - 1] === "0") end--;
   return end === 0 ? "" : `.${decimals.slice(0, end)}`;
+}
+
+function wordsFor(...numbers: ReadonlyMap<string, string>[]): Map<bigint, string> {
+  return new Map(numbers.flatMap((each) => Array.from(each, ([word, number]) => [BigInt(number), word] as const)));
 }

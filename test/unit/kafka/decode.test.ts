@@ -120,8 +120,9 @@ test("a header cannot put anything but a type into a destination's DDL", () => {
 });
 
 test("JSON is read as JSON.parse reads it", () => {
-  const readsAlike = (value: unknown) =>
+  const readsAlike = (value: unknown) => {
     expect(JSON.parse(printJson(parseJson(JSON.stringify(value, null, 1))))).toEqual(JSON.parse(JSON.stringify(value)));
+  };
   fc.assert(fc.property(fc.jsonValue({ stringUnit: "grapheme" }), readsAlike), { seed: 1 });
 });
 
