@@ -15,6 +15,7 @@ export function addSync(program: Command): void {
     .argument("<source>", "URL of the database to read")
     .argument("<destination>", "URL of the database to write")
     .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
+    .option("--topics <list>", "for a kafka:// source: names or patterns, separated by commas", tableList)
     .addOption(
       new Option("--existing <what>", "for a destination table that holds rows (default: fail)").choices([
         "fail",

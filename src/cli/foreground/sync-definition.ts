@@ -8,6 +8,7 @@ import { keepSecrets } from "../../runtime/definition/secrets.ts";
 export interface SyncChoices {
   readonly id?: string;
   readonly tables?: readonly string[];
+  readonly topics?: readonly string[];
   readonly existing?: ExistingRows;
 }
 
@@ -17,16 +18,17 @@ const ARGUMENTS: Readonly<Record<string, string>> = {
   id: "--id",
   "source.url": "the source",
   "source.tables": "--tables",
+  "source.topics": "--topics",
   "destination.url": "the destination",
 };
 
 /** The pipeline that the arguments describe. Throws an InputError that names the argument at fault. */
 export function syncDefinition(source: string, destination: string, choices: SyncChoices): PipelineDefinition {
-  const { id, tables, existing } = choices;
+  const { id, tables, topics, existing } = choices;
   try {
     const definition = parseDefinition({
       id: id ?? "unnamed",
-      source: { url: source, ...(tables && { tables }) },
+      source: { url: source, ...(tables && { tables }), ...(topics && { topics }) },
       destination: { url: destination, ...(existing && { existing }) },
     });
     return { ...keepSecrets(definition, null), id: id ?? defaultId(source, destination) };

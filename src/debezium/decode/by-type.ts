@@ -62,7 +62,7 @@ export function readerOfType(type: string, userTypes: readonly UserType[], sure:
 export function inferredType(value: NonNullable<Json>): string {
   if (typeof value === "string") return "text";
   if (typeof value === "boolean") return "boolean";
-  if (value instanceof JsonNumber) return /^-?\d{1,18}$/.test(value.text) ? "bigint" : "numeric";
+  if (value instanceof JsonNumber) return isInt64(value.text) ? "bigint" : "numeric";
   return isVariableDecimal(value) ? "numeric" : "jsonb";
 }
 
@@ -92,6 +92,10 @@ export function commonType(a: string, b: string): string | null {
 function splitType(type: string): { name: string; size?: number; scale?: number } {
   const [modifier, size, scale = "0"] = MODIFIER.exec(type) ?? [];
   return modifier ? { name: type.replace(modifier, ""), size: Number(size), scale: Number(scale) } : { name: type };
+}
+
+function isInt64(text: string): boolean {
+  return /^-?\d{1,19}$/.test(text) && (text.length < 19 || BigInt.asIntN(64, BigInt(text)) === BigInt(text));
 }
 
 function isVariableDecimal(value: Json): boolean {

@@ -9,6 +9,8 @@ export type Reader = (value: NonNullable<Json>) => string;
 export interface Reading {
   readonly type: string;
   readonly read: Reader;
+  /** Its values are finer than the type. */
+  readonly rounds?: true;
 }
 
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;

@@ -112,6 +112,14 @@ export class LearnedTable {
     this.fitted = declared;
     for (const [name, reading] of declared) {
       const [present, existing] = [this.typeOf(name), this.existing.get(name)];
+      if (reading.rounds) {
+        const message = "has times in nanoseconds, which the destination's types round to microseconds";
+        this.warn(
+          "times-rounded",
+          message,
+          "Where the last three digits matter, have the connector send them as text.",
+        );
+      }
       const isDecimal = !own && reading === BARE_TEXT && (present ?? existing)?.startsWith("numeric");
       const type = isDecimal ? (present ?? existing)! : reading.type;
       const free = present === undefined || type === existing || this.basis.blank.includes(name);

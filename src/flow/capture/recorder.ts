@@ -143,7 +143,7 @@ export class Recorder implements LogSink {
     const { change, reread } = mapChange(
       plan,
       table.source.shape.key,
-      operation === "snapshot" ? "update" : operation,
+      operation === "snapshot" ? "insert" : operation,
       beforeEnd > 0 ? bytes.subarray(0, beforeEnd) : null,
       afterEnd > beforeEnd ? bytes.subarray(beforeEnd, afterEnd) : null,
     );
@@ -155,7 +155,7 @@ export class Recorder implements LogSink {
     const { before, after } = change;
     const rows = before && after ? Buffer.concat([before, after]) : (before ?? after)!;
     const flags = unsure | (rereads ? UNSURE : 0) | (change.partial ? PARTIAL : 0);
-    const written = operation === "snapshot" && after ? operation : change.operation;
+    const written = operation === "snapshot" ? operation : change.operation;
     this.outbox.writer.change(plan.shape, written, flags, ordinal, 1, rows, before?.length ?? 0, rows.length);
   }
 

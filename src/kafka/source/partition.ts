@@ -1,6 +1,5 @@
 import type { ChangeEvent, EventReader } from "../../debezium/decode/event.ts";
 import { Malformed } from "../../debezium/decode/malformed.ts";
-import type { TableName } from "../../domain/table-name.ts";
 import { headerOf, type KafkaRecord } from "../batch-reader.ts";
 import type { Fetched } from "../fetch.ts";
 import type { PartitionOffset } from "./offset.ts";
@@ -14,7 +13,7 @@ export interface Entry {
 
 export interface Decoding {
   readonly reader: EventReader;
-  readonly selects: (table: TableName) => boolean;
+  readonly selects: (event: ChangeEvent) => boolean;
 }
 
 /** One partition: how far it has been passed on, and the changes that are fetched beyond that. */
@@ -61,7 +60,7 @@ export class Partition {
     this.taken = 0;
     for (const record of records) {
       const event = decode(reader, record);
-      if (event instanceof Malformed || (event && selects(event.table))) this.entries.push({ record, event, round });
+      if (event instanceof Malformed || (event && selects(event))) this.entries.push({ record, event, round });
     }
     this.fetchFrom = next;
     if (next >= end) this.exhaustedIn = round;

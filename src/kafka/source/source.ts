@@ -7,15 +7,19 @@ import { tableSelector } from "../../domain/table-name.ts";
 import { parseKafkaUrl } from "../address.ts";
 import { KafkaClient } from "../client.ts";
 import { parseOffset, startingAt, type KafkaOffset } from "./offset.ts";
+import type { Decoding } from "./partition.ts";
 import { KafkaStream } from "./stream.ts";
 import { Subscription } from "./subscription.ts";
 import { chosenTopics, rangeOf, unmatched, type TopicRange } from "./topics.ts";
 
 /** Reads topics of Debezium's or SyncFlow's records. It makes nothing in the cluster, not even a consumer group. */
-export function createKafkaSource(_pipeline: PipelineIdentity, definition: SourceDefinition): Source {
+export function createKafkaSource({ instance }: PipelineIdentity, definition: SourceDefinition): Source {
   const clientFor = (signal?: AbortSignal) =>
     new KafkaClient(parseKafkaUrl(definition.url, "source"), "source", signal);
   const patterns = definition.topics ?? [];
+  const isChosen = tableSelector(definition);
+  // A pattern may match a topic that this very pipeline writes, and its records would go round for ever.
+  const selects: Decoding["selects"] = ({ table, own }) => isChosen(table) && own?.instance !== instance;
   return {
     logOnly: true,
     async check() {
@@ -29,7 +33,7 @@ export function createKafkaSource(_pipeline: PipelineIdentity, definition: Sourc
         scope.abort();
       }
     },
-    connect: async (epoch, signal) => openSession(clientFor(signal), definition, epoch, signal),
+    connect: async (epoch, signal) => openSession(clientFor(signal), definition, selects, epoch, signal),
     retainedBytes: async () => 0,
     releaseLog: async () => {},
     remove: async () => {},
@@ -39,6 +43,7 @@ export function createKafkaSource(_pipeline: PipelineIdentity, definition: Sourc
 async function openSession(
   client: KafkaClient,
   definition: SourceDefinition,
+  selects: Decoding["selects"],
   epoch: number,
   signal: AbortSignal,
 ): Promise<SourceSession> {
@@ -74,7 +79,7 @@ async function openSession(
           fix,
         );
       }
-      const decoding = { reader: new EventReader(), selects: tableSelector(definition) };
+      const decoding = { reader: new EventReader(), selects };
       subscription = new Subscription(client, patterns, decoding, warnings, offset.topics);
       await subscription.ends();
       return (stream = new KafkaStream(subscription, new EventTables(tables, warnings), offset, epoch, signal));

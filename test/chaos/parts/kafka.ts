@@ -7,7 +7,7 @@ export async function kafka(): Promise<Transport> {
     env: { SYNCFLOW_KAFKA_ENABLED: "true", SYNCFLOW_KAFKA_BROKERS: server.broker },
     faults: {
       killed: { strike: () => server.crash() },
-      "killed, and its data lost": { strike: () => server.crash({ loseData: true }), slow: true },
+      "killed, and its data lost": { strike: () => server.crash({ loseData: true }) },
     },
   };
 }

@@ -6,19 +6,21 @@ import { parseJson, printJson } from "../../../src/debezium/decode/json.ts";
 import { Malformed } from "../../../src/debezium/decode/malformed.ts";
 import { EventTables } from "../../../src/debezium/decode/tables.ts";
 import { decodeRow } from "../../../src/domain/row.ts";
+import type { LogSink } from "../../../src/domain/source.ts";
+import type { Shape } from "../../../src/domain/table.ts";
 
 const ORACLE = { connector: "oracle", name: "erp", db: "PDB1", schema: "SALES", table: "ORDERS", scn: "1", ts_ms: 1 };
 
 /** Passes values, as JSON text, through the decoder into a sink that only takes notes. */
 async function decode(values: string[], outline: object | null = null) {
-  const seen = { shape: undefined as any, rows: [] as unknown[][] };
+  const seen = { shape: {} as Shape, rows: [] as unknown[][] };
   const define = ({ shape }) => (seen.shape = shape);
-  const sink: any = {
+  const sink = {
     appear: define,
     reshape: define,
     outline: async () => outline,
     change: (_id, _operation, { bytes, beforeEnd }) => seen.rows.push(decodeRow(bytes.subarray(beforeEnd))),
-  };
+  } as unknown as LogSink;
   const [reader, tables] = [new EventReader(), new EventTables([], new Map())];
   for (const value of values) {
     const event = reader.read({ key: null, value: Buffer.from(value), time: 1, header: () => undefined });
