@@ -117,6 +117,10 @@ export class Connection {
     });
   }
 
+  get bytesRead(): number {
+    return this.socket.bytesRead;
+  }
+
   /** For a command that never ends, as the binlog's. No statement may follow, and the caller watches for silence. */
   takeOver(): Wire {
     if (this.#failure) throw this.#failure;

@@ -8,16 +8,21 @@ import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/elsewhere.ts";
 import { createKafkaSource } from "../kafka/source/source.ts";
+import { createMysqlSource } from "../mysql/source/source.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
 import { NO_STORE } from "../records/no-store.ts";
-import { withDefaultSchema } from "./engines.ts";
+import { sameEngine, withDefaultSchema } from "./engines.ts";
 import { type RecordContext, recordDestination, withChangeTopic } from "./record-destinations.ts";
 
 /** By the URL's scheme. */
-const SOURCES: Readonly<Record<string, (pipeline: PipelineIdentity, definition: SourceDefinition) => Source>> = {
+const SOURCES: Readonly<
+  Record<string, (pipeline: PipelineIdentity, definition: SourceDefinition, sameEngine: boolean) => Source>
+> = {
   postgres: createPostgresSource,
   postgresql: createPostgresSource,
+  mysql: createMysqlSource,
+  mariadb: createMysqlSource,
   kafka: createKafkaSource,
 };
 
@@ -42,7 +47,7 @@ export function createFlow({
   const flow = createPipelineFlow({
     ...parts,
     definition: { ...parts.definition, destination },
-    source: connector(SOURCES, source.url, "source")(identity, source),
+    source: connector(SOURCES, source.url, "source")(identity, source, sameEngine(source, destination)),
     destination: withChangeTopic(createDestination(identity, destination, context), identity, destination, context),
     replayDestination: (other) =>
       createDestination(replayIdentity(identity, other), other, { ...context, records: NO_STORE }),

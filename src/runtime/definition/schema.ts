@@ -7,7 +7,7 @@ import { misplacedField, RECORD_FIELDS } from "./record-fields.ts";
 import { misplacedSourceField, TopicList } from "./source-fields.ts";
 
 const SCHEMES = {
-  source: ["postgres", "postgresql", "kafka"],
+  source: ["postgres", "postgresql", "mysql", "mariadb", "kafka"],
   destination: ["postgres", "postgresql", "http", "https", "kafka", "nats"],
 };
 

@@ -1,0 +1,130 @@
+import { inflateRawSync, inflateSync } from "node:zlib";
+import { Decompress } from "fzstd";
+import { Reader } from "./reader.ts";
+
+// An event begins with its time (4 bytes), type (1), server id (4), length (4), end position (4) and flags (2).
+export const [TYPE_AT, SERVER_AT, LENGTH_AT, END_AT, FLAGS_AT, HEADER_BYTES] = [4, 5, 9, 13, 17, 19];
+export const ARTIFICIAL = 0x20;
+export const IGNORABLE = 0x80;
+
+export const EVENT = {
+  query: 2,
+  rotate: 4,
+  formatDescription: 15,
+  xid: 16,
+  executeLoad: 18,
+  tableMap: 19,
+  incident: 26,
+  heartbeat: 27,
+  gtid: 33,
+  anonymousGtid: 34,
+  previousGtids: 35,
+  xaPrepare: 38,
+  partialUpdate: 39,
+  payload: 40,
+  taggedGtid: 42,
+  mariaGtid: 162,
+  compressedQuery: 165,
+} as const;
+
+/**
+ * They change no row: the server's stop, a statement's variables and files (the statement is judged by itself), its
+ * text beside its rows, a group's membership, and MariaDB's checkpoints, GTID lists and start of encryption.
+ */
+export const WITHOUT_EFFECT: ReadonlySet<number> = new Set([
+  3, 5, 9, 11, 13, 14, 17, 28, 29, 36, 37, 41, 160, 161, 163, 164,
+]);
+
+export interface RowsKind {
+  readonly operation: "insert" | "update" | "delete";
+  /** The header has a part of variable length. */
+  readonly extended: boolean;
+  readonly compressed: boolean;
+}
+
+export const ROWS_KINDS: (RowsKind | undefined)[] = Array.from({ length: 256 });
+for (const [step, operation] of (["insert", "update", "delete"] as const).entries()) {
+  ROWS_KINDS[23 + step] = { operation, extended: false, compressed: false };
+  ROWS_KINDS[30 + step] = { operation, extended: true, compressed: false };
+  ROWS_KINDS[166 + step] = { operation, extended: false, compressed: true };
+  ROWS_KINDS[169 + step] = { operation, extended: true, compressed: true };
+}
+ROWS_KINDS[EVENT.partialUpdate] = { operation: "update", extended: true, compressed: false };
+
+export interface Query {
+  readonly database: string;
+  readonly text: Buffer;
+  /** The low half of the session's sql_mode. */
+  readonly mode: number;
+  /** The id of a collation of the character set that `text` is in. */
+  readonly collation: number | undefined;
+  /** It failed at the source after it had changed something. */
+  readonly failed: boolean;
+}
+
+export function readQuery(event: Buffer): Query {
+  const reader = new Reader(event, HEADER_BYTES + 8);
+  const [databaseLength, error, statusLength] = [reader.uint(1), reader.uint(2), reader.uint(2)];
+  if (event[TYPE_AT] === EVENT.executeLoad) reader.take(13);
+  const status = new Reader(reader.take(statusLength));
+  let mode = 0;
+  let collation: number | undefined;
+  // The variables have no lengths, but those that matter come first.
+  while (!status.done && collation === undefined) {
+    const code = status.uint(1);
+    if (code === 0 || code === 3) status.take(4);
+    else if (code === 1) mode = status.take(8).readUInt32LE();
+    else if (code === 6) status.take(status.uint(1));
+    else if (code === 4) collation = status.uint(2);
+    else break;
+  }
+  const database = reader.take(databaseLength + 1).toString("utf8", 0, databaseLength);
+  const text = event[TYPE_AT] === EVENT.compressedQuery ? inflateEvent(reader.rest()) : reader.rest();
+  return { database, text, mode, collation, failed: error !== 0 };
+}
+
+/** The compressed part of one of MariaDB's events: a byte that gives the width of the length, the length, zlib. */
+export function inflateEvent(bytes: Buffer): Buffer {
+  return inflateSync(bytes.subarray(1 + (bytes[0]! & 7)));
+}
+
+/** A value of one of MariaDB's COMPRESSED columns. */
+export function inflateValue(bytes: Buffer): Buffer {
+  const header = bytes[0] ?? 0;
+  if (header === 0) return bytes.subarray(1);
+  return (header & 8 ? inflateRawSync : inflateSync)(bytes.subarray(1 + (header & 7)));
+}
+
+const ZSTD_STEP_BYTES = 1024;
+const UNCOMPRESSED = 255;
+
+/** The events of one of MySQL's compressed transactions, a few at a time. They have no checksums of their own. */
+export function* unpackPayload(event: Buffer): Generator<Buffer, void> {
+  const reader = new Reader(event, HEADER_BYTES);
+  let method = 0;
+  for (let field = reader.packed(); field !== 0; field = reader.packed()) {
+    const value = new Reader(reader.counted()).packed();
+    if (field === 2) method = value;
+  }
+  if (method !== 0 && method !== UNCOMPRESSED) throw new RangeError(`its compression, ${method}, is unknown`);
+
+  let pieces: Buffer[] = [];
+  let [size, wanted] = [0, HEADER_BYTES];
+  const keep = (piece: Uint8Array): void => void (size += pieces[pieces.push(Buffer.from(piece)) - 1]!.length);
+  const zstd = new Decompress(keep);
+  while (!reader.done) {
+    const step = reader.take(Math.min(ZSTD_STEP_BYTES, event.length - reader.at));
+    if (method === UNCOMPRESSED) keep(step);
+    else zstd.push(step);
+    if (size < wanted) continue;
+    let rest = Buffer.concat(pieces);
+    for (;;) {
+      wanted = rest.length < HEADER_BYTES ? HEADER_BYTES : Math.max(HEADER_BYTES, rest.readUInt32LE(LENGTH_AT));
+      if (rest.length < wanted) break;
+      yield rest.subarray(0, wanted);
+      rest = rest.subarray(wanted);
+    }
+    [pieces, size] = [[rest], rest.length];
+  }
+  if (size > 0) throw new RangeError("a compressed transaction ends inside an event");
+}

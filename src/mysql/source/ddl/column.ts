@@ -1,0 +1,111 @@
+import { readType } from "../column-type.ts";
+import type { Definition, Field } from "../definition.ts";
+import { charsetName } from "../values/charsets.ts";
+import { MODE, type Token, type Tokens } from "./tokens.ts";
+
+export type Defaults = Pick<Definition, "charset" | "collation">;
+
+export interface ColumnClause {
+  readonly field: Omit<Field, "id">;
+  /** "computed" for anything but a plain literal. */
+  readonly default: Token | "null" | "computed" | undefined;
+  /** The column that it comes after; null for the first place. */
+  readonly after: string | null | undefined;
+  /** It has an attribute whose effect on the rows or the key is not worked out here. */
+  readonly doubtful: boolean;
+}
+
+const HARMLESS = [
+  "unique key",
+  "unique",
+  "visible",
+  "invisible",
+  "virtual",
+  "stored",
+  "persistent",
+  "not enforced",
+  "enforced",
+];
+
+export function readColumn(tokens: Tokens, defaults: Defaults): ColumnClause {
+  const name = tokens.name();
+  let type = readType(tokens);
+  const field: { -readonly [Key in keyof Field]?: Field[Key] } = { nullable: true };
+  let text: Partial<Defaults> = {};
+  let value: ColumnClause["default"];
+  let after: ColumnClause["after"];
+  let doubtful = type.family === "unknown" || (tokens.dialect.mode & MODE.oracle) !== 0;
+  // Whether it is NOT NULL with a default of its own then depends on explicit_defaults_for_timestamp.
+  let implied = type.family === "timestamp";
+  if (type.family === "json" && tokens.dialect.mariadb) {
+    type = { ...type, text: "longtext", family: "text" };
+    text = { charset: "utf8mb4", collation: "utf8mb4_bin" };
+    field.checkedJson = true;
+  }
+
+  while (!tokens.done) {
+    const nullability = tokens.take("not null", "null");
+    if (nullability) [field.nullable, implied] = [nullability === "null", implied && nullability !== "null"];
+    else if (tokens.sees("character set", "charset", "collate")) text = readTextOption(tokens, text);
+    else if (tokens.take("default")) value = readDefault(tokens);
+    else if (tokens.take("on update")) readDefault(tokens);
+    else if (tokens.take("auto_increment")) field.counts = true;
+    else if (tokens.take("generated always as", "as")) field.generated = true;
+    else if (tokens.take("comment", "column_format", "storage", "srid")) tokens.next();
+    else if (tokens.take("first")) after = null;
+    else if (tokens.take("after")) after = tokens.name();
+    else if (tokens.take("check")) {
+      const check = tokens.group();
+      const argument = check?.take("json_valid") ? check.group() : null;
+      if (check?.done && argument?.name() === name && argument.done && type.text === "longtext")
+        field.checkedJson = true;
+    } else if (!tokens.take(...HARMLESS) && !tokens.group()) {
+      doubtful = true;
+      tokens.next();
+    }
+  }
+
+  const textual = type.family === "text" || type.family === "enum" || type.family === "set";
+  return {
+    field: {
+      ...field,
+      name,
+      type: type.text,
+      nullable: field.nullable!,
+      ...(textual && withDefaults(text, defaults, tokens)),
+    },
+    default: implied && (value === undefined || value === "null") ? "computed" : value,
+    after,
+    doubtful: doubtful || (textual && text.charset === "binary"),
+  };
+}
+
+/** Takes CHARACTER SET or COLLATE, of a column or a table. */
+export function readTextOption(tokens: Tokens, known: Partial<Defaults>): Partial<Defaults> {
+  const option = tokens.take("character set", "charset", "collate");
+  tokens.take("=");
+  const name = tokens.name().toLowerCase();
+  if (option !== "collate") return { ...known, charset: charsetName(name) };
+  const prefix = charsetName(name.split("_")[0]!);
+  const charset = tokens.dialect.defaultCollation(prefix) ? prefix : known.charset;
+  return { charset, collation: name.replace(/^utf8_/, "utf8mb3_") };
+}
+
+export function withDefaults({ charset, collation }: Partial<Defaults>, defaults: Defaults, tokens: Tokens): Defaults {
+  if (charset) return { charset, collation: collation ?? tokens.dialect.defaultCollation(charset) };
+  return { charset: defaults.charset, collation: collation ?? defaults.collation };
+}
+
+function readDefault(tokens: Tokens): ColumnClause["default"] {
+  if (tokens.take("null")) return "null";
+  const truth = tokens.take("true", "false");
+  if (truth) return { kind: "number", text: truth === "true" ? "1" : "0" };
+  const sign = tokens.take("-", "+");
+  if (tokens.group()) return "computed";
+  const token = tokens.next();
+  if (token?.kind === "number") return { kind: "number", text: `${sign === "-" ? sign : ""}${token.text}` };
+  if (token?.kind === "string" && !sign && tokens.peek()?.kind !== "string") return token;
+  while (tokens.peek()?.kind === "string") tokens.next();
+  tokens.group();
+  return "computed";
+}

@@ -1,0 +1,11 @@
+-- case: rows that a partition takes with it leave the destination
+-- phase: setup
+CREATE TABLE logs (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20), PARTITION p2 VALUES LESS THAN (30));
+CREATE TABLE staged (id INT PRIMARY KEY);
+INSERT INTO logs VALUES (1), (11), (21);
+INSERT INTO staged VALUES (22);
+-- phase: changes
+UPDATE logs SET id = 12 WHERE id = 1;
+ALTER TABLE logs TRUNCATE PARTITION p1;
+ALTER TABLE logs EXCHANGE PARTITION p2 WITH TABLE staged;
+INSERT INTO logs VALUES (2);
