@@ -31,11 +31,11 @@ export function moneyToDecimal(text: string): string {
   return `${/[-(]/.test(text) ? "-" : ""}${text.replace(/[^\d.]/g, "")}`;
 }
 
-/** The bits as a little-endian number without its leading zero bytes. */
-export function bitsToBase64(text: string): string {
+/** The bits as a little-endian number. From Postgres, Debezium drops its leading zero bytes. */
+export function bitsToBase64(text: string, trimmed = true): string {
   const bytes: number[] = [];
   for (let end = text.length; end > 0; end -= 8) bytes.push(Number.parseInt(text.slice(Math.max(0, end - 8), end), 2));
-  while (bytes.at(-1) === 0) bytes.pop();
+  while (trimmed && bytes.at(-1) === 0) bytes.pop();
   return Buffer.from(bytes).toString("base64");
 }
 

@@ -1,4 +1,5 @@
 import type { Column } from "../domain/table.ts";
+import { bitsToBase64 } from "./literals.ts";
 import type { FieldSchema, ValueType } from "./value-types.ts";
 
 const JSON_SPACE = /("(?:[^"\\]+|\\.)*")| /gs;
@@ -15,6 +16,10 @@ export function asFromMysql(usual: ValueType, { type, native }: Pick<Column, "ty
 
   if (name === "bigint" && type.startsWith("numeric"))
     return { ...usual, schema: { type: "int64" }, json: (text) => text };
+  if (name === "bit" && usual.schema.type === "bytes")
+    return { ...usual, json: (text) => `"${bitsToBase64(text, false)}"` };
+  if (name === "tinyint" && type === "smallint" && !native?.type.includes("unsigned"))
+    return { ...usual, schema: { type: "int8" } };
   if (name === "year" && type === "smallint") return named("int32", "time.Year");
   if (name === "time" && type === "interval") return named("int64", "time.MicroTime");
   if (name === "enum" && type === "text") return named("string", "data.Enum", allowed());

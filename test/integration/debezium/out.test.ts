@@ -5,7 +5,8 @@ import { startMirror } from "../../support/mirror.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { columnSchemas, essence, rawRecords } from "../../support/record-comparison.ts";
 import { startService } from "../../support/service.ts";
-import { createTable, insertRows, SET_UP, TYPES } from "./postgres-types.ts";
+import { SET_UP, TYPES } from "./postgres-types.ts";
+import { createTable, insertRows } from "./typed-table.ts";
 
 const LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)";
 const TABLES = ["copied", "typed", "pairs", "whole", "keyless", "large", "tagged"];

@@ -1,4 +1,4 @@
-/** A column's type, and values for it as SQL. Each table row takes the next value of every column, or NULL. */
+/** A column's type, and values for it as SQL. */
 export const TYPES: Record<string, string[]> = {
   boolean: ["true", "false"],
   smallint: ["-32768", "32767"],
@@ -85,17 +85,3 @@ export const SET_UP = `
   create extension citext; create extension hstore; create extension ltree;
   create type mood as enum ('sad', 'glad');
   create domain quantity as integer;`;
-
-export function createTable(name: string, types: Record<string, string[]>, quote = '"') {
-  const columns = Object.keys(types).map((type) => `${quote}${type}${quote} ${type}`);
-  return `create table ${name} (id int primary key, ${columns.join()})`;
-}
-
-export function insertRows(name: string, types: Record<string, string[]>, firstId: number) {
-  const lists = Object.values(types);
-  const rows = Array.from(
-    { length: Math.max(...lists.map((values) => values.length)) + 1 },
-    (_, row) => `(${firstId + row}, ${lists.map((values) => values[row] ?? "null").join()})`,
-  );
-  return rows.map((row) => `insert into ${name} values ${row}`).join(";");
-}
