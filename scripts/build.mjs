@@ -9,5 +9,7 @@ rmSync("dist", { recursive: true, force: true });
 const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 if (status !== 0) process.exit(status ?? 1);
 
+await import("./build-dashboard.mjs");
+
 const { bin } = JSON.parse(readFileSync("package.json", "utf8"));
 chmodSync(bin.syncflow, 0o755);

@@ -1,0 +1,82 @@
+import { render, type VNode } from "preact";
+import { useEffect } from "preact/hooks";
+import { NewPipeline } from "./pages/definition-form.tsx";
+import { Overview } from "./pages/overview.tsx";
+import { PipelinePage } from "./pages/pipeline.tsx";
+import { TokenPage } from "./pages/token.tsx";
+import { Badge } from "./parts/badges.tsx";
+import { Empty, Loading } from "./parts/notices.tsx";
+import { connect, setToken } from "./state/connection.ts";
+import { navigate, store, useDashboard } from "./state/store.ts";
+
+function App(): VNode {
+  const { connection, latest, token, path } = useDashboard();
+  useEffect(() => void (document.title = [path.split("/")[2], "SyncFlow"].filter(Boolean).join(" · ")), [path]);
+  return (
+    <>
+      <header class="top">
+        <a href="/" class="brand">
+          <img src="/assets/icon.svg" alt="" width="24" height="24" />
+          SyncFlow
+        </a>
+        <span class="quiet node">{latest && `node ${latest.node}`}</span>
+        <a href="/openapi.json" target="_blank">
+          API
+        </a>
+        {token && latest && <button onClick={() => setToken(null)}>Forget token</button>}
+        <Badge word={connection === "lost" ? "disconnected" : connection} />
+      </header>
+      {connection === "lost" && (
+        <p class="banner" role="alert">
+          SyncFlow does not answer. Trying again{latest && "; these figures are the last that were received"}.
+        </p>
+      )}
+      {connection === "live" && !latest?.control && (
+        <p class="banner" role="alert">
+          The control database does not answer. Running pipelines go on; commands are refused.
+        </p>
+      )}
+      <main class={connection}>
+        <Page />
+      </main>
+    </>
+  );
+}
+
+function Page(): VNode {
+  const { connection, latest, path, samples, token } = useDashboard();
+  if (connection === "locked") return <TokenPage refused={token !== null} />;
+  if (!latest) return connection === "lost" ? <Empty title="Waiting for SyncFlow" /> : <Loading />;
+  const [, section, id, tab = ""] = path.split("/");
+  if (section === "new") return <NewPipeline />;
+  if (section !== "pipelines") return <Overview />;
+  const status = latest.items.find(({ pipelineId }) => pipelineId === id);
+  if (!status)
+    return (
+      <Empty title="There is no such pipeline">
+        <a href="/">See all pipelines</a>
+      </Empty>
+    );
+  const demo = latest.demo?.pipelineId === id ? latest.demo : null;
+  return (
+    <PipelinePage
+      key={status.instance}
+      status={status}
+      samples={samples.get(status.instance) ?? []}
+      tab={tab}
+      demo={demo}
+    />
+  );
+}
+
+// Links change the page in place, which keeps the stream and the charts' samples.
+addEventListener("click", (event) => {
+  const link = (event.target as Element).closest("a");
+  if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  navigate(link.pathname);
+});
+addEventListener("popstate", () => store.trigger.navigated({ path: location.pathname }));
+document.addEventListener("visibilitychange", connect);
+connect();
+render(<App />, document.getElementById("app")!);

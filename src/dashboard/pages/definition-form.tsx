@@ -1,0 +1,154 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { CheckReply, PipelineReply } from "../../runtime/replies.ts";
+import { Button, Field, Form, type Entries } from "../parts/controls.tsx";
+import { Failed, Findings, Success } from "../parts/notices.tsx";
+import { call, Failure, pipelinePath } from "../state/api.ts";
+import { useAction } from "../state/requests.ts";
+import { navigate } from "../state/store.ts";
+
+export function NewPipeline(): VNode {
+  return (
+    <>
+      <h1>New pipeline</h1>
+      <section class="card">
+        <DefinitionForm />
+      </section>
+    </>
+  );
+}
+
+/** Stores the pipeline stopped, shows what the check finds, and only then offers to start it. */
+export function DefinitionForm({ given }: { readonly given?: PipelineDefinition }): VNode {
+  const action = useAction();
+  const [stored, setStored] = useState(given);
+  const [existing, setExisting] = useState<string>(given?.destination.existing ?? "");
+  const [check, setCheck] = useState<CheckReply>();
+
+  async function save(entry: Entries): Promise<void> {
+    setCheck(undefined);
+    const body = definitionOf(entry, stored);
+    const saved = await call<PipelineReply>(
+      stored ? "PUT" : "POST",
+      stored ? pipelinePath(stored.id) : "/api/pipelines",
+      { body },
+    );
+    setStored(saved);
+    setCheck(await call<CheckReply>("POST", pipelinePath(saved.id, "/check")));
+  }
+  async function start(id: string): Promise<void> {
+    await call("POST", pipelinePath(id, "/capture/start"));
+    navigate(`/pipelines/${id}`);
+  }
+
+  return (
+    <div onInput={() => setCheck((last) => (last?.ok ? undefined : last))}>
+      <Form submit={(entry) => action.run(() => save(entry))}>
+        <Field label="Id" hint="Lower-case letters, digits, - and _.">
+          <input
+            name="id"
+            required
+            readonly={stored !== undefined}
+            defaultValue={given?.id}
+            placeholder="shop-to-reports"
+          />
+        </Field>
+        <div class="pair">
+          <Field label="Source URL">
+            <input
+              name="source"
+              required
+              spellcheck={false}
+              defaultValue={given?.source.url}
+              placeholder="postgres://user:password@host/database"
+            />
+          </Field>
+          <Field label="Destination URL">
+            <input
+              name="destination"
+              required
+              spellcheck={false}
+              defaultValue={given?.destination.url}
+              placeholder="postgres://user:password@host/database"
+            />
+          </Field>
+          <Field label="Tables" hint="A name or pattern on each line. Empty takes all, later ones too.">
+            <textarea name="tables" defaultValue={given?.source.tables?.join("\n")} placeholder="public.*" />
+          </Field>
+          <Field label="Leave out" hint="A name or pattern on each line.">
+            <textarea name="exclude" defaultValue={given?.source.exclude?.join("\n")} />
+          </Field>
+          <Field label="Schema in the destination" hint="Empty keeps the source's schemas.">
+            <input name="schema" defaultValue={given?.destination.schema} />
+          </Field>
+          <Field label="If a table there holds rows">
+            <select name="existing" value={existing} onChange={(event) => setExisting(event.currentTarget.value)}>
+              {EXISTING.map(([value, text]) => (
+                <option value={value}>{text}</option>
+              ))}
+            </select>
+          </Field>
+        </div>
+        <Field label="Mappings" hint="Optional. A JSON list, as in a pipeline file.">
+          <textarea
+            name="mappings"
+            spellcheck={false}
+            defaultValue={given?.mappings && JSON.stringify(given.mappings, null, 2)}
+            placeholder='[{ "table": "public.users", "columns": { "password": { "drop": true } } }]'
+          />
+        </Field>
+        <Failed failure={action.failure} />
+        {check && <Findings findings={check.findings} />}
+        {check?.ok && <Success>The check passed. The pipeline is stored, and can start.</Success>}
+        {check?.ok === false && <p class="quiet">The pipeline is stored, stopped. Mend the errors and check again.</p>}
+        <div class="bar">
+          <button class={check?.ok ? undefined : "primary"} aria-disabled={action.busy}>
+            {stored ? "Save and check" : "Create and check"}
+          </button>
+          {stored && (
+            <Button action={action} kind="primary" off={!check?.ok} work={() => start(stored.id)}>
+              Start pipeline
+            </Button>
+          )}
+        </div>
+      </Form>
+    </div>
+  );
+}
+
+const EXISTING = [
+  ["", "Default"],
+  ["fail", "Refuse to start"],
+  ["keep", "Keep them"],
+  ["replace", "Replace them"],
+] as const;
+
+/** What the form has no field for stays as stored. */
+function definitionOf(entry: Entries, stored: PipelineDefinition | undefined): object {
+  const lines = (name: string): string[] | undefined => (entry(name) ? entry(name).split(/\s*\n\s*/) : undefined);
+  return {
+    ...stored,
+    id: entry("id"),
+    source: { ...stored?.source, url: entry("source"), tables: lines("tables"), exclude: lines("exclude") },
+    destination: {
+      ...stored?.destination,
+      url: entry("destination"),
+      schema: entry("schema") || undefined,
+      existing: entry("existing") || undefined,
+    },
+    mappings: entry("mappings") ? parseMappings(entry("mappings")) : undefined,
+  };
+}
+
+function parseMappings(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Failure(
+      "pipeline.invalid",
+      `the mappings are not valid JSON: ${(error as Error).message}`,
+      "Correct them, or leave them empty.",
+    );
+  }
+}

@@ -1,0 +1,94 @@
+import type { VNode } from "preact";
+import type { Command } from "../../../actors/events.ts";
+import { pipelineMachine } from "../../../actors/pipeline.ts";
+import type { DemoState, LiveStatus } from "../../runtime/replies.ts";
+import { StatusBadges } from "../parts/badges.tsx";
+import { Button } from "../parts/controls.tsx";
+import { count } from "../parts/format.ts";
+import { Empty, Failed, Findings, Notice } from "../parts/notices.tsx";
+import { Changes } from "../pipeline/changes.tsx";
+import { DeadLetters } from "../pipeline/dead-letters.tsx";
+import { DemoFaults } from "../pipeline/demo-faults.tsx";
+import { Gauges } from "../pipeline/gauges.tsx";
+import { Inspector } from "../pipeline/inspector.tsx";
+import { Manage } from "../pipeline/manage.tsx";
+import { Tables } from "../pipeline/tables.tsx";
+import { Verify } from "../pipeline/verify.tsx";
+import { call, pipelinePath } from "../state/api.ts";
+import { useAction } from "../state/requests.ts";
+import type { Sample } from "../state/store.ts";
+
+const TABS = { "": "Overview", changes: "Changes", "dead-letters": "Dead letters", verify: "Verify", manage: "Manage" };
+const COMMANDS: Readonly<Record<Command["type"], string>> = {
+  START: "Start",
+  RESUME: "Resume",
+  PAUSE: "Pause",
+  STOP: "Stop",
+};
+
+interface Props {
+  readonly status: LiveStatus;
+  readonly samples: readonly Sample[];
+  readonly tab: string;
+  readonly demo: DemoState | null;
+}
+
+export function PipelinePage(props: Props): VNode {
+  const { status, tab, demo } = props;
+  const { pipelineId: id, state, error, deadLetters } = status;
+  const action = useAction();
+  // Commands are taken by the top-level states, without guards.
+  const { ownEvents } = pipelineMachine.states[typeof state === "string" ? state : Object.keys(state)[0]!]!;
+  return (
+    <>
+      <div class="bar">
+        <h1>{id}</h1>
+        <StatusBadges status={status} />
+        <div class="bar last" role="group" aria-label="Commands">
+          {Object.entries(COMMANDS).map(([type, label]) => (
+            <Button
+              action={action}
+              off={!ownEvents.includes(type as Command["type"])}
+              work={() => call("POST", pipelinePath(id, `/capture/${type.toLowerCase()}`))}
+            >
+              {label}
+            </Button>
+          ))}
+        </div>
+      </div>
+      <nav class="tabs" aria-label="Pipeline">
+        {Object.entries(TABS).map(([name, label]) => (
+          <a href={`/pipelines/${id}${name && `/${name}`}`} aria-current={name === tab ? "page" : undefined}>
+            {label}
+            {name === "dead-letters" && deadLetters > 0 && (
+              <span class="badge" data-word="pending">
+                {count(deadLetters)}
+              </span>
+            )}
+          </a>
+        ))}
+      </nav>
+      {demo && <DemoFaults demo={demo} deadLetters={deadLetters} />}
+      <Failed failure={action.failure} />
+      {error && <Notice problem={error} level={status.status === "FAILED" ? "error" : "warning"} />}
+      <Tab {...props} />
+    </>
+  );
+}
+
+function Tab({ status, samples, tab }: Props): VNode {
+  const id = status.pipelineId;
+  if (tab === "changes") return <Changes id={id} />;
+  if (tab === "dead-letters") return <DeadLetters id={id} pending={status.deadLetters} />;
+  if (tab === "verify") return <Verify id={id} />;
+  if (tab === "manage") return <Manage id={id} stopped={status.status === "STOPPED"} />;
+  if (tab !== "") return <Empty title="There is no such page" />;
+  return (
+    <>
+      <Gauges status={status} samples={samples} />
+      <Inspector status={status} />
+      <Findings findings={status.warnings} />
+      <Tables id={id} />
+    </>
+  );
+}

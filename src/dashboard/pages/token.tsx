@@ -1,0 +1,23 @@
+import type { VNode } from "preact";
+import { useEffect, useRef } from "preact/hooks";
+import { Field, Form } from "../parts/controls.tsx";
+import { setToken } from "../state/connection.ts";
+
+export function TokenPage({ refused }: { readonly refused: boolean }): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  useEffect(() => input.current?.focus(), []);
+  return (
+    <Form class="card form small" submit={(entry) => setToken(entry("token"))}>
+      <h1>This node needs a token</h1>
+      {refused && (
+        <p class="notice error" role="alert">
+          That token was refused.
+        </p>
+      )}
+      <Field label="Token" hint="The value of http.token. It is kept until this tab is closed.">
+        <input ref={input} name="token" type="password" required pattern="[ -~]+" title="Printable ASCII characters" />
+      </Field>
+      <button class="primary">Unlock</button>
+    </Form>
+  );
+}

@@ -1,0 +1,92 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { Action } from "../state/requests.ts";
+
+interface ButtonProps {
+  readonly action: Action;
+  readonly work: () => Promise<unknown>;
+  /** Asked first, where the work cannot be undone. */
+  readonly question?: string;
+  readonly kind?: "primary" | "danger";
+  readonly off?: boolean;
+  readonly children: ComponentChildren;
+}
+
+/** Never `disabled`, which would take the keyboard's focus away. */
+export function Button({ action, work, question, kind, off = false, children }: ButtonProps): VNode {
+  const blocked = off || action.busy;
+  const click = (): void => {
+    if (!blocked && (!question || confirm(question))) action.run(work);
+  };
+  return (
+    <button type="button" class={kind} aria-disabled={blocked} onClick={click}>
+      {children}
+    </button>
+  );
+}
+
+export type Entries = (name: string) => string;
+
+export function Form({
+  submit,
+  class: kind = "form",
+  children,
+}: {
+  readonly submit: (entry: Entries) => void;
+  readonly class?: string;
+  readonly children: ComponentChildren;
+}): VNode {
+  return (
+    <form
+      class={kind}
+      autocomplete="off"
+      onSubmit={(event) => {
+        event.preventDefault();
+        const data = new FormData(event.currentTarget);
+        submit((name) => ((data.get(name) as string | null) ?? "").trim());
+      }}
+    >
+      {children}
+    </form>
+  );
+}
+
+export function Field({
+  label,
+  hint,
+  children,
+}: {
+  readonly label: string;
+  readonly hint?: string;
+  readonly children: ComponentChildren;
+}): VNode {
+  return (
+    <label class="field">
+      <b>{label}</b>
+      {children}
+      {hint && <small>{hint}</small>}
+    </label>
+  );
+}
+
+export function Grid({
+  columns,
+  children,
+}: {
+  readonly columns: readonly string[];
+  readonly children: ComponentChildren;
+}): VNode {
+  return (
+    <div class="scroll" tabindex={0}>
+      <table>
+        <thead>
+          <tr>
+            {columns.map((name) => (
+              <th scope="col">{name}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>{children}</tbody>
+      </table>
+    </div>
+  );
+}

@@ -1,0 +1,50 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { JobReply } from "../../runtime/jobs.ts";
+import type { Items } from "../../runtime/replies.ts";
+import { call, pipelinePath } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
+import { Button } from "./controls.tsx";
+import { count } from "./format.ts";
+import { Failed, Notice } from "./notices.tsx";
+
+interface LatestJob<Result> {
+  readonly job: JobReply<Result> | undefined;
+  readonly start: (body: object) => void;
+  /** Its progress, or why it failed. */
+  readonly view: VNode;
+}
+
+/** The node keeps the job, so it outlasts a visit to another page. */
+export function useLatestJob<Result>(id: string, kind: JobReply["kind"]): LatestJob<Result> {
+  const action = useAction();
+  const [asked, setAsked] = useState(0);
+  const jobs = useLoaded(
+    (signal) => call<Items<JobReply<Result>>>("GET", pipelinePath(id, "/jobs"), { signal }),
+    [asked],
+    1000,
+  );
+  const job = jobs.value?.items.findLast((each) => each.kind === kind);
+  const start = (body: object): void =>
+    action.run(async () => {
+      await call("POST", pipelinePath(id, `/${kind}`), { body, headers: { Prefer: "respond-async" } });
+      setAsked(asked + 1);
+    });
+  const progress = job?.progress;
+  const view = (
+    <>
+      <Failed failure={action.failure} />
+      {job?.error && <Notice problem={job.error} />}
+      {job?.state === "running" && (
+        <div class="bar">
+          <progress value={progress?.share ?? 0} aria-label="Progress" />
+          <span>{progress ? `${progress.stage} ${progress.table ?? ""}: ${count(progress.count)}` : "waiting"}</span>
+          <Button action={action} work={() => call("DELETE", pipelinePath(id, `/jobs/${job.id}`))}>
+            Cancel
+          </Button>
+        </div>
+      )}
+    </>
+  );
+  return { job, start, view };
+}

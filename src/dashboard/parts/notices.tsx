@@ -1,0 +1,62 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { Finding, Problem } from "../../domain/errors.ts";
+import type { Failure } from "../state/api.ts";
+
+export function Notice({
+  problem,
+  level = "error",
+}: {
+  readonly problem: Problem;
+  readonly level?: Finding["level"];
+}): VNode {
+  return (
+    <div class={`notice ${level}`} role={level === "error" ? "alert" : undefined}>
+      <p>
+        <code>{problem.code}</code> {problem.message}
+      </p>
+      <p>
+        <b>Fix:</b> {problem.fix}
+      </p>
+    </div>
+  );
+}
+
+export function Findings({ findings }: { readonly findings: readonly Finding[] }): VNode {
+  return (
+    <>
+      {findings.map((finding) => (
+        <Notice problem={finding} level={finding.level} />
+      ))}
+    </>
+  );
+}
+
+export function Failed({ failure }: { readonly failure: Failure | undefined }): VNode | null {
+  if (!failure) return null;
+  return failure.findings.length > 0 ? <Findings findings={failure.findings} /> : <Notice problem={failure} />;
+}
+
+export function Success({ children }: { readonly children: ComponentChildren }): VNode {
+  return (
+    <p class="notice good" role="status">
+      {children}
+    </p>
+  );
+}
+
+export function Empty({ title, children }: { readonly title: string; readonly children?: ComponentChildren }): VNode {
+  return (
+    <div class="empty">
+      <h2>{title}</h2>
+      {children}
+    </div>
+  );
+}
+
+export function Loading(): VNode {
+  return (
+    <p class="empty" role="status">
+      Loading…
+    </p>
+  );
+}

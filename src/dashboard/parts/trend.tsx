@@ -1,0 +1,41 @@
+import type { VNode } from "preact";
+import { GAP_MS, WINDOW_MS, type Sample } from "../state/store.ts";
+
+const WIDTH = 240;
+const HEIGHT = 40;
+
+interface Props {
+  readonly samples: readonly Sample[];
+  readonly measure: "rate" | "lagMs" | "depth";
+  /** The scale reaches at least this far. */
+  readonly least: number;
+}
+
+export function Trend({ samples, measure, least }: Props): VNode {
+  const known = samples.filter((sample) => sample[measure] !== null);
+  const top = Math.max(least, peak(known, measure));
+  const end = known.at(-1)?.at ?? 0;
+  const stretches: { x: number; y: number }[][] = [];
+  for (const [index, sample] of known.entries()) {
+    if (sample.at - (known[index - 1]?.at ?? 0) > GAP_MS) stretches.push([]);
+    const y = HEIGHT - 1 - ((HEIGHT - 3) * (sample[measure] ?? 0)) / top;
+    stretches.at(-1)!.push({ x: WIDTH * (1 - (end - sample.at) / WINDOW_MS), y });
+  }
+  return (
+    <svg class="trend" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" aria-hidden="true">
+      {stretches.map((points) => {
+        const line = points.map(({ x, y }) => `${x.toFixed(1)},${y.toFixed(1)}`).join(" ");
+        return (
+          <>
+            <polygon points={`${points[0]!.x},${HEIGHT} ${line} ${points.at(-1)!.x},${HEIGHT}`} />
+            <polyline points={line} />
+          </>
+        );
+      })}
+    </svg>
+  );
+}
+
+export function peak(samples: readonly Sample[], measure: Props["measure"]): number {
+  return Math.max(0, ...samples.map((sample) => sample[measure] ?? 0));
+}

@@ -1,0 +1,147 @@
+import type { VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import type { ChangePage, KeptChange, ReplayReport } from "../../domain/replay.ts";
+import { Badge } from "../parts/badges.tsx";
+import { Field, Form, Grid } from "../parts/controls.tsx";
+import { counted, moment } from "../parts/format.ts";
+import { useLatestJob } from "../parts/job.tsx";
+import { Empty, Failed, Findings, Loading, Success } from "../parts/notices.tsx";
+import { RowValues } from "../parts/row-values.tsx";
+import { call, pipelinePath } from "../state/api.ts";
+import { useLoaded } from "../state/requests.ts";
+import { TableChoice } from "./table-choice.tsx";
+
+const PAGE = 100;
+const TAIL_PAGE = 1000;
+
+type Range = Readonly<{ table: string; since?: string; until?: string; after?: string }>;
+type Read = (query: Partial<Range> & { limit: number }, signal: AbortSignal) => Promise<ChangePage>;
+
+export function Changes({ id }: { readonly id: string }): VNode {
+  const [range, setRange] = useState<Range>({ table: "" });
+  const [held, hold] = useState<ChangePage>();
+  const live = !range.since && !range.until;
+  const load = useMemo(() => {
+    const read: Read = (query, signal) =>
+      call("GET", pipelinePath(id, "/changes"), { query: { ...range, ...query }, signal });
+    return live ? tail(read) : (signal: AbortSignal) => read({ limit: PAGE }, signal);
+  }, [range]);
+  const { value, failure } = useLoaded(load, [load], live ? 1000 : undefined);
+  const page = held ?? value;
+  const narrow = (more: Partial<Range>): void => (hold(undefined), setRange({ ...range, after: undefined, ...more }));
+  const time = (name: "since" | "until", label: string): VNode => (
+    <label class="bar">
+      {label}
+      <input
+        type="datetime-local"
+        step="1"
+        onChange={({ currentTarget: { value: text } }) =>
+          narrow({ [name]: text ? new Date(text).toISOString() : undefined })
+        }
+      />
+    </label>
+  );
+  return (
+    <>
+      <section class="card changes">
+        <div class="bar">
+          <TableChoice id={id} table={range.table} choose={(table) => narrow({ table })} />
+          {time("since", "From")}
+          {time("until", "Until")}
+          {live && (
+            <button class="last" onClick={() => hold(held ? undefined : value)}>
+              {held ? "Follow" : "Freeze"}
+            </button>
+          )}
+          {!live && page?.more && (
+            <button class="last" onClick={() => narrow({ after: page.next ?? undefined })}>
+              Next page
+            </button>
+          )}
+        </div>
+        <p class="quiet">
+          {live ? "Live, newest first." : "Oldest first."}
+          {page?.gap &&
+            (live
+              ? " Changes come faster than this page reads them, so it skips some."
+              : " The start of this range is no longer kept.")}
+        </p>
+        <Failed failure={failure} />
+        {!page && !failure && <Loading />}
+        {page?.items.length === 0 && <Empty title={live ? "Waiting for changes" : "No changes in this range"} />}
+        {page && page.items.length > 0 && (
+          <Grid columns={["Committed", "Table", "Operation", "Row"]}>
+            {page.items.map(({ position, committedAt, table, operation, before, after }) => (
+              <tr key={position}>
+                <td>
+                  <time dateTime={committedAt} title={`${committedAt}, position ${position}`}>
+                    {moment(committedAt)}
+                  </time>
+                </td>
+                <td>
+                  <code>{table}</code>
+                </td>
+                <td>
+                  <Badge word={operation} />
+                </td>
+                <td>
+                  <RowValues row={after ?? before ?? {}} before={before} />
+                </td>
+              </tr>
+            ))}
+          </Grid>
+        )}
+      </section>
+      <Replay id={id} range={range} />
+    </>
+  );
+}
+
+/** Gives the newest changes at each call. It begins a minute back, and jumps to the end whenever it falls behind. */
+function tail(read: Read): (signal: AbortSignal) => Promise<ChangePage> {
+  const since = new Date(Date.now() - 60_000).toISOString();
+  let after: string | undefined;
+  let items: readonly KeptChange[] = [];
+  return async (signal) => {
+    const first = after === undefined;
+    const page = await read({ ...(first ? { since } : { after }), limit: TAIL_PAGE }, signal);
+    after = (page.more ? page.newest : page.next) ?? after;
+    if (!(first && page.more)) items = [...page.items.toReversed(), ...items].slice(0, PAGE);
+    return { ...page, items, gap: page.more && !first };
+  };
+}
+
+function Replay({ id, range: { table, since, until } }: { readonly id: string; readonly range: Range }): VNode {
+  const { job, start, view } = useLatestJob<ReplayReport>(id, "replay");
+  return (
+    <Form
+      class="card form"
+      submit={(entry) =>
+        start({
+          destination: { url: entry("url"), schema: entry("schema") || undefined },
+          since,
+          until,
+          tables: table ? [table] : undefined,
+        })
+      }
+    >
+      <h2>Replay to another database</h2>
+      <p class="quiet">
+        Writes the kept changes of {table || "all tables"}, from {since ? moment(since) : "the first copy"} until{" "}
+        {until ? moment(until) : "now"}. The pipeline is not touched.
+      </p>
+      <div class="pair">
+        <Field label="Destination URL">
+          <input name="url" required spellcheck={false} placeholder="postgres://user:password@host/scratch" />
+        </Field>
+        <Field label="Schema (optional)">
+          <input name="schema" />
+        </Field>
+      </div>
+      {view}
+      {job?.result && <Success>{counted(job.result.events, "change")} written.</Success>}
+      <Findings findings={job?.result?.warnings ?? []} />
+      <button disabled={job?.state === "running"}>Replay</button>
+    </Form>
+  );
+}

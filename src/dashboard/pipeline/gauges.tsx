@@ -1,0 +1,57 @@
+import type { ComponentChildren, VNode } from "preact";
+import { formatDuration, formatSize } from "../../domain/units.ts";
+import type { StatusReply } from "../../runtime/replies.ts";
+import { count, counted } from "../parts/format.ts";
+import { peak, Trend } from "../parts/trend.tsx";
+import type { Sample } from "../state/store.ts";
+
+export function Gauges({
+  status,
+  samples,
+}: {
+  readonly status: StatusReply;
+  readonly samples: readonly Sample[];
+}): VNode {
+  const { lag, queue, eventCount } = status;
+  return (
+    <div class="gauges">
+      <Gauge
+        name="Throughput"
+        value={`${count(samples.at(-1)?.rate ?? 0)}/s`}
+        note={`peak ${count(peak(samples, "rate"))}/s`}
+      >
+        <Trend samples={samples} measure="rate" least={10} />
+      </Gauge>
+      <Gauge name="Lag" value={formatDuration(lag.ms)} note={`peak ${formatDuration(peak(samples, "lagMs"))}`}>
+        <Trend samples={samples} measure="lagMs" least={100} />
+      </Gauge>
+      <Gauge name="Queue depth" value={count(queue.depth)} note={`of ${count(queue.capacity)}`}>
+        <Trend samples={samples} measure="depth" least={queue.capacity} />
+      </Gauge>
+      <Gauge name="Retained log" value={formatSize(lag.retainedBytes)} note="at the source">
+        <small>
+          {counted(eventCount, "event")} handled
+          <br />
+          {counted(status.deadLetters, "dead letter")} pending
+        </small>
+      </Gauge>
+    </div>
+  );
+}
+
+function Gauge({
+  name,
+  value,
+  note,
+  children,
+}: Readonly<{ name: string; value: string; note: string; children: ComponentChildren }>): VNode {
+  return (
+    <section class="card gauge">
+      <h2>{name}</h2>
+      <p>
+        <b>{value}</b> <span class="quiet">{note}</span>
+      </p>
+      {children}
+    </section>
+  );
+}

@@ -1,0 +1,72 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { HistoryItem, Items, LiveStatus } from "../../runtime/replies.ts";
+import { moment } from "../parts/format.ts";
+import { Failed, Loading } from "../parts/notices.tsx";
+import { call, pipelinePath } from "../state/api.ts";
+import { useLoaded } from "../state/requests.ts";
+import { activeNames, Statechart } from "../statechart/statechart.tsx";
+
+const PAGE = 100;
+
+export function Inspector({ status }: { readonly status: LiveStatus }): VNode {
+  const [picked, pick] = useState<HistoryItem | null>(null);
+  /** The last sequence on the page, once the viewer has gone back. */
+  const [pageEnd, setPageEnd] = useState<number | null>(null);
+  const end = pageEnd ?? status.sequence;
+  const query = { after: Math.max(0, end - PAGE), limit: PAGE };
+  const { value, failure } = useLoaded(
+    (signal) => call<Items<HistoryItem>>("GET", pipelinePath(status.pipelineId, "/history"), { query, signal }),
+    [end],
+  );
+  return (
+    <section class={picked ? "card inspector past" : "card inspector"}>
+      <div>
+        <div class="bar">
+          <h2>Statechart</h2>
+          <span class="quiet" role="status">
+            {picked ? `After event ${picked.sequence}, at ${moment(picked.at)}` : "Now"}:{" "}
+            {activeNames(picked?.state ?? status.state).join(" · ")}
+          </span>
+          {(picked ?? pageEnd) && (
+            <button class="last" onClick={() => (pick(null), setPageEnd(null))}>
+              Back to live
+            </button>
+          )}
+        </div>
+        <div class="scroll" tabindex={0}>
+          <Statechart chart={CHART_LAYOUT} state={picked?.state ?? status.state} />
+        </div>
+      </div>
+      <div class="timeline">
+        <div class="bar">
+          <h2>Stored events</h2>
+          <span class="quiet">Pick one to go back</span>
+        </div>
+        <Failed failure={failure} />
+        {!value && !failure && <Loading />}
+        {value?.items.length === 0 && <p class="empty">Nothing has happened yet.</p>}
+        <fieldset aria-label="Stored events">
+          {value?.items.toReversed().map((item) => (
+            <label key={item.sequence}>
+              <input
+                type="radio"
+                name="event"
+                checked={item.sequence === picked?.sequence}
+                onChange={() => pick(item)}
+              />
+              <span class="quiet">{item.sequence}</span>
+              <b class={item.error && "bad"}>{item.type}</b>
+              <time class="quiet" dateTime={item.at}>
+                {moment(item.at)}
+              </time>
+              <small>{activeNames(item.state).join(" · ")}</small>
+              {item.error && item.sequence === picked?.sequence && <small class="bad">{item.error.message}</small>}
+            </label>
+          ))}
+          {end > PAGE && <button onClick={() => setPageEnd(end - PAGE)}>Earlier events</button>}
+        </fieldset>
+      </div>
+    </section>
+  );
+}

@@ -1,0 +1,89 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Finding } from "../../domain/errors.ts";
+import type { CutoverReport } from "../../domain/verification.ts";
+import type { CheckReply, PipelineReply } from "../../runtime/replies.ts";
+import { DefinitionForm } from "../pages/definition-form.tsx";
+import { Button } from "../parts/controls.tsx";
+import { counted } from "../parts/format.ts";
+import { Failed, Findings, Loading, Success } from "../parts/notices.tsx";
+import { call, pipelinePath } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
+import { navigate } from "../state/store.ts";
+
+interface Outcome {
+  readonly text?: string;
+  readonly findings?: readonly Finding[];
+}
+
+export function Manage({ id, stopped }: { readonly id: string; readonly stopped: boolean }): VNode {
+  const action = useAction();
+  const [outcome, setOutcome] = useState<Outcome>({});
+  const { value, failure } = useLoaded((signal) => call<PipelineReply>("GET", pipelinePath(id), { signal }), [stopped]);
+  const reporting = (work: () => Promise<Outcome>) => async (): Promise<void> => {
+    setOutcome({});
+    setOutcome(await work());
+  };
+  const check = reporting(async () => {
+    const { ok, findings } = await call<CheckReply>("POST", pipelinePath(id, "/check"));
+    return { text: ok ? "The check passed." : undefined, findings };
+  });
+  const resync = reporting(async () => {
+    await call("POST", pipelinePath(id, "/resync"));
+    return { text: "Every table is copied again when the pipeline runs." };
+  });
+  const cutOver = reporting(async () => {
+    const { sequences, warnings } = await call<CutoverReport>("POST", pipelinePath(id, "/cutover"));
+    return {
+      text: `Cut over, with ${counted(sequences.length, "sequence")}. The pipeline is stopped.`,
+      findings: warnings,
+    };
+  });
+  const remove = (): Promise<void> => call("DELETE", pipelinePath(id)).then(() => navigate("/"));
+  return (
+    <>
+      <section class="card">
+        <div class="bar">
+          <Button action={action} work={check}>
+            Check both ends
+          </Button>
+          <Button action={action} work={resync} question="Copy every table again?">
+            Copy everything again
+          </Button>
+          <Button
+            action={action}
+            work={cutOver}
+            question="Catch up, set the destination's sequences and stop? Writes to the source must have ended."
+          >
+            Cut over
+          </Button>
+          <Button
+            action={action}
+            work={remove}
+            kind="danger"
+            question={`Delete ${id}, with its slot and dead letters? The destination's rows stay.`}
+          >
+            Delete pipeline
+          </Button>
+        </div>
+        <Failed failure={action.failure} />
+        {outcome.text && <Success>{outcome.text}</Success>}
+        <Findings findings={outcome.findings ?? []} />
+      </section>
+      <section class="card">
+        <div class="bar">
+          <h2>Definition</h2>
+          {!stopped && <span class="quiet">Stop the pipeline to edit it.</span>}
+        </div>
+        <Failed failure={failure} />
+        {!value && !failure && <Loading />}
+        {value &&
+          (stopped ? (
+            <DefinitionForm given={value} />
+          ) : (
+            <pre>{JSON.stringify({ ...value, status: undefined }, null, 2)}</pre>
+          ))}
+      </section>
+    </>
+  );
+}

@@ -1,0 +1,27 @@
+import type { VNode } from "preact";
+import type { TablesReply } from "../../runtime/replies.ts";
+import { call, pipelinePath } from "../state/api.ts";
+import { useLoaded } from "../state/requests.ts";
+
+interface Props {
+  readonly id: string;
+  /** Empty for all. */
+  readonly table: string;
+  readonly choose: (table: string) => void;
+}
+
+export function TableChoice({ id, table, choose }: Props): VNode {
+  const { value } = useLoaded(
+    (signal) => call<TablesReply>("GET", pipelinePath(id, "/tables"), { signal }),
+    [],
+    10_000,
+  );
+  return (
+    <select aria-label="Table" value={table} onChange={(event) => choose(event.currentTarget.value)}>
+      <option value="">all tables</option>
+      {value?.items.map((item) => (
+        <option value={item.table}>{item.table}</option>
+      ))}
+    </select>
+  );
+}

@@ -1,0 +1,77 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { TablesReply } from "../../runtime/replies.ts";
+import { Badge } from "../parts/badges.tsx";
+import { Button, Grid } from "../parts/controls.tsx";
+import { count, counted } from "../parts/format.ts";
+import { Failed, Loading } from "../parts/notices.tsx";
+import { call, pipelinePath } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
+
+const MOST_SHOWN = 200;
+
+export function Tables({ id }: { readonly id: string }): VNode {
+  const action = useAction();
+  const [filter, setFilter] = useState("");
+  const { value, failure } = useLoaded(
+    (signal) => call<TablesReply>("GET", pipelinePath(id, "/tables"), { signal }),
+    [],
+    1500,
+  );
+  const found = value?.items.filter(({ table }) => table.toLowerCase().includes(filter.toLowerCase())) ?? [];
+  return (
+    <section class="card">
+      <div class="bar">
+        <h2>Tables</h2>
+        <input
+          class="last"
+          type="search"
+          aria-label="Filter tables"
+          placeholder="Filter"
+          onInput={(event) => setFilter(event.currentTarget.value)}
+        />
+      </div>
+      <Failed failure={action.failure ?? failure} />
+      {!value && !failure && <Loading />}
+      {value && found.length === 0 && (
+        <p class="empty">{filter ? "No table matches." : "Tables appear once the pipeline has started."}</p>
+      )}
+      {found.length > 0 && (
+        <Grid columns={["Table", "State", "Copy", "Events", "Actions"]}>
+          {found.slice(0, MOST_SHOWN).map(({ table, state, copied, estimated, eventCount }) => (
+            <tr key={table}>
+              <th scope="row">
+                <code>{table}</code>
+              </th>
+              <td>
+                <Badge word={state} />
+              </td>
+              <td>
+                <progress
+                  aria-label="Copied"
+                  value={state === "streaming" ? 1 : Math.min(0.99, copied / Math.max(estimated, 1))}
+                />{" "}
+                {state === "streaming"
+                  ? counted(copied, "row")
+                  : `${count(copied)} of about ${count(Math.max(estimated, copied))}`}
+              </td>
+              <td>{count(eventCount)}</td>
+              <td>
+                <Button
+                  action={action}
+                  question={`Copy ${table} again?`}
+                  work={() => call("POST", pipelinePath(id, "/resync"), { body: { tables: [table] } })}
+                >
+                  Copy again
+                </Button>
+              </td>
+            </tr>
+          ))}
+        </Grid>
+      )}
+      {found.length > MOST_SHOWN && (
+        <p class="quiet">And {count(found.length - MOST_SHOWN)} more, which the filter finds.</p>
+      )}
+    </section>
+  );
+}

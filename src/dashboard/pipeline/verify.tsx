@@ -1,0 +1,70 @@
+import type { VNode } from "preact";
+import type { TableVerdict, VerifyReport } from "../../domain/verification.ts";
+import { Badge } from "../parts/badges.tsx";
+import { Grid } from "../parts/controls.tsx";
+import { count, moment } from "../parts/format.ts";
+import { useLatestJob } from "../parts/job.tsx";
+import { Notice, Success } from "../parts/notices.tsx";
+import { RowValues } from "../parts/row-values.tsx";
+
+export function Verify({ id }: { readonly id: string }): VNode {
+  const { job, start, view } = useLatestJob<VerifyReport>(id, "verify");
+  const running = job?.state === "running";
+  const report = job?.result;
+  return (
+    <section class="card">
+      <div class="bar">
+        <span class="quiet">Compares every row of both ends at one moment, while the pipeline runs.</span>
+        <button class="primary last" disabled={running} onClick={() => start({})}>
+          Verify now
+        </button>
+        <button
+          disabled={running}
+          onClick={() => confirm("Overwrite or delete the destination's rows that differ?") && start({ repair: true })}
+        >
+          Verify and repair
+        </button>
+      </div>
+      {view}
+      {report?.ok && <Success>Source and destination agreed at {moment(job!.startedAt)}.</Success>}
+      {report && (
+        <Grid columns={["Table", "Result", "Rows", "Missing", "Extra", "Different"]}>
+          {report.tables.map((table) => (
+            <tr>
+              <th scope="row">
+                <code>{table.table}</code>
+              </th>
+              <td>
+                <Badge word={verdict(table)} />
+              </td>
+              {[table.rows, table.missing, table.extra, table.different].map((rows) => (
+                <td>{count(rows)}</td>
+              ))}
+            </tr>
+          ))}
+        </Grid>
+      )}
+      {report?.tables
+        .filter(({ keys, problem }) => problem || keys.length > 0)
+        .map(({ table, keys, problem }) => (
+          <article class="letter">
+            <h2>{table}</h2>
+            {problem && <Notice problem={problem} />}
+            {keys.map(({ kind, key, deadLetter }) => (
+              <div class="bar">
+                <Badge word={kind} />
+                <RowValues row={key} />
+                {deadLetter && <a href={`/pipelines/${id}/dead-letters`}>dead letter #{deadLetter}</a>}
+              </div>
+            ))}
+          </article>
+        ))}
+    </section>
+  );
+}
+
+function verdict({ problem, repair, missing, extra, different }: TableVerdict): string {
+  if (problem) return "not compared";
+  if (repair?.mended) return "repaired";
+  return missing + extra + different > 0 ? "differs" : "equal";
+}

@@ -1,0 +1,84 @@
+import { createStore } from "@xstate/store";
+import { useEffect, useState } from "preact/hooks";
+import type { StatusesReply } from "../../runtime/replies.ts";
+
+export const WINDOW_MS = 120_000;
+const SAMPLE_MS = 900;
+/** Samples further apart than this have a time between them in which the page was not listening. */
+export const GAP_MS = 6000;
+
+export interface Sample {
+  readonly at: number;
+  readonly eventCount: number;
+  /** Events a second since the sample before, if there is one. */
+  readonly rate: number | null;
+  readonly lagMs: number;
+  readonly depth: number;
+}
+
+interface DashboardState {
+  readonly path: string;
+  readonly connection: "connecting" | "live" | "lost" | "locked";
+  readonly token: string | null;
+  readonly latest: StatusesReply | null;
+  /** By each pipeline's instance. */
+  readonly samples: ReadonlyMap<string, readonly Sample[]>;
+}
+
+const AT_FIRST: DashboardState = {
+  path: location.pathname,
+  connection: "connecting",
+  token: sessionStorage.getItem("token"),
+  latest: null,
+  samples: new Map(),
+};
+
+export const store = createStore({
+  context: AT_FIRST,
+  on: {
+    navigated: (state, { path }: { path: string }): DashboardState => ({ ...state, path }),
+    lost: (state): DashboardState => ({ ...state, connection: "lost" }),
+    locked: (state): DashboardState => ({ ...state, connection: "locked", latest: null }),
+    tokenGiven: (state, { token }: { token: string | null }): DashboardState => ({
+      ...state,
+      token,
+      connection: "connecting",
+      latest: null,
+    }),
+    received: (state, { latest }: { latest: StatusesReply }): DashboardState => ({
+      ...state,
+      connection: "live",
+      latest,
+      samples: sampled(state.samples, latest),
+    }),
+  },
+});
+
+export function useDashboard(): DashboardState {
+  const [state, setState] = useState(store.getSnapshot().context);
+  useEffect(() => {
+    const subscription = store.subscribe(({ context }) => setState(context));
+    setState(store.getSnapshot().context);
+    return () => subscription.unsubscribe();
+  }, []);
+  return state;
+}
+
+export function navigate(path: string): void {
+  history.pushState(null, "", path);
+  store.trigger.navigated({ path });
+}
+
+function sampled(earlier: DashboardState["samples"], latest: StatusesReply): DashboardState["samples"] {
+  const at = Date.parse(latest.at);
+  return new Map(
+    latest.items.map(({ instance, eventCount, lag, queue }) => {
+      const kept = earlier.get(instance)?.filter((sample) => at - sample.at <= WINDOW_MS) ?? [];
+      const last = kept.at(-1);
+      if (last && at - last.at < SAMPLE_MS) return [instance, kept];
+      const rate =
+        last && at - last.at < GAP_MS ? (1000 * Math.max(0, eventCount - last.eventCount)) / (at - last.at) : null;
+      return [instance, [...kept, { at, eventCount, rate, lagMs: lag.ms, depth: queue.depth }]];
+    }),
+  );
+}
