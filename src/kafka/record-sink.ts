@@ -106,7 +106,9 @@ export class KafkaSink implements RecordSink {
     if (bytes <= writer.maxRecordBytes) return headers;
     const { side } = this.options;
     const sizes = `it has ${bytes} bytes, and max.message.bytes leaves room for ${writer.maxRecordBytes}`;
-    throw new FlowError("rejected", side, tooLarge(side, topic, sizes).problem);
+    const { problem } = tooLarge(side, topic, sizes);
+    const fix = side === "destination" ? "Raise max.message.bytes on the topic, then replay the letter." : problem.fix;
+    throw new FlowError("rejected", side, { ...problem, fix });
   }
 
   async #placeFor(producer: Producer, table: Shape): Promise<Place> {

@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { LEAN_JVM, mavenClassPath } from "./maven.ts";
 
-export const DEBEZIUM_VERSION = "3.7.1.Final";
+const DEBEZIUM_VERSION = "3.7.1.Final";
 
 const ARTIFACTS = [
   ...["embedded", "connector-postgres", "connector-mysql"].map(
