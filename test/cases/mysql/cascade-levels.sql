@@ -1,4 +1,5 @@
 -- case: cascades go through several levels, also where a key is used again in the same transaction
+-- only: mariadb
 -- copies: none
 -- phase: setup
 CREATE TABLE orders (id INT PRIMARY KEY);

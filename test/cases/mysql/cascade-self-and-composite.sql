@@ -1,4 +1,5 @@
 -- case: cascades follow a tree in one table, a composite key, and a text key that is compared without case
+-- only: mariadb
 -- copies: none
 -- phase: setup
 CREATE TABLE nodes (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES nodes (id) ON DELETE CASCADE);

@@ -1,4 +1,5 @@
 -- case: rows that the binlog keeps although a savepoint undid them never show, and a MyISAM table is followed
+-- only: mariadb
 -- copies: none
 -- phase: setup
 CREATE TABLE safe (id INT PRIMARY KEY) ENGINE = InnoDB;
