@@ -6,6 +6,7 @@ import type { Contender } from "./contenders/contender.ts";
 import { syncflowOverKafka } from "./contenders/kafka.ts";
 import { native } from "./contenders/native.ts";
 import { syncflow } from "./contenders/syncflow.ts";
+import { FROM_MARIADB, raceFromMariadb } from "./from-mariadb.ts";
 import { race, type Result } from "./race.ts";
 import { describeMachine, report } from "./report.ts";
 import { startRig } from "./rig.ts";
@@ -30,6 +31,8 @@ async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
   const results: Result[] = [];
   for (const workload of chosen(WORKLOADS, options.workloads))
     results.push(...(await race(rig, workload, chosen(CONTENDERS, options.contenders), options, lifetime.signal)));
+  if (chosen([FROM_MARIADB], options.contenders)[0] && chosen([bulkInserts], options.workloads)[0])
+    results.push(await raceFromMariadb(rig, options, lifetime.signal));
   const { scale, rounds } = options;
   if (!options.json) print("", machine, `Scale ${scale}, median of ${rounds}. Every copy matched its source.`, "");
   printReply(options, { version: 1, machine, scale, results }, () => report(results, native.name));
@@ -52,7 +55,7 @@ try {
   const options = new Command("npm run bench --")
     .description("Measures SyncFlow beside Postgres's own logical replication, on private, durable servers.")
     .addOption(choice("--workloads <names...>", WORKLOADS))
-    .addOption(choice("--contenders <names...>", CONTENDERS))
+    .addOption(choice("--contenders <names...>", [...CONTENDERS, FROM_MARIADB]))
     .option("--scale <factor>", "multiplies each workload's size", positive, 1)
     .option("--rounds <count>", "runs of each workload", (text) => Math.ceil(positive(text)), 3)
     .option("--json", "print every run's figures as JSON")

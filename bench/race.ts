@@ -34,6 +34,7 @@ export async function race(
   signal: AbortSignal,
 ): Promise<Result[]> {
   const runners: Runner[] = [];
+  if (contenders.length === 0) return [];
   try {
     for (const contender of contenders) {
       const result = { workload: workload.name, contender: contender.name, runs: [] };
@@ -83,7 +84,7 @@ async function runRound(
   await rig.source.dropDatabase(source);
 }
 
-async function measure(rig: Rig, entrant: Entrant, work: () => Promise<void>): Promise<Omit<Run, "changes">> {
+export async function measure(rig: Rig, entrant: Entrant, work: () => Promise<void>): Promise<Omit<Run, "changes">> {
   const parts = (): Parts => ({
     source: family(rig.source.pid),
     destination: family(rig.destination.pid),

@@ -11,7 +11,7 @@ export interface Contender {
 
 export interface Entrant {
   /** Sets up a copy that does not run yet. `schema` makes the source's tables. Not timed. */
-  link(source: Database, destination: Database, schema: readonly string[]): Promise<Link>;
+  link(source: Pick<Database, "url">, destination: Database, schema: readonly string[]): Promise<Link>;
   /** Its own processes, apart from the two databases. */
   parts(): Parts;
   stop(): Promise<void>;

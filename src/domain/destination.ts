@@ -147,8 +147,8 @@ export interface DestinationTransaction {
   announce?(changes: readonly Change<Shape>[]): Promise<void>;
   /** The newest row that a table with history holds for a key, which is given as the values of `key`. */
   latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null>;
-  /** Up to `limit` of the rows, as `StoredRows.scan` gives them, that meet all filters. Absent where it takes changes. */
-  rowsMatching?(
+  /** Up to `limit` of the rows, as `StoredRows.scan` gives them, that meet all filters. For a source's cascades. */
+  rowsMatching(
     table: Omit<ComparedTable, "transformed">,
     filters: readonly ValueFilter[],
     limit: number,

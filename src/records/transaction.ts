@@ -54,6 +54,10 @@ export class RecordTransaction implements DestinationTransaction {
     return false;
   }
 
+  async rowsMatching(): Promise<never[]> {
+    return [];
+  }
+
   async latestRow(): Promise<null> {
     return null;
   }

@@ -31,7 +31,7 @@ export class BatchWriter {
     };
     const find: CascadeEnds["find"] = async (shape, filters, limit) => {
       // A replay may leave the table out.
-      if (!transaction.rowsMatching || !(await transaction.target(shape.id))) return [];
+      if (!(await transaction.target(shape.id))) return [];
       return transaction.rowsMatching({ target: this.#router.target(shape), key: shape.key }, filters, limit);
     };
     let run: (Change<Shape> | CascadeStep)[] = [];

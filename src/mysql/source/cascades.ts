@@ -29,10 +29,11 @@ export class Cascades {
 
   /** Tells the sink what a change to one of the parent's rows did elsewhere. */
   report(operation: Operation, { bytes, beforeEnd, afterEnd }: RowImage, sink: ChangeSink): void {
+    const keys = this.tracker.keysTo(this.parent).filter((key) => actionOf(key, operation));
+    if (keys.length === 0) return;
     const before = splitFields(bytes.subarray(0, beforeEnd));
     const after = operation === "update" ? splitFields(bytes.subarray(beforeEnd, afterEnd)) : null;
-    for (const key of this.tracker.keysTo(this.parent)) {
-      if (!actionOf(key, operation)) continue;
+    for (const key of keys) {
       const places = key.parentColumns.map((column) => this.columns.findIndex((name) => sameName(name, column)));
       const old = places.map((place) => before[place] ?? ABSENT_FIELD);
       const now =

@@ -5,6 +5,7 @@ import { type Binding, Bindings } from "./bindings.ts";
 import { EVENT, type RowsKind, TYPE_AT } from "./binlog/events.ts";
 import { RowCursor } from "./binlog/rows.ts";
 import { isTransactional } from "./definition.ts";
+import type { Horizon } from "./horizon.ts";
 import type { Origin } from "./origin.ts";
 import { isFollowed, type Tracked, type Tracker } from "./tracker.ts";
 
@@ -16,12 +17,12 @@ export class Changes {
   constructor(
     private readonly origin: Origin,
     private readonly tracker: Tracker,
+    private readonly horizon: Horizon,
   ) {
     this.bindings = new Bindings(origin, tracker);
   }
 
-  /** `overtaken`: a copy was read after these rows were logged. */
-  pass(event: Buffer, kind: RowsKind, overtaken: boolean, sink: ChangeSink): void {
+  pass(event: Buffer, kind: RowsKind, sink: ChangeSink): void {
     const binding = this.bindings.of(event);
     const { operation } = kind;
     const cascades = operation === "insert" ? null : binding.cascades;
@@ -29,7 +30,11 @@ export class Changes {
     if (event[TYPE_AT] === EVENT.partialUpdate) return this.#giveUp(binding, "binlog_row_value_options = ''", sink);
     // Without a snapshot the copy may hold these rows already, and without a key they would then be doubled.
     const table = binding.table;
-    if (overtaken && table?.shape.key.length === 0 && !isTransactional(table.basis.definition))
+    if (
+      table?.shape.key.length === 0 &&
+      !isTransactional(table.basis.definition) &&
+      this.horizon.overtook(table.shape.id)
+    )
       this.tracker.lose(table, sink);
 
     const rows = this.#rows;

@@ -35,7 +35,7 @@ export interface CutParts {
   readonly catalog: Catalog;
   identify(): readonly SourceTable[];
   /** Called while a table that was read is still locked. */
-  read(): Promise<void>;
+  read(tableId: string): Promise<void>;
 }
 
 interface Reading {
@@ -117,7 +117,7 @@ export class MysqlCut implements Cut {
     const watch = setInterval(() => void this.#giveWay(table).catch(() => {}), WATCH_BLOCKING_MS);
     try {
       const result = (await this.#lock(table)) ? await work(reading) : "changed";
-      await this.parts.read();
+      await this.parts.read(shape.id);
       await this.parts.connection.query("rollback to unlocked");
       return result;
     } finally {

@@ -1,3 +1,4 @@
+import type { ReferenceAction } from "../../domain/cascade.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import type { Column, Shape } from "../../domain/table.ts";
 import { type ColumnType, keepsValues, parseType, postgresType } from "./column-type.ts";
@@ -15,16 +16,14 @@ export interface Field {
   readonly checkedJson?: true;
 }
 
-export type Action = "cascade" | "set null" | null;
-
 /** One that changes its table's rows when the parent's change. */
 export interface ForeignKey {
   readonly child: TableName;
   readonly columns: readonly string[];
   readonly parent: TableName;
   readonly parentColumns: readonly string[];
-  readonly onDelete: Action;
-  readonly onUpdate: Action;
+  readonly onDelete: ReferenceAction;
+  readonly onUpdate: ReferenceAction;
 }
 
 /** A table as SHOW CREATE TABLE gave it, or as the DDL in the binlog has made it since. */

@@ -21,8 +21,8 @@ export interface Offset {
   /** Added to the number of a file, so that points go on rising in another server's binlog. */
   readonly shift: number;
   readonly point: string;
-  /** The end of the binlog when the catalog or a copy was last read. */
-  readonly horizon: string;
+  /** Points by table id, as `Horizon` keeps them. */
+  readonly horizon: Readonly<Record<string, string>>;
   readonly prepared: Readonly<Record<string, readonly TableName[]>>;
 }
 

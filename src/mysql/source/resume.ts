@@ -8,7 +8,7 @@ const RESYNC = "Run `syncflow resync` to copy every table again, then start the 
 
 export function offsetAt({ server }: Origin, place: Place | null, gtids: string | null): Offset {
   const point = String(place ? pointOf(place, 0) : 0);
-  return { version: 1, server, place, begunAt: null, gtids, shift: 0, point, horizon: "0", prepared: {} };
+  return { version: 1, server, place, begunAt: null, gtids, shift: 0, point, horizon: {}, prepared: {} };
 }
 
 /** `startAt` is `file:position` or a GTID set. */
@@ -61,7 +61,7 @@ export async function locate(
     );
   }
   const shift = Number(BigInt(offset.point) >> POSITION_BITS) + 1 - fileNumber(logs[0]!.Log_name);
-  const horizon = BigInt(offset.horizon) > BigInt(offset.point) ? String(pointOf(end, shift)) : offset.horizon;
+  const horizon = Object.fromEntries(Object.keys(offset.horizon).map((id) => [id, String(pointOf(end, shift))]));
   return { offset: { ...offset, server: origin.server, place: null, begunAt: null, shift, horizon }, end };
 }
 

@@ -7,6 +7,7 @@ import { identify } from "./basis.ts";
 import { type Catalog, CatalogReader, engineWarnings } from "./catalog.ts";
 import { MysqlCut } from "./cut.ts";
 import { openDump } from "./dump.ts";
+import { CATALOG } from "./horizon.ts";
 import { markConnection } from "./leftovers.ts";
 import { parseOffset } from "./offset.ts";
 import { gtidsBefore, logEnd, type Origin } from "./origin.ts";
@@ -69,7 +70,7 @@ export class MysqlSession implements SourceSession {
 
   async tables(): Promise<SourceTable[]> {
     const { tables } = await this.#readCatalog();
-    await this.#noteRead();
+    await this.#noteRead(CATALOG);
     return identify(tables, [], this.#stream?.point ?? 0n);
   }
 
@@ -136,7 +137,7 @@ export class MysqlSession implements SourceSession {
     // A transaction is sent to replicas before it can be seen.
     const place = stream.pointOf(snapshot.place);
     if (place <= stream.lastCommit) return null;
-    await this.#noteRead();
+    await this.#noteRead(CATALOG);
 
     const clock = await connection.one<{ now: string }>(
       "savepoint unlocked; select floor(unix_timestamp(now(6)) * 1000000) as now",
@@ -152,7 +153,7 @@ export class MysqlSession implements SourceSession {
         this.#settled = { names: catalog.names, at: performance.now() };
         return identify(catalog.tables, this.#tracker.tables(), point);
       },
-      read: () => this.#noteRead(),
+      read: (tableId) => this.#noteRead(tableId),
     });
   }
 
@@ -160,8 +161,8 @@ export class MysqlSession implements SourceSession {
     return (this.#catalog = await this.#reader.read());
   }
 
-  async #noteRead(): Promise<void> {
+  async #noteRead(id: string): Promise<void> {
     const stream = this.#stream;
-    if (stream) stream.horizon = await this.mark();
+    if (stream) stream.horizon.note(id, await this.mark());
   }
 }

@@ -15,6 +15,7 @@ import {
 } from "./binlog/events.ts";
 import { type Gtids, MysqlGtids, parseGtids } from "./binlog/gtids.ts";
 import type { Dump } from "./dump.ts";
+import { Horizon } from "./horizon.ts";
 import { fileNumber, type Offset, type Place, pointOf } from "./offset.ts";
 import type { Origin } from "./origin.ts";
 import { reset } from "./resume.ts";
@@ -32,8 +33,7 @@ export class MysqlStream implements ChangeStream {
   inTransaction = false;
   /** Of the last transaction that was read. */
   lastCommit: LogPoint = -1n;
-  /** The end of the binlog when the catalog or a copy was last read. */
-  horizon: LogPoint;
+  readonly horizon: Horizon;
   readonly #transactions: Transactions;
   #gtids: Gtids | null;
   #file = "";
@@ -58,10 +58,10 @@ export class MysqlStream implements ChangeStream {
     private readonly end: Place,
   ) {
     this.#floor = BigInt(start.point);
-    this.horizon = BigInt(start.horizon);
+    this.horizon = new Horizon(start.horizon);
     this.#located = start.place !== null;
     this.#gtids = start.gtids === null ? null : parseGtids(start.gtids, origin.mariadb);
-    this.#transactions = new Transactions(origin, tracker, start.prepared);
+    this.#transactions = new Transactions(origin, tracker, this.horizon, start.prepared);
   }
 
   /** Reads as far as the head of the first file, by when the server has said whether it has the place. */
@@ -111,7 +111,7 @@ export class MysqlStream implements ChangeStream {
       begunAt: moved || this.start.place?.file === this.#file ? this.#begunAt : null,
       gtids: this.#gtids?.toString() ?? null,
       point: String(point),
-      horizon: String(this.horizon),
+      horizon: this.horizon.beyond(point),
       prepared: this.#transactions.prepared(),
     } satisfies Offset);
   }
@@ -193,13 +193,9 @@ export class MysqlStream implements ChangeStream {
     if (type === EVENT.gtid || type === EVENT.mariaGtid) this.#gtids?.add(event);
     else this.#gtids = null;
     const flags = type === EVENT.mariaGtid ? event[HEADER_BYTES + 12]! : MARIA_FLAGS.standalone;
-    this.#transactions.begin(
-      (flags & MARIA_FLAGS.standalone) !== 0,
-      (flags & MARIA_FLAGS.preparesXa) !== 0,
-      point < this.horizon,
-    );
+    this.#transactions.begin((flags & MARIA_FLAGS.standalone) !== 0, (flags & MARIA_FLAGS.preparesXa) !== 0);
     this.inTransaction = true;
-    this.lastCommit = point;
+    this.lastCommit = this.horizon.point = point;
     sink.begin(Number(point >> 32n), this.#settled % WRAP, commitTime(event));
     return true;
   }

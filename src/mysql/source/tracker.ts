@@ -12,6 +12,9 @@ export interface Tracked {
   basis: Basis;
 }
 
+/** Whether the table was read after a statement, and may have shown its effect already. */
+type Overtook = (tableId: string) => boolean;
+
 export function isFollowed({ basis }: Tracked): boolean {
   return basis.state === "current" || basis.state === "altered";
 }
@@ -72,8 +75,7 @@ export class Tracker {
       if (!name || table.basis.ancestry.some(({ parent }) => sameTable(parent, name))) this.lose(table, sink);
   }
 
-  /** `overtaken`: the catalog or a copy was read after this statement, and may have shown its effect already. */
-  apply(statement: Statement, overtaken: boolean, sink: ChangeSink): void {
+  apply(statement: Statement, overtook: Overtook, sink: ChangeSink): void {
     switch (statement.kind) {
       case "truncate":
         for (const table of statement.tables.map((name) => this.named(name)))
@@ -91,10 +93,10 @@ export class Tracker {
           if (basis.definition.schema === statement.database) this.#drop(basis.definition, sink);
         return;
       case "rename":
-        return this.#rename(statement.renames, overtaken, sink);
+        return this.#rename(statement.renames, overtook, sink);
       case "alter":
-        this.#alter(statement, overtaken, sink);
-        return this.#rename(statement.renamedTo ? [[statement.table, statement.renamedTo]] : [], overtaken, sink);
+        this.#alter(statement, overtook, sink);
+        return this.#rename(statement.renamedTo ? [[statement.table, statement.renamedTo]] : [], overtook, sink);
       default:
     }
   }
@@ -108,7 +110,7 @@ export class Tracker {
       if (other.basis.ancestry.some(({ child }) => sameTable(child, name))) this.lose(other, sink);
   }
 
-  #rename(renames: readonly Rename[], overtaken: boolean, sink: ChangeSink): void {
+  #rename(renames: readonly Rename[], overtook: Overtook, sink: ChangeSink): void {
     const moved = new Set<Tracked>();
     for (const [from, to] of renames) {
       this.needsCut ||= this.scope.chooses(to);
@@ -126,11 +128,11 @@ export class Tracker {
     }
     for (const table of moved) {
       if (!this.scope.chooses(table.basis.definition)) this.#update(table, { state: "gone" }, sink);
-      else if (overtaken) this.lose(table, sink);
+      else if (overtook(table.shape.id)) this.lose(table, sink);
     }
   }
 
-  #alter({ table: name, clauses, other, ignores }: Alter, overtaken: boolean, sink: ChangeSink): void {
+  #alter({ table: name, clauses, other, ignores }: Alter, overtook: Overtook, sink: ChangeSink): void {
     this.needsCut ||= this.scope.chooses(name) || (other !== null && this.scope.chooses(other));
     if (other) this.lose(this.named(other), sink);
     const rewires = (keys: readonly ForeignKey[]): boolean =>
@@ -149,6 +151,7 @@ export class Tracker {
     if (!table) return;
 
     const { definition, nextId, fills, exact } = alterTable(table.basis.definition, table.basis.nextId, clauses);
+    const overtaken = overtook(table.shape.id);
     if (!exact || ignores || other || overtaken) this.lose(table, sink);
     // The catalog may have been read with these names already.
     if (overtaken && !exact) return;

@@ -6,6 +6,7 @@ import { readMappedName } from "./binlog/table-map.ts";
 import { Changes } from "./changes.ts";
 import { readStatement } from "./ddl/statement.ts";
 import { Tokens } from "./ddl/tokens.ts";
+import type { Horizon } from "./horizon.ts";
 import type { Origin } from "./origin.ts";
 import type { Tracker } from "./tracker.ts";
 
@@ -32,7 +33,6 @@ export class Transactions {
   readonly #prepared = new Map<string, Prepared>();
   /** The group has no commit of its own, and ends with its statement. */
   #standalone = false;
-  #overtaken = false;
   #xa: { id: string; overflown: boolean } | null = null;
   #held: Buffer[] | null = null;
   #heldBytes = 0;
@@ -43,9 +43,10 @@ export class Transactions {
   constructor(
     private readonly origin: Origin,
     private readonly tracker: Tracker,
+    private readonly horizon: Horizon,
     prepared: Readonly<Record<string, readonly TableName[]>>,
   ) {
-    this.#changes = new Changes(origin, tracker);
+    this.#changes = new Changes(origin, tracker, horizon);
     for (const [id, tables] of Object.entries(prepared)) this.#prepared.set(id, { tables, events: null, bytes: 0 });
   }
 
@@ -54,9 +55,8 @@ export class Transactions {
     return Object.fromEntries(Array.from(this.#prepared, ([id, { tables }]) => [id, tables]));
   }
 
-  begin(standalone: boolean, xa: boolean, overtaken: boolean): void {
+  begin(standalone: boolean, xa: boolean): void {
     this.#standalone = standalone;
-    this.#overtaken = overtaken;
     this.#xa = xa ? { id: "", overflown: false } : null;
     this.#held = xa ? [] : null;
     this.#heldBytes = 0;
@@ -71,7 +71,7 @@ export class Transactions {
     const kind = ROWS_KINDS[type];
     if (kind || type === EVENT.tableMap) {
       if (this.#held) this.#hold(event);
-      else if (kind) this.#changes.pass(event, kind, this.#overtaken, sink);
+      else if (kind) this.#changes.pass(event, kind, sink);
       else this.#touch(this.#changes.bindings.bind(event, sink).name);
       return false;
     }
@@ -158,7 +158,7 @@ export class Transactions {
   }
 
   #xaStep(step: string, id: string, event: Buffer, sink: ChangeSink): boolean {
-    if (step === "START" || step === "BEGIN") this.begin(false, true, this.#overtaken);
+    if (step === "START" || step === "BEGIN") this.begin(false, true);
     if (step === "END" && this.#xa) this.#xa.id = id;
     if (step !== "COMMIT" && step !== "ROLLBACK") return false;
     const prepared = this.#prepared.get(id);
@@ -184,7 +184,12 @@ export class Transactions {
   #statement({ database, mode, failed }: Query, sql: string, sink: ChangeSink): void {
     const tokens = Tokens.of(sql, { ...this.origin.dialect, database, mode });
     const statement = readStatement(tokens);
-    if (statement.kind !== "write") return this.tracker.apply(statement, this.#overtaken || failed, sink);
+    if (statement.kind !== "write")
+      return this.tracker.apply(statement, (id) => failed || this.horizon.overtook(id), sink);
+    // MariaDB logs this when it first opens a MEMORY table after a restart.
+    const { emptied } = statement;
+    if (emptied && this.tracker.named(emptied)?.basis.definition.engine === "memory")
+      return this.tracker.apply({ kind: "truncate", tables: [emptied] }, () => false, sink);
     // A write to any table of a database can reach the others through a trigger.
     const watched = this.tracker.databases();
     const { target } = statement;

@@ -22,7 +22,10 @@ async function mirror(server: Server, more: Record<string, object> = {}) {
   await source.sql("create table log (n int); insert into log values (1)");
   const pipeline = await startMirror(service, source, destination, more);
   await pipeline.settle();
-  const logged = async () => (await pipeline.settle(), destination.value("select string_agg(n::text, ' ' order by n) from log"));
+  const logged = async () => (
+    await pipeline.settle(),
+    destination.value("select string_agg(n::text, ' ' order by n) from log")
+  );
   /** Starts it, expects a failure, and takes the way out. */
   async function failsThenResyncs(code: string) {
     await pipeline.command("start");
@@ -64,11 +67,19 @@ describe.for(FLAVORS)("%s", (flavor) => {
       create user reader identified by 'secret'; grant select on ${source.name}.* to reader;
       set global binlog_row_metadata = MINIMAL, global binlog_row_image = MINIMAL`);
     const url = Object.assign(new URL(source.url), { username: "reader", password: "secret" }).href;
-    const pipeline = await service.create({ id: `check-${flavor}`, source: { url }, destination: { url: destination.url } });
+    const pipeline = await service.create({
+      id: `check-${flavor}`,
+      source: { url },
+      destination: { url: destination.url },
+    });
     const { findings } = await pipeline.call("POST", "/check");
     await source.sql("set global binlog_row_metadata = FULL, global binlog_row_image = FULL");
     const grants = findings.filter(({ code }) => code === "source.privilege");
-    expect(findings.map(({ code }) => code)).toEqual(["source.row-image", "source.row-metadata", ...grants.map(({ code }) => code)]);
+    expect(findings.map(({ code }) => code)).toEqual([
+      "source.row-image",
+      "source.row-metadata",
+      ...grants.map(({ code }) => code),
+    ]);
     expect(grants).toHaveLength(mariadb ? 2 : 4);
 
     for (const { fix } of grants) await source.sql(fix);
@@ -159,7 +170,9 @@ describe.for(FLAVORS)("%s", (flavor) => {
            change replication source to source_host = '127.0.0.1', source_port = ${server.port}, source_user = 'admin', source_password = '${password}', source_auto_position = 1, source_ssl = 1`,
     );
     const replicate = async () =>
-      admin.sql(`start replica; select ${mariadb ? "master_gtid_wait" : "wait_for_executed_gtid_set"}('${await executed()}', 60); stop replica`);
+      admin.sql(
+        `start replica; select ${mariadb ? "master_gtid_wait" : "wait_for_executed_gtid_set"}('${await executed()}', 60); stop replica`,
+      );
 
     const { source, pipeline, logged } = await mirror(server);
     await replicate();
@@ -183,7 +196,10 @@ describe.for(FLAVORS)("%s", (flavor) => {
 
   test("copies that are made under writes meet the stream exactly, in MySQL without GTIDs too", async () => {
     const { source, pipeline } = await mirror(server);
-    if (!mariadb) await source.sql(["ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"].map((mode) => `set global gtid_mode = ${mode};`).join(""));
+    if (!mariadb)
+      await source.sql(
+        ["ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"].map((mode) => `set global gtid_mode = ${mode};`).join(""),
+      );
     const traffic = { on: true };
     const writing = (async () => {
       while (traffic.on) await source.sql("insert into log values (0); delete from log where n = 0 and rand() < 0.01");

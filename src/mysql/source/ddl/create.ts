@@ -1,5 +1,6 @@
+import type { ReferenceAction } from "../../domain/cascade.ts";
 import type { TableName } from "../../../domain/table-name.ts";
-import { type Action, type Definition, type Field, type ForeignKey, sameName } from "../definition.ts";
+import { type Definition, type Field, type ForeignKey, sameName } from "../definition.ts";
 import { type Defaults, readColumn, readTextOption, withDefaults } from "./column.ts";
 import { type Dialect, Tokens } from "./tokens.ts";
 
@@ -71,7 +72,7 @@ function readForeignKey(item: Tokens, child: TableName): ForeignKey | null {
   const columns = names();
   item.take("references");
   const [parent, parentColumns] = [item.table(), names()];
-  const action = (event: string): Action =>
+  const action = (event: string): ReferenceAction =>
     item.has(`on ${event} cascade`) ? "cascade" : item.has(`on ${event} set null`) ? "set null" : null;
   const [onDelete, onUpdate] = [action("delete"), action("update")];
   return onDelete || onUpdate

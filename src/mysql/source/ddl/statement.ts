@@ -13,7 +13,7 @@ export type Statement =
   | { readonly kind: "obscure"; readonly tables: readonly TableName[] }
   | Alter
   /** Rows are written and the binlog has only the statement. `target` is the one table, if that is certain. */
-  | { readonly kind: "write"; readonly target: TableName | null }
+  | { readonly kind: "write"; readonly target: TableName | null; readonly emptied?: TableName }
   | { readonly kind: "harmless" };
 
 export interface Alter {
@@ -77,7 +77,9 @@ export function readStatement(tokens: Tokens): Statement {
   if (alter) return readAlter(tokens, alter.includes("ignore"));
   if (tokens.done || tokens.sees(...HARMLESS)) return { kind: "harmless" };
 
-  if (!tokens.take("insert", "replace")) return { kind: "write", target: null };
+  const emptied = tokens.take("delete from") && tokens.table();
+  if (emptied && tokens.done) return { kind: "write", target: emptied, emptied };
+  if (emptied || !tokens.take("insert", "replace")) return { kind: "write", target: null };
   while (tokens.take("low_priority", "delayed", "high_priority", "ignore", "into"));
   return { kind: "write", target: tokens.table() };
 }
