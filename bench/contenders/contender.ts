@@ -3,15 +3,15 @@ import type { Parts } from "../processes.ts";
 import type { Rig } from "../rig.ts";
 
 /** A way to keep a copy in step. */
-export interface Contender {
+export interface Contender<Source = Database> {
   readonly name: string;
   /** Once for each workload, so that peak memory is that workload's alone. Not timed. */
-  launch(rig: Rig, signal: AbortSignal): Promise<Entrant>;
+  launch(rig: Rig, signal: AbortSignal): Promise<Entrant<Source>>;
 }
 
-export interface Entrant {
+export interface Entrant<Source = Database> {
   /** Sets up a copy that does not run yet. `schema` makes the source's tables. Not timed. */
-  link(source: Pick<Database, "url">, destination: Database, schema: readonly string[]): Promise<Link>;
+  link(source: Source, destination: Database, schema: readonly string[]): Promise<Link>;
   /** Its own processes, apart from the two databases. */
   parts(): Parts;
   stop(): Promise<void>;

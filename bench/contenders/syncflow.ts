@@ -13,7 +13,10 @@ import type { Contender, Entrant } from "./contender.ts";
 const BIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 
 /** The built product as `syncflow serve`, on its embedded servers. SYNCFLOW_ variables reach it, to try a setting. */
-export const syncflow: Contender = { name: "syncflow", launch: (rig, signal) => serve(rig, signal, {}) };
+export const syncflow: Contender<{ readonly url: string }> = {
+  name: "syncflow",
+  launch: (rig, signal) => serve(rig, signal, {}),
+};
 
 export async function serve(rig: Rig, signal: AbortSignal, settings: Record<string, string>): Promise<Entrant> {
   const [folder, port] = [await mkdtemp(join(rig.folder, "syncflow-")), await freePort()];

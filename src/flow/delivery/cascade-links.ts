@@ -47,7 +47,7 @@ export class KnownRows {
     private readonly key: readonly number[],
     links: readonly Link[],
   ) {
-    this.#indexes = new Map(links.map((link) => [link, new Map()]));
+    this.#indexes = new Map(links.map((link) => [link, new Map<string | null, Set<string>>()]));
   }
 
   get(row: Row): Row | undefined {

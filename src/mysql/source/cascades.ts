@@ -94,7 +94,7 @@ function referenceOf(key: ForeignKey, child: Tracked, parent: Tracked | undefine
     columns: fieldsOf(child, key.columns).map(({ id, collation }) => ({
       id,
       // In Turkish, i and I are different letters.
-      ignoresCase: /_ci$/.test(collation ?? "") && !/_(turkish|tr)_/.test(collation!),
+      ignoresCase: collation !== undefined && collation.endsWith("_ci") && !/_(turkish|tr)_/.test(collation),
       ignoresPadding: collation !== undefined && !/_(nopad|0900)_/.test(collation),
     })),
     parent: parent

@@ -9,9 +9,21 @@ import { Charsets } from "./values/charsets.ts";
 import type { Losses } from "./values/losses.ts";
 
 const VARIABLES = [
-  ...["version", "server_id", "server_uuid", "log_bin", "binlog_format", "binlog_row_image", "binlog_row_metadata"],
-  ...["binlog_row_value_options", "gtid_mode", "lower_case_table_names", "innodb_native_foreign_keys"],
-  ...["log_slave_updates", "log_replica_updates", "binlog_expire_logs_seconds", "binlog_checksum"],
+  "version",
+  "server_id",
+  "server_uuid",
+  "log_bin",
+  "binlog_format",
+  "binlog_row_image",
+  "binlog_row_metadata",
+  "binlog_row_value_options",
+  "gtid_mode",
+  "lower_case_table_names",
+  "innodb_native_foreign_keys",
+  "log_slave_updates",
+  "log_replica_updates",
+  "binlog_expire_logs_seconds",
+  "binlog_checksum",
 ];
 const SYNTAX_ERROR = 1064;
 

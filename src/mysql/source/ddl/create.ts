@@ -1,4 +1,4 @@
-import type { ReferenceAction } from "../../domain/cascade.ts";
+import type { ReferenceAction } from "../../../domain/cascade.ts";
 import type { TableName } from "../../../domain/table-name.ts";
 import { type Definition, type Field, type ForeignKey, sameName } from "../definition.ts";
 import { type Defaults, readColumn, readTextOption, withDefaults } from "./column.ts";
