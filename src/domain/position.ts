@@ -21,6 +21,10 @@ export function joinPoint(high: number, low: number): LogPoint {
   return (BigInt(high) << 32n) | BigInt(low);
 }
 
+/** Of what `formatPosition` gives, and of its start that names the moment. */
+export const POSITION_LENGTH = 35;
+export const MOMENT_LENGTH = 23;
+
 /** Sorts as text in the order of delivery. A cut shows only commits below its point, so it sorts first there. */
 export function formatPosition({ generation, high, low, atCut }: Moment, ordinal: number): string {
   return `${hex(generation, 4)}-${hex(high, 8)}${hex(low, 8)}-${atCut ? 0 : 1}${hex(ordinal, 12)}`;

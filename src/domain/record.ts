@@ -46,6 +46,8 @@ export interface RecordSender {
   readonly limits: { readonly records: number; readonly bytes: number };
   /** Resolves once all are accepted, in order per key. After a `rejected` error, none was. */
   send(records: readonly ChangeRecord[]): Promise<void>;
+  /** Where it is present, `send` only puts records on their way, and this resolves once all are accepted. */
+  flush?(): Promise<void>;
   warnings?(): readonly Finding[];
 }
 

@@ -29,6 +29,7 @@ export const Batch = {
 /** A record's length, attributes, time and offset, at most. */
 const RECORD_OVERHEAD = 12;
 const FIRST_CAPACITY = 4096;
+export const FULL_CAPACITY = 1_000_000;
 
 /** The size of a record's key, value and headers as they are written. */
 export function contentBytes(key: Bytes | null, value: Bytes | null, headers: Headers): number {
@@ -37,12 +38,19 @@ export function contentBytes(key: Bytes | null, value: Bytes | null, headers: He
   return bytes;
 }
 
+export function checksumOf({ crc32c, Writer }: Library, batch: Buffer): number {
+  // Given a Buffer, the library would copy it first.
+  return crc32c(Writer.create().append(batch.subarray(Batch.attributes)).dynamicBuffer) >>> 0;
+}
+
 /** Writes records straight into the bytes of one uncompressed batch. */
 export class BatchBuilder {
   count = 0;
-  private bytes = Buffer.allocUnsafe(FIRST_CAPACITY);
   private end: number = Batch.records;
   private readonly time = BigInt(Date.now());
+
+  /** `bytes` is room to write in: a larger buffer takes its place when it is full. */
+  constructor(public bytes: Buffer = Buffer.allocUnsafe(FIRST_CAPACITY)) {}
 
   /** The most that the batch measures once a record with this much content is added. */
   sizeWith(content: number): number {
@@ -52,7 +60,7 @@ export class BatchBuilder {
   add(key: Bytes | null, value: Bytes | null, headers: Headers, content: number): void {
     const needed = this.sizeWith(content);
     if (needed > this.bytes.length) {
-      const larger = Buffer.allocUnsafe(Math.max(needed, 4 * this.end));
+      const larger = Buffer.allocUnsafe(Math.max(needed, Math.min(4 * this.end, FULL_CAPACITY)));
       this.bytes.copy(larger, 0, 0, this.end);
       this.bytes = larger;
     }
@@ -70,7 +78,7 @@ export class BatchBuilder {
     }
   }
 
-  seal({ crc32c }: Library, { producerId, producerEpoch }: ProducerId, sequence: number): Buffer {
+  seal(library: Library, { producerId, producerEpoch }: ProducerId, sequence: number): Buffer {
     const bytes = this.bytes.subarray(0, this.end).fill(0, 0, Batch.records);
     bytes.writeInt32BE(this.end - Batch.leaderEpoch, Batch.length);
     bytes.writeInt32BE(-1, Batch.leaderEpoch);
@@ -82,7 +90,7 @@ export class BatchBuilder {
     bytes.writeInt16BE(producerEpoch, Batch.producerEpoch);
     bytes.writeInt32BE(sequence, Batch.sequence);
     bytes.writeInt32BE(this.count, Batch.count);
-    bytes.writeUInt32BE(crc32c(bytes.subarray(Batch.attributes)) >>> 0, Batch.checksum);
+    bytes.writeUInt32BE(checksumOf(library, bytes), Batch.checksum);
     return bytes;
   }
 

@@ -1,5 +1,5 @@
 import { fatal, type Side } from "../domain/errors.ts";
-import { Batch } from "./batch-builder.ts";
+import { Batch, checksumOf } from "./batch-builder.ts";
 import { lost } from "./errors.ts";
 import type { Library } from "./library.ts";
 
@@ -51,7 +51,7 @@ export function readBatches(
     start = end;
 
     if (batch[Batch.magic] !== 2) throw unreadable(side, topic, "in a format older than Kafka 0.11");
-    if (library.crc32c(batch.subarray(Batch.attributes)) >>> 0 !== batch.readUInt32BE(Batch.checksum))
+    if (checksumOf(library, batch) !== batch.readUInt32BE(Batch.checksum))
       throw lost(side, `records of the topic ${topic} arrived with a wrong checksum`);
     const last = Number(batch.readBigInt64BE(0)) + batch.readInt32BE(Batch.lastOffsetDelta);
     next = Math.max(next, last + 1);

@@ -1,6 +1,14 @@
 import type { Writer } from "@platformatic/kafka";
 import { Wakeup } from "../domain/wakeup.ts";
-import { Batch, BatchBuilder, contentBytes, type Bytes, type Headers, type ProducerId } from "./batch-builder.ts";
+import {
+  Batch,
+  BatchBuilder,
+  contentBytes,
+  FULL_CAPACITY,
+  type Bytes,
+  type Headers,
+  type ProducerId,
+} from "./batch-builder.ts";
 import type { KafkaClient } from "./client.ts";
 import { tooLarge } from "./errors.ts";
 import { loadLibrary, type Library } from "./library.ts";
@@ -25,11 +33,11 @@ interface Partition {
   sequence: number;
   readonly waiting: BatchBuilder[];
   /** Sent, or about to be, and not yet confirmed. A retry sends the same bytes, so the broker stores them once. */
-  sealed: Buffer | undefined;
+  sealed: { readonly bytes: Buffer; readonly room: Buffer } | undefined;
 }
 
 const ALL_REPLICAS = -1;
-const BATCH_BYTES = 1_000_000;
+const MAX_SPARE_BUFFERS = 8;
 const BATCH_OVERHEAD = Batch.records + 32;
 const MAX_REQUEST_BYTES = 8 * 2 ** 20;
 
@@ -38,6 +46,8 @@ export class Producer {
   private readonly writers = new Map<string, Promise<TopicWriter>>();
   private readonly busy = new Set<Partition>();
   private readonly wakeup = new Wakeup();
+  /** Of confirmed batches. Making large buffers anew would keep the garbage collector busy. */
+  private readonly spare: Buffer[] = [];
   private sending = false;
   private unconfirmedBatches = 0;
 
@@ -79,7 +89,7 @@ export class Producer {
   private async openWriter(spec: TopicSpec): Promise<TopicWriter> {
     const topic = await ensureTopic(this.client, spec);
     const limit = await maxBatchBytes(this.client, topic);
-    const [maxRecordBytes, batchBytes] = [limit - BATCH_OVERHEAD, Math.min(limit, BATCH_BYTES)];
+    const [maxRecordBytes, batchBytes] = [limit - BATCH_OVERHEAD, Math.min(limit, FULL_CAPACITY)];
     const partitions = topic.leaders.map((leader, index): Partition => {
       return { topic: topic.name, index, leader, sequence: 0, waiting: [], sealed: undefined };
     });
@@ -98,7 +108,7 @@ export class Producer {
   }
 
   private startBatch(partition: Partition): BatchBuilder {
-    const batch = new BatchBuilder();
+    const batch = new BatchBuilder(this.spare.pop());
     partition.waiting.push(batch);
     this.unconfirmedBatches++;
     this.busy.add(partition);
@@ -124,7 +134,7 @@ export class Producer {
     let bytes = 0;
     for (const partition of this.busy) {
       if (bytes > MAX_REQUEST_BYTES) break;
-      bytes += (partition.sealed ??= this.seal(partition)).length;
+      bytes += (partition.sealed ??= this.seal(partition)).bytes.length;
       byLeader.set(partition.leader, [...(byLeader.get(partition.leader) ?? []), partition]);
     }
     const results = await Promise.allSettled([...byLeader].map(([leader, led]) => this.produce(leader, led)));
@@ -132,11 +142,11 @@ export class Producer {
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }
 
-  private seal(partition: Partition): Buffer {
+  private seal(partition: Partition): NonNullable<Partition["sealed"]> {
     const batch = partition.waiting.shift()!;
-    const sealed = batch.seal(this.library, this.id, partition.sequence);
+    const bytes = batch.seal(this.library, this.id, partition.sequence);
     partition.sequence = (partition.sequence + batch.count) % 2 ** 31;
-    return sealed;
+    return { bytes, room: batch.bytes };
   }
 
   private async produce(leader: string | undefined, partitions: readonly Partition[]) {
@@ -154,6 +164,8 @@ export class Producer {
       for (const { index, errorCode, errorMessage } of partitionResponses) {
         if (errorCode !== 0) await this.client.check(errorCode, name, errorMessage);
         const partition = partitions.find((each) => each.topic === name && each.index === index)!;
+        const { room } = partition.sealed!;
+        if (room.length <= FULL_CAPACITY && this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(room);
         partition.sealed = undefined;
         this.unconfirmedBatches--;
         // To the back of the line, or out of it.
@@ -170,7 +182,7 @@ export class Producer {
     for (const name of topics) {
       const own = partitions.filter(({ topic }) => topic === name);
       request.appendString(name, false).appendInt32(own.length);
-      for (const { index, sealed } of own) request.appendInt32(index).appendBytes(sealed, false);
+      for (const { index, sealed } of own) request.appendInt32(index).appendBytes(sealed!.bytes, false);
     }
     return request;
   }

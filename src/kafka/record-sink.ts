@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { recordColumns, recordKey } from "../debezium/envelope.ts";
 import { type Finding, FlowError, type Side } from "../domain/errors.ts";
 import type { ChangeRecord, RecordFormat, RecordSender, RecordSink } from "../domain/record.ts";
@@ -32,7 +33,8 @@ interface Place {
 }
 
 const DEFAULT_TOPIC = "{prefix}.{pipelineId}";
-const LIMITS = { records: 5000, bytes: 2 * 1024 * 1024 };
+/** Few enough that their strings die young. */
+const LIMITS = { records: 250, bytes: 256 * 1024 };
 const TOPICS_CHECKED = 20;
 
 /** Produces a Kafka record per change. A topic per table gets Debezium's keys and tombstones. */
@@ -86,9 +88,11 @@ export class KafkaSink implements RecordSink {
         places.get(table)!.writer.send(key, value, headers[index]);
         if (truncates) await producer.flush();
       }
-      await producer.flush();
+      // The broker stores these while the next are encoded.
+      await nextTurn();
+      await producer.room();
     };
-    return { limits: LIMITS, send };
+    return { limits: LIMITS, send, flush: () => producer.flush() };
   }
 
   /** The record's headers, once it is known to fit: none of a batch may be sent if one is rejected. */

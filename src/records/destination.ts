@@ -11,7 +11,7 @@ import { RecordTransaction } from "./transaction.ts";
  */
 export function createRecordDestination(sink: RecordSink, origin: RecordOrigin, store: RecordStore): Destination {
   async function connect(epoch: number | null, signal: AbortSignal): Promise<DestinationSession> {
-    const publisher = new Publisher(sink, origin, signal, epoch === null);
+    const publisher = new Publisher(sink, origin, signal);
     // Letters can be read and discarded while the other side is down.
     if (epoch !== null) await publisher.open();
     const kept = store.open(epoch, signal);

@@ -19,8 +19,6 @@ export class Publisher {
     private readonly sink: RecordSink,
     private readonly origin: RecordOrigin,
     private readonly signal: AbortSignal,
-    /** Its changes are dead letters. They are marked, since a reader would take an old position for a repeat. */
-    private readonly replays = false,
   ) {}
 
   async open(): Promise<RecordSender> {
@@ -37,9 +35,13 @@ export class Publisher {
     let written = 0;
     for (const batch of batches(this.#events(changes, shapeOf), sender)) {
       const shortfall = await this.#narrow(sender, batch);
-      if (shortfall) return { ...shortfall, written: written + shortfall.written };
+      if (shortfall) {
+        await sender.flush?.();
+        return { ...shortfall, written: written + shortfall.written };
+      }
       written += batch.length;
     }
+    await sender.flush?.();
     return null;
   }
 
@@ -64,7 +66,7 @@ export class Publisher {
     try {
       const records: ChangeRecord[] = [];
       for (const event of events) records.push(...event);
-      await sender.send(this.replays ? records.map(markedAsReplayed) : records);
+      await sender.send(records);
       return null;
     } catch (error) {
       if (!isKind(error, "rejected")) throw error;
@@ -76,10 +78,6 @@ export class Publisher {
     const second = await this.#narrow(sender, events.slice(middle));
     return second && { ...second, written: middle + second.written };
   }
-}
-
-function markedAsReplayed(record: ChangeRecord): ChangeRecord {
-  return { ...record, headers: { ...record.headers, "syncflow.replayed": "true" } };
 }
 
 function* batches(events: Iterable<Event>, sender: RecordSender): Generator<Event[]> {

@@ -16,7 +16,8 @@ const LIKELY_FINER = { 3: /^[1-3]\d{15}(\d{3})?$/, 6: /^[1-3]\d{18}$/ };
  * destination's that stands in for it.
  */
 export function readerOfType(type: string, userTypes: readonly UserType[], sure: boolean): Reader {
-  if (type.endsWith("[]")) return readers.arrayOf(readerOfType(type.replace(/(\[\])+$/, ""), userTypes, sure));
+  const element = type.replace(/(\[\])+$/, "");
+  if (element !== type) return readers.arrayOf(readerOfType(element, userTypes, sure), element === "box" ? ";" : ",");
   const { name, size, scale } = splitType(type);
   const own = userTypes.find((each) => each.name === name);
   if (own?.kind === "domain") {

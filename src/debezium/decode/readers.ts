@@ -101,10 +101,10 @@ export const hstore: Reader = (value) => {
   return Array.from(pairs, pair).join(", ");
 };
 
-export function arrayOf(element: Reader): Reader {
+export function arrayOf(element: Reader, delimiter = ","): Reader {
   const item = (value: Json): string => {
     if (value === null) return "NULL";
-    if (Array.isArray(value)) return `{${value.map(item).join()}}`;
+    if (Array.isArray(value)) return `{${value.map(item).join(delimiter)}}`;
     const text = element(value);
     return /^$|^null$|[\s"\\,{}]/i.test(text) ? quoted(text) : text;
   };

@@ -1,4 +1,5 @@
 import { fatal, type Finding } from "../../domain/errors.ts";
+import { MOMENT_LENGTH } from "../../domain/position.ts";
 import type { LogSink, SourceTable } from "../../domain/source.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
@@ -11,9 +12,6 @@ interface Followed {
   /** What the sink was last told. */
   told: { readonly shape: Shape; readonly basis: Basis } | null;
 }
-
-/** A position's generation and point, without its ordinal. */
-const MOMENT_LENGTH = 21;
 
 /** Passes events to a sink, and tells it of their tables as they appear and change. */
 export class EventTables {

@@ -1,5 +1,6 @@
 import type { ChangeEvent, EventReader } from "../../debezium/decode/event.ts";
 import { Malformed } from "../../debezium/decode/malformed.ts";
+import { MOMENT_LENGTH, POSITION_LENGTH } from "../../domain/position.ts";
 import { headerOf, type KafkaRecord } from "../batch-reader.ts";
 import type { Fetched } from "../fetch.ts";
 import type { PartitionOffset } from "./offset.ts";
@@ -70,8 +71,10 @@ export class Partition {
   repeats({ own, operation, key }: ChangeEvent): boolean {
     const reached = own && !own.late && this.reached.get(own.instance);
     if (!reached) return false;
-    // Two copies at one point may number their rows differently, and to write such a row again does no harm.
-    if (operation === "snapshot" && key && reached.startsWith(own.position.slice(0, -12))) return false;
+    // A second try may number the rows of one copy, or of one cascade, differently. With a key, writing again is safe.
+    const isPart = own.position.length > POSITION_LENGTH;
+    const group = own.position.slice(0, operation === "snapshot" ? MOMENT_LENGTH : POSITION_LENGTH);
+    if (key && (isPart || operation === "snapshot") && reached.startsWith(group)) return false;
     return rankOf(own.position, operation) <= reached;
   }
 
@@ -93,7 +96,7 @@ export class Partition {
 
 /** The two halves of a key change share a position, and the delete comes first. */
 export function rankOf(position: string, operation: ChangeEvent["operation"]): string {
-  return position + (operation === "delete" ? "0" : "1");
+  return position + (operation === "delete" ? " 0" : " 1");
 }
 
 function decode(reader: EventReader, record: KafkaRecord): ChangeEvent | Malformed | null {

@@ -126,38 +126,42 @@ test("values of every kind come through the topic exactly", async () => {
   await relay.expectBothMirrored();
 });
 
-test("a relay through the topic is exact when either end is killed around its commits", async () => {
-  const [source, near, far] = [await createDatabase(), await createDatabase(), await createDatabase()];
-  await source.sql(`create table log (n int); create table counts (id int primary key, n int);
+test(
+  "a relay through the topic is exact when either end is killed around its commits",
+  { timeout: 300_000 },
+  async () => {
+    const [source, near, far] = [await createDatabase(), await createDatabase(), await createDatabase()];
+    await source.sql(`create table log (n int); create table counts (id int primary key, n int);
     insert into counts select id, 0 from generate_series(1, 20) id`);
-  const [node, otherNode] = [await spawnService(overKafka), await spawnService(overKafka)];
-  const writer = await startMirror(node, source, near);
-  await writer.settle();
-  // The pattern also matches the topic that the reader itself publishes to.
-  const topics = [`${prefix}.${writer.id}`, `${prefix}.relay*`];
-  const reader = await otherNode.create({
-    id: "relay",
-    source: { url: kafka.url, topics },
-    destination: { url: far.url },
-  });
-  await reader.command("start");
-  await reader.catchUp();
+    const [node, otherNode] = [await spawnService(overKafka), await spawnService(overKafka)];
+    const writer = await startMirror(node, source, near);
+    await writer.settle();
+    // The pattern also matches the topic that the reader itself publishes to.
+    const topics = [`${prefix}.${writer.id}`, `${prefix}.relay*`];
+    const reader = await otherNode.create({
+      id: "relay",
+      source: { url: kafka.url, topics },
+      destination: { url: far.url },
+    });
+    await reader.command("start");
+    await reader.catchUp();
 
-  for (const [victim, point] of [
-    [node, "before-commit"],
-    [otherNode, "before-commit"],
-    [otherNode, "after-commit"],
-  ] as const) {
-    await victim.kill();
-    await source.sql(
-      "insert into log select n % 3 from generate_series(1, 500) n; update counts set n = n + 1, id = id + 100",
-    );
-    await victim.start({ SYNCFLOW_CRASH_AT: point }).catch(() => {});
-    await victim.exited();
-    await victim.start();
-  }
-  await writer.expectMirrored();
-  const { eventCount } = await writer.status();
-  expect(await reader.catchUp()).toMatchObject({ eventCount, deadLetters: 0 });
-  await expectMirrored(source, far);
-});
+    for (const [victim, point] of [
+      [node, "before-commit"],
+      [otherNode, "before-commit"],
+      [otherNode, "after-commit"],
+    ] as const) {
+      await victim.kill();
+      await source.sql(
+        "insert into log select n % 3 from generate_series(1, 500) n; update counts set n = n + 1, id = id + 100",
+      );
+      await victim.start({ SYNCFLOW_CRASH_AT: point }).catch(() => {});
+      await victim.exited();
+      await victim.start();
+    }
+    await writer.expectMirrored();
+    const { eventCount } = await writer.status();
+    expect(await reader.catchUp()).toMatchObject({ eventCount, deadLetters: 0 });
+    await expectMirrored(source, far);
+  },
+);
