@@ -1,8 +1,9 @@
 import type { VNode } from "preact";
-import { GAP_MS, WINDOW_MS, type Sample } from "../state/store.ts";
+import { GAP_MS, type Sample } from "../state/store.ts";
 
 const WIDTH = 240;
 const HEIGHT = 40;
+const SHORTEST_SPAN_MS = 20_000;
 
 interface Props {
   readonly samples: readonly Sample[];
@@ -15,11 +16,12 @@ export function Trend({ samples, measure, least }: Props): VNode {
   const known = samples.filter((sample) => sample[measure] !== null);
   const top = Math.max(least, peak(known, measure));
   const end = known.at(-1)?.at ?? 0;
+  const span = Math.max(SHORTEST_SPAN_MS, end - (known[0]?.at ?? end));
   const stretches: { x: number; y: number }[][] = [];
   for (const [index, sample] of known.entries()) {
     if (sample.at - (known[index - 1]?.at ?? 0) > GAP_MS) stretches.push([]);
     const y = HEIGHT - 1 - ((HEIGHT - 3) * (sample[measure] ?? 0)) / top;
-    stretches.at(-1)!.push({ x: WIDTH * (1 - (end - sample.at) / WINDOW_MS), y });
+    stretches.at(-1)!.push({ x: WIDTH * (1 - (end - sample.at) / span), y });
   }
   return (
     <svg class="trend" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" aria-hidden="true">

@@ -2,7 +2,7 @@ import { createStore } from "@xstate/store";
 import { useEffect, useState } from "preact/hooks";
 import type { StatusesReply } from "../../runtime/replies.ts";
 
-export const WINDOW_MS = 120_000;
+const WINDOW_MS = 120_000;
 const SAMPLE_MS = 900;
 /** Samples further apart than this have a time between them in which the page was not listening. */
 export const GAP_MS = 6000;

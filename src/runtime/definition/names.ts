@@ -5,7 +5,7 @@ import { rule, text } from "../input/fields.ts";
 const QUOTING = 'Double-quote a part that holds a dot, a space or capitals: public."Order Lines".';
 
 export const PipelineId = Schema.String.check(
-  Schema.isPattern(/^[a-z0-9][a-z0-9_-]{0,47}$/, {
+  Schema.isPattern(/^[a-z0-9][a-z0-9_-]{0,47}$/u, {
     expected: "1 to 48 lower-case letters, digits, - or _, beginning with a letter or a digit",
     fix: "Choose an id such as shop-to-reports.",
   }),

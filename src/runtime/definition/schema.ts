@@ -22,7 +22,7 @@ export const SYNC_FIELDS = {
 };
 
 const SlotName = Schema.String.check(
-  Schema.isPattern(/^[a-z0-9_]{1,63}$/, {
+  Schema.isPattern(/^[a-z0-9_]{1,63}$/u, {
     expected: "1 to 63 lower-case letters, digits or _",
     fix: "Copy the name from pg_replication_slots.",
   }),

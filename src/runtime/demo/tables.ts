@@ -27,6 +27,8 @@ export const SHOP_TABLES = `
     total numeric(12, 2) not null,
     placed_at timestamptz not null default now()
   );
+  -- So that a change shows the order as it was before.
+  alter table orders replica identity full;
   create index on orders (state, id);
   create table order_lines (
     order_id bigint references orders on delete cascade,

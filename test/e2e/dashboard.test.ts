@@ -1,0 +1,138 @@
+import { expect, test } from "vitest";
+import { openPage } from "../support/browser.ts";
+import { openShell } from "../support/cli.ts";
+import { startMirror } from "../support/mirror.ts";
+import { createDatabase } from "../support/postgres.ts";
+import { startService } from "../support/service.ts";
+
+test("a pipeline is created, checked, commanded, looked back on and deleted", async () => {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  await source.sql("create table parcels (id int primary key); insert into parcels values (1)");
+  const service = await startService();
+  const { page, press, follow, shows, lit } = await openPage(service.url);
+  await shows("No pipelines yet");
+
+  await follow("New pipeline");
+  await page.locator("[name=id]").fill("post");
+  await page.getByLabel("Source URL").fill(source.url);
+  await page.getByLabel("Destination URL").fill(`${destination.url}_missing`);
+  await press("Create and check");
+  await shows("Mend the errors");
+  expect(await page.getByRole("alert").first().innerText()).toMatch(/^destination\..*Fix:/s);
+  expect(await page.getByRole("button", { name: "Start pipeline" }).isDisabled()).toBe(true);
+  await page.getByLabel("Destination URL").fill(destination.url);
+  await press("Save and check");
+  await press("Start pipeline");
+  await lit("running.capture.live.streaming");
+  await shows("public.parcels");
+
+  for (const [command, state, possible] of [
+    ["Pause", "paused", ["Resume", "Stop"]],
+    ["Resume", "running", ["Pause", "Stop"]],
+    ["Stop", "stopped", ["Start"]],
+  ] as const) {
+    await press(command);
+    await lit(state);
+    const enabled = page.getByRole("group", { name: "Commands" }).getByRole("button", { disabled: false });
+    await expect.poll(() => enabled.allInnerTexts(), { timeout: 60_000 }).toEqual(possible);
+    expect((await service.pipeline("post").status()).status).toBe(state.toUpperCase());
+  }
+
+  await page.getByRole("radio", { name: /\bPAUSE\b/ }).check();
+  await lit("paused");
+  await page.keyboard.press("ArrowDown");
+  await lit("running.breaker.closed");
+  await press("Back to live");
+  await lit("stopped");
+
+  await follow("Manage");
+  await press("Delete pipeline");
+  await shows("No pipelines yet");
+});
+
+test("markup in names and values stays text, in letters, changes and verify", async () => {
+  const [table, column, value] = ["<img src=x onerror=alert(1)>", "<u>note</u>", "</dd><script>alert(2)</script>"];
+  const [source, destination, scratch] = [await createDatabase(), await createDatabase(), await createDatabase()];
+  const create = `create table "${table}" (id int primary key, "${column}" text)`;
+  await source.sql(`${create}; alter table "${table}" replica identity full`);
+  await destination.sql(`${create}; alter table "${table}" add constraint small check (id < 2)`);
+  const service = await startService();
+  const mirror = await startMirror(service, source, destination);
+  await mirror.catchUp();
+  await source.sql(`insert into "${table}" values (1, 'plain'), (2, $1), (3, $1)`, [value]);
+  await source.sql(`update "${table}" set "${column}" = $1 where id = 1`, [value]);
+  await mirror.catchUp();
+
+  const { page, press, follow, shows } = await openPage(`${service.url}/pipelines/${mirror.id}`);
+  async function showsAsText(...texts: string[]) {
+    for (const text of texts) await shows(text);
+    expect(await page.locator("main :is(img, u, script)").count()).toBe(0);
+  }
+  await showsAsText(table);
+
+  await follow("Changes");
+  await showsAsText(table, column, `plain → ${value}`);
+  await page.getByLabel("Destination URL").fill(scratch.url);
+  await press("Replay");
+  await shows("4 changes written");
+  expect(await scratch.value(`select count(*) from "${table}"`)).toBe("3");
+
+  await follow("Verify");
+  await press("Verify now");
+  await showsAsText(table, "differs");
+
+  await follow("Dead letters");
+  await showsAsText(table, column, value);
+  await press("Replay all");
+  await shows("2 letters refused again");
+  await shows("1 replay");
+  await page.getByRole("button", { name: "Discard", exact: true }).last().click();
+  await shows("1 letter discarded");
+  expect(await mirror.items("/dead-letters")).toMatchObject([{ status: "pending" }, { status: "discarded" }]);
+});
+
+test("the page asks for the token, keeps it, and outlasts a restart of the node", async () => {
+  const service = await startService({ SYNCFLOW_HTTP_TOKEN: "a-long-token-for-tests" });
+  const { page, press, shows } = await openPage(service.url);
+  await page.getByLabel("Token").fill("wrong");
+  await press("Unlock");
+  await shows("That token was refused");
+  await page.getByLabel("Token").fill("a-long-token-for-tests");
+  await page.keyboard.press("Enter");
+  await shows("No pipelines yet");
+  await page.reload();
+  await shows("No pipelines yet");
+
+  await service.stop();
+  await shows("SyncFlow does not answer");
+  await startService({ ...service.env, SYNCFLOW_HTTP_PORT: new URL(service.url).port });
+  await shows(/^live$/);
+  await press("Forget token");
+  await shows("This node needs a token");
+});
+
+test("the demo's buttons open the breaker, throttle capture and make a letter", { timeout: 300_000 }, async () => {
+  const demo = (await openShell({ embedded: true })).start(["demo"]);
+  const [, url] = await demo.prints(/Open (\S+) to watch/);
+  const { press, follow, shows, lit } = await openPage(url);
+  await lit("running.capture.live.streaming");
+
+  await press("Take the destination down");
+  await lit("running.breaker.open");
+  await lit("running.capture.suspended");
+  await press("Bring the destination back");
+  await lit("running.capture.live.streaming");
+
+  await press("Slow it down");
+  await lit("running.backpressure.throttled");
+  await press("End the slowdown");
+  await lit("running.backpressure.flowing");
+
+  await press("Send a bad row");
+  await follow("Dead letters");
+  await shows("mispriced lamp");
+  await press("Drop the constraint");
+  await press("Replay");
+  await shows("1 letter replayed");
+  await shows("No pending dead letters");
+});
