@@ -121,7 +121,7 @@ export class Connection {
   }
 
   async query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return this.#inTurn(async () => (await this.#watched(this.client.query(text, values as unknown[]))).rows as Row[]);
+    return this.#inTurn(async () => (await this.watched(this.client.query(text, values as unknown[]))).rows as Row[]);
   }
 
   async one<Row>(text: string, values?: readonly unknown[]): Promise<Row> {
@@ -137,7 +137,7 @@ export class Connection {
         ),
       );
     };
-    return this.#inTurn(() => this.#watched(new Promise(send)));
+    return this.#inTurn(() => this.watched(new Promise(send)));
   }
 
   /** If the reader throws, the connection is closed. */
@@ -145,12 +145,11 @@ export class Connection {
     await this.#inTurn(async () => {
       const wire = this.takeOver();
       wire.query(text);
-      const failure = await readCopy(wire, reader, () => this.#watched(wire.fill())).catch((error: unknown) => {
+      const failure = await readCopy(wire, reader, () => this.watched(wire.fill())).catch((error: unknown) => {
         this.close();
         throw error;
       });
-      wire.release();
-      this.#wire = null;
+      this.takeBack();
       if (failure) throw failure;
     });
   }
@@ -158,6 +157,12 @@ export class Connection {
   takeOver(): Wire {
     if (this.#failure) throw this.#failure;
     return (this.#wire = new Wire(this.#socket, this.options.side));
+  }
+
+  /** After ReadyForQuery. */
+  takeBack(): void {
+    this.#wire?.release();
+    this.#wire = null;
   }
 
   /** Closes the connection, and fails all that waits on it with this error. */
@@ -194,7 +199,8 @@ export class Connection {
     );
   }
 
-  #watched<Result>(reply: Promise<Result>): Promise<Result> {
+  /** Fails the connection if the server goes silent before `reply` settles. */
+  watched<Result>(reply: Promise<Result>): Promise<Result> {
     return this.#watchdog?.during(reply) ?? reply;
   }
 

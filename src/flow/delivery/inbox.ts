@@ -11,7 +11,7 @@ const MAX_BATCH_FRAMES = 2000;
 const MAX_BATCH_TABLES = 200;
 /** Under a backlog, a batch is given this long to fill: large ones fold better and cost fewer commits. */
 const LINGER_MS = 100;
-const QUIET_MS = 10;
+const QUIET_MS = 35;
 const BACKLOG_LAG_MS = 1000;
 
 export interface Batch {

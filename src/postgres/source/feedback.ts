@@ -19,17 +19,23 @@ export class Feedback {
   waiting = false;
   #quietSeconds = 0;
   #seconds = 0;
+  #wire: Wire | null = null;
   readonly #timer: NodeJS.Timeout;
 
   constructor(
     private readonly connection: Connection,
-    private readonly wire: Wire,
-    private flushed: LogPoint,
+    public flushed: LogPoint,
     signal: AbortSignal,
   ) {
     // A paused reader never sees the server's keepalives, so status goes out on our own clock.
     this.#timer = setInterval(() => this.#tick(), 1000);
     signal.addEventListener("abort", () => this.stop(), { once: true });
+  }
+
+  /** Until replication has started there is nobody to tell. */
+  attach(wire: Wire): void {
+    this.#wire = wire;
+    this.send(true);
   }
 
   heard(): void {
@@ -48,7 +54,7 @@ export class Feedback {
     for (const at of [1, 9, 17]) status.writeBigUInt64BE(this.flushed, at);
     status.writeBigInt64BE(BigInt(Date.now() - POSTGRES_EPOCH_MS) * 1000n, 25);
     status[33] = Number(wantsReply);
-    this.wire.send("d", status);
+    this.#wire?.send("d", status);
   }
 
   stop(): void {

@@ -4,18 +4,17 @@ import type { ChangeStream, Cut, SourceSession, SourceTable } from "../../domain
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import type { Server } from "../server.ts";
-import { ERROR, type Wire } from "../wire.ts";
 import { Bindings } from "./bindings.ts";
 import { readFingerprint, readStamp, readTypeFingerprint } from "./catalog.ts";
 import { LOCK_NOT_AVAILABLE, PostgresCut, TABLE_MOVED, takeSnapshot } from "./cut.ts";
+import { Feed } from "./feed.ts";
 import { SENDER_TIMEOUT_S } from "./feedback.ts";
 import { type Offset, parseLsn, parseOffset } from "./offset.ts";
 import type { Publications, Survey } from "./publications.ts";
-import { type Slot, whenReleased } from "./slot.ts";
+import type { Slot } from "./slot.ts";
 import { PostgresStream } from "./stream.ts";
 import { describeFamilies } from "./tables.ts";
 
-const COPY_BOTH = 0x57;
 const FIRST_PATIENCE_MS = 1000;
 const MOST_PATIENCE_MS = 60_000;
 
@@ -94,16 +93,10 @@ export class PostgresSession implements SourceSession {
     try {
       const timeline = await slot.verify(connection, server, offset);
       await this.#requirePublications();
-      const wire = connection.takeOver();
-      await whenReleased(() => startCopyBoth(wire, slot.startCommand(offset.lsn, publications.names)));
+      const feed = new Feed(connection, slot, publications.names, parseLsn(offset.lsn), options.signal);
+      await feed.open(parseLsn(offset.lsn));
       this.#bindings.follow(tables);
-      return (this.#stream = new PostgresStream(
-        connection,
-        wire,
-        { ...offset, timeline },
-        this.#bindings,
-        options.signal,
-      ));
+      return (this.#stream = new PostgresStream(connection, feed, { ...offset, timeline }, this.#bindings));
     } catch (error) {
       connection.close();
       throw error;
@@ -213,21 +206,5 @@ export class PostgresSession implements SourceSession {
     });
     this.#publishing = published.catch(() => {});
     return published;
-  }
-}
-
-async function startCopyBoth(wire: Wire, command: string): Promise<void> {
-  wire.query(command);
-  for (const deadline = performance.now() + SENDER_TIMEOUT_S * 1000; ;) {
-    const end = wire.messageEnd();
-    if (end === 0) {
-      await wire.fillBefore(deadline);
-      continue;
-    }
-    const type = wire.bytes[wire.start];
-    const failure = type === ERROR ? wire.error(end) : null;
-    wire.start = end;
-    if (failure) throw failure;
-    if (type === COPY_BOTH) return;
   }
 }

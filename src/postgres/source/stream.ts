@@ -1,11 +1,11 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { outage } from "../../domain/errors.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeSink, ChangeStream, SourceTable } from "../../domain/source.ts";
 import type { Connection } from "../connection.ts";
-import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, type Wire } from "../wire.ts";
+import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, READY } from "../wire.ts";
 import type { Bindings } from "./bindings.ts";
-import { Feedback, toUnixMicroseconds } from "./feedback.ts";
+import type { Feed } from "./feed.ts";
+import { toUnixMicroseconds } from "./feedback.ts";
 import { formatLsn, type Offset, parseLsn, parseOffset } from "./offset.ts";
 import {
   BEGIN,
@@ -28,41 +28,31 @@ import {
 const [KEEPALIVE, WAL_DATA] = [0x6b, 0x77];
 const COMMAND_COMPLETE = 0x43;
 const WAL_HEADER_BYTES = HEADER_BYTES + 25;
-/** Waking up for each small packet costs the server and us more than the rows in it. */
-const GATHER_MS = 4;
-/** Under a backlog a longer pause delays nothing, and lets the server's kernel join its packets. */
-const BACKLOG_GATHER_MS = 25;
-const BACKLOG_AGE_MS = 1000;
-const KEEPALIVES_BYTES = 128;
-const GATHERED_BYTES = 1024 * 1024;
+/** In a binary COPY: the file's header, and what precedes a row's one value. */
+const [SIGNATURE_START, FILE_HEADER_BYTES, ROW_HEADER_BYTES] = [0x50, 19, 6];
+const BEHIND_MS = 1000;
 
-/** Why decoding stopped before a message: it needs the catalog, or it lies at or above the limit. */
-type Pause = { readonly bind: number } | "types" | "limit";
+/** Why decoding stopped before a message: it needs the catalog, lies at or above the limit, or ends a round. */
+type Pause = { readonly bind: number } | "types" | "limit" | "round";
 
-/** A slot's changes, read from a connection on which replication has started. */
+/** A slot's changes, decoded from the messages that a feed brings. */
 export class PostgresStream implements ChangeStream {
   inTransaction = false;
   urgent = false;
   #high: number;
   #low: number;
   #xid = 0;
-  #woken = false;
   #typesChecked = false;
-  #filledAt = 0;
-  #gather = false;
   #committedAt = Infinity;
   readonly #decoder = new TupleDecoder();
-  readonly #feedback: Feedback;
 
   constructor(
     private readonly connection: Connection,
-    private readonly wire: Wire,
+    private readonly feed: Feed,
     private readonly start: Offset,
     private readonly bindings: Bindings,
-    signal: AbortSignal,
   ) {
     [this.#high, this.#low] = splitPoint(parseLsn(start.lsn));
-    this.#feedback = new Feedback(connection, wire, this.point, signal);
   }
 
   get point(): LogPoint {
@@ -78,58 +68,62 @@ export class PostgresStream implements ChangeStream {
   }
 
   acknowledge(offset: string): void {
-    this.#feedback.acknowledge(parseLsn(parseOffset(offset).lsn));
+    this.feed.feedback.acknowledge(parseLsn(parseOffset(offset).lsn));
   }
 
   /** Has the server say how far it has read, which it otherwise does only now and then. */
   ask(): void {
-    this.#feedback.send(true);
+    this.feed.feedback.send(true);
   }
 
   wake(): void {
-    this.#woken = true;
-    this.wire.wake();
+    this.feed.wake();
   }
 
   async close(): Promise<void> {
-    this.#feedback.stop();
+    this.feed.feedback.stop();
     this.connection.close();
   }
 
   async read(sink: ChangeSink, until: LogPoint | null): Promise<void> {
-    if (this.wire.messageEnd() === 0) await this.#fill();
+    const { feed } = this;
+    if (feed.pending) await feed.start(this.point);
+    if (feed.wire.messageEnd() === 0) {
+      await feed.fill(Date.now() - this.#committedAt / 1000 > BEHIND_MS);
+      this.#typesChecked = false;
+    }
     for (;;) {
-      const pause = this.#decode(sink, until);
+      const pause = feed.inRound ? this.#decodeRound(sink, until) : this.#decode(sink, until);
       if (pause === null || pause === "limit") return;
+      if (pause === "round") {
+        this.#advance(...splitPoint(await feed.endRound()));
+        // The next one is asked for at the next read, so that what this one brought is passed on first.
+        this.#typesChecked = false;
+        return;
+      }
       if (pause === "types") await this.bindings.checkTypes(sink);
       else await this.bindings.bind(pause.bind, this.#xid, sink);
       this.#typesChecked ||= pause === "types";
     }
   }
 
-  async #fill(): Promise<void> {
-    const { wire } = this;
-    const behind = Date.now() - this.#committedAt / 1000 > BACKLOG_AGE_MS;
-    const pause = this.#filledAt + (behind ? BACKLOG_GATHER_MS : GATHER_MS) - performance.now();
-    if (this.#gather && pause >= 1) {
-      wire.pause();
-      await sleep(pause);
+  #decodeRound(sink: ChangeSink, until: LogPoint | null): Pause | null {
+    const { wire } = this.feed;
+    const { bytes } = wire;
+    for (let end: number; !sink.full && (end = wire.messageEnd()) > 0; wire.start = end) {
+      const type = bytes[wire.start];
+      if (type === ERROR) throw wire.error(end);
+      if (type === READY) return "round";
+      const row = wire.start + HEADER_BYTES;
+      const at = row + ROW_HEADER_BYTES + (bytes[row] === SIGNATURE_START ? FILE_HEADER_BYTES : 0);
+      const pause = type === COPY_DATA && at < end ? this.#message(bytes, at, end, sink, until) : null;
+      if (pause) return pause;
     }
-    const unread = wire.end - wire.start;
-    this.#feedback.waiting = true;
-    const filled = wire.fill();
-    if (this.#woken) wire.wake();
-    await filled;
-    this.#woken = this.#feedback.waiting = this.#typesChecked = false;
-    const arrived = wire.end - wire.start - unread;
-    this.#gather = arrived > KEEPALIVES_BYTES && arrived < GATHERED_BYTES && wire.messageEnd() > 0;
-    if (arrived === 0) return;
-    this.#filledAt = performance.now();
-    this.#feedback.heard();
+    return null;
   }
 
   #decode(sink: ChangeSink, until: LogPoint | null): Pause | null {
-    const { wire } = this;
+    const { wire } = this.feed;
     const { bytes } = wire;
     for (let end: number; !sink.full && (end = wire.messageEnd()) > 0; wire.start = end) {
       const type = bytes[wire.start];
@@ -140,7 +134,7 @@ export class PostgresStream implements ChangeStream {
       } else if (type === COPY_DATA && kind === KEEPALIVE) {
         if (!this.inTransaction) this.#advance(lengthAt(bytes, wire.start + 6), lengthAt(bytes, wire.start + 10));
         this.urgent = bytes[end - 1] === 1;
-        if (this.urgent) this.#feedback.send(false);
+        if (this.urgent) this.feed.feedback.send(false);
       } else if (type === ERROR) {
         throw wire.error(end);
       } else if (type === COPY_DONE || type === COMMAND_COMPLETE) {

@@ -1,0 +1,54 @@
+import { beforeAll, expect, test } from "vitest";
+import { addItems, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { createDatabase, startPostgres } from "../../support/postgres.ts";
+import { startService } from "../../support/service.ts";
+import { until } from "../../support/until.ts";
+
+// A server of its own, since what its neighbours write would count as a backlog.
+let service, server;
+beforeAll(async () => {
+  server = await startPostgres();
+  service = await startService();
+});
+
+const VISITS = "create table visits (page text); alter table visits replica identity full;";
+const filler = (megabytes: number) =>
+  `select count(pg_logical_emit_message(false, 'filler', repeat('x', 1 << 20))) from generate_series(1, ${megabytes})`;
+
+async function stoppedMirror() {
+  const pair = await mirror(service, { source: await createDatabase(server), atSource: ITEMS + VISITS });
+  await pair.pipeline.command("stop");
+  return pair;
+}
+
+test("a backlog of several rounds arrives once, and the stream goes on from its end", async () => {
+  const { source, pipeline, write, expectSame } = await stoppedMirror();
+  await source.sql(addItems(1, 1000) + "insert into visits values ('first')");
+  // This transaction is open across the end of the first round.
+  await source.sql(`insert into visits values ('spans'); ${filler(150)}; update items set amount = 0 where id < 500`);
+  await source.sql("alter table items add colour text default 'red'; delete from items where id > 900");
+  await source.sql("insert into visits values ('last')");
+  await pipeline.command("start");
+  expect((await expectSame()).eventCount).toBe(1000 + 499 + 100 + 3);
+
+  const sentByWalSender = "select total_bytes < 50000 from pg_stat_replication_slots";
+  expect(await source.value(`${sentByWalSender} where slot_name = (select slot_name ${OWN_SLOT})`)).toBe(true);
+
+  await write("insert into visits values ('live')");
+  await expectSame();
+  await until("the log to be let go", () =>
+    source.value(`select pg_current_wal_lsn() - confirmed_flush_lsn < 1e6 ${OWN_SLOT}`),
+  );
+  expect(await source.sql("select from pg_replication_slots where temporary")).toEqual([]);
+});
+
+test("a round that the server refuses is left to the WAL sender", async () => {
+  const { source, pipeline, expectSame } = await stoppedMirror();
+  await source.sql(`alter database ${source.name} set temp_file_limit = 0`);
+  // Small in the log, and larger than a round's memory as text.
+  await source.sql("insert into items select n, n, repeat('x', 1 << 20) from generate_series(1, 140) n");
+  await source.sql(`${filler(10)}; update items set note = 'short'`);
+  await pipeline.command("start");
+  await expectSame();
+  expect((await pipeline.items("/history")).map(({ type }) => type)).not.toContain("INTERRUPTED");
+});
