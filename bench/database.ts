@@ -27,6 +27,10 @@ export class Database {
     return (await this.client.query({ text: query, rowMode: "array" })).rows[0]?.[0];
   }
 
+  async column(query: string): Promise<unknown[]> {
+    return (await this.client.query({ text: query, rowMode: "array" })).rows.map((row) => row[0]);
+  }
+
   async until(condition: string, signal?: AbortSignal): Promise<void> {
     const deadline = performance.now() + PATIENCE_MS;
     while (!(await this.value(`select ${condition}`))) {

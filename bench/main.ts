@@ -1,49 +1,75 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { reportFailure } from "../src/cli/failure.ts";
+import { FAILED, reportFailure } from "../src/cli/failure.ts";
 import { Lifetime } from "../src/cli/foreground/lifetime.ts";
-import { print, printReply, warn } from "../src/cli/terminal/print.ts";
-import type { Contender } from "./contenders/contender.ts";
-import { syncflowOverKafka } from "./contenders/kafka.ts";
-import { native } from "./contenders/native.ts";
-import { syncflow } from "./contenders/syncflow.ts";
-import { FROM_MARIADB, raceFromMariadb } from "./from-mariadb.ts";
-import { race, type Result } from "./race.ts";
-import { describeMachine, report } from "./report.ts";
+import { printReply, warn } from "../src/cli/terminal/print.ts";
+import { table } from "../src/cli/terminal/table.ts";
+import type { Result } from "./measure.ts";
+import type { Entry } from "./parts/part.ts";
+import { PARTS } from "./parts/targets.ts";
+import { updateManual } from "./report/manual.ts";
+import { describeMachine, type PartRecord, resultsOf } from "./report/record.ts";
+import { runsTable, targetsTable } from "./report/tables.ts";
 import { startRig } from "./rig.ts";
-import { bulkInserts, smallTransactions, updates } from "./workloads/backlogs.ts";
-import { firstCopy } from "./workloads/first-copy.ts";
-import type { Workload } from "./workloads/workload.ts";
+import { runEntries } from "./schedule.ts";
 
-const WORKLOADS: readonly Workload[] = [firstCopy, bulkInserts, smallTransactions, updates];
-const CONTENDERS: readonly Contender[] = [syncflow, syncflowOverKafka, native];
+const COMMAND = "npm run bench --";
 
 interface BenchOptions {
+  readonly parts?: string[];
   readonly workloads?: string[];
   readonly contenders?: string[];
   readonly scale: number;
   readonly rounds: number;
   readonly json?: boolean;
+  readonly writeDocs?: boolean;
 }
 
 async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
+  const parts = PARTS.filter((part) => isChosen(part, options.parts));
+  const entries = parts
+    .flatMap((part) => part.entries)
+    .filter((each) => isChosen(each.workload, options.workloads) && isChosen(each.contender, options.contenders));
+  if (entries.length === 0) program.error("No part has those workloads and contenders.");
   const rig = await lifetime.start(startRig());
-  const machine = await describeMachine(rig);
+  const origin = { command: [COMMAND, ...process.argv.slice(2)].join(" "), machine: await describeMachine(rig) };
   const results: Result[] = [];
-  for (const workload of chosen(WORKLOADS, options.workloads))
-    results.push(...(await race(rig, workload, chosen(CONTENDERS, options.contenders), options, lifetime.signal)));
-  if (chosen([FROM_MARIADB], options.contenders)[0] && chosen([bulkInserts], options.workloads)[0])
-    results.push(await raceFromMariadb(rig, options, lifetime.signal));
-  const { scale, rounds } = options;
-  if (!options.json) print("", machine, `Scale ${scale}, median of ${rounds}. Every copy matched its source.`, "");
-  printReply(options, { version: 1, machine, scale, results }, () => report(results, native.name));
+  const records = (): PartRecord[] =>
+    parts
+      .map((part) => ({ part: part.name, ...origin, results: resultsOf(part, results) }))
+      .filter((record) => record.results.length > 0);
+  // Both the manual and the report hold what is done so far, should the rest be cut short.
+  try {
+    for await (const fresh of runEntries(rig, entries, options, lifetime.signal)) {
+      results.push(...fresh);
+      if (options.writeDocs) await updateManual(records()).catch((error: unknown) => (process.exitCode = reportFailure(error)));
+    }
+  } finally {
+    const failures = results.filter(({ error }) => error !== undefined);
+    if (failures.length > 0) process.exitCode = FAILED;
+    printReply(options, { version: 1, ...origin, scale: options.scale, results }, () => [
+      "",
+      origin.machine,
+      `Scale ${options.scale}. The part "native" is the median of ${options.rounds}; what the others add ran once.`,
+      "Every copy that has a figure matched its source.",
+      "",
+      ...table(runsTable(records())),
+      "",
+      ...table(targetsTable(records())),
+      ...failures.map(({ workload, contender, error }) => `Failed: ${workload}, ${contender}: ${error}`),
+    ]);
+  }
 }
 
-function chosen<Named extends { name: string }>(all: readonly Named[], names: string[] | undefined): Named[] {
-  return all.filter(({ name }) => names?.includes(name) ?? true);
+function isChosen({ name }: { readonly name: string }, names: readonly string[] | undefined): boolean {
+  return names?.includes(name) ?? true;
 }
 
 function choice(flags: string, all: readonly { name: string }[]): Option {
-  return new Option(flags, "only these").choices(all.map(({ name }) => name));
+  return new Option(flags, "only these").choices([...new Set(all.map(({ name }) => name))]);
+}
+
+function everyOne(kind: keyof Pick<Entry, "workload" | "contender">): { name: string }[] {
+  return PARTS.flatMap(({ entries }) => entries.map((entry) => entry[kind]));
 }
 
 function positive(text: string): number {
@@ -51,20 +77,22 @@ function positive(text: string): number {
   throw new InvalidArgumentError("It must be a number above 0.");
 }
 
+const program = new Command(COMMAND)
+  .description("Measures SyncFlow against its targets, on private, durable servers.")
+  .addOption(choice("--parts <names...>", PARTS))
+  .addOption(choice("--workloads <names...>", everyOne("workload")).conflicts("writeDocs"))
+  .addOption(choice("--contenders <names...>", everyOne("contender")).conflicts("writeDocs"))
+  .option("--scale <factor>", "multiplies each workload's size", positive, 1)
+  .option("--rounds <count>", "runs of each workload in the part native", (text) => Math.ceil(positive(text)), 3)
+  .option("--json", "print every run's figures as JSON")
+  .option("--write-docs", "put the figures and their chart into docs/performance.md")
+  .exitOverride();
+
 try {
-  const options = new Command("npm run bench --")
-    .description("Measures SyncFlow beside Postgres's own logical replication, on private, durable servers.")
-    .addOption(choice("--workloads <names...>", WORKLOADS))
-    .addOption(choice("--contenders <names...>", [...CONTENDERS, FROM_MARIADB]))
-    .option("--scale <factor>", "multiplies each workload's size", positive, 1)
-    .option("--rounds <count>", "runs of each workload", (text) => Math.ceil(positive(text)), 3)
-    .option("--json", "print every run's figures as JSON")
-    .exitOverride()
-    .parse()
-    .opts<BenchOptions>();
+  const options = program.parse().opts<BenchOptions>();
   if (!(await Lifetime.run((lifetime) => bench(options, lifetime)))) {
     warn("Interrupted.");
-    process.exitCode = 1;
+    process.exitCode = FAILED;
   }
 } catch (error) {
   process.exitCode = reportFailure(error);

@@ -2,116 +2,143 @@ import { Failure } from "../src/cli/failure.ts";
 import { warn } from "../src/cli/terminal/print.ts";
 import type { Contender, Entrant } from "./contenders/contender.ts";
 import type { Database } from "./database.ts";
-import { cpuSeconds, family, type Parts, peakBytes } from "./processes.ts";
+import { measure, type Result, type Run } from "./measure.ts";
 import type { Rig } from "./rig.ts";
 import type { Lane, Workload } from "./workloads/workload.ts";
 
-export interface Result {
-  readonly workload: string;
-  readonly contender: string;
-  readonly runs: Run[];
+/** For one run at scale 1, so that a contender that hangs does not cost the others their figures. */
+const PATIENCE_MS = 180_000;
+
+export interface Starter {
+  readonly contender: Contender;
+  readonly rounds: number;
 }
 
-export interface Run {
-  readonly changes: number;
-  readonly seconds: number;
-  /** Both by part. Memory leaves out the two databases, whose shared buffers would be counted many times. */
-  readonly cpuSeconds: Readonly<Record<string, number>>;
-  readonly peakBytes: Readonly<Record<string, number>>;
-}
-
-interface Runner {
-  readonly entrant: Entrant;
+interface Runner extends Starter {
   readonly result: Result;
+  entrant?: Entrant;
 }
 
-/** In each round every contender faces the same work alone, and another one goes first. */
+interface Turn extends Lane {
+  readonly runner: Runner;
+}
+
+let databases = 0;
+
+/**
+ * The work is made once. Every run then faces it alone, into a database of its own, and the order turns round with
+ * each round. A contender that fails has the error in its result, and the others go on.
+ */
 export async function race(
   rig: Rig,
   workload: Workload,
-  contenders: readonly Contender[],
-  { scale, rounds }: { readonly scale: number; readonly rounds: number },
+  starters: readonly Starter[],
+  scale: number,
   signal: AbortSignal,
 ): Promise<Result[]> {
-  const runners: Runner[] = [];
-  if (contenders.length === 0) return [];
+  const runners = starters.map((starter): Runner => ({
+    ...starter,
+    result: { workload: workload.name, contender: starter.contender.name, runs: [] },
+  }));
+  async function attempt({ result }: Runner, step: () => Promise<unknown>): Promise<void> {
+    if (result.error !== undefined) return;
+    await step().catch((error: unknown) => {
+      signal.throwIfAborted();
+      result.error = error instanceof Error ? error.message : String(error);
+      warn(`${workload.name}: ${result.contender} failed: ${result.error}`);
+    });
+  }
+
+  const schema = Object.entries(workload.tables).map(([name, columns]) => `create table ${name} (${columns})`);
+  const source = await rig.source.createDatabase(`origin_${++databases}`);
+  const turns: Turn[] = [];
   try {
-    for (const contender of contenders) {
-      const result = { workload: workload.name, contender: contender.name, runs: [] };
-      runners.push({ entrant: await contender.launch(rig, signal), result });
-    }
-    for (let round = 0; round < rounds; round++) {
-      const first = round % runners.length;
-      await runRound(rig, workload, [...runners.slice(first), ...runners.slice(0, first)], scale, signal);
+    await source.run(...schema);
+    await Promise.all(
+      runners.map((each) => attempt(each, async () => (each.entrant = await each.contender.launch(rig, signal)))),
+    );
+    for (const runner of runningOrder(runners))
+      await attempt(runner, async () => {
+        const destination = await rig.destination.createDatabase(`copy_${++databases}`);
+        const link = await runner.entrant!.link(source, destination, schema);
+        turns.push({ runner, destination, link });
+      });
+    const lanes = turns.map(({ runner, destination, link }) => ({
+      destination,
+      link: { ...link, copy: () => attempt(runner, () => link.copy()), hold: () => attempt(runner, () => link.hold()) },
+    }));
+    const changes = await workload.prepare(source, lanes, scale);
+    const check = checker(source, workload);
+
+    for (let turn; (turn = turns.shift()); ) {
+      const lane = turn;
+      await attempt(lane.runner, async () => {
+        const patience = AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(PATIENCE_MS * Math.max(1, scale)))]);
+        const run = await Promise.race([take(rig, source, workload, lane, changes, patience), givingUp(patience)]);
+        await lane.link.hold();
+        if (!lane.link.drain) await check(lane);
+        const round = lane.runner.result.runs.push(run);
+        warn(`${workload.name}, round ${round}: ${lane.runner.result.contender} ${run.seconds.toFixed(2)} s`);
+      }).finally(() => clear(rig, lane));
     }
     return runners.map(({ result }) => result);
   } finally {
-    for (const { entrant } of runners) await entrant.stop();
+    for (const turn of signal.aborted ? [] : turns) await clear(rig, turn);
+    await Promise.all(runners.map(async ({ entrant }) => entrant?.stop()));
+    await rig.source.dropDatabase(source).catch(leftBehind);
   }
 }
 
-async function runRound(
+function runningOrder(runners: readonly Runner[]): Runner[] {
+  return Array.from({ length: Math.max(...runners.map(({ rounds }) => rounds)) }, (_, round) => {
+    const running = runners.filter(({ rounds }) => round < rounds);
+    return round % 2 === 0 ? running : running.toReversed();
+  }).flat();
+}
+
+async function take(
   rig: Rig,
+  source: Database,
   workload: Workload,
-  runners: readonly Runner[],
-  scale: number,
+  turn: Turn,
+  changes: number,
   signal: AbortSignal,
-): Promise<void> {
-  const schema = Object.entries(workload.tables).map(([name, columns]) => `create table ${name} (${columns})`);
-  const source = await rig.source.createDatabase("origin");
-  await source.run(...schema);
-  const lanes: (Lane & Runner)[] = [];
-  for (const runner of runners) {
-    const destination = await rig.destination.createDatabase(`copy_${runner.result.contender.replaceAll("-", "_")}`);
-    lanes.push({ ...runner, destination, link: await runner.entrant.link(source, destination, schema) });
-  }
-
-  const changes = await workload.prepare(source, lanes, scale);
-  for (const lane of lanes) {
-    const run = await measure(rig, lane.entrant, () => workload.run(lane, signal));
-    await lane.link.hold();
-    await expectSame(source, lane.destination, Object.keys(workload.tables));
-    // Or autovacuum would tidy up after this contender in the next one's time.
-    await lane.destination.run("vacuum analyze");
-    lane.result.runs.push({ changes, ...run });
-    warn(`${workload.name}, round ${lane.result.runs.length}: ${lane.result.contender} ${run.seconds.toFixed(2)} s`);
-  }
-
-  for (const { link, destination } of lanes) {
-    await link.remove();
-    await rig.destination.dropDatabase(destination);
-  }
-  await rig.source.dropDatabase(source);
+): Promise<Run> {
+  const { link, runner } = turn;
+  const work = (): Promise<void> => link.drain?.(changes, signal) ?? workload.run(turn, signal);
+  const run = await measure(rig, runner.entrant!, work, async () => link.warmUp?.());
+  const latency = await workload.follow?.(source, turn, changes, signal);
+  return { changes, ...run, ...(latency && { latency }) };
 }
 
-export async function measure(rig: Rig, entrant: Entrant, work: () => Promise<void>): Promise<Omit<Run, "changes">> {
-  const parts = (): Parts => ({
-    source: family(rig.source.pid),
-    destination: family(rig.destination.pid),
-    ...entrant.parts(),
-  });
-  for (const { admin } of [rig.source, rig.destination]) await admin.run("checkpoint");
-  const before = parts();
-  const began = performance.now();
-  await work();
-  const seconds = (performance.now() - began) / 1000;
-  return {
-    seconds,
-    cpuSeconds: Object.fromEntries(
-      Object.entries(parts()).map(([name, now]) => [name, cpuSeconds(now) - cpuSeconds(before[name])]),
-    ),
-    peakBytes: Object.fromEntries(Object.entries(entrant.parts()).map(([name, now]) => [name, peakBytes(now)])),
+function givingUp(signal: AbortSignal): Promise<never> {
+  return new Promise((_, reject) => signal.addEventListener("abort", () => reject(new Error("it ran out of time"))));
+}
+
+function checker(source: Database, workload: Workload): (turn: Turn) => Promise<void> {
+  const known = new Map<string, Promise<unknown>>();
+  return async ({ runner, destination }) => {
+    if (workload.follow) known.clear();
+    for (const table of Object.keys(workload.tables)) {
+      const rows = runner.contender.expects?.[table] ?? table;
+      if (!known.has(rows)) known.set(rows, source.fingerprint(rows));
+      const [wanted, found] = await Promise.all([known.get(rows), destination.fingerprint(table)]);
+      if (wanted === found) continue;
+      throw new Failure({
+        code: "bench.rows-differ",
+        message: `the copy of ${table} has ${String(found)}, and the source has ${String(wanted)}`,
+        fix: "No figure counts until the copy is right.",
+      });
+    }
   };
 }
 
-async function expectSame(source: Database, destination: Database, tables: readonly string[]): Promise<void> {
-  for (const table of tables) {
-    const [wanted, found] = await Promise.all([source.fingerprint(table), destination.fingerprint(table)]);
-    if (wanted === found) continue;
-    throw new Failure({
-      code: "bench.rows-differ",
-      message: `${table} in ${destination.name} has ${String(found)}, and the source has ${String(wanted)}`,
-      fix: "No figure counts until the copy is right.",
-    });
-  }
+/** At once, or autovacuum would tidy up after this run in the next one's time. */
+async function clear(rig: Rig, { link, destination }: Turn): Promise<void> {
+  await link.remove().catch(leftBehind);
+  await rig.destination.dropDatabase(destination).catch(leftBehind);
+}
+
+function leftBehind(error: unknown): void {
+  warn(`Could not clear up: ${error instanceof Error ? error.message : String(error)}`);
 }

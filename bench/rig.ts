@@ -24,6 +24,8 @@ const SETTINGS = {
   fsync: "on",
   synchronous_commit: "on",
   wal_level: "logical",
+  // Every run of a workload has its own slot from the start.
+  max_replication_slots: "64",
   shared_buffers: "512MB",
   // So that no checkpoint falls into one contender's run.
   max_wal_size: "8GB",

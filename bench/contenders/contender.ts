@@ -5,6 +5,8 @@ import type { Rig } from "../rig.ts";
 /** A way to keep a copy in step. */
 export interface Contender<Source = Database> {
   readonly name: string;
+  /** What its copy of a table should hold, as a query on the source, where that is not the table itself. */
+  readonly expects?: Readonly<Record<string, string>>;
   /** Once for each workload, so that peak memory is that workload's alone. Not timed. */
   launch(rig: Rig, signal: AbortSignal): Promise<Entrant<Source>>;
 }
@@ -25,4 +27,8 @@ export interface Link {
   /** Starts again after `hold`, without waiting for the backlog. */
   resume(): Promise<void>;
   remove(): Promise<void>;
+  /** Just before the clock starts. */
+  warmUp?(): Promise<void>;
+  /** Of one that writes nowhere, in place of the workload's run. It fails unless it reads that many changes. */
+  drain?(changes: number, signal: AbortSignal): Promise<void>;
 }

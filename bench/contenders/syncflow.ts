@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { ApiClient, pipelinePath, PIPELINES } from "../../src/cli/api-client.ts";
+import type { Mapping } from "../../src/domain/pipeline.ts";
 import { freePort } from "../../src/runtime/embedded/access.ts";
 import { family } from "../processes.ts";
 import type { Rig } from "../rig.ts";
@@ -18,7 +19,7 @@ export const syncflow: Contender<{ readonly url: string }> = {
   launch: (rig, signal) => serve(rig, signal, {}),
 };
 
-export async function serve(rig: Rig, signal: AbortSignal, settings: Record<string, string>): Promise<Entrant> {
+export async function serve(rig: Rig, signal: AbortSignal, settings: Record<string, string>, mappings: readonly Mapping[] = []): Promise<Entrant> {
   const [folder, port] = [await mkdtemp(join(rig.folder, "syncflow-")), await freePort()];
   const env = { ...process.env, SYNCFLOW_DATA_DIR: folder, SYNCFLOW_HTTP_PORT: String(port) };
   const child = spawn(process.execPath, [BIN, "serve"], {
@@ -58,7 +59,7 @@ export async function serve(rig: Rig, signal: AbortSignal, settings: Record<stri
       const id = destination.name;
       const post = (path: string): Promise<void> => api.call("POST", pipelinePath(id, path), { signal });
       await api.call("POST", PIPELINES, {
-        body: { id, source: { url: source.url }, destination: { url: destination.url } },
+        body: { id, source: { url: source.url }, destination: { url: destination.url }, mappings },
       });
       return {
         async copy() {

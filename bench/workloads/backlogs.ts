@@ -1,18 +1,15 @@
+import { backlog } from "./backlog.ts";
 import { insertParcels, PARCELS } from "./parcels.ts";
-import { scaled, type Workload } from "./workload.ts";
-
-interface Backlog {
-  readonly name: string;
-  readonly transactions: number;
-  readonly changesEach: number;
-  /** One transaction's statements, in which `turn` counts from 0. */
-  readonly statements: readonly string[];
-}
 
 // Parcels that are there before the backlog.
 const STOCK = 100_000;
+const DEPOTS = {
+  tables: { parcels: PARCELS, depots: "id integer primary key, handled bigint not null" },
+  stock: [insertParcels(1, STOCK), "insert into depots select generate_series(0, 399), 0"],
+};
 
 export const bulkInserts = backlog({
+  ...DEPOTS,
   name: "bulk-inserts",
   transactions: 250,
   changesEach: 2000,
@@ -20,6 +17,7 @@ export const bulkInserts = backlog({
 });
 
 export const smallTransactions = backlog({
+  ...DEPOTS,
   name: "small-transactions",
   transactions: 80_000,
   changesEach: 3,
@@ -32,6 +30,7 @@ export const smallTransactions = backlog({
 
 // Each row changes four times at scale 1, far apart, so that folding a batch saves little.
 export const updates = backlog({
+  ...DEPOTS,
   name: "updates",
   transactions: 4000,
   changesEach: 100,
@@ -40,39 +39,3 @@ export const updates = backlog({
      where id between turn * 100 % ${STOCK} + 1 and turn * 100 % ${STOCK} + 100`,
   ],
 });
-
-/** Changes pile up while every copy is held; the time runs from its restart until the last of them is there. */
-function backlog({ name, transactions, changesEach, statements }: Backlog): Workload {
-  return {
-    name,
-    tables: {
-      parcels: PARCELS,
-      depots: "id integer primary key, handled bigint not null",
-      finish: "id integer primary key",
-    },
-    async prepare(source, lanes, scale) {
-      await source.run(insertParcels(1, STOCK), "insert into depots select generate_series(0, 399), 0", "analyze");
-      for (const { link, destination } of lanes) {
-        await link.copy();
-        await link.hold();
-        await destination.run("vacuum analyze");
-      }
-      const count = scaled(transactions, scale);
-      await source.run(
-        // Only the making of the backlog is spared the waits; the last commit flushes it all.
-        "set synchronous_commit = off",
-        `do $$ declare turn bigint := 0; begin
-           while turn < ${count} loop ${statements.join("; ")}; commit; turn := turn + 1; end loop;
-         end $$`,
-        "reset synchronous_commit",
-        "vacuum analyze",
-        "insert into finish values (1)",
-      );
-      return count * changesEach;
-    },
-    async run({ link, destination }, signal) {
-      await link.resume();
-      await destination.until("exists (select from finish)", signal);
-    },
-  };
-}

@@ -7,6 +7,13 @@ export interface Lane {
   readonly destination: Database;
 }
 
+export interface Latency {
+  readonly p50: number;
+  readonly p99: number;
+  /** Transactions a second that the source really took. */
+  readonly rate: number;
+}
+
 export interface Workload {
   readonly name: string;
   /** Each table's name, and what stands between the brackets of its CREATE TABLE. All are compared afterwards. */
@@ -15,6 +22,8 @@ export interface Workload {
   prepare(source: Database, lanes: readonly Lane[], scale: number): Promise<number>;
   /** Timed. Resolves when the destination has committed all of the work. */
   run(lane: Lane, signal: AbortSignal): Promise<void>;
+  /** After `run`: writes to the source while the lane follows. */
+  follow?(source: Database, lane: Lane, changes: number, signal: AbortSignal): Promise<Latency>;
 }
 
 export function scaled(count: number, scale: number): number {

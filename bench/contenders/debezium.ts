@@ -1,0 +1,66 @@
+import { mkdtemp } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Engine, launchDebezium } from "../../test/support/debezium-engine.ts";
+import { Database } from "../database.ts";
+import { family } from "../processes.ts";
+import type { Contender } from "./contender.ts";
+import { bareSlot } from "./floor.ts";
+
+const POLL_MS = 10;
+const TUNING = {
+  "snapshot.mode": "no_data",
+  "max.batch.size": "8192",
+  "max.queue.size": "32768",
+  "poll.interval.ms": "10",
+  "offset.flush.interval.ms": "1000",
+  // The other contenders' logical messages are no part of the backlog.
+  "message.prefix.exclude.list": ".*",
+};
+
+/** Debezium's capture alone: its embedded engine counts a backlog's events and throws them away unconverted. */
+export const debezium: Contender = {
+  name: "debezium",
+  async launch(rig, signal) {
+    let engine: Engine | undefined;
+    const stop = async (): Promise<void> => engine?.kill();
+    async function waitFor(condition: () => unknown, until: AbortSignal): Promise<void> {
+      while (!(await condition())) {
+        engine!.assertRunning();
+        await sleep(POLL_MS, undefined, { signal: until });
+      }
+    }
+    return {
+      parts: () => ({ debezium: engine ? family(engine.pid) : [] }),
+      stop,
+      async link({ url }, { name }) {
+        const source = await Database.open(url);
+        const streams = `select bool_or(state <> 'startup') from pg_stat_replication
+          join pg_replication_slots on pid = active_pid where slot_name = '${name}'`;
+        const slot = bareSlot(source, name);
+        let events = 0;
+        return {
+          ...slot,
+          hold: stop,
+          remove: () => stop().then(() => slot.remove()),
+          async warmUp() {
+            engine = await launchDebezium({
+              url,
+              folder: await mkdtemp(join(rig.folder, "debezium-")),
+              output: ["count"],
+              properties: { ...TUNING, "slot.name": name, "publication.name": name },
+              jvm: ["-Xmx1g"],
+              onLine: (line) => (events = Number(line)),
+            });
+            await waitFor(() => source.value(streams), signal);
+          },
+          async drain(changes, patience) {
+            // One more for the row that marks the end.
+            await waitFor(() => events > changes, patience);
+            if (events !== changes + 1) throw new Error(`Debezium gave ${events} events, not ${changes + 1}`);
+          },
+        };
+      },
+    };
+  },
+};

@@ -1,0 +1,41 @@
+import type { Contender } from "../contenders/contender.ts";
+import type { Result } from "../measure.ts";
+import type { Rig } from "../rig.ts";
+import type { Workload } from "../workloads/workload.ts";
+import type { Figures } from "./figures.ts";
+
+/** A contender that brings a database of its own, and so runs outside the workload's race. */
+export interface Soloist {
+  readonly name: string;
+  race(rig: Rig, size: { readonly scale: number; readonly rounds: number }, signal: AbortSignal): Promise<Result>;
+}
+
+export interface Entry {
+  readonly workload: Workload;
+  readonly contender: Contender | Soloist;
+  /** It runs in every round, and not just once. */
+  readonly repeated: boolean;
+}
+
+export interface Verdict {
+  readonly work: string;
+  readonly measured: string;
+  readonly target: string;
+  /** Undefined where there is no target. */
+  readonly met?: boolean;
+}
+
+/** One or more rows of the table of targets. Parts that name the same entry share its runs. */
+export interface Part {
+  readonly name: string;
+  readonly entries: readonly Entry[];
+  judge(figures: Figures): Verdict[];
+}
+
+export function once(workloads: readonly Workload[], ...contenders: readonly Entry["contender"][]): Entry[] {
+  return workloads.flatMap((workload) => contenders.map((contender) => ({ workload, contender, repeated: false })));
+}
+
+export function repeated(workloads: readonly Workload[], ...contenders: readonly Contender[]): Entry[] {
+  return once(workloads, ...contenders).map((entry) => ({ ...entry, repeated: true }));
+}

@@ -1,0 +1,55 @@
+import { warn } from "../src/cli/terminal/print.ts";
+import type { Result } from "./measure.ts";
+import type { Entry } from "./parts/part.ts";
+import { race } from "./race.ts";
+import type { Rig } from "./rig.ts";
+import type { Workload } from "./workloads/workload.ts";
+
+interface Size {
+  readonly scale: number;
+  readonly rounds: number;
+}
+
+/** Runs each entry once however many parts name it, and yields each workload's results as they come. */
+export async function* runEntries(
+  rig: Rig,
+  entries: readonly Entry[],
+  size: Size,
+  signal: AbortSignal,
+): AsyncGenerator<Result[]> {
+  for (const workload of new Set(entries.map((entry) => entry.workload))) {
+    const began = performance.now();
+    const own = entries.filter((entry) => entry.workload === workload);
+    yield await runWorkload(rig, workload, own, size, signal);
+    warn(`${workload.name} took ${((performance.now() - began) / 1000).toFixed(0)} s with its set-up.`);
+  }
+}
+
+async function runWorkload(
+  rig: Rig,
+  workload: Workload,
+  entries: readonly Entry[],
+  { scale, rounds }: Size,
+  signal: AbortSignal,
+): Promise<Result[]> {
+  const failed = (names: readonly string[]) => (cause: unknown): Result[] => {
+    signal.throwIfAborted();
+    const error = cause instanceof Error ? cause.message : String(cause);
+    warn(`${workload.name}: ${names.join(", ")} failed: ${error}`);
+    return names.map((contender) => ({ workload: workload.name, contender, runs: [], error }));
+  };
+  const contenders = [...new Set(entries.map((entry) => entry.contender))];
+  const starters = contenders
+    .filter((contender) => "launch" in contender)
+    .map((contender) => ({
+      contender,
+      rounds: entries.some((entry) => entry.contender === contender && entry.repeated) ? rounds : 1,
+    }));
+  const names = starters.map(({ contender }) => contender.name);
+  const results = names.length > 0 ? await race(rig, workload, starters, scale, signal).catch(failed(names)) : [];
+  for (const soloist of contenders.filter((contender) => "race" in contender)) {
+    const running = soloist.race(rig, { scale, rounds: 1 }, signal);
+    results.push(...(await running.then((result) => [result], failed([soloist.name]))));
+  }
+  return results;
+}
