@@ -41,7 +41,8 @@ async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
   try {
     for await (const fresh of runEntries(rig, entries, options, lifetime.signal)) {
       results.push(...fresh);
-      if (options.writeDocs) await updateManual(records()).catch((error: unknown) => (process.exitCode = reportFailure(error)));
+      if (options.writeDocs)
+        await updateManual(records()).catch((error: unknown) => (process.exitCode = reportFailure(error)));
     }
   } finally {
     const failures = results.filter(({ error }) => error !== undefined);

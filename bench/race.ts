@@ -70,7 +70,7 @@ export async function race(
     const changes = await workload.prepare(source, lanes, scale);
     const check = checker(source, workload);
 
-    for (let turn; (turn = turns.shift()); ) {
+    for (let turn; (turn = turns.shift());) {
       const lane = turn;
       await attempt(lane.runner, async () => {
         const patience = AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(PATIENCE_MS * Math.max(1, scale)))]);

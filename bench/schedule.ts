@@ -32,12 +32,14 @@ async function runWorkload(
   { scale, rounds }: Size,
   signal: AbortSignal,
 ): Promise<Result[]> {
-  const failed = (names: readonly string[]) => (cause: unknown): Result[] => {
-    signal.throwIfAborted();
-    const error = cause instanceof Error ? cause.message : String(cause);
-    warn(`${workload.name}: ${names.join(", ")} failed: ${error}`);
-    return names.map((contender) => ({ workload: workload.name, contender, runs: [], error }));
-  };
+  const failed =
+    (names: readonly string[]) =>
+    (cause: unknown): Result[] => {
+      signal.throwIfAborted();
+      const error = cause instanceof Error ? cause.message : String(cause);
+      warn(`${workload.name}: ${names.join(", ")} failed: ${error}`);
+      return names.map((contender) => ({ workload: workload.name, contender, runs: [], error }));
+    };
   const contenders = [...new Set(entries.map((entry) => entry.contender))];
   const starters = contenders
     .filter((contender) => "launch" in contender)

@@ -19,7 +19,12 @@ export const syncflow: Contender<{ readonly url: string }> = {
   launch: (rig, signal) => serve(rig, signal, {}),
 };
 
-export async function serve(rig: Rig, signal: AbortSignal, settings: Record<string, string>, mappings: readonly Mapping[] = []): Promise<Entrant> {
+export async function serve(
+  rig: Rig,
+  signal: AbortSignal,
+  settings: Record<string, string>,
+  mappings: readonly Mapping[] = [],
+): Promise<Entrant> {
   const [folder, port] = [await mkdtemp(join(rig.folder, "syncflow-")), await freePort()];
   const env = { ...process.env, SYNCFLOW_DATA_DIR: folder, SYNCFLOW_HTTP_PORT: String(port) };
   const child = spawn(process.execPath, [BIN, "serve"], {

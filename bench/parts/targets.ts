@@ -1,5 +1,6 @@
 import { debezium } from "../contenders/debezium.ts";
 import { decoding, reading } from "../contenders/floor.ts";
+import { fromMariadb } from "../contenders/from-mariadb.ts";
 import { syncflowOverKafka } from "../contenders/kafka.ts";
 import { syncflowMapped } from "../contenders/mapped.ts";
 import { native } from "../contenders/native.ts";
@@ -43,7 +44,12 @@ const besideDebezium: Part = {
       const ours = figures.megabytes(workload, syncflow, "syncflow");
       const theirs = figures.megabytes(workload, debezium, "debezium");
       return [
-        { work: `${workload.name}: rate beside Debezium's capture`, measured: times(speed), target: "above 1", met: speed > 1 },
+        {
+          work: `${workload.name}: rate beside Debezium's capture`,
+          measured: times(speed),
+          target: "above 1",
+          met: speed > 1,
+        },
         {
           work: `${workload.name}: memory beside Debezium`,
           measured: `${times(ours / theirs)} (${ours.toFixed(0)} MB, ${theirs.toFixed(0)} MB)`,
@@ -114,6 +120,7 @@ export const PARTS: readonly Part[] = [
   besideDebezium,
   besidePlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
   besidePlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.25),
+  besidePlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
   latency,
   shapes,
   tenfold,

@@ -27,7 +27,10 @@ export const steady: Workload = {
     await destination.until(`count(*) = ${first} from pings`, signal);
     const total = WARM_UP + changes;
     const [sent, seen] = await Promise.all([write(source, first, total), watch(destination, first, total, signal)]);
-    const delays = seen.map((at, turn) => at - sent[turn]!).slice(WARM_UP).toSorted();
+    const delays = seen
+      .map((at, turn) => at - sent[turn]!)
+      .slice(WARM_UP)
+      .toSorted();
     const percentile = (share: number): number => delays[Math.ceil(share * delays.length) - 1]!;
     return { p50: percentile(0.5), p99: percentile(0.99), rate: (1000 * total) / (sent.at(-1)! - sent[0]!) };
   },
@@ -39,7 +42,7 @@ async function write(source: Database, first: number, total: number): Promise<Fl
   const began = performance.now();
   let next = 0;
   async function writer(): Promise<void> {
-    for (let turn; (turn = next++) < total; ) {
+    for (let turn; (turn = next++) < total;) {
       const early = began + (turn * 1000) / PER_SECOND - performance.now();
       if (early > 0) await sleep(early);
       sent[turn] = performance.now();

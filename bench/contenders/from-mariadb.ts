@@ -1,16 +1,17 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { Failure } from "../src/cli/failure.ts";
-import { warn } from "../src/cli/terminal/print.ts";
-import { cleanupScope } from "../test/support/cleanup.ts";
-import { connectMysql, startMysql } from "../test/support/mysql-servers.ts";
-import { syncflow } from "./contenders/syncflow.ts";
-import { measure, type Result } from "./race.ts";
-import type { Rig } from "./rig.ts";
-import { bulkInserts } from "./workloads/backlogs.ts";
-import { scaled } from "./workloads/workload.ts";
+import { Failure } from "../../src/cli/failure.ts";
+import { warn } from "../../src/cli/terminal/print.ts";
+import { cleanupScope } from "../../test/support/cleanup.ts";
+import { connectMysql, startMysql } from "../../test/support/mysql-servers.ts";
+import { measure, type Result } from "../measure.ts";
+import type { Soloist } from "../parts/part.ts";
+import type { Rig } from "../rig.ts";
+import { bulkInserts } from "../workloads/backlogs.ts";
+import { scaled } from "../workloads/workload.ts";
+import { syncflow } from "./syncflow.ts";
 
-export const FROM_MARIADB = { name: "syncflow-from-mariadb" };
+export const fromMariadb: Soloist = { name: "syncflow-from-mariadb", race: raceFromMariadb };
 
 // The sizes and rows of the workload bulk-inserts.
 const [STOCK, TRANSACTIONS, ROWS_EACH] = [100_000, 250, 2000];
@@ -28,12 +29,12 @@ const SOURCE_SUM = `select concat(count(*), ' ', sum(cast(conv(left(md5(${ROW.re
 const DESTINATION_SUM = `select count(*) || ' ' || sum(('x' || left(md5(${ROW.replace("TIME", "extract(epoch from scanned_at)")}), 8))::bit(32)::bigint) from parcels`;
 
 /** Bulk inserts from a private MariaDB into the rig's Postgres, timed as they are from Postgres. */
-export async function raceFromMariadb(
+async function raceFromMariadb(
   rig: Rig,
   { scale, rounds }: { readonly scale: number; readonly rounds: number },
   signal: AbortSignal,
 ): Promise<Result> {
-  const result: Result = { workload: bulkInserts.name, contender: FROM_MARIADB.name, runs: [] };
+  const result: Result = { workload: bulkInserts.name, contender: fromMariadb.name, runs: [] };
   const cleanUp = cleanupScope();
   const entrant = await syncflow.launch(rig, signal);
   try {
