@@ -17,8 +17,9 @@ export function useLoaded<Value>(
   const [loaded, setLoaded] = useState<Loaded<Value>>({});
   useEffect(() => {
     const left = new AbortController();
-    const again = (wait?: number): void =>
-      void (wait && setTimeout(() => (document.hidden ? again(wait) : void run()), wait));
+    const again = (wait?: number): void => {
+      if (wait) setTimeout(() => (document.hidden ? again(wait) : void run()), wait);
+    };
     async function run(): Promise<void> {
       if (left.signal.aborted) return;
       try {
