@@ -12,7 +12,7 @@ import { createMysqlSource } from "../mysql/source/source.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
 import { NO_STORE } from "../records/no-store.ts";
-import { sameEngine, withDefaultSchema } from "./engines.ts";
+import { sameEngine, withDefaultSchema, withQualifiedTables } from "./engines.ts";
 import { type RecordContext, recordDestination, withChangeTopic } from "./record-destinations.ts";
 
 /** By the URL's scheme. */
@@ -46,7 +46,7 @@ export function createFlow({
   const context = { source, records, kafka };
   const flow = createPipelineFlow({
     ...parts,
-    definition: { ...parts.definition, destination },
+    definition: { ...parts.definition, source: withQualifiedTables(source), destination },
     source: connector(SOURCES, source.url, "source")(identity, source, sameEngine(source, destination)),
     destination: withChangeTopic(createDestination(identity, destination, context), identity, destination, context),
     replayDestination: (other) =>

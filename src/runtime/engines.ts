@@ -1,4 +1,5 @@
 import type { DestinationDefinition, SourceDefinition } from "../domain/pipeline.ts";
+import { parseTableName } from "../domain/table-name.ts";
 import { parseServerUrl } from "../domain/url.ts";
 
 const ENGINES: Readonly<Record<string, string>> = { postgresql: "postgres", mariadb: "mysql" };
@@ -19,4 +20,15 @@ export function withDefaultSchema(source: SourceDefinition, destination: Destina
   if (engineOf(destination) === "mysql") return { ...destination, schema: parseServerUrl(destination.url).database };
   const intoPublic = engineOf(source) === "mysql" && engineOf(destination) === "postgres";
   return intoPublic ? { ...destination, schema: "public" } : destination;
+}
+
+/** In MySQL a pattern without a database means the URL's, so another database of that server can be the destination. */
+export function withQualifiedTables(source: SourceDefinition): SourceDefinition {
+  const { database } = parseServerUrl(source.url);
+  if (engineOf(source) !== "mysql" || database === undefined) return source;
+  const schema = `"${database.replaceAll('"', '""')}"`;
+  return {
+    ...source,
+    tables: (source.tables ?? ["*"]).map((pattern) => (parseTableName(pattern) ? pattern : `${schema}.${pattern}`)),
+  };
 }

@@ -86,6 +86,10 @@ const TYPES: Record<string, fc.Arbitrary<Sample>> = {
       .bigInt(0n, (1n << BigInt(size)) - 1n)
       .map((value) => ({ sql: String(value), text: value.toString(2).padStart(size, "0") })),
   ]),
+  ...each(["float unsigned", "double unsigned"], (type) => [
+    type,
+    fc.tuple(fc.nat(9_999_999), fc.nat(11)).map(([whole, shift]) => plain(`${whole}e-${shift}`)),
+  ]),
   date: instants("0001-01-01", "9999-12-31", 0).map(({ text }) => plain(text.slice(0, 10))),
   ...each([0, 1, 4, 6], (size) => [`datetime(${size})`, instants("0001-01-01", "9999-12-31", size)]),
   ...each([0, 3, 6], (size) => [`timestamp(${size})`, instants("1970-01-02", "2038-01-18", size, "+00")]),

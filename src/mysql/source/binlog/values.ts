@@ -1,12 +1,11 @@
 import { encodeValue } from "../../../domain/row.ts";
-import { formatFloat } from "../../../mapping/values/float.ts";
 import type { Family } from "../column-type.ts";
-import { formatAddress } from "../values/addresses.ts";
+import { writeAddress } from "../values/addresses.ts";
 import type { Charset } from "../values/charsets.ts";
 import { asJsonb, printBinaryJson } from "../values/json.ts";
 import type { Line } from "../values/line.ts";
 import type { Fidelity } from "../values/losses.ts";
-import { decimalBytes, writeBits, writeDecimal, writeInteger64 } from "../values/numbers.ts";
+import { decimalBytes, writeBits, writeDecimal, writeFloat, writeInteger64 } from "../values/numbers.ts";
 import { writeClock, writeDate, writeInstant } from "../values/temporal.ts";
 import { textWriter, type Writer } from "../values/text.ts";
 import { inflateValue } from "./events.ts";
@@ -40,11 +39,10 @@ export function decoderOf(
     };
   }
   switch (code) {
-    // Adding zero turns -0 into 0, as the server does when it prints one.
     case CODE.float:
-      return fixed(4, (line, source, at) => line.ascii(formatFloat("real", source.readFloatLE(at) + 0)));
+      return fixed(4, (line, source, at) => writeFloat(line, "real", source.readFloatLE(at)));
     case CODE.double:
-      return fixed(8, (line, source, at) => line.ascii(formatFloat("double precision", source.readDoubleLE(at) + 0)));
+      return fixed(8, (line, source, at) => writeFloat(line, "double precision", source.readDoubleLE(at)));
     case CODE.decimal:
       return fixed(decimalBytes(size, scale), (line, source, at) => writeDecimal(line, source, at, size, scale));
     case CODE.bit:
@@ -88,7 +86,7 @@ function string(
   const short = code === CODE.char || code === CODE.varchar || code === CODE.compressedVarchar;
   const width = short ? (size > 255 ? 2 : 1) : size;
   if (family === "uuid" || family === "inet4" || family === "inet6")
-    return counted(width, (line, source, start, end) => line.ascii(formatAddress(family, source.subarray(start, end))));
+    return counted(width, (line, source, start, end) => writeAddress(line, family, source, start, end));
   const padTo = code === CODE.char ? size : 0;
   const write: Writer = charset
     ? textWriter(charset, fidelity)

@@ -1,9 +1,27 @@
-/** MariaDB's UUID, INET4 and INET6 from their bytes, as Postgres prints them. The binlog drops trailing zero bytes. */
-export function formatAddress(family: "uuid" | "inet4" | "inet6", stored: Buffer): string {
-  const bytes = Buffer.concat([stored], family === "inet4" ? 4 : 16);
-  if (family === "inet4") return bytes.join(".");
-  if (family === "uuid") return bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+import type { Line } from "./line.ts";
 
+const HEX = "0123456789abcdef";
+
+/** MariaDB's UUID, INET4 and INET6 from their bytes, as Postgres prints them. The binlog drops trailing zero bytes. */
+export function writeAddress(
+  line: Line,
+  family: "uuid" | "inet4" | "inet6",
+  source: Buffer,
+  start: number,
+  end: number,
+): void {
+  if (family !== "uuid")
+    return line.ascii(formatInet(Buffer.concat([source.subarray(start, end)], family === "inet4" ? 4 : 16)));
+  for (let index = 0; index < 16; index++) {
+    const byte = start + index < end ? source[start + index]! : 0;
+    if (index >= 4 && index <= 10 && index % 2 === 0) line.byte(0x2d);
+    line.byte(HEX.charCodeAt(byte >> 4));
+    line.byte(HEX.charCodeAt(byte & 15));
+  }
+}
+
+function formatInet(bytes: Buffer): string {
+  if (bytes.length === 4) return bytes.join(".");
   const words = Array.from({ length: 8 }, (_, index) => bytes.readUInt16BE(2 * index).toString(16));
   let gap = { start: 0, length: 0 };
   for (let start = 0; start < 8; start++) {

@@ -1,3 +1,4 @@
+import { type FloatType, formatFloat } from "../../../mapping/values/float.ts";
 import type { Line } from "./line.ts";
 
 /** The bytes that hold so many decimal digits, up to the nine of a whole group. */
@@ -29,6 +30,14 @@ export function writeDecimal(line: Line, source: Buffer, start: number, precisio
   }
   if (zero && scale === 0) line.byte(0x30);
   if (zero && mask) line.bytes.copyWithin(signAt, signAt + 1, line.at--);
+}
+
+/** -0 is 0, as the server prints it. Everyday values take a short cut: JavaScript spells them as Postgres does. */
+export function writeFloat(line: Line, type: FloatType, value: number): void {
+  const short = type === "real" ? Number(value.toPrecision(6)) : value;
+  const size = Math.abs(short);
+  const everyday = size >= 1e-4 && (type === "real" ? size < 1e6 && Math.fround(short) === value : size < 1e15);
+  line.ascii(everyday ? String(short) : formatFloat(type, value + 0));
 }
 
 export function writeInteger64(line: Line, source: Buffer, at: number, unsigned: boolean): void {

@@ -1,12 +1,12 @@
 import { encodeValue } from "../../../domain/row.ts";
-import { formatFloat, narrow } from "../../../mapping/values/float.ts";
+import { narrow } from "../../../mapping/values/float.ts";
 import { identifier } from "../../quote.ts";
 import { type Field, typeOf } from "../definition.ts";
-import { formatAddress } from "./addresses.ts";
+import { writeAddress } from "./addresses.ts";
 import type { Charsets } from "./charsets.ts";
 import { asJsonb } from "./json.ts";
 import type { Fidelity } from "./losses.ts";
-import { writeBits } from "./numbers.ts";
+import { writeBits, writeFloat } from "./numbers.ts";
 import { writePrintedClock, writePrintedDate } from "./temporal.ts";
 import { textWriter, type Writer } from "./text.ts";
 
@@ -35,7 +35,7 @@ export function selected(field: Field, charsets: Charsets, fidelity: Fidelity): 
       return {
         expression: `${name} * 1e0`,
         write: (line, source, start, end) =>
-          line.ascii(formatFloat(family, narrow(family, Number(source.toString("latin1", start, end))) + 0)),
+          writeFloat(line, family, narrow(family, Number(source.toString("latin1", start, end)))),
       };
     case "bit":
       return plain((line, source, _, end) => writeBits(line, source, end, size));
@@ -61,7 +61,7 @@ export function selected(field: Field, charsets: Charsets, fidelity: Fidelity): 
     case "inet6":
       return {
         expression: `cast(${name} as binary(${size}))`,
-        write: (line, source, start, end) => line.ascii(formatAddress(family, source.subarray(start, end))),
+        write: (line, source, start, end) => writeAddress(line, family, source, start, end),
       };
     default:
       return plain((line, source, start, end) => line.hex(source, start, end));
