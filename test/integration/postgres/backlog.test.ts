@@ -25,7 +25,7 @@ test("a backlog of several rounds arrives once, and the stream goes on from its 
   const { source, pipeline, write, expectSame } = await stoppedMirror();
   await source.sql(addItems(1, 1000) + "insert into visits values ('first')");
   // This transaction is open across the end of the first round.
-  await source.sql(`insert into visits values ('spans'); ${filler(150)}; update items set amount = 0 where id < 500`);
+  await source.sql(`insert into visits values ('spans'); ${filler(200)}; update items set amount = 0 where id < 500`);
   await source.sql("alter table items add colour text default 'red'; delete from items where id > 900");
   await source.sql("insert into visits values ('last')");
   await pipeline.command("start");
