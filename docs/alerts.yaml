@@ -14,31 +14,31 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach its control database or broker."
       - alert: SyncFlowPipelineFailed
-        expr: syncflow_pipeline_status{status="failed"} == 1
+        expr: max by (pipeline) (syncflow_pipeline_status{status="failed"}) == 1
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pipeline }} has failed. Its status names the fix."
       - alert: SyncFlowOutage
-        expr: syncflow_pipeline_error == 1 and ignoring (status) syncflow_pipeline_status{status="running"} == 1
+        expr: max by (pipeline) (syncflow_pipeline_error and ignoring (status) syncflow_pipeline_status{status="running"} == 1) == 1
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.pipeline }} is waiting out an outage."
       - alert: SyncFlowLagging
-        expr: syncflow_pipeline_lag_seconds > 60
+        expr: max by (pipeline) (syncflow_pipeline_lag_seconds) > 60
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind."
       - alert: SyncFlowRetainedLog
-        expr: syncflow_pipeline_retained_bytes > 5 * 2 ^ 30
+        expr: max by (pipeline) (syncflow_pipeline_retained_bytes) > 5 * 2 ^ 30
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: "The source of {{ $labels.pipeline }} keeps {{ $value | humanize1024 }}B of log."
       - alert: SyncFlowDeadLetters
-        expr: syncflow_pipeline_dead_letters > 0
+        expr: max by (pipeline) (syncflow_pipeline_dead_letters) > 0
         for: 15m
         labels: { severity: warning }
         annotations:

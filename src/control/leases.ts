@@ -1,9 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { and, eq, gt, inArray, isNull, lt, ne, or, sql } from "drizzle-orm";
+import { and, eq, gt, inArray, isNull, lt, ne, or, sql, type SQL } from "drizzle-orm";
 import type { ControlDatabase } from "./database.ts";
 import { nodes, pipelines } from "./schema.ts";
 
 const expiry = sql`now() + interval '10 seconds'`;
+const holds = gt(nodes.expiresAt, sql`now()`);
+
+function isLive(session: string): SQL {
+  return sql`exists (select from ${nodes} where ${and(eq(nodes.session, session), holds)})`;
+}
 
 /** This process's claim on its pipelines, timed by the database's clock alone. */
 export class Lease {
@@ -15,6 +20,10 @@ export class Lease {
     /** The one pipeline that this node may own, if it is limited. */
     private readonly only?: string,
   ) {}
+
+  get limited(): boolean {
+    return this.only !== undefined;
+  }
 
   mayOwn(pipelineId: string): boolean {
     return this.only === undefined || this.only === pipelineId;
@@ -38,26 +47,52 @@ export class Lease {
     return this.#write(false);
   }
 
-  /** Takes the pipelines that nobody owns and, if `expired`, those whose owner's lease has run out. */
-  async claim({ expired }: { readonly expired: boolean }): Promise<number> {
+  /** The sessions of the other nodes whose lease holds. */
+  async peers(): Promise<string[]> {
+    const live = await this.database.use((db) =>
+      db
+        .select({ session: nodes.session })
+        .from(nodes)
+        .where(and(ne(nodes.session, this.session), holds)),
+    );
+    return live.map(({ session }) => session);
+  }
+
+  /** Takes up to `most` pipelines that nobody owns or, if `expired`, whose owner's lease has run out. */
+  async claim({ expired, most }: { readonly expired: boolean; readonly most: number }): Promise<number> {
     const { rowCount } = await this.database.use((db) => {
       const lapsed = db
         .select({ session: nodes.session })
         .from(nodes)
         .where(lt(nodes.expiresAt, sql`now()`));
-      const held = and(eq(nodes.session, this.session), gt(nodes.expiresAt, sql`now()`));
+      const free = and(
+        or(isNull(pipelines.owner), expired ? inArray(pipelines.owner, lapsed) : undefined),
+        this.only === undefined ? undefined : eq(pipelines.id, this.only),
+      );
+      // Nodes that claim at the same moment pass over each other's choice.
+      const chosen = db
+        .select({ id: pipelines.id })
+        .from(pipelines)
+        .where(free)
+        .limit(most)
+        .for("no key update", { skipLocked: true });
       return db
         .update(pipelines)
         .set({ owner: this.session })
-        .where(
-          and(
-            or(isNull(pipelines.owner), expired ? inArray(pipelines.owner, lapsed) : undefined),
-            this.only === undefined ? undefined : eq(pipelines.id, this.only),
-            sql`exists (select from ${nodes} where ${held})`,
-          ),
-        );
+        .where(and(sql`${pipelines.id} = any(array(${chosen}))`, isLive(this.session)));
     });
     return rowCount ?? 0;
+  }
+
+  /** False if the pipeline is not this node's to give, or the other's lease has run out. */
+  async handOver(pipelineId: string, session: string): Promise<boolean> {
+    const { rowCount } = await this.database.use((db) =>
+      db
+        .update(pipelines)
+        .set({ owner: session })
+        .where(and(eq(pipelines.id, pipelineId), eq(pipelines.owner, this.session), isLive(session))),
+    );
+    return rowCount === 1;
   }
 
   async release(): Promise<void> {

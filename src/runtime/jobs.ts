@@ -32,7 +32,7 @@ export class Jobs {
     work: (watch: Watch) => Promise<object>,
     explain: (error: unknown) => JobReply["error"],
   ): Job {
-    const finished = this.all().filter(({ reply }) => reply.state !== "running");
+    const finished = this.#all().filter(({ reply }) => reply.state !== "running");
     if (this.#jobs.size - finished.length >= MOST_RUNNING) {
       const message = `the pipeline has ${MOST_RUNNING} jobs running already.`;
       throw refuse("conflict", "job.too-many", message, "Wait for one of them to end, or cancel it.");
@@ -58,21 +58,21 @@ export class Jobs {
     return job;
   }
 
-  /** Oldest first. */
-  all(): Job[] {
+  #all(): Job[] {
     return [...this.#jobs.values()];
   }
 
-  find(id: string): Job {
-    const job = this.#jobs.get(id);
-    if (job) return job;
-    const fix = "Ask the node that began it. A restart ends its jobs, and only the latest ones are kept.";
-    throw refuse("not-found", "job.not-found", "this node has no such job.", fix);
+  /** Oldest first, after the job `cancel` has been cancelled and has ended. */
+  async list(cancel = ""): Promise<JobReply[]> {
+    const job = this.#jobs.get(cancel);
+    job?.cancel();
+    await job?.outcome.catch(() => {});
+    return this.#all().map(({ reply }) => reply);
   }
 
   /** Resolves once each has cleaned up after itself. */
   async cancelAll(): Promise<void> {
     for (const job of this.#jobs.values()) job.cancel();
-    await Promise.allSettled(this.all().map(({ outcome }) => outcome));
+    await Promise.allSettled(this.#all().map(({ outcome }) => outcome));
   }
 }

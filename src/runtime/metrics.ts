@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { TableProgress } from "../domain/pipeline-flow.ts";
 import { endsWithin } from "./effects.ts";
-import { statusOf } from "./pipeline/status.ts";
+import { statusWithTables } from "./pipeline/status.ts";
 import type { StatusReply } from "./replies.ts";
 import type { Service } from "./service.ts";
 
@@ -10,6 +10,7 @@ const READY_MS = 3000;
 
 interface Reading extends StatusReply {
   readonly tables: readonly TableProgress[];
+  readonly owned: boolean;
 }
 
 type Samples = number | readonly (readonly [labels: Record<string, string>, value: number])[];
@@ -19,6 +20,7 @@ const STATUSES = ["stopped", "starting", "running", "paused", "stopping", "faile
 /** Each name follows `syncflow_pipeline_`. Those that end in `_total` are counters. */
 const SERIES: readonly (readonly [name: string, help: string, samples: (reading: Reading) => Samples])[] = [
   ["status", "1 for the pipeline's status, else 0.", ({ status }) => tally("status", STATUSES, [status.toLowerCase()])],
+  ["owned", "1 on the node that owns the pipeline, else 0.", ({ owned }) => Number(owned)],
   ["events_total", "Rows copied and changes handled.", ({ eventCount }) => eventCount],
   ["lag_seconds", "Age of the oldest change that is read and not yet committed.", ({ lag }) => lag.ms / 1000],
   ["retained_bytes", "Log that the source keeps for the pipeline.", ({ lag }) => lag.retainedBytes],
@@ -50,9 +52,9 @@ collectDefaultMetrics({ register: ofProcess });
 // Gauges with a counter's name, which Prometheus's own linter refuses.
 for (const kind of ["handles", "requests", "resources"]) ofProcess.removeSingleMetric(`nodejs_active_${kind}_total`);
 
-/** A node reports only the pipelines that it owns, so that a cluster's series can be summed. */
+/** Every node reports every pipeline, so that one address in front of a cluster is enough to scrape. */
 export async function scrape(service: Service): Promise<{ readonly text: string; readonly contentType: string }> {
-  const [readings, ready] = await Promise.all([readOwned(service), isReady(service)]);
+  const [readings, ready] = await Promise.all([readAll(service), isReady(service)]);
   const registry = Registry.merge([ofProcess]);
   const add = (name: string, help: string, samples: Exclude<Samples, number>): void => {
     const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? { pipeline: "" }), registers: [registry] };
@@ -70,13 +72,10 @@ export async function scrape(service: Service): Promise<{ readonly text: string;
   return { text: await registry.metrics(), contentType: registry.contentType };
 }
 
-async function readOwned({ supervisor }: Service): Promise<Reading[]> {
-  const owned = (await supervisor.list()).filter(({ journal }) => journal.owned);
+async function readAll({ supervisor }: Service): Promise<Reading[]> {
+  const pipelines = await supervisor.list();
   return Promise.all(
-    owned.map(async (pipeline) => ({
-      ...(await statusOf(pipeline)),
-      tables: pipeline.gauges.getSnapshot().context.progress.tables,
-    })),
+    pipelines.map(async (pipeline) => ({ ...(await statusWithTables(pipeline)), owned: pipeline.journal.owned })),
   );
 }
 

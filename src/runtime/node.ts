@@ -5,6 +5,7 @@ import type { Lease } from "../control/leases.ts";
 import type { PipelineTable } from "../control/pipeline-table.ts";
 import type { FlowStore, PipelineFlow } from "../domain/pipeline-flow.ts";
 import type { PipelineDefinition, PipelineIdentity, SyncSettings } from "../domain/pipeline.ts";
+import type { Peers } from "./cluster/peers.ts";
 import type { Logger } from "./log.ts";
 
 export interface FlowRequest {
@@ -18,6 +19,7 @@ export interface FlowRequest {
 export interface Node {
   readonly database: ControlDatabase;
   readonly lease: Lease;
+  readonly peers: Peers;
   readonly pipelines: PipelineTable;
   readonly events: EventLog;
   readonly log: Logger;

@@ -13,6 +13,7 @@ import type { Broker } from "../domain/queue.ts";
 import { createJetStreamBroker } from "../jetstream/broker.ts";
 import { createKafkaBroker } from "../kafka/queue/broker.ts";
 import { connectionOptions } from "../postgres/url.ts";
+import { Peers } from "./cluster/peers.ts";
 import { createFlow } from "./connectors.ts";
 import type { DemoFaults } from "./demo/faults.ts";
 import { endsWithin } from "./effects.ts";
@@ -74,6 +75,7 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
     const supervisor = new Supervisor({
       database,
       lease,
+      peers: new Peers(database, vault, lease.session),
       pipelines: new PipelineTable(database, vault),
       events: new EventLog(database, lease),
       log,

@@ -1,8 +1,11 @@
 import * as Effect from "effect/Effect";
+import * as Latch from "effect/Latch";
 import * as Schema from "effect/Schema";
 import type { Head } from "../control/pipeline-table.ts";
 import { toFlowError } from "../domain/errors.ts";
 import type { PipelineDefinition } from "../domain/pipeline.ts";
+import { answerer } from "./cluster/answers.ts";
+import { Balancer } from "./cluster/balancer.ts";
 import { PipelineId } from "./definition/names.ts";
 import { keepSecrets } from "./definition/secrets.ts";
 import { attempt, endsWithin } from "./effects.ts";
@@ -16,37 +19,54 @@ const BEAT_MS = 1000;
 const RENEW_MS = 2500;
 /** After an outage of the control database every lease has run out; the other nodes get this long to renew theirs. */
 const GRACE_MS = 4000;
+/** Pipelines that are still without an owner after this long are taken by any node, whatever its share. */
+const SHARE_OUT_MS = 500;
 const RETENTION_MS = 20_000;
 const STOP_MS = 5000;
 
-/** Keeps this node's pipelines in step with the control database, at one query a second however many there are. */
+/** Keeps this node's pipelines in step with the control database, at two queries a second however many there are. */
 export class Supervisor {
   readonly #pipelines = new Map<string, Pipeline>();
   readonly #loading = new Map<string, Promise<Pipeline>>();
   readonly #reported = new Set<string>();
+  /** Opened when another node has stored something. */
+  readonly #news = Latch.makeUnsafe();
+  readonly #balancer: Balancer;
+  #orphanedAt: number | null = null;
   #renewedAt = 0;
   #lostContactAt = -Infinity;
   #closed = false;
 
-  constructor(readonly node: Node) {}
+  constructor(readonly node: Node) {
+    this.#balancer = new Balancer(node, () => this.#known());
+  }
 
   async start(): Promise<void> {
-    await this.node.lease.acquire();
+    const { lease, peers } = this.node;
+    const share = (session: string): Promise<void> => this.#balancer.give(session, () => this.list());
+    await peers.open(
+      answerer(() => this.#known(), share),
+      () => this.#news.openUnsafe(),
+    );
+    await lease.acquire();
     await Promise.all((await this.#survey()).map((head) => this.#tend(head)));
+    peers.announce();
   }
 
   readonly heartbeat: Effect.Effect<never> = attempt(() => this.#survey()).pipe(
     Effect.match({
       onSuccess: (heads) => {
         if (this.#reported.delete("control")) this.node.log.info("the control database is back");
-        for (const head of heads) void this.#tend(head);
+        void Promise.all(heads.map((head) => this.#tend(head))).then(() => this.#balancer.askForWork());
       },
       onFailure: (error) => {
         this.#lostContactAt = performance.now();
+        this.#balancer.unsettle();
         this.#warnOnce("control", error);
       },
     }),
-    Effect.delay(BEAT_MS),
+    (beat) =>
+      Effect.andThen(Effect.andThen(Effect.race(Effect.sleep(BEAT_MS), this.#news.await), this.#news.close), beat),
     Effect.forever,
   );
 
@@ -55,7 +75,12 @@ export class Supervisor {
     this.#closed = true;
     const closing = [...this.#pipelines.values()].map((pipeline) => pipeline.close(shuttingDown()));
     if (!(await endsWithin(STOP_MS, Promise.all(closing)))) this.node.log.warn("a run did not stop in time");
-    await endsWithin(1000, this.node.lease.release());
+    const { lease, peers } = this.node;
+    await endsWithin(
+      1000,
+      lease.release().then(() => peers.announceNow()),
+    );
+    peers.close();
   }
 
   async create(written: PipelineDefinition): Promise<Pipeline> {
@@ -80,8 +105,7 @@ export class Supervisor {
         (heads) => Promise.all(heads.map((head) => this.#tend(head))),
         () => {},
       );
-    const known = [...this.#pipelines.values()].filter((pipeline) => !pipeline.journal.closed);
-    return known.sort((a, b) => (a.id < b.id ? -1 : 1));
+    return this.#known().sort((a, b) => (a.id < b.id ? -1 : 1));
   }
 
   async find(id: string): Promise<Pipeline> {
@@ -94,18 +118,21 @@ export class Supervisor {
     return this.#load(head);
   }
 
+  #known(): Pipeline[] {
+    return [...this.#pipelines.values()].filter((pipeline) => !pipeline.journal.closed);
+  }
+
   async #survey(): Promise<Head[]> {
-    const { lease, pipelines, log } = this.node;
+    const { lease, peers, pipelines, log } = this.node;
     if (performance.now() - this.#renewedAt > RENEW_MS) {
+      peers.keepListening();
       if (await lease.renew()) this.#reported.delete("displaced");
       else if (this.#isNews("displaced")) log.warn("another process has this node.id and has taken its pipelines");
       this.#renewedAt = performance.now();
     }
+    peers.sessions = await lease.peers();
     let heads = await pipelines.heads();
-    if (heads.some((head) => head.owner !== lease.session && lease.mayOwn(head.id))) {
-      const expired = performance.now() - this.#lostContactAt > GRACE_MS;
-      if ((await lease.claim({ expired })) > 0) heads = await pipelines.heads();
-    }
+    if ((await this.#adopt(heads)) > 0) heads = await pipelines.heads();
     const listed = new Set(heads.map((head) => head.id));
     for (const [id, { journal }] of this.#pipelines) {
       if (journal.closed) this.#pipelines.delete(id);
@@ -113,6 +140,21 @@ export class Supervisor {
       else if (!listed.has(id)) journal.refresh().catch(() => {});
     }
     return heads;
+  }
+
+  /** Takes this node's share of the pipelines that have no living owner, and later any that the others have left. */
+  async #adopt(heads: readonly Head[]): Promise<number> {
+    const { lease, peers } = this.node;
+    const living = new Set<string | null>([lease.session, ...peers.sessions]);
+    const orphans = heads.filter((head) => !living.has(head.owner) && lease.mayOwn(head.id)).length;
+    const now = performance.now();
+    this.#orphanedAt = orphans === 0 ? null : (this.#orphanedAt ?? now);
+    if (this.#orphanedAt === null || this.#closed) return 0;
+    const share = Math.ceil(heads.length / living.size) - heads.filter((head) => head.owner === lease.session).length;
+    const most = lease.limited || now - this.#orphanedAt > SHARE_OUT_MS ? orphans : share;
+    const taken = most > 0 ? await lease.claim({ expired: now - this.#lostContactAt > GRACE_MS, most }) : 0;
+    if (taken > 0) peers.announce();
+    return taken;
   }
 
   /** Never rejects: one pipeline's trouble is not another's. */

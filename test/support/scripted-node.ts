@@ -7,6 +7,7 @@ import { migrate } from "../../src/control/migrate.ts";
 import { PipelineTable } from "../../src/control/pipeline-table.ts";
 import { openVault } from "../../src/control/vault.ts";
 import { DEFAULT_SYNC_SETTINGS } from "../../src/domain/pipeline.ts";
+import { Peers } from "../../src/runtime/cluster/peers.ts";
 import { createLogger } from "../../src/runtime/log.ts";
 import { Supervisor } from "../../src/runtime/supervisor.ts";
 import { apiClient } from "./api-client.ts";
@@ -31,11 +32,13 @@ export async function scriptedNode(
   cleanUp(() => database.close());
   await migrate(database);
   const lease = new Lease(database, id, only);
+  const vault = await openVault(database, secretKey);
   const logged: string[] = [];
   const supervisor = new Supervisor({
     database,
     lease,
-    pipelines: new PipelineTable(database, await openVault(database, secretKey)),
+    peers: new Peers(database, vault, lease.session),
+    pipelines: new PipelineTable(database, vault),
     events: new EventLog(database, lease),
     log: createLogger((line) => logged.push(line)),
     sync: DEFAULT_SYNC_SETTINGS,

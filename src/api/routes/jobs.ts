@@ -1,5 +1,6 @@
 import type { Context } from "hono";
 import type { Watch } from "../../domain/task.ts";
+import { allJobs, findJob } from "../../runtime/cluster/all-jobs.ts";
 import type { JobReply } from "../../runtime/jobs.ts";
 import { withoutPasswords } from "../../runtime/log.ts";
 import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
@@ -10,22 +11,14 @@ import { pipelineRoute, type Route } from "../route.ts";
 export const jobRoutes: readonly Route[] = [
   pipelineRoute(
     { method: "GET", path: "/jobs", summary: "List the latest jobs, oldest first", reply: itemsOf(Job) },
-    async ({ jobs }) => ({
-      items: jobs.all().map(({ reply }) => reply),
-    }),
+    async (pipeline) => ({ items: await allJobs(pipeline) }),
   ),
   pipelineRoute(
     { method: "GET", path: "/jobs/{job}", summary: "Read a job's progress and result", reply: Job },
-    async ({ jobs }, { http }) => jobs.find(http.req.param("job") ?? "").reply,
+    (pipeline, { http }) => findJob(pipeline, http.req.param("job") ?? ""),
   ),
-  pipelineRoute(
-    { method: "DELETE", path: "/jobs/{job}", summary: "Cancel a job", reply: Job },
-    async ({ jobs }, { http }) => {
-      const job = jobs.find(http.req.param("job") ?? "");
-      job.cancel();
-      await job.outcome.catch(() => {});
-      return job.reply;
-    },
+  pipelineRoute({ method: "DELETE", path: "/jobs/{job}", summary: "Cancel a job", reply: Job }, (pipeline, { http }) =>
+    findJob(pipeline, http.req.param("job") ?? "", { cancel: true }),
   ),
 ];
 

@@ -61,6 +61,7 @@ async function askOwner(pipeline: Pipeline, signal: AbortSignal): Promise<boolea
   const { journal, node } = pipeline;
   if (!isActive(pipeline)) return false;
   const asked = await node.pipelines.askCatchUp(journal.head);
+  node.peers.announce();
   const answered = (): boolean => journal.head.catchUpsDone >= asked;
   await pipeline.until(() => answered() || journal.owned || !isActive(pipeline), signal);
   return answered();

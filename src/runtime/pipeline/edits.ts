@@ -52,6 +52,7 @@ export async function resync(pipeline: Pipeline, tables: readonly string[] | nul
   const id = await pipeline.store.requestResync(tables);
   if (id === null) throw noSuchPipeline(pipeline.id);
   pipeline.node.log.info("resync requested", { pipeline: pipeline.id, tables: tables?.length ?? "all" });
+  pipeline.node.peers.announce();
   // The refresh tells the run, so that a catch-up which follows waits for the copy.
   await pipeline.refresh();
   const known = (await progressOf(pipeline)).tables.flatMap(({ table }) => parseTableName(table) ?? []);

@@ -86,6 +86,19 @@ export class Journal {
     });
   }
 
+  /** Gives the pipeline to another node once `quiet` has resolved. If that fails, this node runs it again. */
+  handOver(session: string, quiet: () => Promise<unknown>): Promise<void> {
+    return this.#inTurn(async () => {
+      if (!this.owned) return;
+      const { lease, peers, log } = this.node;
+      this.#disown();
+      await quiet();
+      if (await lease.handOver(this.#head.id, session)) log.info("pipeline handed over", { pipeline: this.#head.id });
+      peers.announce();
+      await this.#reload();
+    });
+  }
+
   close(reason: Refusal): void {
     this.#closed ??= reason;
     this.#disown();
@@ -139,6 +152,7 @@ export class Journal {
     const event = stamp(written, Date.now());
     const { value } = fold([event], this.#state);
     if (!(await this.node.events.append(this.#head, event, value))) return null;
+    this.node.peers.announce();
     const fields = { pipeline: this.#head.id, event: event.type };
     if ("error" in event) {
       const { message, code, fix } = event.error;

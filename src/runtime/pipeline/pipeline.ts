@@ -2,6 +2,7 @@ import type { Head } from "../../control/pipeline-table.ts";
 import { PipelineStore } from "../../control/pipeline-store.ts";
 import type { PipelineFlow, Run, RunListener } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition, SyncSettings } from "../../domain/pipeline.ts";
+import { endsWithin } from "../effects.ts";
 import { Jobs } from "../jobs.ts";
 import type { Node } from "../node.ts";
 import type { Refusal } from "../refusal.ts";
@@ -10,6 +11,7 @@ import { Journal } from "./journal.ts";
 import { machineFor } from "./services.ts";
 
 const POLL_MS = 100;
+const HAND_OVER_MS = 5000;
 
 /** One pipeline as this node holds it, owned or not. */
 export class Pipeline {
@@ -20,6 +22,8 @@ export class Pipeline {
   readonly jobs = new Jobs();
   /** Set while it is being deleted, when no start may come between. */
   removing = false;
+  /** How many calls its run is carrying out. */
+  runCalls = 0;
   readonly #waiters = new Set<() => void>();
   #flow: { readonly definition: PipelineDefinition; readonly flow: PipelineFlow } | null = null;
   #run: Run | null = null;
@@ -75,6 +79,11 @@ export class Pipeline {
       this.#released = Promise.all([this.#released, run.stop()]).then(() => this.#keepProgress(run));
     }
     await this.#released;
+  }
+
+  /** A run that does not stop in time is shut out by its successor's epoch. */
+  handOver(session: string): Promise<void> {
+    return this.journal.handOver(session, () => endsWithin(HAND_OVER_MS, this.stopRun()));
   }
 
   /** No later run begins before this has ended. */

@@ -3,6 +3,7 @@ import { formatSize, parseSize } from "../../domain/units.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 const DEFAULT_LIMIT = "10GB";
+const WATCHED_MS = 3000;
 
 /** When each pipeline's last measurement ended; infinite while one is under way. */
 const measuredAt = new WeakMap<Pipeline, number>();
@@ -18,6 +19,11 @@ export function measureRetention(pipeline: Pipeline, maxAgeMs: number): void {
     // A source that does not answer is the run's to report; the last reading stands.
     .catch(() => {})
     .finally(() => measuredAt.set(pipeline, performance.now()));
+}
+
+/** For a pipeline whose status somebody is reading. */
+export function watchRetention(pipeline: Pipeline): void {
+  measureRetention(pipeline, WATCHED_MS);
 }
 
 export function retentionWarning(pipeline: Pipeline): Finding | null {

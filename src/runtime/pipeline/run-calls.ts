@@ -1,7 +1,9 @@
 import { FlowError } from "../../domain/errors.ts";
 import type { Run } from "../../domain/pipeline-flow.ts";
 import type { Watch } from "../../domain/task.ts";
-import type { CutoverReport, VerifyReport, VerifyRequest } from "../../domain/verification.ts";
+import type { CutoverReport, VerifyReport } from "../../domain/verification.ts";
+import { callOwner } from "../cluster/call-owner.ts";
+import type { RunCall } from "../cluster/questions.ts";
 import { refuse } from "../refusal.ts";
 import { wrongStage } from "./commands.ts";
 import type { Pipeline } from "./pipeline.ts";
@@ -12,26 +14,33 @@ const NEWS_WITHIN_MS = 1000;
 /** A call begins again this often when the run ends under it. */
 const MOST_RUNS = 10;
 
-/** What only the live run can do. Calls, progress and results are plain JSON, so they can pass between nodes. */
-export type RunCall = ({ readonly kind: "verify" } & VerifyRequest) | { readonly kind: "cutover" };
-
 interface RunResults {
   readonly verify: VerifyReport;
   readonly cutover: CutoverReport;
 }
 
+/** Carries the call out on whichever node owns the pipeline, and begins again if it moves. */
 export async function callRun<Call extends RunCall>(
   pipeline: Pipeline,
   call: Call,
   watch: Watch,
 ): Promise<RunResults[Call["kind"]]> {
-  const consequence = call.kind === "verify" ? "cannot be verified" : "cannot cut over";
   await pipeline.refresh();
+  for (;;) {
+    const result = (await callOwnRun(pipeline, call, watch)) ?? (await callOwner(pipeline, call, watch));
+    if (result) return result as RunResults[Call["kind"]];
+  }
+}
+
+/** Null if another node owns the pipeline. */
+export async function callOwnRun(pipeline: Pipeline, call: RunCall, watch: Watch): Promise<object | null> {
+  const consequence = call.kind === "verify" ? "cannot be verified" : "cannot cut over";
   for (let runs = 1; ; runs++) {
     const run = await liveRun(pipeline, consequence, watch.signal);
+    if (run === null) return null;
+    pipeline.runCalls++;
     try {
-      const result = await (call.kind === "verify" ? run.verify(call, watch) : run.prepareCutover(watch.signal));
-      return result as RunResults[Call["kind"]];
+      return await (call.kind === "verify" ? run.verify(call, watch) : run.prepareCutover(watch.signal));
     } catch (error) {
       if (!(error instanceof FlowError) || watch.signal.aborted) throw error;
       const ended = await pipeline.until(
@@ -39,6 +48,8 @@ export async function callRun<Call extends RunCall>(
         AbortSignal.timeout(error.kind === "fatal" ? 0 : NEWS_WITHIN_MS),
       );
       if (!ended || runs >= MOST_RUNS) throw asConflict(error);
+    } finally {
+      pipeline.runCalls--;
     }
   }
 }
@@ -58,10 +69,9 @@ function isActive({ journal }: Pipeline): boolean {
   return journal.stage === "starting" || journal.stage === "running";
 }
 
-async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSignal): Promise<Run> {
+async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSignal): Promise<Run | null> {
   const { journal, id, node } = pipeline;
-  const elsewhere = (): boolean =>
-    !journal.owned && journal.head.node !== null && journal.head.node !== node.lease.nodeId;
+  const elsewhere = (): boolean => journal.head.owner !== null && journal.head.owner !== node.lease.session;
   const connected = (): boolean => (pipeline.run?.progress() ?? null) !== null;
   const patience = AbortSignal.timeout(RUN_WITHIN_MS);
   while (!connected() && isActive(pipeline) && !elsewhere() && !patience.aborted) {
@@ -70,10 +80,7 @@ async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSig
   }
   requireActive(pipeline, consequence);
   if (connected()) return pipeline.run!;
-  if (elsewhere()) {
-    const message = `the pipeline ${id} runs on the node ${journal.head.node}, and ${consequence} from this one.`;
-    throw refuse("conflict", "pipeline.other-node", message, "Send the request to that node.");
-  }
+  if (elsewhere()) return null;
   const { error } = journal.state.context;
   const message = `the pipeline ${id} has no connection and ${consequence}${error ? `: ${error.message}` : "."}`;
   throw refuse("timed-out", "pipeline.not-connected", message, error?.fix ?? "Ask again once it runs.");

@@ -1,29 +1,44 @@
 import type { Finding } from "../../domain/errors.ts";
 import type { Progress } from "../../domain/pipeline-flow.ts";
+import type { OwnerReading } from "../cluster/questions.ts";
+import { readFromOwner } from "../cluster/readings.ts";
 import { redactDefinition } from "../definition/secrets.ts";
 import { endsWithin } from "../effects.ts";
 import type { PipelineReply, StatusName, StatusReply } from "../replies.ts";
 import type { Pipeline } from "./pipeline.ts";
-import { measureRetention, retentionWarning } from "./retention.ts";
+import { retentionWarning, watchRetention } from "./retention.ts";
 
 /** A status must come even when the control database has gone silent. */
 const READ_MS = 2000;
-const WATCHED_RETENTION_MS = 3000;
 
 export function describe(pipeline: Pipeline): PipelineReply {
   return { ...redactDefinition(pipeline.journal.definition), status: statusName(pipeline) };
 }
 
 export async function statusOf(pipeline: Pipeline): Promise<StatusReply> {
+  return statusFrom(pipeline, await readFromOwner(pipeline, false));
+}
+
+export async function statusWithTables(pipeline: Pipeline): Promise<StatusReply & Pick<Progress, "tables">> {
+  const status = await statusFrom(pipeline, await readFromOwner(pipeline, true));
+  return { ...status, tables: pipeline.gauges.getSnapshot().context.progress.tables };
+}
+
+export async function progressOf(pipeline: Pipeline): Promise<Progress> {
+  return progressFrom(pipeline, await readFromOwner(pipeline, true));
+}
+
+async function statusFrom(pipeline: Pipeline, owner: OwnerReading | null): Promise<StatusReply> {
   const { journal, gauges, store } = pipeline;
   const countLetters = async (): Promise<void> =>
     gauges.trigger.lettersCounted({ pending: await store.pendingLetters() });
-  const [progress] = await Promise.all([progressOf(pipeline), readIfReachable(pipeline, countLetters)]);
+  const [progress] = await Promise.all([progressFrom(pipeline, owner), readIfReachable(pipeline, countLetters)]);
   const { value, context } = journal.state;
   const regions = typeof value === "string" ? null : value.running;
-  const live = pipeline.run?.gauges();
+  const live = owner?.gauges ?? pipeline.run?.gauges();
+  if (owner) gauges.trigger.retentionMeasured({ bytes: owner.retainedBytes });
+  else watchRetention(pipeline);
   const readings = gauges.getSnapshot().context;
-  measureRetention(pipeline, WATCHED_RETENTION_MS);
   return {
     pipelineId: pipeline.id,
     status: statusName(pipeline),
@@ -35,16 +50,24 @@ export async function statusOf(pipeline: Pipeline): Promise<StatusReply> {
     lag: { ms: live?.lagMs ?? 0, retainedBytes: readings.retainedBytes },
     deadLetters: readings.deadLetters,
     node: journal.head.node,
-    warnings: distinct([...readings.warnings, ...(live?.warnings ?? []), retentionWarning(pipeline)]),
+    warnings: distinct([
+      ...readings.warnings,
+      ...(owner?.warnings ?? []),
+      ...(live?.warnings ?? []),
+      retentionWarning(pipeline),
+    ]),
     error: context.error,
   };
 }
 
 /** The run's own, or else the stored offset's. */
-export async function progressOf(pipeline: Pipeline): Promise<Progress> {
+async function progressFrom(pipeline: Pipeline, owner: OwnerReading | null): Promise<Progress> {
   const { gauges, store, journal } = pipeline;
   const last = (): Progress => gauges.getSnapshot().context.progress;
-  const live = pipeline.run?.progress();
+  const told = owner?.progress;
+  const live = told
+    ? { ...told, tables: told.tables.length > 0 ? told.tables : last().tables }
+    : pipeline.run?.progress();
   if (live) gauges.trigger.progressed({ progress: live });
   else
     await readIfReachable(pipeline, async () => {

@@ -1,0 +1,59 @@
+import type { Node } from "../node.ts";
+import type { Pipeline } from "../pipeline/pipeline.ts";
+import { donors, surplus, type Holding } from "./shares.ts";
+
+/** A node asks for work only after this long in good health, so one that keeps failing draws none. */
+const SETTLE_MS = 3000;
+const HAND_OVER_MS = 8000;
+
+/** Evens out the load. The node with less asks and the owner gives, so nothing goes to a node that is not working. */
+export class Balancer {
+  #healthySince = performance.now();
+  #asking = false;
+  #giving = false;
+
+  constructor(
+    private readonly node: Node,
+    private readonly pipelines: () => readonly Pipeline[],
+  ) {}
+
+  unsettle(): void {
+    this.#healthySince = performance.now();
+  }
+
+  async askForWork(): Promise<void> {
+    const { lease, peers } = this.node;
+    if (this.#asking || lease.limited || performance.now() - this.#healthySince < SETTLE_MS) return;
+    this.#asking = true;
+    for (const donor of donors(this.pipelines().map(holdingOf), peers.sessions, lease.session))
+      await peers.ask(donor, "share", { session: lease.session }, HAND_OVER_MS);
+    this.#asking = false;
+  }
+
+  /** Hands over one pipeline, if `refresh` still shows one to spare. */
+  async give(session: string, refresh: () => Promise<unknown>): Promise<void> {
+    if (this.#giving) return;
+    this.#giving = true;
+    try {
+      await refresh();
+      const all = this.pipelines();
+      const [chosen] = surplus(all.map(holdingOf), this.node.lease.session, session).flatMap((kind) =>
+        all.filter((pipeline) => canMove(pipeline) && holdingOf(pipeline).active === (kind === "active")),
+      );
+      await chosen?.handOver(session);
+    } finally {
+      this.#giving = false;
+    }
+  }
+}
+
+function holdingOf({ journal }: Pipeline): Holding {
+  return { owner: journal.head.owner, active: journal.stage === "starting" || journal.stage === "running" };
+}
+
+/** A move would make a copy or a comparison do part of its work again. */
+function canMove({ journal, run, removing, runCalls }: Pipeline): boolean {
+  const connecting =
+    journal.stage === "starting" || journal.state.matches({ running: { capture: { live: "connecting" } } });
+  return journal.owned && !removing && !connecting && runCalls === 0 && run?.progress()?.phase !== "snapshot";
+}
