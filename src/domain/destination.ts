@@ -121,6 +121,8 @@ export interface DestinationSession {
 export interface DestinationTransaction {
   /** The highest id and revision among the letters when the transaction began. */
   readonly letterMarks: LetterMarks;
+  /** Told of a batch's definitions before any of its rows, where a table cannot be altered once it has been written. */
+  expect?(targets: readonly Target[]): Promise<void>;
   /** Claims the table, and creates or alters it to fit. `existing` is for rows that it holds when first claimed. */
   define(target: Target, existing: ExistingRows): Promise<void>;
   /** Ahead of a resync: makes again what is missing of a table that was defined before. */

@@ -17,6 +17,7 @@ export const ER = {
   lockWaitTimeout: 1205,
   deadlock: 1213,
   tableChanged: 1412,
+  rowTooLarge: 1118,
   tooManyConnections: [1040, 1203, 1226],
   denied: [1044, 1142, 1143, 1227, 1370],
 } as const;
@@ -63,7 +64,6 @@ const OUTAGES: readonly (readonly [numbers: readonly number[], what: string, fix
 /** Faults of a value whose SQLSTATE does not say so. */
 const BAD_VALUES = new Set([1265, 1300, 1364, 1366, 1367, 1411, 1526, 1748, 1977, 3157, 3819, 3854, 3988, 4078]);
 const BAD_VALUE_CLASSES = new Set(["21", "22", "23", "44", "45"]);
-const ROW_TOO_LARGE = 1118;
 const RAISED_BY_TRIGGER = 1644;
 /** A change of a table that cannot be made, whose SQLSTATE does not say so. */
 const BAD_DEFINITIONS = new Set([1005, 1025, 1117, 1553, 1709, 1828, 1829, 1832, 1833, 3105, 3780]);
@@ -126,6 +126,6 @@ function policyOf(errno: number, sqlState: string, side: Side, badValue: boolean
   const [, what, fix] = OUTAGES.find(([numbers]) => numbers.includes(errno)) ?? [];
   if (what && fix) return { kind: "outage", what, fix };
   if (side !== "destination") return UNAVAILABLE;
-  if (badValue || errno === ROW_TOO_LARGE) return REJECTED;
+  if (badValue || errno === ER.rowTooLarge) return REJECTED;
   return BAD_DEFINITIONS.has(errno) || /^(42|0A)/.test(sqlState) ? SCHEMA : UNAVAILABLE;
 }

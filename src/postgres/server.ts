@@ -1,4 +1,5 @@
-import { type Finding, type FlowError, outage, type Side } from "../domain/errors.ts";
+import { fenced } from "../domain/destination-errors.ts";
+import { type Finding, type Side } from "../domain/errors.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import { Connection, type ConnectionOptions } from "./connection.ts";
 
@@ -44,15 +45,6 @@ export async function endEarlierRuns(
     [sessionName(pipeline, side, null), epoch],
   );
   if (runs.some(({ later }) => later)) throw fenced();
-}
-
-export function fenced(): FlowError {
-  return outage(
-    "pipeline",
-    "fenced",
-    "a later run of this pipeline has taken over.",
-    "None is needed, unless two installations share a copy of one control database.",
-  );
 }
 
 /** What rules a server out at either end. */

@@ -8,6 +8,7 @@ import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/elsewhere.ts";
 import { createKafkaSource } from "../kafka/source/source.ts";
+import { createMysqlDestination } from "../mysql/destination/destination.ts";
 import { createMysqlSource } from "../mysql/source/source.ts";
 import { createPostgresDestination } from "../postgres/destination/destination.ts";
 import { createPostgresSource } from "../postgres/source/source.ts";
@@ -31,6 +32,8 @@ const DESTINATIONS: Readonly<
 > = {
   postgres: createPostgresDestination,
   postgresql: createPostgresDestination,
+  mysql: createMysqlDestination,
+  mariadb: createMysqlDestination,
 };
 
 /** Connects to nothing. */

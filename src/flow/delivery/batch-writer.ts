@@ -1,7 +1,7 @@
 import type { Change } from "../../domain/change.ts";
 import type { DestinationTransaction } from "../../domain/destination.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import type { Shape } from "../../domain/table.ts";
+import type { Shape, Target } from "../../domain/table.ts";
 import { type CascadeStep, isChange, type Step, type TableStep } from "../frames/format.ts";
 import type { Planner } from "../table-plan.ts";
 import { Applier } from "./apply.ts";
@@ -34,6 +34,7 @@ export class BatchWriter {
       if (!(await transaction.target(shape.id))) return [];
       return transaction.rowsMatching({ target: this.#router.target(shape), key: shape.key }, filters, limit);
     };
+    await transaction.expect?.(this.#redefinitions(steps));
     let run: (Change<Shape> | CascadeStep)[] = [];
     const flush = async (): Promise<void> => {
       await (run.every(isChange) ? write(run) : new Cascades({ find, write }).write(run));
@@ -51,6 +52,16 @@ export class BatchWriter {
       }
     }
     await flush();
+  }
+
+  /** The definitions that come before any table is forgotten, whose name or id they might take over. */
+  #redefinitions(steps: readonly Step[]): Target[] {
+    const targets: Target[] = [];
+    for (const { operation, table } of steps) {
+      if (operation === "forget") break;
+      if (operation === "define") targets.push(this.#router.target(table));
+    }
+    return targets;
   }
 
   async #tableStep(transaction: DestinationTransaction, { operation, table }: TableStep): Promise<void> {

@@ -68,7 +68,7 @@ export class Inbox {
     const barrier = this.atomic || singly ? 0 : this.#frames.findIndex(({ frame }) => changesCourse(frame)) + 1;
     const end =
       barrier ||
-      (singly ? this.#frames.findIndex(closes) : this.#frames.findLastIndex(closes)) + 1 ||
+      (singly ? this.#frames.findIndex(closes) : this.#beforeAlteration().findLastIndex(closes)) + 1 ||
       this.#frames.length;
     const taken = this.#frames.splice(0, end);
 
@@ -79,6 +79,13 @@ export class Inbox {
     for (const entry of rest) this.#add(entry);
     this.#changed.notify();
     return { frames: taken.map(({ frame }) => frame), sequence: taken.at(-1)!.sequence };
+  }
+
+  /** What comes before a schema change is committed first: some databases cannot alter a table in use. */
+  #beforeAlteration(): readonly { frame: Frame }[] {
+    const closed = this.#frames.findIndex(({ frame }) => frame.header.closing);
+    const end = this.#frames.findIndex(({ frame }, index) => index > closed && frame.header.alters);
+    return end < 0 ? this.#frames : this.#frames.slice(0, end);
   }
 
   async #linger(): Promise<void> {

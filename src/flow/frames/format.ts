@@ -104,6 +104,8 @@ export interface FrameHeader {
   readonly counted: Readonly<Record<string, number>>;
   /** Present where its snapshot rows are of a table's copy, rather than keys read again. */
   readonly copy?: CopyMark;
+  /** Present where it defines or restores a table. */
+  readonly alters?: true;
   /** Present where the frame ends between transactions, so that the destination may commit. */
   readonly closing?: Closing;
 }

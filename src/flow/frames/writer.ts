@@ -36,6 +36,7 @@ export class FrameWriter {
   readonly #shapes = new Map<Subject, number>();
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
   #graphs: CascadeGraph[] = [];
+  #alters: FrameHeader["alters"];
   #momentAt = 0;
   #latest = 0;
   // The last step, while more rows can join it.
@@ -106,6 +107,7 @@ export class FrameWriter {
   }
 
   table(operation: TableStep["operation"], shape: Shape): void {
+    if (operation === "define" || operation === "restore") this.#alters = true;
     this.#reserve(STEP_BYTES);
     this.#writeStep(CODES[operation], shape, this.#moment.committedAt, 0, 0, 0);
     this.#runAt = -1;
@@ -134,7 +136,10 @@ export class FrameWriter {
   }
 
   finish(header: FrameHeader): Buffer {
-    const text = [JSON.stringify(header), ...Array.from(this.#shapes.keys(), shapeText)].join("\n");
+    const text = [
+      JSON.stringify({ ...header, alters: this.#alters }),
+      ...Array.from(this.#shapes.keys(), shapeText),
+    ].join("\n");
     const textBytes = Buffer.byteLength(text);
     const frame = Buffer.allocUnsafe(PREFIX_BYTES + textBytes + this.size);
     frame.writeUInt16LE(MAGIC, 0);
@@ -147,6 +152,7 @@ export class FrameWriter {
     this.size = this.events = 0;
     this.#shapes.clear();
     this.#graphs = [];
+    this.#alters = undefined;
     this.#moment.written = false;
     this.#runAt = -1;
     if (this.#bytes.length > KEPT_BYTES) this.#resize(INITIAL_BYTES);

@@ -109,8 +109,15 @@ async function write(
   const before = (await history.seek(startOf(request)))?.from ?? history.reach;
   let transaction: DestinationTransaction | null = null;
   let batch = newBatch(0);
+  let closed = true;
   for await (const { frame, share } of history.frames(({ position }) => position >= before.position)) {
     watch.signal.throwIfAborted();
+    if (frame.header.alters && closed && batch.steps.length > 0) {
+      await writer.write((transaction ??= await session.begin()), batch.steps);
+      await transaction.commit(null);
+      [transaction, batch] = [null, newBatch(selection.events)];
+    }
+    closed = frame.header.closing !== undefined;
     const taken = batch.steps.length;
     selection.take(frame, batch.steps);
     if (selection.ended) break;

@@ -3,7 +3,7 @@ import type { Column, Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
-import { formerName, isFormer } from "./former-name.ts";
+import { formerName, isFormer } from "../../domain/former-name.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
 
 type Leftover = Pick<Column, "id" | "name">;

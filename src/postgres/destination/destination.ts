@@ -1,8 +1,9 @@
+import { fenced } from "../../domain/destination-errors.ts";
 import type { Destination, DestinationSession } from "../../domain/destination.ts";
 import { toFinding } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
-import { checkServer, describeServer, endEarlierRuns, fenced, sessionName } from "../server.ts";
+import { checkServer, describeServer, endEarlierRuns, sessionName } from "../server.ts";
 import { advanceSequences } from "./sequences.ts";
 import { PostgresSnapshot } from "./snapshot.ts";
 import { becomeReplica } from "./enforcement.ts";

@@ -53,15 +53,6 @@ export function sameType(found: string, wanted: string): boolean {
   return found === wanted || wanted.endsWith(`.${found}`);
 }
 
-export function occupied(target: Target): FlowError {
-  return fatal(
-    "destination",
-    "table-not-empty",
-    `${formatTableName(target)} already holds rows in the destination.`,
-    "Check that source and destination are not swapped. Then set destination.existing (--existing) to keep or replace.",
-  );
-}
-
 export function typeMissing(type: UserType & { kind: "extension" }): FlowError {
   const install = `CREATE EXTENSION ${identifier(type.extension)} SCHEMA ${identifier(type.schema)};`;
   return fatal(

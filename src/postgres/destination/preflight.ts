@@ -1,3 +1,4 @@
+import { occupied } from "../../domain/destination-errors.ts";
 import type { DestinationPlan } from "../../domain/destination.ts";
 import { type Finding, toFinding } from "../../domain/errors.ts";
 import { formatTableName } from "../../domain/table-name.ts";
@@ -7,7 +8,7 @@ import { columnList, identifier, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { claimed, type Holder, readHolders } from "./claims.ts";
 import { becomeReplica } from "./enforcement.ts";
-import { misfit, occupied, sameType, typeMissing } from "./fitness.ts";
+import { misfit, sameType, typeMissing } from "./fitness.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, holdsRows, isIndexed, type Layout, readLayouts } from "./layout.ts";
 import { hasOwnTables } from "./own-tables.ts";

@@ -1,6 +1,6 @@
+import { rowMissing } from "../../domain/destination-errors.ts";
 import type { Write } from "../../domain/destination.ts";
-import { FlowError, isKind } from "../../domain/errors.ts";
-import { formatTableName } from "../../domain/table-name.ts";
+import { isKind } from "../../domain/errors.ts";
 import type { Target } from "../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { namesOf } from "./keys.ts";
@@ -102,12 +102,4 @@ export class RowWriter {
       throw error;
     }
   }
-}
-
-function rowMissing(target: Target): FlowError {
-  return new FlowError("rejected", "destination", {
-    code: "destination.row-missing",
-    message: `${formatTableName(target)} lacks the row that an update is for, and the update leaves out an unchanged large value.`,
-    fix: "Run `syncflow verify --repair`, or resync the table.",
-  });
 }

@@ -1,10 +1,10 @@
+import { fenced } from "../../domain/destination-errors.ts";
 import type { Checkpoint, StoredTable, TableState } from "../../domain/checkpoint.ts";
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type { DestinationSession, DestinationTransaction } from "../../domain/destination.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { Connection, ConnectionOptions } from "../connection.ts";
 import { literal } from "../quote.ts";
-import { fenced } from "../server.ts";
 import { Claims } from "./claims.ts";
 import { Enforcement } from "./enforcement.ts";
 import { RowWriter } from "./row-writer.ts";

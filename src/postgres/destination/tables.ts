@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { fatal, type FlowError, isKind } from "../../domain/errors.ts";
+import { occupied, tableMissing } from "../../domain/destination-errors.ts";
+import { fatal, isKind } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
@@ -7,8 +8,8 @@ import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { type Claim, type Claims, readHolders } from "./claims.ts";
 import { ColumnChanges, columnDefinition } from "./columns.ts";
-import { misfit, occupied } from "./fitness.ts";
-import { formerName } from "./former-name.ts";
+import { misfit } from "./fitness.ts";
+import { formerName } from "../../domain/former-name.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, indexKey, keyChanged, namesOf } from "./keys.ts";
 import { columnOf, holdsRows, type Layout, readLayout, scopeOf } from "./layout.ts";
 import { createSchema } from "./own-tables.ts";
@@ -197,15 +198,6 @@ export class TableKeeper {
   async #run(statements: readonly string[]): Promise<void> {
     if (statements.length > 0) await this.connection.script(statements.join("; "));
   }
-}
-
-function tableMissing(target: Target): FlowError {
-  return fatal(
-    "destination",
-    "table-missing",
-    `${formatTableName(target)} is gone from the destination.`,
-    "Run `syncflow resync` to make and copy it again, then start the pipeline.",
-  );
 }
 
 function unfollowed(error: unknown, target: Target): unknown {

@@ -3,7 +3,7 @@ import type { UserType } from "../../domain/table.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { sameType, typeMissing } from "./fitness.ts";
-import { formerName } from "./former-name.ts";
+import { formerName } from "../../domain/former-name.ts";
 import { createSchema } from "./own-tables.ts";
 import { creation, fieldChanges, labelChanges } from "./type-statements.ts";
 

@@ -8,7 +8,7 @@ import { misplacedSourceField, TopicList } from "./source-fields.ts";
 
 const SCHEMES = {
   source: ["postgres", "postgresql", "mysql", "mariadb", "kafka"],
-  destination: ["postgres", "postgresql", "http", "https", "kafka", "nats"],
+  destination: ["postgres", "postgresql", "mysql", "mariadb", "http", "https", "kafka", "nats"],
 };
 
 const MOST_TABLES = 20_000;

@@ -1,0 +1,38 @@
+import { fatal, FlowError, outage } from "./errors.ts";
+import { formatTableName } from "./table-name.ts";
+import type { Target } from "./table.ts";
+
+export function fenced(): FlowError {
+  return outage(
+    "pipeline",
+    "fenced",
+    "a later run of this pipeline has taken over.",
+    "None is needed, unless two installations share a copy of one control database.",
+  );
+}
+
+export function occupied(target: Target): FlowError {
+  return fatal(
+    "destination",
+    "table-not-empty",
+    `${formatTableName(target)} already holds rows in the destination.`,
+    "Check that source and destination are not swapped. Then set destination.existing (--existing) to keep or replace.",
+  );
+}
+
+export function tableMissing(target: Target): FlowError {
+  return fatal(
+    "destination",
+    "table-missing",
+    `${formatTableName(target)} is gone from the destination.`,
+    "Run `syncflow resync` to make and copy it again, then start the pipeline.",
+  );
+}
+
+export function rowMissing(target: Target): FlowError {
+  return new FlowError("rejected", "destination", {
+    code: "destination.row-missing",
+    message: `${formatTableName(target)} lacks the row that an update is for, and the update leaves out an unchanged large value.`,
+    fix: "Run `syncflow verify --repair`, or resync the table.",
+  });
+}
