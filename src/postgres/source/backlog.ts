@@ -19,6 +19,8 @@ interface Standing {
   readonly confirmed: string;
   readonly end: string;
   readonly freeSlots: number;
+  /** The slot shows a change only once its standbys have it. Its copy, being no failover slot, would not wait. */
+  readonly awaitsStandbys: boolean;
 }
 
 /**
@@ -48,7 +50,7 @@ export class Backlog {
   async nextRound(point: LogPoint, acknowledged: LogPoint): Promise<string | null> {
     try {
       const standing = await this.#standing(this.#copied ? this.#copy : this.slot);
-      if (!standing || standing.freeSlots <= SPARE_SLOTS) return null;
+      if (!standing || standing.freeSlots <= SPARE_SLOTS || standing.awaitsStandbys) return null;
       const remaining = parseLsn(standing.end) - point;
       // Each round first reads the WAL again from the slot's restart point.
       const reread = point - parseLsn(standing.restart);
@@ -91,7 +93,8 @@ export class Backlog {
   async #standing(slot: string): Promise<Standing | undefined> {
     const [standing] = await this.connection.query<Standing>(`
       select restart_lsn as restart, confirmed_flush_lsn as confirmed, pg_current_wal_flush_lsn() as end,
-             current_setting('max_replication_slots')::int - (select count(*)::int from pg_replication_slots) as "freeSlots"
+             current_setting('max_replication_slots')::int - (select count(*)::int from pg_replication_slots) as "freeSlots",
+             coalesce(current_setting('synchronized_standby_slots', true), '') <> '' as "awaitsStandbys"
       from pg_replication_slots where slot_name = ${literal(slot)} and restart_lsn is not null`);
     return standing;
   }

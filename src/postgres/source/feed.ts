@@ -70,12 +70,17 @@ export class Feed {
     await this.#backlog?.close();
     this.#backlog = null;
     this.pending = false;
-    this.wire = connection.takeOver();
     await whenReleased(async () => {
-      this.wire.query(this.slot.startCommand(formatLsn(point), this.publications));
+      // Until a WAL sender holds the slot, as during the rounds, anyone can advance it or make it anew.
+      await this.slot.requireLogFrom(connection, point);
+      const wire = (this.wire = connection.takeOver());
       const deadline = performance.now() + SENDER_TIMEOUT_S * 1000;
-      const failure = await this.#skipTo(COPY_BOTH, () => this.wire.fillBefore(deadline));
-      if (failure) throw failure;
+      const fill = (): Promise<void> => wire.fillBefore(deadline);
+      wire.query(this.slot.startCommand(formatLsn(point), this.publications));
+      const refusal = await this.#skipTo(COPY_BOTH, fill);
+      if (!refusal) return;
+      await this.#recoverFrom(refusal, fill);
+      throw refusal;
     });
     feedback.attach(this.wire);
   }
@@ -115,9 +120,14 @@ export class Feed {
       this.#skipTo(COPY_OUT, fill).then((failure) => failure ?? this.#peek(fill)),
     );
     if (!refusal) return true;
-    await connection.watched(this.#skipTo(READY, fill)).catch(() => Promise.reject(refusal));
-    connection.takeBack();
+    await connection.watched(this.#recoverFrom(refusal, fill));
     return false;
+  }
+
+  /** Makes the connection ready for another statement, or throws the refusal if that has ended it. */
+  async #recoverFrom(refusal: Error, fill: () => Promise<void>): Promise<void> {
+    await this.#skipTo(READY, fill).catch(() => Promise.reject(refusal));
+    this.connection.takeBack();
   }
 
   /** Reads past the next message of this type, or past an error, which it resolves to. */

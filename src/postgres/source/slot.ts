@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
+import type { LogPoint } from "../../domain/position.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier, literal } from "../quote.ts";
@@ -92,11 +93,17 @@ export class Slot {
         RESYNC,
       );
     }
-    const state = await this.state(replication);
-    if (!state?.confirmed || offset.slot !== this.name) throw slotLost(`the replication slot ${offset.slot} is gone`);
+    if (offset.slot !== this.name) throw slotLost(`the replication slot ${offset.slot} is gone`);
+    await this.requireLogFrom(replication, parseLsn(offset.lsn));
+    return Number(timeline);
+  }
+
+  async requireLogFrom(connection: Connection, point: LogPoint): Promise<void> {
+    const state = await this.state(connection);
+    if (!state?.confirmed) throw slotLost(`the replication slot ${this.name} is gone`);
     if (state.lost) throw slotLost(`the source invalidated the replication slot ${this.name}`);
     // Postgres would start at the slot's position without a word.
-    if (parseLsn(state.confirmed) > parseLsn(offset.lsn)) {
+    if (parseLsn(state.confirmed) > point) {
       throw fatal(
         "source",
         "slot-ahead",
@@ -104,7 +111,6 @@ export class Slot {
         RESYNC,
       );
     }
-    return Number(timeline);
   }
 
   startCommand(lsn: string, publications: readonly string[]): string {

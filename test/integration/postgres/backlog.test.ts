@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { addItems, holdOpen, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -51,4 +51,22 @@ test("a round that the server refuses is left to the WAL sender", async () => {
   await pipeline.command("start");
   await expectSame();
   expect((await pipeline.items("/history")).map(({ type }) => type)).not.toContain("INTERRUPTED");
+});
+
+test("a slot that someone advances during a round fails the pipeline instead of losing changes", async () => {
+  const { source, destination, pipeline, failsWith } = await mirror(service, {
+    source: await createDatabase(server),
+    definition: { settings: { queueCapacity: 100, batchSize: 100 } },
+  });
+  await pipeline.command("stop");
+  await source.sql(`${addItems(11, 2000)} ${filler(10)}`);
+  const unlock = await holdOpen(destination, "lock items in share mode");
+  await pipeline.command("start");
+  await pipeline.reaches({ backpressure: "throttled" });
+
+  await source.sql(addItems(2001, 2001));
+  await source.sql(`select pg_replication_slot_advance(slot_name, pg_current_wal_flush_lsn()) ${OWN_SLOT}`);
+  await unlock();
+  expect((await service.request("POST", `${pipeline.path}/catch-up`)).status).toBe(409);
+  await failsWith("source.slot-ahead");
 });
