@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import type { Destination } from "../../domain/destination.ts";
+import type { Capabilities, Destination } from "../../domain/destination.ts";
 import { fatal, FlowError } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
-import type { Shape } from "../../domain/table.ts";
+import type { Column, Shape } from "../../domain/table.ts";
 import { parseServerUrl } from "../../domain/url.ts";
 import type { FlowParts } from "../parts.ts";
 import { Planner } from "../table-plan.ts";
@@ -28,8 +28,8 @@ export function placeOf({ url, schema, topic }: DestinationDefinition): string {
 }
 
 /**
- * Checks the replay's destination, and resolves to a test that fails for a table which the pipeline reads or writes.
- * Neither of the pipeline's own servers has to be up.
+ * Checks the replay's destination, and resolves to a test that fails for a table which the pipeline reads or writes,
+ * or which would arrive incomplete. Neither of the pipeline's own servers has to be up.
  */
 export async function guardPipeline(
   { definition, source, destination: live }: FlowParts,
@@ -51,6 +51,14 @@ export async function guardPipeline(
   return (shape) => {
     const target = planner.target(shape);
     const name = formatTableName(target);
+    const lacking = target.columns.find((column) => wouldBeLost(column, live.capabilities, other.capabilities));
+    if (lacking)
+      throw fatal(
+        "destination",
+        "replay-lacks-column",
+        `the kept changes lack the generated column ${lacking.name} of ${name}, and this destination cannot compute it.`,
+        "Leave the table out of the replay's tables, and copy it with a pipeline of its own.",
+      );
     if (inSource && own.selects(target))
       throw fatal(
         "destination",
@@ -66,6 +74,12 @@ export async function guardPipeline(
         FIX,
       );
   };
+}
+
+// Capture read an unlogged column's values again only if the pipeline's own destination needed them.
+function wouldBeLost({ unlogged, generated }: Column, live: Capabilities, other: Capabilities): boolean {
+  if (!unlogged || other.unloggedColumns === "omit") return false;
+  return generated ? other.unloggedColumns !== "compute" : live.unloggedColumns === "omit";
 }
 
 export function shapeNamed(name: string): Shape {

@@ -25,3 +25,25 @@ test("a webhook cannot be verified or cut over, but its changes can be replayed"
   expect(await pipeline.catchUp()).toMatchObject({ eventCount });
   expect(live.accepted).toHaveLength(4);
 });
+
+test("a replay into a database computes a generated column that history lacks, or is refused", async () => {
+  const [source, rebuilt] = [await createDatabase(), await createDatabase()];
+  await source.sql(`
+    create function twice(int) returns int immutable language sql as 'select 2 * $1';
+    create table plain (id int primary key, doubled int generated always as (2 * id) stored);
+    create table custom (id int primary key, doubled int generated always as (twice(id)) stored)`);
+  // From 18 on the log has the values, unless a publication of the user's leaves them out.
+  await source.sql("create publication given for all tables");
+  const pipeline = await startMirror(await startService(), source, await startReceiver(), {
+    source: { publication: "given" },
+  });
+  await pipeline.catchUp();
+  await source.sql("insert into plain values (1); insert into custom values (1)");
+  await pipeline.catchUp();
+
+  const replay = (table: string, status?: number) =>
+    pipeline.call("POST", "/replay", { destination: { url: rebuilt.url }, tables: [table] }, status);
+  await replay("public.plain");
+  expect(await rebuilt.sql("select * from plain")).toEqual([{ id: 1, doubled: 2 }]);
+  expect(await replay("public.custom", 422)).toMatchObject({ code: "destination.replay-lacks-column" });
+});
