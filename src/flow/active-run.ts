@@ -24,13 +24,12 @@ import type { FlowParts } from "./parts.ts";
 import { refuseOwnSource } from "./preflight.ts";
 import { findStartingPoint, type StartingPoint } from "./starting-point.ts";
 import { Planner } from "./table-plan.ts";
+import { trimQueue } from "./trim-queue.ts";
 
 const TICK_MS = 250;
 const CATALOG_POLL_MS = 1000;
 /** Polling may take this share of the time, so a huge catalog is polled less often. */
 const CATALOG_POLL_SHARE = 0.02;
-const TRIM_MS = 2000;
-const IDLE_TRIM_MS = 60_000;
 
 /** What a run leaves for the next one of the same process. */
 export interface Hints {
@@ -163,7 +162,7 @@ export class ActiveRun {
       this.#delivery.run().catch((error: unknown) => Promise.reject(this.#explain(error))),
       this.#followUp.run(),
       this.#watchCatalog(),
-      this.#trimQueue(),
+      trimQueue(this.parts, () => this.#deliveredSequence, this.signal),
       this.#drained().then(() => this.#noteHealth()),
     ]);
   }
@@ -255,16 +254,6 @@ export class ActiveRun {
     this.#resyncOwed = false;
     for (const request of await this.parts.store.resyncRequests(this.#ledger.checkpoint.resync))
       this.#capture.resync(request);
-  }
-
-  async #trimQueue(): Promise<never> {
-    for (let trimmed = { at: 0, sequence: -1 }; ;) {
-      await sleep(TRIM_MS, null, { signal: this.signal });
-      const sequence = this.#deliveredSequence;
-      if (sequence === trimmed.sequence && performance.now() - trimmed.at < IDLE_TRIM_MS) continue;
-      await this.parts.queue.trim(this.parts.retention, sequence + 1);
-      trimmed = { at: performance.now(), sequence };
-    }
   }
 
   #committed(sequence: number, letterRevision: number): void {

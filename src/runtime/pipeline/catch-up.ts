@@ -20,7 +20,7 @@ export async function catchUp(pipeline: Pipeline, timeoutMs: number, abandoned?:
   abandoned?.addEventListener("abort", giveUp);
   try {
     while (!(await (journal.owned ? catchUpHere : askOwner)(pipeline, waiting.signal))) {
-      if (!isActive(pipeline)) throw wrongStage(pipeline, "cannot catch up");
+      if (!pipeline.journal.active) throw wrongStage(pipeline, "cannot catch up");
       if (waiting.signal.aborted) throw timedOut(pipeline, timeoutMs);
     }
   } finally {
@@ -34,7 +34,7 @@ export async function catchUp(pipeline: Pipeline, timeoutMs: number, abandoned?:
 /** On the owner: catches up for the nodes that have asked. */
 export function answerCatchUps(pipeline: Pipeline): void {
   const { head } = pipeline.journal;
-  if (head.catchUpsAsked <= head.catchUpsDone || !isActive(pipeline) || answering.has(pipeline)) return;
+  if (head.catchUpsAsked <= head.catchUpsDone || !pipeline.journal.active || answering.has(pipeline)) return;
   answering.add(pipeline);
   catchUp(pipeline, ANSWER_MS)
     .then(() => pipeline.node.pipelines.answerCatchUp(head, head.catchUpsAsked))
@@ -44,7 +44,7 @@ export function answerCatchUps(pipeline: Pipeline): void {
 }
 
 async function catchUpHere(pipeline: Pipeline, signal: AbortSignal): Promise<boolean> {
-  const overtaken = (): boolean => !isActive(pipeline) || !pipeline.journal.owned;
+  const overtaken = (): boolean => !pipeline.journal.active || !pipeline.journal.owned;
   await pipeline.until(() => pipeline.run !== null || overtaken(), signal);
   const run: Run | null = pipeline.run;
   if (run === null || overtaken()) return false;
@@ -59,16 +59,12 @@ async function catchUpHere(pipeline: Pipeline, signal: AbortSignal): Promise<boo
 
 async function askOwner(pipeline: Pipeline, signal: AbortSignal): Promise<boolean> {
   const { journal, node } = pipeline;
-  if (!isActive(pipeline)) return false;
+  if (!pipeline.journal.active) return false;
   const asked = await node.pipelines.askCatchUp(journal.head);
   node.peers.announce();
   const answered = (): boolean => journal.head.catchUpsDone >= asked;
-  await pipeline.until(() => answered() || journal.owned || !isActive(pipeline), signal);
+  await pipeline.until(() => answered() || journal.owned || !pipeline.journal.active, signal);
   return answered();
-}
-
-function isActive({ journal }: Pipeline): boolean {
-  return journal.stage === "starting" || journal.stage === "running";
 }
 
 function isSettled({ journal: { state } }: Pipeline): boolean {

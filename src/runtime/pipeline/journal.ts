@@ -48,6 +48,11 @@ export class Journal {
     return stageOf(this.#state);
   }
 
+  /** It has a run, or will have one without being told to. */
+  get active(): boolean {
+    return this.stage === "starting" || this.stage === "running";
+  }
+
   get owned(): boolean {
     return this.#actor !== null;
   }

@@ -62,11 +62,7 @@ export function asConflict(error: unknown): unknown {
 
 /** Fails unless the pipeline is starting or running. */
 export function requireActive(pipeline: Pipeline, consequence: string): void {
-  if (!isActive(pipeline)) throw wrongStage(pipeline, consequence);
-}
-
-function isActive({ journal }: Pipeline): boolean {
-  return journal.stage === "starting" || journal.stage === "running";
+  if (!pipeline.journal.active) throw wrongStage(pipeline, consequence);
 }
 
 async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSignal): Promise<Run | null> {
@@ -74,7 +70,7 @@ async function liveRun(pipeline: Pipeline, consequence: string, signal: AbortSig
   const elsewhere = (): boolean => journal.head.owner !== null && journal.head.owner !== node.lease.session;
   const connected = (): boolean => (pipeline.run?.progress() ?? null) !== null;
   const patience = AbortSignal.timeout(RUN_WITHIN_MS);
-  while (!connected() && isActive(pipeline) && !elsewhere() && !patience.aborted) {
+  while (!connected() && pipeline.journal.active && !elsewhere() && !patience.aborted) {
     signal.throwIfAborted();
     await pipeline.until(connected, AbortSignal.timeout(100));
   }
