@@ -3,7 +3,7 @@ import { type Finding, type Side } from "../domain/errors.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import { Connection, type ConnectionOptions } from "./connection.ts";
 
-export const OLDEST_VERSION = 140_000;
+const OLDEST_VERSION = 140_000;
 
 export interface Server {
   readonly version: number;

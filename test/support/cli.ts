@@ -10,8 +10,6 @@ const BIN = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url)
 
 type Variables = Record<string, string>;
 
-export type Shell = Awaited<ReturnType<typeof openShell>>;
-
 /** A user's shell in an empty folder, with the built `syncflow`. Unless `embedded`, it names the shared servers. */
 export async function openShell({ embedded = false } = {}) {
   const folder = await temporaryFolder();

@@ -25,7 +25,7 @@ export function postgresPrograms(): Promise<Installation> {
 }
 
 /** conda-forge's newest Postgres, fetched once into the user's cache. Needs micromamba. */
-export function newestPostgres(): Promise<Installation> {
+function newestPostgres(): Promise<Installation> {
   return fetchProgram(POSTGRES, CONDA_FORGE, say);
 }
 

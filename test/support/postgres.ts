@@ -4,7 +4,7 @@ import { inject } from "vitest";
 import { cleanUp } from "./cleanup.ts";
 import { until } from "./until.ts";
 
-export { newestPostgres, postgresPrograms, startPostgres } from "./local-servers.ts";
+export { postgresPrograms, startPostgres } from "./local-servers.ts";
 
 export type TestDatabase = Awaited<ReturnType<typeof createDatabase>>;
 

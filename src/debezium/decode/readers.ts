@@ -111,7 +111,7 @@ export function arrayOf(element: Reader, delimiter = ","): Reader {
   return (value) => (Array.isArray(value) ? item(value) : stringOf(value));
 }
 
-export function integerOf(value: Json | undefined, maxDigits = 19): bigint {
+function integerOf(value: Json | undefined, maxDigits = 19): bigint {
   const text = value instanceof JsonNumber ? value.text : "";
   if (!/^-?\d+$/.test(text) || text.length > maxDigits + (text.startsWith("-") ? 1 : 0))
     throw new Malformed("it is not a whole number in range");

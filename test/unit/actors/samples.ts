@@ -1,10 +1,10 @@
 import { stamp, type Command, type Fact, type PipelineEvent } from "../../../actors/events.ts";
 import { fold } from "../../../actors/fold.ts";
 
-export const policy = { failureThreshold: 3, resetTimeoutMs: 5000 };
-export const error = { code: "destination.unreachable", message: "refused", fix: "Start it." };
+const policy = { failureThreshold: 3, resetTimeoutMs: 5000 };
+const error = { code: "destination.unreachable", message: "refused", fix: "Start it." };
 
-export const SAMPLES = {
+const SAMPLES = {
   start: { type: "START" },
   stop: { type: "STOP" },
   pause: { type: "PAUSE" },
