@@ -21,6 +21,8 @@ const RENEW_MS = 2500;
 const GRACE_MS = 4000;
 /** Pipelines that are still without an owner after this long are taken by any node, whatever its share. */
 const SHARE_OUT_MS = 500;
+/** A node that has not renewed its lease for this long was frozen or starved. */
+const STALLED_MS = 8000;
 const RETENTION_MS = 20_000;
 const STOP_MS = 5000;
 
@@ -126,6 +128,7 @@ export class Supervisor {
     const { lease, peers, pipelines, log } = this.node;
     if (performance.now() - this.#renewedAt > RENEW_MS) {
       peers.keepListening();
+      if (performance.now() - this.#renewedAt > STALLED_MS) this.#balancer.unsettle();
       if (await lease.renew()) this.#reported.delete("displaced");
       else if (this.#isNews("displaced")) log.warn("another process has this node.id and has taken its pipelines");
       this.#renewedAt = performance.now();

@@ -32,7 +32,8 @@ export class Balancer {
 
   /** Hands over one pipeline, if `refresh` still shows one to spare. */
   async give(session: string, refresh: () => Promise<unknown>): Promise<void> {
-    if (this.#giving) return;
+    // Ending a run for a node without a lease would only interrupt it.
+    if (this.#giving || !this.node.peers.sessions.includes(session)) return;
     this.#giving = true;
     try {
       await refresh();

@@ -29,6 +29,16 @@ test("a node that is limited to one pipeline is given no other", async () => {
   expect(limited.flow.runs).toHaveLength(1);
 });
 
+test("a process that has lost its name to another interrupts no run", async () => {
+  const control = await createDatabase();
+  await scriptedNode(control, { id: "a" });
+  const later = await scriptedNode(control, { id: "a" });
+  for (let number = 0; number < 4; number++) await (await later.create({ ...SHOP, id: `p${number}` })).command("start");
+  const b = await scriptedNode(control, { id: "b" });
+  await until("two each", () => [later, b].every(({ flow }) => flow.active.length === 2));
+  expect([later, b].map(({ flow }) => flow.runs.length)).toEqual([4, 2]);
+});
+
 test("nodes that start together migrate once", async () => {
   const control = await createDatabase();
   await Promise.all(["a", "b", "c", "d"].map((id) => scriptedNode(control, { id })));
