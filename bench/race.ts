@@ -76,7 +76,7 @@ export async function race(
         const patience = AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(PATIENCE_MS * Math.max(1, scale)))]);
         const run = await Promise.race([take(rig, source, workload, lane, changes, patience), givingUp(patience)]);
         await lane.link.hold();
-        if (!lane.link.drain) await check(lane);
+        await (lane.link.drain ? lane.link.check?.(source) : check(lane));
         const round = lane.runner.result.runs.push(run);
         warn(`${workload.name}, round ${round}: ${lane.runner.result.contender} ${run.seconds.toFixed(2)} s`);
       }).finally(() => clear(rig, lane));

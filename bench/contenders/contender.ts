@@ -29,6 +29,8 @@ export interface Link {
   remove(): Promise<void>;
   /** Just before the clock starts. */
   warmUp?(): Promise<void>;
-  /** Of one that writes nowhere, in place of the workload's run. It fails unless it reads that many changes. */
+  /** In place of the workload's run, for one that does not write to the rig's destination. */
   drain?(changes: number, signal: AbortSignal): Promise<void>;
+  /** After `drain`: throws unless its own destination matches the source. */
+  check?(source: Database): Promise<void>;
 }

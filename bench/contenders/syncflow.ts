@@ -7,11 +7,16 @@ import { fileURLToPath } from "node:url";
 import { ApiClient, pipelinePath, PIPELINES } from "../../src/cli/api-client.ts";
 import type { Mapping } from "../../src/domain/pipeline.ts";
 import { freePort } from "../../src/runtime/embedded/access.ts";
+import type { Database } from "../database.ts";
 import { family } from "../processes.ts";
 import type { Rig } from "../rig.ts";
-import type { Contender, Entrant } from "./contender.ts";
+import type { Contender, Entrant, Link } from "./contender.ts";
 
 const BIN = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
+
+interface Service extends Entrant {
+  link(source: Pick<Database, "url">, destination: Pick<Database, "name" | "url">): Promise<Link>;
+}
 
 /** The built product as `syncflow serve`, on its embedded servers. SYNCFLOW_ variables reach it, to try a setting. */
 export const syncflow: Contender<{ readonly url: string }> = {
@@ -24,7 +29,7 @@ export async function serve(
   signal: AbortSignal,
   settings: Record<string, string>,
   mappings: readonly Mapping[] = [],
-): Promise<Entrant> {
+): Promise<Service> {
   const [folder, port] = [await mkdtemp(join(rig.folder, "syncflow-")), await freePort()];
   const env = { ...process.env, SYNCFLOW_DATA_DIR: folder, SYNCFLOW_HTTP_PORT: String(port) };
   const child = spawn(process.execPath, [BIN, "serve"], {

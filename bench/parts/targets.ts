@@ -5,6 +5,7 @@ import { syncflowOverKafka } from "../contenders/kafka.ts";
 import { syncflowMapped } from "../contenders/mapped.ts";
 import { native } from "../contenders/native.ts";
 import { syncflow } from "../contenders/syncflow.ts";
+import { toMariadb } from "../contenders/to-mariadb.ts";
 import { bulkInserts, smallTransactions, updates } from "../workloads/backlogs.ts";
 import { firstCopy } from "../workloads/first-copy.ts";
 import { copy20m, copy2m, transaction300k, transaction3m, veryWideRows } from "../workloads/large.ts";
@@ -120,7 +121,7 @@ export const PARTS: readonly Part[] = [
   besideDebezium,
   besidePlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
   besidePlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.25),
-  besidePlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
+  besidePlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb, "into MariaDB": toMariadb }, 0.5),
   latency,
   shapes,
   tenfold,
