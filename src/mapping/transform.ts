@@ -47,7 +47,7 @@ export function applyTransform(input: Stage, transform: Transform, place: Place)
       return onText(merging, edited, (text) => sliceCodePoints(text, start, start + length));
     }
     case "replace":
-      return onText(merging, TEXT, (text) => text.replaceAll(transform.search, () => transform.with));
+      return onText(merging, TEXT, (text) => replace(text, transform.search, transform.with));
     case "mask":
       return onText(merging, TEXT, (text) => mask(text, transform.keepLast ?? 0));
     case "hash":
@@ -93,6 +93,15 @@ function onText(input: Stage, type: ValueType, change: (text: string) => string)
 
 function unpadded(input: Stage): Stage {
   return input.type.base === "character" ? onPresent(input, TEXT, withoutPadding) : input;
+}
+
+// Half the cost of replaceAll, which also needs a function to keep `$` literal.
+function replace(text: string, search: string, replacement: string): string {
+  if (search === "") return text.replaceAll(search, () => replacement);
+  let [replaced, start] = ["", 0];
+  for (let at; (at = text.indexOf(search, start)) >= 0; start = at + search.length)
+    replaced += text.slice(start, at) + replacement;
+  return replaced + text.slice(start);
 }
 
 function mask(text: string, keepLast: number): string {

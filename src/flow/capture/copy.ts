@@ -5,6 +5,7 @@ import { UNSURE } from "../frames/format.ts";
 import type { TablePlan } from "../table-plan.ts";
 import { openCursor, sealCursor } from "./cursor-seal.ts";
 import type { Outbox } from "./outbox.ts";
+import { mapLine } from "./row-mapper.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
 
 /** How long a cut may hold the stream back for its copies. */
@@ -15,11 +16,7 @@ const KEYS_PER_READ = 1000;
 export function mapRows({ rows: mapping }: TablePlan, rows: Rows): Rows {
   if (!mapping) return rows;
   const lines = rows.bytes.toString("utf8", 0, rows.bytes.length - 1).split("\n");
-  const kept: string[] = [];
-  for (const line of lines) {
-    const fields = line.split("\t");
-    if (mapping.matches(fields)) kept.push(`${mapping.project(fields)!.join("\t")}\n`);
-  }
+  const kept = lines.map((line) => mapLine(mapping, line)).filter((line) => line !== "");
   return { bytes: Buffer.from(kept.join("")), count: kept.length };
 }
 

@@ -8,6 +8,7 @@ import type { TablePlan } from "../table-plan.ts";
 import { planCascade } from "./cascade-plan.ts";
 import { mapChange } from "./map-change.ts";
 import type { Outbox } from "./outbox.ts";
+import { RowMapper } from "./row-mapper.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
 import { incomplete } from "./unreadable.ts";
 
@@ -20,6 +21,7 @@ export class Recorder implements LogSink {
   #inTransaction = false;
   #ordinal = 0;
   #committedAt = 0;
+  readonly #mapper = new RowMapper();
 
   constructor(
     private readonly tables: CapturedTables,
@@ -140,6 +142,11 @@ export class Recorder implements LogSink {
     image: RowImage,
   ): void {
     const { bytes, beforeEnd, afterEnd } = image;
+    const whole = beforeEnd === 0 && afterEnd > 0 && !image.partial && !plan.needsRereads;
+    const length = whole && plan.rows && !plan.rows.filters ? this.#mapper.map(plan.rows, bytes, afterEnd) : 0;
+    if (length > 0)
+      return this.outbox.writer.change(plan.shape, operation, unsure, ordinal, 1, this.#mapper.bytes, 0, length);
+
     const { change, reread } = mapChange(
       plan,
       table.source.shape.key,
