@@ -28,7 +28,7 @@ export class Database {
   }
 
   async column(query: string): Promise<unknown[]> {
-    return (await this.client.query({ text: query, rowMode: "array" })).rows.map((row) => row[0]);
+    return (await this.client.query<unknown[]>({ text: query, rowMode: "array" })).rows.map((row) => row[0]);
   }
 
   async until(condition: string, signal?: AbortSignal): Promise<void> {
