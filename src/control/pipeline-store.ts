@@ -2,6 +2,7 @@ import { and, eq, gt, lte, max, sql } from "drizzle-orm";
 import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
+import { readable } from "../domain/stored-format.ts";
 import { newerFormat, nextByClock, type ControlDatabase, type Db } from "./database.ts";
 import { belongsTo, isPipeline } from "./pipeline-table.ts";
 import { deadLetterEvents as letters, debeziumOffsets as offsets, pipelines, resyncRequests } from "./schema.ts";
@@ -120,7 +121,7 @@ export class PipelineStore implements FlowStore {
       (db) => db.select({ letter: letters.letter }).from(letters).where(chosen).orderBy(letters.id).limit(limit),
       LETTER_TIMEOUT_MS,
     );
-    return rows.map((row) => row.letter);
+    return rows.map(({ letter }) => readable(letter, "control", `the dead letter ${letter.id}`));
   }
 }
 

@@ -7,6 +7,7 @@ import type { StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import type { RecordOutcome, RecordStore, RecordStoreSession } from "../domain/record.ts";
 import type { Target } from "../domain/table.ts";
+import { readable } from "../domain/stored-format.ts";
 import { type ControlDatabase, type Db, newerFormat } from "./database.ts";
 import { LetterTurn } from "./letter-turn.ts";
 import { offsetKeyOf, upsertLetters } from "./pipeline-store.ts";
@@ -100,7 +101,7 @@ class Session implements RecordStoreSession {
         .from(letters)
         .where(and(belongsTo(letters, this.identity), eq(letters.id, id))),
     );
-    if (row) return row.letter;
+    if (row) return readable(row.letter, "control", `the dead letter ${id}`);
     throw outage(
       "control",
       "letter-missing",

@@ -24,9 +24,9 @@ import type { FlowParts } from "./parts.ts";
 import { refuseOwnSource } from "./preflight.ts";
 import { findStartingPoint, type StartingPoint } from "./starting-point.ts";
 import { Planner } from "./table-plan.ts";
+import { inStep, onTick } from "./ticker.ts";
 import { trimQueue } from "./trim-queue.ts";
 
-const TICK_MS = 250;
 const CATALOG_POLL_MS = 1000;
 /** Polling may take this share of the time, so a huge catalog is polled less often. */
 const CATALOG_POLL_SHARE = 0.02;
@@ -154,8 +154,7 @@ export class ActiveRun {
   /** Ends only by failing. */
   async work(): Promise<void> {
     this.listener.connected(this.#phase);
-    const tick = setInterval(() => this.#capture.nudge(), TICK_MS);
-    this.signal.addEventListener("abort", () => clearInterval(tick));
+    onTick(() => this.#capture.nudge(), this.signal);
     await Promise.all([
       this.#capture.run(),
       this.#inbox.fill(this.#run),
@@ -240,9 +239,8 @@ export class ActiveRun {
 
   async #watchCatalog(): Promise<never> {
     for (let took = 0; ;) {
-      await sleep(Math.max(CATALOG_POLL_MS, Math.min(took / CATALOG_POLL_SHARE, 10 * CATALOG_POLL_MS)), null, {
-        signal: this.signal,
-      });
+      const pause = Math.max(CATALOG_POLL_MS, Math.min(took / CATALOG_POLL_SHARE, 10 * CATALOG_POLL_MS));
+      await sleep(inStep(pause), null, { signal: this.signal });
       const began = performance.now();
       await this.#checkCatalog();
       took = performance.now() - began;

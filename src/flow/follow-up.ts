@@ -5,6 +5,9 @@ import { Wakeup } from "../domain/wakeup.ts";
 import { crashPoint } from "./crash-point.ts";
 
 const PAUSE_MS = 250;
+/** The copy holds every table's progress, so a large one is written less often. */
+const PAUSE_PER_TABLE_MS = 1;
+const LONGEST_PAUSE_MS = 3000;
 const RETRY_MS = 1000;
 /** A control database that hangs must not make the source hold its log. */
 const ACKNOWLEDGE_ANYWAY_MS = 2000;
@@ -35,8 +38,10 @@ export class FollowUp {
   async run(): Promise<never> {
     for (;;) {
       await this.#changed.until(() => this.#wanted > this.#done);
-      const copied = await this.#copy();
-      const resume = performance.now() + (copied ? PAUSE_MS : RETRY_MS);
+      const offset = this.committed.offset();
+      const copied = await this.#copy(offset);
+      const pause = Math.min(PAUSE_MS + PAUSE_PER_TABLE_MS * offset.progress.tables.length, LONGEST_PAUSE_MS);
+      const resume = performance.now() + (copied ? pause : RETRY_MS);
       while ((!copied || this.#hurried <= this.#done) && performance.now() < resume) {
         await this.#changed.wait(resume - performance.now());
       }
@@ -55,9 +60,8 @@ export class FollowUp {
     await this.#changed.until(() => this.#done >= wanted);
   }
 
-  async #copy(): Promise<boolean> {
+  async #copy(offset: StoredOffset): Promise<boolean> {
     const wanted = this.#wanted;
-    const offset = this.committed.offset();
     const acknowledge = (): void => this.committed.acknowledge(offset.offset);
     const timer = setInterval(() => this.committed.acknowledge(this.committed.offset().offset), ACKNOWLEDGE_ANYWAY_MS);
     try {

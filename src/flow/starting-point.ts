@@ -3,6 +3,7 @@ import type { DestinationSession } from "../domain/destination.ts";
 import { fatal, type FlowError, isKind } from "../domain/errors.ts";
 import type { FlowStore, ResyncRequest } from "../domain/pipeline-flow.ts";
 import type { ChangeStream, SourceSession } from "../domain/source.ts";
+import { readable } from "../domain/stored-format.ts";
 import { copyLetters } from "./follow-up.ts";
 
 export interface StartingPoint {
@@ -24,6 +25,7 @@ export async function findStartingPoint(
 ): Promise<StartingPoint> {
   const [stored, copy] = await Promise.all([destination.load(), store.loadOffset()]);
   const { checkpoint, tables } = stored ?? { checkpoint: NOWHERE, tables: [] };
+  readable(checkpoint, "destination", "the checkpoint");
   const resync = Math.max(checkpoint.resync, copy?.resync ?? 0);
   const requests = await store.resyncRequests(resync);
   const rolledBack = copy !== null && copy.frame > checkpoint.frame;

@@ -115,6 +115,11 @@ export class Connection {
     return this.#pid;
   }
 
+  /** Open, and with no statement under way. */
+  get idle(): boolean {
+    return !this.#failure && !this.#busy;
+  }
+
   /** A pooler hands out a process id of its own. */
   get proxied(): boolean {
     return (this.client as { processID?: number }).processID !== this.#pid;
@@ -122,6 +127,11 @@ export class Connection {
 
   async query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
     return this.#inTurn(async () => (await this.watched(this.client.query(text, values as unknown[]))).rows as Row[]);
+  }
+
+  /** For a statement that runs for table after table, and takes longer to plan than to run. */
+  async prepared<Row>(name: string, text: string, values: unknown[]): Promise<Row[]> {
+    return this.#inTurn(async () => (await this.watched(this.client.query({ name, text, values }))).rows as Row[]);
   }
 
   async one<Row>(text: string, values?: readonly unknown[]): Promise<Row> {

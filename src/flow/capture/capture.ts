@@ -4,6 +4,7 @@ import { type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, SourceSession } from "../../domain/source.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
 import { Slice } from "./copy.ts";
+import { Crowding } from "./crowding.ts";
 import type { Outbox } from "./outbox.ts";
 import { reconcile } from "./reconcile.ts";
 import { Recorder } from "./recorder.ts";
@@ -24,6 +25,7 @@ export class Capture {
   /** Ends a frame at every commit, to find the transaction that a deferred constraint rejects. */
   singly = false;
   readonly #recorder: Recorder;
+  readonly #crowding = new Crowding();
   #resync: number;
   #cutOrdinal: number;
   #cutWanted: boolean;
@@ -121,10 +123,16 @@ export class Capture {
     if (this.#hasNews()) await this.#closeWithRoom();
     const wanted = this.#cutWanted;
     this.#cutWanted = false;
-    const cut = await this.source.cut();
+    const askedAt = performance.now();
+    let pauseMs = CUT_RETRY_MS;
+    const cut = await this.source.cut().then(
+      (made) => (this.#crowding.ended(), made),
+      (error: unknown) => void (pauseMs = this.#crowding.pauseAfter(error)),
+    );
+    const cutMs = performance.now() - askedAt;
     if (!cut) {
       this.#cutWanted ||= wanted;
-      this.#cutAllowedAt = performance.now() + CUT_RETRY_MS;
+      this.#cutAllowedAt = performance.now() + pauseMs;
       return;
     }
 
@@ -143,7 +151,7 @@ export class Capture {
     if (this.#hasNews()) await close();
 
     const slice = new Slice(cut, this.tables, this.outbox, close, this.#cutOrdinal);
-    if (!(await slice.run())) this.#cutAllowedAt = performance.now() + CUT_RETRY_MS;
+    if (!(await slice.run(cutMs))) this.#cutAllowedAt = performance.now() + CUT_RETRY_MS;
     this.#cutOrdinal = slice.ordinal;
     this.#lastCutAt = performance.now();
     if (this.#hasNews()) await close();

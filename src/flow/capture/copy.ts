@@ -10,6 +10,9 @@ import type { CapturedTable, CapturedTables } from "./tables.ts";
 
 /** How long a cut may hold the stream back for its copies. */
 const SLICE_MS = 2000;
+/** Each cut reads the whole catalog. With thousands of tables, slices grow so that it stays a small part of the work. */
+const SLICE_PER_CUT_TIME = 5;
+const LONGEST_SLICE_MS = 10_000;
 const KEYS_PER_READ = 1000;
 
 /** The rows that a mapping lets through, as it makes them. */
@@ -22,7 +25,7 @@ export function mapRows({ rows: mapping }: TablePlan, rows: Rows): Rows {
 
 /** The work at one cut: listed keys are read again, then tables are copied until the slice's time is up. */
 export class Slice {
-  readonly #deadline = performance.now() + SLICE_MS;
+  #deadline = 0;
 
   constructor(
     private readonly cut: Cut,
@@ -34,8 +37,9 @@ export class Slice {
     public ordinal: number,
   ) {}
 
-  /** False if a table could not be read at this cut. */
-  async run(): Promise<boolean> {
+  /** `cutMs` is how long the cut took to make. False if a table could not be read at it. */
+  async run(cutMs: number): Promise<boolean> {
+    this.#deadline = performance.now() + Math.min(Math.max(SLICE_MS, SLICE_PER_CUT_TIME * cutMs), LONGEST_SLICE_MS);
     let unhindered = true;
     const readable: CapturedTable[] = [];
     for (const table of this.tables.owing) {

@@ -1,5 +1,6 @@
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type { PendingLetter } from "../../domain/destination.ts";
+import { readable } from "../../domain/stored-format.ts";
 import type { Connection } from "../connection.ts";
 import { literal } from "../quote.ts";
 
@@ -53,6 +54,8 @@ export class LetterStore {
     parts.sort((a, b) => Number(a.revision) - Number(b.revision) || Number(a.part) - Number(b.part));
     const texts = new Map<string, string>();
     for (const { id, letter } of parts) texts.set(id, (texts.get(id) ?? "") + letter);
-    return Array.from(texts.values(), (text) => JSON.parse(text) as DeadLetter);
+    return Array.from(texts.values(), (text) =>
+      readable(JSON.parse(text) as DeadLetter, "destination", "a dead letter"),
+    );
   }
 }

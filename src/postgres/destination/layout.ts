@@ -34,8 +34,8 @@ export interface Layout {
 const names = (numbers: string): string =>
   `array(select attname from unnest(${numbers}) with ordinality k (number, place) join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
 
-const LAYOUTS = `
-  select place::int, c.oid, c.relkind as kind,
+const FIELDS = `
+  c.oid, c.relkind as kind,
     (select coalesce(json_agg(json_build_object(
        'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '', 'alwaysIdentity', attidentity = 'a',
        'notNull', attnotnull, 'required', attnotnull and not atthasdef and attidentity = '') order by attnum), '[]')
@@ -50,7 +50,13 @@ const LAYOUTS = `
     exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
     pg_has_role(c.relowner, 'usage') as owned,
     has_schema_privilege(n.oid, 'usage') and (select bool_and(has_table_privilege(c.oid, what))
-      from unnest(array['select', 'insert', 'update', 'delete']) what) as writable
+      from unnest(array['select', 'insert', 'update', 'delete']) what) as writable`;
+
+const LAYOUT = `
+  select ${FIELDS} from pg_namespace n join pg_class c on c.relnamespace = n.oid where n.nspname = $1 and c.relname = $2`;
+
+const LAYOUTS = `
+  select place::int, ${FIELDS}
   from unnest($1::name[], $2::name[]) with ordinality wanted (schema, name, place)
   join pg_namespace n on n.nspname = schema join pg_class c on c.relnamespace = n.oid and c.relname = name`;
 
@@ -65,7 +71,7 @@ export async function readLayouts(connection: Connection, tables: readonly Table
 }
 
 export async function readLayout(connection: Connection, table: TableName): Promise<Layout | null> {
-  return (await readLayouts(connection, [table]))[0]!;
+  return (await connection.prepared<Layout>("layout", LAYOUT, [table.schema, table.name]))[0] ?? null;
 }
 
 /** The table without its heirs, but with its partitions. */

@@ -12,6 +12,7 @@ import type {
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { decodeRow, eachRow, type Row } from "../../domain/row.ts";
 import type { Target } from "../../domain/table.ts";
+import { readable } from "../../domain/stored-format.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal } from "../quote.ts";
 import type { Claims } from "./claims.ts";
@@ -149,7 +150,7 @@ export class PostgresTransaction implements DestinationTransaction {
       `select letter from syncflow.dead_letters where ${this.#ours} and id = $1`,
       [id],
     );
-    return JSON.parse(letter) as DeadLetter;
+    return readable(JSON.parse(letter) as DeadLetter, "destination", `the dead letter ${id}`);
   }
 
   async saveLetter(letter: DeadLetter): Promise<void> {

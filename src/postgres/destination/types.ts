@@ -83,7 +83,7 @@ export class TypeKeeper {
   }
 
   async #read(name: string): Promise<PresentType | undefined> {
-    return (await this.connection.query<PresentType>(PRESENT, [name, this.#mark]))[0];
+    return (await this.connection.prepared<PresentType>("type", PRESENT, [name, this.#mark]))[0];
   }
 
   /** False if the type that is there cannot be made to take the source's values. */

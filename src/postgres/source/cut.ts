@@ -194,18 +194,20 @@ export class PostgresCut implements Cut {
   }
 
   async #unchanged(leaves: readonly Relation[]): Promise<boolean> {
-    const { same } = await this.present.one<{ same: number }>(
+    // As a join, it would be planned as a scan of all tables, for each one of them.
+    const [found] = await this.present.prepared<{ same: number }>(
+      "unchanged",
       `select count(*)::int as same from json_to_recordset($1) as was (oid oid, filenode oid, stamp text, schema name, name name)
-       join pg_class c on c.oid = was.oid and relfilenode = filenode and relname = name
-       join pg_namespace n on n.oid = relnamespace and nspname = schema
-       where stamp = ${stampOf("c.oid")}`,
+       where stamp = ${stampOf("was.oid")} and (
+         select relfilenode = filenode and relname = name and schema = (select nspname from pg_namespace where oid = relnamespace)
+         from pg_class where oid = was.oid)`,
       [
         JSON.stringify(
           leaves.map(({ oid, filenode, stamp, schema, name }) => ({ oid, filenode, stamp, schema, name })),
         ),
       ],
     );
-    return same === leaves.length;
+    return found!.same === leaves.length;
   }
 
   // Behind a waiting ALTER, all of the application's statements on the table wait too.

@@ -1,4 +1,5 @@
 import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
+import { readable } from "../../domain/stored-format.ts";
 
 /** Where a slot's stream goes on, and the history that this place belongs to. Stored as JSON. */
 export interface Offset {
@@ -12,7 +13,7 @@ export interface Offset {
 }
 
 export function parseOffset(text: string): Offset {
-  return JSON.parse(text) as Offset;
+  return readable(JSON.parse(text) as Offset, "source", "the stored offset");
 }
 
 export function parseLsn(lsn: string): LogPoint {

@@ -30,7 +30,8 @@ export async function checkSettings(
   const settings = await connection.one<Settings>(`
     select current_setting('wal_level') as "walLevel",
            current_setting('max_replication_slots')::int as slots, (select count(*)::int from pg_replication_slots where not temporary) as "slotsUsed",
-           current_setting('max_wal_senders')::int as senders, (select count(*)::int from pg_stat_replication) as "sendersUsed",
+           current_setting('max_wal_senders')::int as senders,
+           (select count(*)::int from pg_stat_replication where state is distinct from 'startup') as "sendersUsed",
            has_database_privilege(current_database(), 'create') as creates,
            rolsuper or rolreplication or exists (select from pg_roles where rolname = 'rds_replication' and pg_has_role(oid, 'member')) as replicates
     from pg_roles where rolname = current_user`);

@@ -25,6 +25,11 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
   const briefly = <Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> =>
     Connection.use(optionsFor(null), work);
 
+  // Connecting costs both ends more than all else that an idle pipeline does.
+  let runControl: Connection | null = null;
+  const retained = async (connection: Connection): Promise<number> =>
+    Number((await slot.state(connection))?.retainedBytes ?? 0);
+
   async function check(connection: Connection): Promise<SourceReport> {
     const server = await describeServer(connection);
     const unusable = await checkServer(connection, optionsFor(null), server);
@@ -46,9 +51,10 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
       const options = { ...optionsFor(epoch), signal };
       const control = await Connection.open(options);
       await endEarlierRuns(control, pipeline, "source", epoch);
+      runControl = control;
       return new PostgresSession({ options, control, server: await describeServer(control), slot, publications });
     },
-    retainedBytes: () => briefly(async (connection) => Number((await slot.state(connection))?.retainedBytes ?? 0)),
+    retainedBytes: () => (runControl?.idle ? retained(runControl).catch(() => briefly(retained)) : briefly(retained)),
     handover: (tables) => briefly((connection) => readHandover(connection, publications, tables)),
     unblockWrites: () =>
       briefly(async (connection) => {

@@ -2,6 +2,7 @@ import type { SourceDefinition } from "../../domain/pipeline.ts";
 import type { SourceTable } from "../../domain/source.ts";
 import { tableMatcher, tableSelector } from "../../domain/table-name.ts";
 import type { Column } from "../../domain/table.ts";
+import { readable } from "../../domain/stored-format.ts";
 import type { Connection } from "../connection.ts";
 import type { CatalogColumn, Relation } from "./catalog.ts";
 import { TypeCatalog } from "./types.ts";
@@ -43,7 +44,7 @@ export interface Describing {
 }
 
 export function basisOf({ basis }: SourceTable): Basis {
-  return JSON.parse(basis) as Basis;
+  return readable(JSON.parse(basis) as Basis, "source", "a table's stored state");
 }
 
 /** A partition goes with its root, and is a table of its own only where it is chosen without it. */

@@ -1,0 +1,7 @@
+import { fatal, type Side } from "./errors.ts";
+
+/** Refuses stored JSON that a later build wrote, rather than misread it. */
+export function readable<Stored extends { readonly version: 1 }>(stored: Stored, side: Side, what: string): Stored {
+  if (!(stored.version > 1)) return stored;
+  throw fatal(side, "format", `${what} has format ${stored.version}, and this build knows 1.`, "Upgrade SyncFlow.");
+}
