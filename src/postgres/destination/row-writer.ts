@@ -18,6 +18,7 @@ export class RowWriter {
   readonly #staged = new Map<string, number>();
   /** The last batch's savepoint is let go with the next one, which saves a round trip. */
   #holdsSavepoint = false;
+  #batches = 0;
 
   constructor(
     private readonly connection: Connection,
@@ -88,7 +89,10 @@ export class RowWriter {
 
   async #send({ texts, copies, expectations }: Statements): Promise<void> {
     if (texts.length === 0) return;
-    const opening = this.#holdsSavepoint ? ["release batch", "savepoint batch"] : ["savepoint batch"];
+    // A new name each time: after a script that failed before it began, a rollback must not find the last batch's.
+    const last = `batch_${this.#batches++}`;
+    const savepoint = `batch_${this.#batches}`;
+    const opening = [...(this.#holdsSavepoint ? [`release ${last}`] : []), `savepoint ${savepoint}`];
     this.#holdsSavepoint = true;
     try {
       const results = await this.connection.script([...opening, ...texts].join("; "), copies);
@@ -98,7 +102,7 @@ export class RowWriter {
       if (short) throw rowMissing(short.target);
     } catch (error) {
       if (isKind(error, "outage")) throw error;
-      await this.connection.script("rollback to batch");
+      await this.connection.script(`rollback to ${savepoint}`);
       throw error;
     }
   }
