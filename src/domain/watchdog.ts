@@ -1,5 +1,3 @@
-import type { Socket } from "node:net";
-
 const CHECK_EVERY_MS = 4000;
 
 /**
@@ -11,7 +9,7 @@ export class Watchdog {
   #wait = 0;
 
   constructor(
-    private readonly socket: Socket,
+    private readonly socket: { readonly bytesRead: number; readonly bytesWritten: number },
     private readonly isWorking: () => Promise<boolean>,
     private readonly silent: () => void,
   ) {}

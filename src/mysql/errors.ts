@@ -85,7 +85,7 @@ interface ServerError {
 
 export function classify(error: unknown, side: Side, address: string): FlowError {
   if (error instanceof FlowError) return error;
-  const { code = "", message = "", errno = 0, sqlState } = error as NodeJS.ErrnoException & { sqlState?: string };
+  const { code = "", message, errno = 0, sqlState } = error as NodeJS.ErrnoException & { sqlState?: string };
   if (sqlState !== undefined && errno > 0) return fromServer({ errno, sqlState, message }, side);
   const [what, text, fix] =
     code === "PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED"

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Connection } from "mysql2/promise";
+import type { Connection, RowDataPacket } from "mysql2/promise";
 import { inject } from "vitest";
 import { cleanUp } from "./cleanup.ts";
 import { connectMysql, type Flavor } from "./mysql-servers.ts";
@@ -10,7 +10,7 @@ export type MysqlDatabase = Awaited<ReturnType<typeof createMysqlDatabase>>;
 
 /** The administrator's URL, without a database, of the server that all test files share. The first call starts it. */
 export async function mysqlUrl(flavor: Flavor): Promise<string> {
-  const reply = await fetch(`${inject("mysqlStarter")}/${flavor}`);
+  const reply = await fetch(`${String(inject("mysqlStarter"))}/${flavor}`);
   if (!reply.ok) throw new Error(await reply.text());
   return reply.text();
 }
@@ -30,12 +30,14 @@ export async function createMysqlDatabase(server: Flavor | { url: string }) {
     await connection.query("set time_zone = '+00:00'");
     return connection;
   }
-  async function sql(text: string, params?: unknown[]): Promise<Record<string, any>[]> {
+  async function sql(text: string, params?: unknown[]): Promise<RowDataPacket[]> {
     try {
-      const [results, fields] = await (await (session ??= connect())).query<any>(text, params);
+      const [results, fields] = await (
+        await (session ??= connect())
+      ).query<RowDataPacket[] | RowDataPacket[][]>(text, params);
       const several = fields !== undefined && (fields[0] === undefined || Array.isArray(fields[0]));
       const last = several ? results.at(-1) : results;
-      return Array.isArray(last) ? last : [];
+      return Array.isArray(last) ? (last as RowDataPacket[]) : [];
     } catch (error) {
       if ((error as { fatal?: boolean }).fatal) session = undefined;
       throw error;
@@ -48,7 +50,9 @@ export async function createMysqlDatabase(server: Flavor | { url: string }) {
   async function drop() {
     await disconnect();
     await asAdmin(adminUrl, async (admin) => {
-      const [users] = await admin.query<any[]>("select id from information_schema.processlist where db = ?", [name]);
+      const [users] = await admin.query<RowDataPacket[]>("select id from information_schema.processlist where db = ?", [
+        name,
+      ]);
       for (const { id } of users) await admin.query(`kill ${id}`).catch(() => {});
       await admin.query(`set foreign_key_checks = 0; drop database if exists ${name}`);
     });

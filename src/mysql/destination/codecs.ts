@@ -100,6 +100,8 @@ const moment: Maker = (type, { kind, scale }) => {
   return {
     store(value) {
       let text = value.endsWith("+00") ? value.slice(0, -3) : value;
+      // The times that a mode adds are in ISO 8601.
+      if (text.endsWith("Z")) text = text.slice(0, -1).replace("T", " ");
       if (!MOMENT.test(text)) return null;
       if (fractionDigits(text) > (scale ?? 0)) text = trimFraction(text);
       if (fractionDigits(text) > (scale ?? 0)) return null;

@@ -3,8 +3,8 @@ import { startProxy } from "../../support/proxy.ts";
 import type { End } from "../scene.ts";
 import { networkFaults } from "./network.ts";
 
-/** A private MySQL or MariaDB behind a proxy, whose binlog is read. */
-export async function mysqlSourceEnd(flavor: Flavor): Promise<End> {
+/** A private MySQL or MariaDB behind a proxy: a source or a destination. */
+export async function mysqlEnd(flavor: Flavor): Promise<End> {
   // Unless the binlog is flushed first, a killed server can roll back a transaction that it has sent.
   const server = await startMysql(flavor, { "sync-binlog": "1" });
   const admin = async (sql: string) => {

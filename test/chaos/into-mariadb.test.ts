@@ -1,0 +1,12 @@
+import { jetStream } from "./parts/jetstream.ts";
+import { mysqlEnd } from "./parts/mysql.ts";
+import { postgresEnd } from "./parts/postgres.ts";
+import { singleNode } from "./parts/single-node.ts";
+import { chaosTest } from "./run.ts";
+
+chaosTest({
+  source: postgresEnd,
+  destination: () => mysqlEnd("mariadb"),
+  transport: jetStream,
+  deployment: singleNode,
+});
