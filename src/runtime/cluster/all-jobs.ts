@@ -6,7 +6,8 @@ const CANCEL_MS = 10_000;
 
 /** Those of every node that answers, oldest first. A job stays with the node that was asked for it. */
 export async function allJobs(pipeline: Pipeline): Promise<JobReply[]> {
-  const lists = await Promise.all([pipeline.jobs.list(), ...(await askPeers(pipeline))]);
+  const answers = await askPeers(pipeline);
+  const lists = await Promise.all([pipeline.jobs.list(), ...answers]);
   return lists.flat().sort((a, b) => a.startedAt.localeCompare(b.startedAt));
 }
 
