@@ -1,0 +1,145 @@
+import { describe, expect, test } from "vitest";
+import { fold } from "../../actors/fold.ts";
+import { ControlDatabase } from "../../src/control/database.ts";
+import { EventLog } from "../../src/control/event-log.ts";
+import { Lease } from "../../src/control/leases.ts";
+import { migrate } from "../../src/control/migrate.ts";
+import { PipelineStore } from "../../src/control/pipeline-store.ts";
+import { PipelineTable } from "../../src/control/pipeline-table.ts";
+import { ControlRecordStore } from "../../src/control/record-store.ts";
+import { openVault } from "../../src/control/vault.ts";
+import { replayLetter } from "../../src/flow/delivery/letter-replay.ts";
+import { Letters } from "../../src/flow/delivery/letters.ts";
+import { replayLetters } from "../../src/flow/settle-letters.ts";
+import { findStartingPoint } from "../../src/flow/starting-point.ts";
+import { createMysqlDestination } from "../../src/mysql/destination/destination.ts";
+import { createPostgresDestination } from "../../src/postgres/destination/destination.ts";
+import { parseOffset } from "../../src/postgres/source/offset.ts";
+import { basisOf } from "../../src/postgres/source/tables.ts";
+import { parseDefinition } from "../../src/runtime/definition/parse.ts";
+import { readFixture, releasesWith, SECRET_KEY } from "../fixtures/formats/releases.ts";
+import { cleanUp } from "../support/cleanup.ts";
+import { createMysqlDatabase } from "../support/mysql.ts";
+import { createDatabase } from "../support/postgres.ts";
+
+// No service is started on these: the servers that their definitions name are gone.
+describe.each(releasesWith("control.sql"))("what release %s stored", (release) => {
+  async function restore(file: string) {
+    const database = await createDatabase();
+    await database.sql(readFixture(release, file));
+    return database;
+  }
+
+  async function openControl(id: string) {
+    const restored = await restore("control.sql");
+    const database = new ControlDatabase({ connectionString: restored.url });
+    cleanUp(async () => database.close());
+    await migrate(database);
+    const pipelines = new PipelineTable(database, await openVault(database, SECRET_KEY));
+    const [head] = await pipelines.heads(id);
+    return { restored, database, pipelines, head, store: new PipelineStore(database, head) };
+  }
+
+  async function openDestination() {
+    const control = await openControl("shop");
+    const database = await restore("postgres-destination.sql");
+    const destination = createPostgresDestination(control.head, { url: database.url });
+    const scope = new AbortController();
+    cleanUp(async () => scope.abort());
+    return { ...control, database, destination, connect: () => destination.connect(null, scope.signal) };
+  }
+
+  test("definitions decrypt and are still valid, and the event log folds as it did", async () => {
+    const { restored, database, pipelines, head } = await openControl("eventful");
+    expect((await pipelines.definition(head)).source.url).toBe("postgres://app:secret@a.invalid/a");
+    const log = new EventLog(database, new Lease(database, "reader"));
+    for (const each of await pipelines.heads()) {
+      const definition = await pipelines.definition(each);
+      expect(parseDefinition(definition)).toEqual(definition);
+      const entries = await log.read(each, 0, 1000);
+      expect(entries).toHaveLength(each.sequence);
+      let state = fold([]);
+      for (const entry of entries) expect((state = fold([entry.event], state)).value).toEqual(entry.state);
+    }
+    expect(await restored.value("select count(distinct type)::int from pipeline_events")).toBeGreaterThanOrEqual(18);
+
+    await restored.sql("update pipeline_events set version = 99");
+    await expect(log.read(head, 0, 1)).rejects.toMatchObject({ code: "control.newer-schema" });
+  });
+
+  test("a webhook's checkpoint, dead letter and resync request", async () => {
+    const { database, head, store } = await openControl("hook");
+    expect(await new ControlRecordStore(database, head).load()).toMatchObject({
+      checkpoint: { eventCount: 3 },
+      tables: [{ state: { source: { shape: { name: "items" } }, copy: null }, eventCount: 3 }],
+    });
+    expect(await store.letters({ limit: 10 })).toMatchObject([
+      { id: 1, status: "pending", after: "3\t-3\t\\N\t\\N\n" },
+    ]);
+    expect(await store.resyncRequests(0)).toMatchObject([{ tables: ["public.items"] }]);
+  });
+
+  test("a destination's checkpoint and claims, with a copy that is halfway", async () => {
+    const { store, connect } = await openDestination();
+    const session = await connect();
+    const { checkpoint, tables } = await session.load();
+    expect(checkpoint.eventCount).toBe(4);
+    expect(await store.loadOffset()).toMatchObject({ frame: checkpoint.frame, offset: checkpoint.offset });
+    expect(parseOffset(checkpoint.offset)).toMatchObject({ timeline: 1, lsn: expect.stringMatching(/^\w+\/\w+$/) });
+
+    const [items, parcels] = tables.map(({ state }) => state);
+    const { leaves } = basisOf(parcels.source);
+    expect(items.copy).toBeNull();
+    expect(JSON.parse(parcels.copy.cursor)).toEqual({ leaves: [leaves[1].oid], page: 0 });
+    const target = await (await session.begin()).target(items.source.shape.id);
+    expect(target).toMatchObject({ name: "items", mode: "mirror", key: [0], types: [{ kind: "enum" }] });
+  });
+
+  test("dead letters are listed, and replay", async () => {
+    const { database, destination, store } = await openDestination();
+    expect(await store.letters({ limit: 10 })).toMatchObject([{ status: "pending" }, { status: "pending" }]);
+    await database.sql("alter table items drop constraint positive");
+    await replayLetters({ destination, store }, {});
+    expect(await store.letters({ status: "replayed", limit: 10 })).toHaveLength(2);
+    expect(await database.sql("select * from items where amount < 0 order by id")).toEqual([
+      { id: 2, amount: -2, note: "tab\t, é and 🙂", mood: "glad" },
+      { id: 3, amount: -3, note: null, mood: null },
+    ]);
+  });
+
+  test("the same, marked as a later build's, is refused", async () => {
+    const { database, destination, store, connect } = await openDestination();
+    const later = (column: string) => `${column} = regexp_replace(${column}, '"version":\\d+', '"version":99')`;
+    const refusal = { code: "destination.format" };
+    await database.sql(`update syncflow.dead_letters set ${later("letter")}`);
+    await expect(replayLetters({ destination, store }, {})).rejects.toMatchObject(refusal);
+    await database.sql(`update syncflow.checkpoints set ${later("checkpoint")}`);
+    await expect(findStartingPoint(null, await connect(), store, false)).rejects.toMatchObject(refusal);
+    await database.sql("update syncflow.format set version = 99");
+    await expect(connect()).rejects.toMatchObject(refusal);
+    expect(() => parseOffset('{"version":99}')).toThrow("format 99");
+    expect(() => basisOf({ basis: '{"version":99}' })).toThrow("format 99");
+  });
+});
+
+test.each(releasesWith("mysql-destination.sql"))("a MySQL destination of release %s opens", async (release) => {
+  const database = await createMysqlDatabase("mariadb");
+  await database.sql(readFixture(release, "mysql-destination.sql").replaceAll("DATABASE_NAME", database.name));
+  await database.sql("alter table items drop constraint positive");
+  const [identity] = await database.sql("select pipeline_id as id, instance from syncflow_checkpoints");
+  const destination = createMysqlDestination(identity, { url: database.url });
+  const scope = new AbortController();
+  cleanUp(async () => scope.abort());
+  const session = await destination.connect(null, scope.signal);
+  expect(await session.load()).toMatchObject({ checkpoint: { eventCount: 2 }, tables: [{ state: { copy: null } }] });
+  expect(await session.lettersAfter(0)).toMatchObject([{ id: 1, status: "pending" }]);
+
+  const [transaction, letters] = [await session.begin(), new Letters(Infinity)];
+  await letters.refresh(transaction);
+  expect(await replayLetter(transaction, letters, 1)).toMatchObject({ status: "replayed" });
+  await transaction.commit(null);
+  expect(await database.value("select amount from items where id = 2")).toBe(-2);
+
+  await database.sql("update syncflow_format set version = 99");
+  await expect(destination.connect(null, scope.signal)).rejects.toMatchObject({ code: "destination.format" });
+});

@@ -1,0 +1,53 @@
+import { expect, test } from "vitest";
+import { CHUNK_HEADER, FrameAssembler, parseLabel } from "../../src/domain/chunk.ts";
+import { FrameReader, readSteps } from "../../src/flow/frames/reader.ts";
+import { basisOf } from "../../src/mysql/source/basis.ts";
+import { shapeOf } from "../../src/mysql/source/definition.ts";
+import { parseOffset, pointOf } from "../../src/mysql/source/offset.ts";
+import { readFixture, releasesWith } from "../fixtures/formats/releases.ts";
+
+test.each(releasesWith("queue.json"))("the queue's messages of release %s open as a frame", (release) => {
+  const messages = JSON.parse(readFixture(release, "queue.json"));
+  const assembler = new FrameAssembler();
+  const { bytes } = messages
+    .map(({ headers, body }, sequence) =>
+      assembler.add({ sequence, label: parseLabel(headers[CHUNK_HEADER]), bytes: Buffer.from(body, "base64") }),
+    )
+    .at(-1);
+  const frame = new FrameReader().open(bytes);
+  expect(frame.header).toMatchObject({ run: { epoch: 5 }, number: 1, events: 7, closing: { states: { 7: null } } });
+
+  const [cut, commit] = [1_767_225_600_000_000, 1_767_225_601_000_000];
+  const moment = { generation: 1, high: 1, low: 200, atCut: false, committedAt: commit };
+  const steps = readSteps(frame).map((step) => ({ ...step, rows: `${step.before ?? ""}|${step.after ?? ""}` }));
+  expect(steps).toMatchObject([
+    { operation: "define", at: cut, table: { id: "7", name: "items", key: [0] } },
+    { operation: "restore" },
+    { operation: "start-copy" },
+    { operation: "start-sweep" },
+    { operation: "snapshot", rows: "|1\té\n2\t\\N\n", count: 2, unsure: true, moment: { atCut: true, low: 100 } },
+    { operation: "finish-copy" },
+    { operation: "insert", rows: "|3\ta\\tb\n", ordinal: 0, moment, partial: false, unsure: false },
+    { operation: "update", rows: "3\t\\N\n|4\t\\U\n", ordinal: 1, partial: true },
+    { operation: "delete", rows: "4\t\\N\n|", ordinal: 2 },
+    { operation: "truncate", rows: "|", ordinal: 3 },
+    { operation: "cascade", rows: "1\n|", graph: { links: [{ reference: { onDelete: "cascade" } }] } },
+    { operation: "reject", letter: { row: { value: "{" }, problem: { code: "source.record-unreadable" } } },
+    { operation: "forget", at: commit },
+  ]);
+
+  bytes.writeUInt16LE(99, 2);
+  expect(() => new FrameReader().open(bytes)).toThrow("format 99");
+  expect(() => parseLabel(`9${messages[0].headers[CHUNK_HEADER]}`)).toThrow("did not write");
+});
+
+test.each(releasesWith("mysql-source.json"))("a MySQL source's state of release %s opens", (release) => {
+  const { offset, tables } = JSON.parse(readFixture(release, "mysql-source.json"));
+  const { place, shift, point } = parseOffset(offset);
+  expect(pointOf(place, shift)).toBe(BigInt(point));
+  expect(tables.map(({ shape }) => shape.name).toSorted()).toEqual(["items", "owners"]);
+  for (const table of tables) expect(shapeOf(table.shape.id, basisOf(table).definition)).toEqual(table.shape);
+
+  expect(() => parseOffset(JSON.stringify({ ...JSON.parse(offset), version: 99 }))).toThrow("this build");
+  expect(() => basisOf({ basis: '{"version":99}' })).toThrow("newer build");
+});
