@@ -53,8 +53,8 @@ function seconds(text: string): number {
 try {
   const { sizes = SIZES.map(parseSize), idle } = new Command("npm run bench:scale --")
     .description("Measures what many pipelines, or many tables, cost one node and its databases. Needs Linux.")
-    .option("--sizes <sizes...>", `PIPELINESxTABLES (default: ${SIZES.join(" ")})`, (text, earlier: Size[] = []) => [
-      ...earlier,
+    .option("--sizes <sizes...>", `PIPELINESxTABLES (default: ${SIZES.join(" ")})`, (text, earlier?: Size[]) => [
+      ...(earlier ?? []),
       parseSize(text),
     ])
     .option("--idle <seconds>", "how long to watch the idle node", seconds, 30)
