@@ -100,7 +100,7 @@ export function hasState(error: unknown, ...states: readonly string[]): boolean 
 export function classify(error: unknown, side: Side, address: string): FlowError {
   if (error instanceof FlowError) return error;
   if (error instanceof pg.DatabaseError) return fromServer(error, side);
-  const { code = "", message = "" } = error as NodeJS.ErrnoException;
+  const { code = "", message } = error as NodeJS.ErrnoException;
   const tls = /CERT|TLS|SSL|SELF_SIGNED|UNABLE_TO/.test(code) || /SSL|certificate/.test(message);
   const password = message.includes("SASL");
   const [what, text, fix] = tls

@@ -84,9 +84,9 @@ export function createPostgresDestination(pipeline: PipelineIdentity, { url }: D
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>
-      briefly(
-        async (connection) => void (await connection.script("create temp table probe on commit drop as select 1")),
-      ),
+      briefly(async (connection) => {
+        await connection.script("create temp table probe on commit drop as select 1");
+      }),
     remove: () => briefly(remove),
     async outline(table) {
       const layout = await briefly((connection) => readLayout(connection, table));
