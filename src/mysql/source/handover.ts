@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceCounter } from "../../domain/counter.ts";
 import type { Handover, SourceTable } from "../../domain/source.ts";
 import { sameTable } from "../../domain/table-name.ts";
@@ -6,11 +7,14 @@ import { CatalogReader } from "./catalog.ts";
 import type { Origin } from "./origin.ts";
 
 const NEEDS_PRIVILEGE = 1227;
+/** InnoDB renews its list of transactions only once nobody has read it for 100 ms. */
+const LIST_RENEWED_MS = 150;
 
 export async function readHandover(
   { control, scope, dialect }: Origin,
   tables: readonly SourceTable[],
 ): Promise<Handover> {
+  await sleep(LIST_RENEWED_MS);
   // InnoDB does not say which tables a transaction wrote, so any whose session uses one of their databases counts.
   const writers = await control
     .query<{ db: string | null }>(
