@@ -44,6 +44,7 @@ export class PostgresStream implements ChangeStream {
   #xid = 0;
   #typesChecked = false;
   #committedAt = Infinity;
+  #committedBeforeRound = Infinity;
   readonly #decoder = new TupleDecoder();
 
   constructor(
@@ -96,7 +97,8 @@ export class PostgresStream implements ChangeStream {
       const pause = feed.inRound ? this.#decodeRound(sink, until) : this.#decode(sink, until);
       if (pause === null || pause === "limit") return;
       if (pause === "round") {
-        this.#advance(...splitPoint(await feed.endRound()));
+        this.#advance(...splitPoint(await feed.endRound(this.#committedAt === this.#committedBeforeRound)));
+        this.#committedBeforeRound = this.#committedAt;
         // The next one is asked for at the next read, so that what this one brought is passed on first.
         this.#typesChecked = false;
         return;
