@@ -26,7 +26,8 @@ function dependenciesAreCurrent() {
 function installDependencies() {
   console.error("Installing dependencies");
   const options = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
-  const { status } = spawnSync("npm", ["ci", ...options], { stdio: "inherit" });
+  // Standard output stays free for the file name that `npm pack` prints.
+  const { status } = spawnSync("npm", ["ci", ...options], { stdio: ["inherit", process.stderr, "inherit"] });
   if (status !== 0) process.exit(status ?? 1);
 }
 
