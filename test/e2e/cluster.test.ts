@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { cleanUp } from "../support/cleanup.ts";
-import { addItems, mirror } from "../support/pipeline-pair.ts";
+import { addItems, postgresPair } from "../support/postgres-pair.ts";
 import { createDatabase } from "../support/postgres.ts";
 import { spawnService, startService } from "../support/service.ts";
 import { until } from "../support/until.ts";
@@ -12,7 +12,7 @@ test("a node that thaws after a takeover writes nothing", async () => {
   const [control, source, destination] = await Promise.all([createDatabase(), createDatabase(), createDatabase()]);
   const env = (id: string) => ({ SYNCFLOW_DATABASE_URL: control.url, SYNCFLOW_NODE_ID: id });
   const [a, b] = await Promise.all([spawnService(env("a")), startService(env("b"))]);
-  const { pipeline } = await mirror(a, { source, destination, atSource: KEYLESS });
+  const { pipeline } = await postgresPair(a, { source, destination, atSource: KEYLESS });
   const remote = b.pipeline(pipeline.id);
 
   a.signal("SIGSTOP");
@@ -45,7 +45,7 @@ test("a pipeline that moves to a new node under traffic loses and doubles nothin
   const start = (id: string) => startService({ SYNCFLOW_DATABASE_URL: control.url, SYNCFLOW_NODE_ID: id });
   const a = await start("a");
   const pairs = await Promise.all(
-    [0, 2].map((at) => mirror(a, { source: ends[at], destination: ends[at + 1], atSource: KEYLESS })),
+    [0, 2].map((at) => postgresPair(a, { source: ends[at], destination: ends[at + 1], atSource: KEYLESS })),
   );
   await start("b");
   let rows = 0;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { dice } from "../chaos/dice.ts";
 import { cleanUp } from "../support/cleanup.ts";
-import { mirror } from "../support/pipeline-pair.ts";
+import { postgresPair } from "../support/postgres-pair.ts";
 import { spawnService } from "../support/service.ts";
 
 /** At 1 kB each, enough for the copy to be committed in several parts. */
@@ -37,7 +37,7 @@ test(
   { timeout: 300_000 },
   async () => {
     const service = await spawnService();
-    const { source, destination, pipeline } = await mirror(service, { atSource: TABLES, start: false });
+    const { source, destination, pipeline } = await postgresPair(service, { atSource: TABLES, start: false });
     async function startAndKillTwice() {
       await service.kill();
       const stopTraffic = startTraffic(source);

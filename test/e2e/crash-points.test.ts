@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import type { CrashPoint } from "../../src/flow/crash-point.ts";
-import { addItems, dropSlot, ITEMS, mirror } from "../support/pipeline-pair.ts";
+import { dropSlot } from "../support/postgres-faults.ts";
+import { addItems, ITEMS, postgresPair } from "../support/postgres-pair.ts";
 import { spawnService } from "../support/service.ts";
 
 // A row that is delivered twice shows only in a table without a key.
@@ -27,7 +28,7 @@ test.each([
   "before-offset-copy:2",
   "before-acknowledge:2",
 ] as const)("a kill at %s loses and doubles nothing", async (point) => {
-  const { source, pipeline, expectSame } = await mirror(service, { atSource: TABLES, definition: SMALL_BATCHES });
+  const { source, pipeline, expectSame } = await postgresPair(service, { atSource: TABLES, definition: SMALL_BATCHES });
   await pipeline.command("pause");
   await source.sql(addRows(1, 300));
   await source.sql("update items set amount = -amount; delete from log where line <= 100");
@@ -41,14 +42,17 @@ test.each([
   ["a table, just after its commit", "after-commit"],
 ] as const)("a kill inside the first copy of %s loses and doubles nothing", async (_, point) => {
   const atSource = TABLES + addRows(1, 1000);
-  const { pipeline, expectSame } = await mirror(service, { atSource, definition: SMALL_BATCHES, start: false });
+  const { pipeline, expectSame } = await postgresPair(service, { atSource, definition: SMALL_BATCHES, start: false });
   await dieAt(point, () => pipeline.command("start"));
   expect(await expectSame()).toMatchObject({ eventCount: 2000 });
 });
 
 test("a resync on a new slot that is killed is finished by the next run", async () => {
   const atSource = TABLES + addRows(1, 1000);
-  const { source, destination, pipeline, expectSame } = await mirror(service, { atSource, definition: SMALL_BATCHES });
+  const { source, destination, pipeline, expectSame } = await postgresPair(service, {
+    atSource,
+    definition: SMALL_BATCHES,
+  });
   await pipeline.command("stop");
   await dropSlot(source);
   await source.sql("delete from items where id > 900; delete from log where line > 900");
@@ -59,7 +63,7 @@ test("a resync on a new slot that is killed is finished by the next run", async 
 });
 
 test("a kill inside a replay leaves the letter pending, and it takes effect once", async () => {
-  const { destination, pipeline, write, expectSame } = await mirror(service, {
+  const { destination, pipeline, write, expectSame } = await postgresPair(service, {
     atSource: TABLES,
     atDestination: "create table log (line int constraint positive check (line > 0))",
   });
@@ -72,7 +76,7 @@ test("a kill inside a replay leaves the letter pending, and it takes effect once
 });
 
 test.each(["before-commit", "after-commit"] as const)("a kill at %s makes one letter of a bad row", async (point) => {
-  const { source, pipeline } = await mirror(service, {
+  const { source, pipeline } = await postgresPair(service, {
     atSource: TABLES,
     atDestination: "create table log (line int check (line > 0))",
   });

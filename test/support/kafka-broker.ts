@@ -34,11 +34,6 @@ export interface KafkaBroker {
   start(options?: { loseData?: boolean }): Promise<void>;
 }
 
-/** Kafka's broker and its Java clients. */
-export function kafkaClassPath(): Promise<string> {
-  return mavenClassPath(ARTIFACTS);
-}
-
 /** Apache Kafka as broker and controller in one JVM, with its files in `folder`. It ends when this process does. */
 export async function launchKafka(folder: string, options: BrokerOptions = {}): Promise<KafkaBroker> {
   const [port, controllerPort] = [options.port ?? (await freePort()), await freePort()];
@@ -52,7 +47,7 @@ export async function launchKafka(folder: string, options: BrokerOptions = {}): 
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
     "-cp",
-    await kafkaClassPath(),
+    await mavenClassPath(ARTIFACTS),
   ];
   let child: Child | undefined;
 

@@ -15,7 +15,7 @@ type Environment = Record<string, string>;
 const BIN = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
 
 /** A free port, a data folder and a control database of its own, and the shared broker; `given` wins. */
-export async function serviceEnvironment(given: Environment = {}): Promise<Environment> {
+async function serviceEnvironment(given: Environment = {}): Promise<Environment> {
   return {
     SYNCFLOW_HTTP_PORT: "0",
     SYNCFLOW_DATA_DIR: await temporaryFolder(),

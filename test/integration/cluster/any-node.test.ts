@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, holdOpen, mirror } from "../../support/pipeline-pair.ts";
+import { holdOpen } from "../../support/postgres-faults.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -19,7 +20,7 @@ async function twoNodes() {
   const [a, b] = await Promise.all(
     ["a", "b"].map((id) => startService({ SYNCFLOW_DATABASE_URL: control.url, SYNCFLOW_NODE_ID: id })),
   );
-  const pair = await mirror(a, { source, destination });
+  const pair = await postgresPair(a, { source, destination });
   return { ...pair, control, a, b, remote: b.pipeline(pair.pipeline.id) };
 }
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../../support/cleanup.ts";
-import { addItems, mirror } from "../../support/pipeline-pair.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 
@@ -21,7 +21,7 @@ test("a pipeline goes on from an older dump of the control database", async () =
   const start = ({ url }: { url: string }) => startService({ SYNCFLOW_DATABASE_URL: url, SYNCFLOW_NODE_ID: "a" });
 
   const before = await start(control);
-  const { pipeline, write } = await mirror(before, { source, destination });
+  const { pipeline, write } = await postgresPair(before, { source, destination });
   const dump = join(await temporaryFolder(), "syncflow.dump");
   await run("pg_dump", "--format=custom", `--file=${dump}`, control.url);
   await pipeline.command("pause");

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems } from "../../support/pipeline-pair.ts";
+import { addItems } from "../../support/postgres-pair.ts";
 import { startService } from "../../support/service.ts";
 import { strictMirror } from "./stock.ts";
 

@@ -1,4 +1,4 @@
-import { addItems, mirror } from "../../support/pipeline-pair.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 
 const COLUMNS = "(id int primary key, amount int, note text)";
 /** Stored out of line, so that an update which leaves it alone does not carry it. */
@@ -7,9 +7,9 @@ export const LARGE = "repeat(md5(random()::text), 100)";
 /** `items` has a key and `log` has none. The destination rejects a negative amount in either, until `relent`. */
 export async function strictMirror(
   service,
-  { atSource = "", atDestination = "", ...options }: Parameters<typeof mirror>[1] = {},
+  { atSource = "", atDestination = "", ...options }: Parameters<typeof postgresPair>[1] = {},
 ) {
-  const scene = await mirror(service, {
+  const scene = await postgresPair(service, {
     ...options,
     atSource: `create table items ${COLUMNS}; alter table items alter note set storage external;
       create table log (amount int); alter table log replica identity full;

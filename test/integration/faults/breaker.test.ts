@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, holdOpen, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { holdOpen, OWN_SLOT } from "../../support/postgres-faults.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { spawnService, startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -32,7 +33,7 @@ test.each([
 ])(
   "a destination that %s opens the breaker, which suspends capture until a probe passes",
   async (_, what, harm, mend) => {
-    const { source, destination, pipeline, expectSame } = await mirror(service);
+    const { source, destination, pipeline, expectSame } = await postgresPair(service);
     await harm(destination);
     await source.sql(addItems(11, 100));
     await pipeline.reaches({ status: "RUNNING", breaker: "open", error: { code: `destination.${what}` } });
@@ -48,7 +49,7 @@ test.each([
 
 test("a kill while the breaker is open does not keep it from closing", async () => {
   const node = await spawnService();
-  const { source, destination, pipeline, expectSame } = await mirror(node);
+  const { source, destination, pipeline, expectSame } = await postgresPair(node);
   await alter("allow_connections false")(destination);
   await source.sql(addItems(11, 100));
   await pipeline.reaches({ breaker: "open" });
@@ -60,7 +61,7 @@ test("a kill while the breaker is open does not keep it from closing", async () 
 
 test("a slow destination throttles capture, and the queue stays within its capacity", async () => {
   const definition = { settings: { queueCapacity: 400, batchSize: 200 } };
-  const { source, destination, pipeline, expectSame } = await mirror(service, { definition });
+  const { source, destination, pipeline, expectSame } = await postgresPair(service, { definition });
   const sender = await source.value(`select active_pid ${OWN_SLOT}`);
   const unlock = await holdOpen(destination, "lock items");
   for (let first = 11; first < 5000; first += 1000) await source.sql(addItems(first, first + 999));
@@ -81,7 +82,7 @@ test("a slow destination throttles capture, and the queue stays within its capac
 });
 
 test("pipelines that are stuck, cut off and failed do not disturb a healthy one", async () => {
-  const [stuck, cutOff, failed, healthy] = await Promise.all([1, 2, 3, 4].map(() => mirror(service)));
+  const [stuck, cutOff, failed, healthy] = await Promise.all([1, 2, 3, 4].map(() => postgresPair(service)));
   await holdOpen(stuck.destination, "lock items");
   await alter("allow_connections false")(cutOff.destination);
   await failed.destination.sql("drop table items");

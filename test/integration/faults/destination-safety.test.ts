@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { runCommand } from "../../../src/runtime/embedded/command.ts";
-import { addItems, ITEMS, mirror } from "../../support/pipeline-pair.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 
@@ -12,13 +12,13 @@ let service;
 beforeAll(async () => void (service = await startService()));
 
 test("a table that holds rows is refused, and left as it is", async () => {
-  const { destination, pipeline } = await mirror(service, { atDestination: OCCUPIED, start: false });
+  const { destination, pipeline } = await postgresPair(service, { atDestination: OCCUPIED, start: false });
   expect(await pipeline.command("start", 422)).toMatchObject({ code: "destination.table-not-empty" });
   expect(await destination.value(SUMMARY)).toBe("10 rows, sum 0");
 });
 
 test("a table that the source gains later is refused too", async () => {
-  const { source, destination, failsWith } = await mirror(service, { atSource: "", atDestination: OCCUPIED });
+  const { source, destination, failsWith } = await postgresPair(service, { atSource: "", atDestination: OCCUPIED });
   await source.sql(ITEMS + addItems(1, 10));
   await failsWith("destination.table-not-empty");
   expect(await destination.value(SUMMARY)).toBe("10 rows, sum 0");
@@ -28,14 +28,14 @@ test.each([
   ["keep", "15 rows, sum 55"],
   ["replace", "10 rows, sum 55"],
 ])("existing: %s leaves %s", async (choice, summary) => {
-  const { destination } = await mirror(service, { atDestination: OCCUPIED, definition: existing(choice) });
+  const { destination } = await postgresPair(service, { atDestination: OCCUPIED, definition: existing(choice) });
   expect(await destination.value(SUMMARY)).toBe(summary);
 });
 
 test("a table has one writer, until that pipeline is deleted", async () => {
-  const first = await mirror(service);
+  const first = await postgresPair(service);
   const options = { destination: first.destination, atSource: ITEMS + addItems(5, 6), start: false };
-  const second = await mirror(service, { ...options, definition: existing("replace") });
+  const second = await postgresPair(service, { ...options, definition: existing("replace") });
   await first.pipeline.command("stop");
   const refusal = await second.pipeline.command("start", 422);
   expect(refusal).toMatchObject({
@@ -49,7 +49,10 @@ test("a table has one writer, until that pipeline is deleted", async () => {
 
 test("of two pipelines that start at once, one gets the table", async () => {
   const options = { destination: await createDatabase(), definition: existing("replace"), start: false };
-  const rivals = [await mirror(service, options), await mirror(service, { ...options, atSource: OCCUPIED })];
+  const rivals = [
+    await postgresPair(service, options),
+    await postgresPair(service, { ...options, atSource: OCCUPIED }),
+  ];
   const replies = await Promise.all(
     rivals.map(async ({ pipeline: { path } }) => {
       await service.request("POST", `${path}/capture/start`);
@@ -64,7 +67,7 @@ test("a table is never mirrored onto itself, however the URL is spelled", async 
   const source = await createDatabase();
   const url = `${source.url.replace("postgres://", "postgresql://")}?sslmode=disable`;
   const definition = { destination: { url, existing: "replace" } };
-  const { pipeline } = await mirror(service, { source, definition, start: false });
+  const { pipeline } = await postgresPair(service, { source, definition, start: false });
   expect(await pipeline.command("start", 422)).toMatchObject({ code: "pipeline.own-source" });
   expect(await source.value(SUMMARY)).toBe("10 rows, sum 55");
 });
@@ -72,7 +75,7 @@ test("a table is never mirrored onto itself, however the URL is spelled", async 
 test("another schema of the source's database is a destination like any other", async () => {
   const source = await createDatabase();
   const definition = { source: { tables: ["public.*"] }, destination: { schema: "copy" } };
-  const { write } = await mirror(service, { source, destination: source, definition });
+  const { write } = await postgresPair(service, { source, destination: source, definition });
   expect(await write(addItems(11, 20))).toMatchObject({ eventCount: 20 });
   expect(await source.value("select count(*) from copy.items")).toBe("20");
 });
@@ -89,6 +92,6 @@ test("a physical copy of the source's server is not taken for the source", async
   await Promise.all([original.start(), clone.start()]);
 
   const url = Object.assign(new URL(source.url), { port: String(clone.port) }).href;
-  const { pipeline } = await mirror(service, { source, definition: { destination: { url } } });
+  const { pipeline } = await postgresPair(service, { source, definition: { destination: { url } } });
   expect(await pipeline.status()).toMatchObject({ eventCount: 10 });
 });

@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, holdOpen, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { holdOpen, OWN_SLOT } from "../../support/postgres-faults.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -11,7 +12,7 @@ beforeAll(async () => {
   service = await startService();
 });
 
-const mirrorHere = async (options = {}) => mirror(service, { source: await createDatabase(server), ...options });
+const mirrorHere = async (options = {}) => postgresPair(service, { source: await createDatabase(server), ...options });
 const warns = (pipeline, code) =>
   until(code, async () => (await pipeline.status()).warnings.some((warning) => warning.code === code));
 const writeLog = (database) => database.sql("select pg_logical_emit_message(true, 'noise', repeat('x', 20000000))");

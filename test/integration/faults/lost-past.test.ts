@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, backUp, dropSlot, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { backUp, dropSlot, OWN_SLOT } from "../../support/postgres-faults.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -32,7 +33,7 @@ async function pointAt(pipeline, source, destination) {
 }
 
 test("a slot that is dropped under a running pipeline is not made again in silence", async () => {
-  const scene = await mirror(service);
+  const scene = await postgresPair(service);
   await dropSlot(scene.source);
   await scene.source.sql(MISSED);
   await scene.failsWith("source.slot-lost");
@@ -42,7 +43,7 @@ test("a slot that is dropped under a running pipeline is not made again in silen
 
 test("a slot that the source has invalidated", async () => {
   const server = await startPostgres({ settings: { max_slot_wal_keep_size: "1MB" } });
-  const scene = await mirror(service, { source: await createDatabase(server) });
+  const scene = await postgresPair(service, { source: await createDatabase(server) });
   await scene.pipeline.command("stop");
   await scene.source.sql(MISSED);
   await until("the slot's invalidation", async () => {
@@ -54,7 +55,7 @@ test("a slot that the source has invalidated", async () => {
 });
 
 test("a slot that something else has read", async () => {
-  const scene = await mirror(service);
+  const scene = await postgresPair(service);
   await scene.pipeline.command("stop");
   await scene.source.sql(MISSED);
   await until("the slot", () =>
@@ -68,7 +69,7 @@ test.each([
   ["dropped", () => ""],
   ["dropped and made again", (name) => `create publication ${name} for table items`],
 ])("a publication that is %s", async (_, remake) => {
-  const scene = await mirror(service);
+  const scene = await postgresPair(service);
   const name = String(await scene.source.value("select min(pubname::text) from pg_publication"));
   await scene.source.sql(`drop publication ${name}`);
   await scene.source.sql(MISSED);
@@ -77,7 +78,7 @@ test.each([
 });
 
 test("a destination that is restored from a backup", async () => {
-  const scene = await mirror(service);
+  const scene = await postgresPair(service);
   await scene.pipeline.command("stop");
   const backup = await backUp(scene.destination);
   await scene.pipeline.command("start");
@@ -89,7 +90,7 @@ test("a destination that is restored from a backup", async () => {
 });
 
 test("another database as the destination", async () => {
-  const scene = await mirror(service);
+  const scene = await postgresPair(service);
   const destination = await createDatabase();
   await pointAt(scene.pipeline, scene.source, destination);
   await scene.failsWith("destination.checkpoint-missing");
@@ -102,7 +103,7 @@ test("another database as the source, where other tables have the old ones' OIDs
   const [first, second] = await Promise.all([startPostgres(), startPostgres()]);
   const [old, source] = [await createDatabase(first), await createDatabase(second)];
   await source.sql(`${OTHERS} ${ITEMS} ${addItems(5, 20)} insert into others values (7)`);
-  const scene = await mirror(service, { source: old, atSource: ITEMS + OTHERS + addItems(1, 10) });
+  const scene = await postgresPair(service, { source: old, atSource: ITEMS + OTHERS + addItems(1, 10) });
   const oidOf = (table) => `select '${table}'::regclass::oid`;
   expect(await source.value(oidOf("others"))).toBe(await old.value(oidOf("items")));
   const items = await scene.destination.value(oidOf("items"));
@@ -113,7 +114,7 @@ test("another database as the source, where other tables have the old ones' OIDs
 });
 
 test("a table that is dropped from the destination is made again by a resync", async () => {
-  const { source, destination, pipeline, expectSame } = await mirror(service);
+  const { source, destination, pipeline, expectSame } = await postgresPair(service);
   await destination.sql("drop table items");
   await source.sql(MISSED);
   expect((await pipeline.reaches({ status: "FAILED" })).error.fix).toContain("resync");

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { beforeAll, expect, test } from "vitest";
 import { cleanUp } from "../../support/cleanup.ts";
-import { addItems, dropSlot, ITEMS, mirror } from "../../support/pipeline-pair.ts";
+import { dropSlot } from "../../support/postgres-faults.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 
@@ -23,7 +24,7 @@ async function plainMirror(atSource: string, atDestination: string) {
     url: Object.assign(new URL(url), { username: ROLE, password: "plain" }).href,
   }));
   const grant = ({ name }) => `grant create on database ${name} to ${ROLE}; grant create on schema public to ${ROLE};`;
-  return mirror(service, {
+  return postgresPair(service, {
     source,
     destination,
     definition: { source: from, destination: to },

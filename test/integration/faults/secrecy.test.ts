@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { mirror } from "../../support/pipeline-pair.ts";
+import { postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { spawnService } from "../../support/service.ts";
 
@@ -8,7 +8,7 @@ const VALUE = "private-value";
 test("no row value and no password gets into a log, an event, a reply or a control table", async () => {
   const control = await createDatabase();
   const service = await spawnService({ SYNCFLOW_DATABASE_URL: control.url });
-  const { source, destination, pipeline, write, failsWith } = await mirror(service, {
+  const { source, destination, pipeline, write, failsWith } = await postgresPair(service, {
     atSource: "create table people (id text primary key, age text, name text, town text)",
     atDestination: "create table people (id text primary key, age int, name text unique, town text check (town = ''))",
     definition: { settings: { maxDeadLetters: 3 } },
@@ -21,7 +21,7 @@ test("no row value and no password gets into a log, an event, a reply or a contr
   const replies = [await failsWith("destination.too-many-dead-letters"), await pipeline.call("GET")];
 
   const wrong = Object.assign(new URL(destination.url), { password: "wrong-password" }).href;
-  const refused = await mirror(service, { definition: { destination: { url: wrong } }, start: false });
+  const refused = await postgresPair(service, { definition: { destination: { url: wrong } }, start: false });
   replies.push(await refused.pipeline.command("start", 422), await pipeline.items("/history"));
 
   const stored = [];

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { addItems, mirror } from "../../support/pipeline-pair.ts";
 import { natsUrl } from "../../support/nats.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { startProxy } from "../../support/proxy.ts";
 import { startService } from "../../support/service.ts";
@@ -18,7 +18,7 @@ async function mirrorByWayOfProxy(server: Server) {
     SYNCFLOW_RUNTIME_BREAKER_FAILURE_THRESHOLD: "1",
   });
   const definition = { source: { url: urls.source }, destination: { url: urls.destination } };
-  return { proxy, service, ...(await mirror(service, { source, destination, definition })) };
+  return { proxy, service, ...(await postgresPair(service, { source, destination, definition })) };
 }
 
 async function recoversFromSilence(server: Server) {

@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { Connection } from "../../../src/postgres/connection.ts";
 import { runCommand } from "../../../src/runtime/embedded/command.ts";
 import { temporaryFolder } from "../../support/cleanup.ts";
-import { addItems, ITEMS, mirror } from "../../support/pipeline-pair.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, postgresUrl, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 
@@ -102,7 +102,7 @@ test("the copy, the stream, the writes and the control database all work under v
   const verified = (name) => urlOf(`localhost/${name}`, "sslmode=verify-full&sslrootcert=./root.crt");
   const service = await startService({ SYNCFLOW_DATABASE_URL: verified("encrypted") });
   const definition = { source: { url: verified(source.name) }, destination: { url: verified(destination.name) } };
-  const { expectSame } = await mirror(service, {
+  const { expectSame } = await postgresPair(service, {
     source,
     destination,
     definition,

@@ -5,8 +5,9 @@ import { Producer } from "../../../src/kafka/producer.ts";
 import { deleteRecords, deleteTopic, ensureTopic } from "../../../src/kafka/topics.ts";
 import { cleanUp } from "../../support/cleanup.ts";
 import { startDebezium } from "../../support/debezium.ts";
+import { expectMirrored } from "../../support/expect-mirrored.ts";
 import { anyKafka, clientOf, readTopic, uniqueName } from "../../support/kafka.ts";
-import { expectMirrored, startMirror } from "../../support/mirror.ts";
+import { startMirror } from "../../support/mirror.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 

@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { addItems, holdOpen, ITEMS, mirror, OWN_SLOT } from "../../support/pipeline-pair.ts";
+import { holdOpen, OWN_SLOT } from "../../support/postgres-faults.ts";
+import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase, startPostgres } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -16,7 +17,7 @@ const filler = (megabytes: number) =>
   `select count(pg_logical_emit_message(false, 'filler', repeat('x', 1 << 20))) from generate_series(1, ${megabytes})`;
 
 async function stoppedMirror() {
-  const pair = await mirror(service, { source: await createDatabase(server), atSource: ITEMS + VISITS });
+  const pair = await postgresPair(service, { source: await createDatabase(server), atSource: ITEMS + VISITS });
   await pair.pipeline.command("stop");
   return pair;
 }
@@ -54,7 +55,7 @@ test("a round that the server refuses is left to the WAL sender", async () => {
 });
 
 test("a slot that someone advances during a round fails the pipeline instead of losing changes", async () => {
-  const { source, destination, pipeline, failsWith } = await mirror(service, {
+  const { source, destination, pipeline, failsWith } = await postgresPair(service, {
     source: await createDatabase(server),
     definition: { settings: { queueCapacity: 100, batchSize: 100 } },
   });

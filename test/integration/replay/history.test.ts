@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { expectMirrored } from "../../support/mirror.ts";
-import { mirrored } from "../../support/mirrored.ts";
+import { expectMirrored } from "../../support/expect-mirrored.ts";
 import { startNats } from "../../support/nats.ts";
+import { postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { spawnService, startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
@@ -12,8 +12,8 @@ const upTo = (last: number, first = 0) => Array.from({ length: last - first + 1 
 
 test("each change is kept once, however many runs published it", async () => {
   const service = await spawnService();
-  const { source, pipeline } = await mirrored(service, {
-    source: LOG,
+  const { source, pipeline } = await postgresPair(service, {
+    atSource: LOG,
     definition: { settings: { queueCapacity: 20, batchSize: 10 } },
   });
   let last = 0;
@@ -40,7 +40,7 @@ test("each change is kept once, however many runs published it", async () => {
 
 test("a range that retention has dropped is refused, naming the oldest position", async () => {
   const service = await startService({ SYNCFLOW_REPLAY_MAX_BYTES: "1MB" });
-  const { source, pipeline } = await mirrored(service, { source: LOG });
+  const { source, pipeline } = await postgresPair(service, { atSource: LOG });
   const [first] = await pipeline.items("/changes");
   for (const id of upTo(8, 1)) await source.sql(`insert into log values (${id}, repeat('x', 400000))`);
   await pipeline.expectMirrored();
@@ -59,7 +59,7 @@ test("a range that retention has dropped is refused, naming the oldest position"
 test("history begins after a lost queue, and afresh on a new slot", async () => {
   const nats = await startNats();
   const service = await startService({ SYNCFLOW_NATS_URL: nats.url });
-  const { source, pipeline } = await mirrored(service, { source: LOG });
+  const { source, pipeline } = await postgresPair(service, { atSource: LOG });
   const [first] = await pipeline.items("/changes");
   const destination = { url: (await createDatabase()).url };
   await pipeline.backlog(() => nats.crash({ loseData: true }));

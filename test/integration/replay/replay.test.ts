@@ -1,10 +1,12 @@
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { openShell } from "../../support/cli.ts";
-import { expectMirrored } from "../../support/mirror.ts";
-import { mirroredOnSharedService } from "../../support/mirrored.ts";
+import { expectMirrored } from "../../support/expect-mirrored.ts";
+import { postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
+import { startService } from "../../support/service.ts";
 
-const mirrored = mirroredOnSharedService();
+let service;
+beforeAll(async () => void (service = await startService()));
 
 const PRICES =
   "create table prices (id int primary key, price numeric); insert into prices values (1, 1.10), (2, 2.20), (3, null)";
@@ -12,7 +14,9 @@ const now = (database) => database.value("select clock_timestamp()::text") as Pr
 const summary = ({ operation, before, after }) => `${operation} ${(after ?? before)?.id ?? ""}`.trim();
 
 test("changes are listed by position, time and table, page by page, also while stopped", async () => {
-  const { source, pipeline } = await mirrored({ source: `${PRICES}; create table other (id int primary key)` });
+  const { source, pipeline } = await postgresPair(service, {
+    atSource: `${PRICES}; create table other (id int primary key)`,
+  });
   const since = await now(source);
   await source.sql("update prices set price = 9.90 where id = 1; insert into other values (7), (8)");
   const until = await now(source);
@@ -51,8 +55,8 @@ test("changes are listed by position, time and table, page by page, also while s
 });
 
 test("a replay rebuilds the tables as of a time, through schema changes, and leaves nothing of itself", async () => {
-  const { source, destination, pipeline } = await mirrored({
-    source: `${PRICES}; create table bag (n int); alter table bag replica identity full; insert into bag values (1), (1); create table empty (id int primary key)`,
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: `${PRICES}; create table bag (n int); alter table bag replica identity full; insert into bag values (1), (1); create table empty (id int primary key)`,
   });
   await source.sql("update prices set price = 9.90 where id = 1; delete from bag where ctid = '(0,1)'");
   await source.sql("alter table prices add note text default 'new'; alter table bag rename to sack");
@@ -83,7 +87,7 @@ test("a replay rebuilds the tables as of a time, through schema changes, and lea
 });
 
 test("a range that starts later makes its tables, and a rejected change is never passed over in silence", async () => {
-  const { source, pipeline } = await mirrored({ source: PRICES });
+  const { source, pipeline } = await postgresPair(service, { atSource: PRICES });
   await source.sql("update prices set price = 500 where id = 1");
   await pipeline.catchUp();
   const [, second] = await pipeline.items("/changes");
@@ -106,7 +110,7 @@ test("a range that starts later makes its tables, and a rejected change is never
 });
 
 test("a replay refuses the pipeline's own tables, and may go beside them", async () => {
-  const { source, destination, pipeline } = await mirrored({ source: PRICES });
+  const { source, destination, pipeline } = await postgresPair(service, { atSource: PRICES });
   const refusal = async ({ url }) =>
     (await pipeline.call("POST", "/replay", { destination: { url, existing: "replace" } }, 422)).code;
   expect(await refusal(source)).toBe("destination.replay-into-source");
@@ -125,7 +129,7 @@ test("a replay refuses the pipeline's own tables, and may go beside them", async
 });
 
 test("tail prints JSON lines and follows, and replay reports what it wrote", async () => {
-  const { source, pipeline, service } = await mirrored({ source: PRICES });
+  const { source, pipeline } = await postgresPair(service, { atSource: PRICES });
   const shell = await openShell({ embedded: true });
   shell.env["SYNCFLOW_URL"] = service.url;
   const printed = ({ stdout }) =>
@@ -149,8 +153,8 @@ test("tail prints JSON lines and follows, and replay reports what it wrote", asy
 });
 
 test("a replay follows an enum that grows, and a table that is dropped and made again", async () => {
-  const { source, pipeline } = await mirrored({
-    source: `${PRICES}; create type mood as enum ('sad'); create table days (mood mood primary key); insert into days values ('sad')`,
+  const { source, pipeline } = await postgresPair(service, {
+    atSource: `${PRICES}; create type mood as enum ('sad'); create table days (mood mood primary key); insert into days values ('sad')`,
   });
   await source.sql("alter type mood add value 'glad'");
   await source.sql(

@@ -1,16 +1,18 @@
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { openShell } from "../../support/cli.ts";
-import { mirroredOnSharedService } from "../../support/mirrored.ts";
+import { postgresPair } from "../../support/postgres-pair.ts";
+import { startService } from "../../support/service.ts";
 
-const mirrored = mirroredOnSharedService();
+let service;
+beforeAll(async () => void (service = await startService()));
 
 test("sequences of every kind go on from the source's, and never back", async () => {
   const shared = `create table teams (id int generated always as identity primary key);
     create sequence down increment -2; create table debts (id int primary key default nextval('down'));
     create sequence free; create sequence fresh; create sequence ahead`;
-  const { source, destination, pipeline, service } = await mirrored({
-    source: `${shared}; create table users (id serial primary key); create table made (id serial primary key)`,
-    destination: `${shared}; create schema crm; create table crm.people (number bigserial primary key); select setval('ahead', 900)`,
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: `${shared}; create table users (id serial primary key); create table made (id serial primary key)`,
+    atDestination: `${shared}; create schema crm; create table crm.people (number bigserial primary key); select setval('ahead', 900)`,
     definition: { mappings: [{ table: "public.users", to: "crm.people", columns: { id: { to: "number" } } }] },
   });
   const inserts = ["teams", "debts", "users", "made"].map((table) => `insert into ${table} default values; `).join("");
@@ -31,9 +33,9 @@ test("sequences of every kind go on from the source's, and never back", async ()
 });
 
 test("a cutover is refused, and the pipeline runs on, while the copy may not be whole", async () => {
-  const { source, destination, pipeline } = await mirrored({
-    source: "create table notes (id serial primary key, body text)",
-    destination: "create table notes (id serial primary key, body varchar(3))",
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: "create table notes (id serial primary key, body text)",
+    atDestination: "create table notes (id serial primary key, body varchar(3))",
   });
   const refusal = async (status = 409) => (await pipeline.call("POST", "/cutover", undefined, status)).code;
 

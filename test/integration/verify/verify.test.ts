@@ -1,10 +1,12 @@
 import { beforeAll, expect, test } from "vitest";
 import { openShell } from "../../support/cli.ts";
-import { mirroredOnSharedService } from "../../support/mirrored.ts";
-import { startPostgres } from "../../support/postgres.ts";
+import { postgresPair } from "../../support/postgres-pair.ts";
+import { createDatabase, startPostgres } from "../../support/postgres.ts";
+import { startService } from "../../support/service.ts";
 import { until } from "../../support/until.ts";
 
-const mirrored = mirroredOnSharedService();
+let service;
+beforeAll(async () => void (service = await startService()));
 
 // A table's lock takes a transaction id, for which every cut on that server would wait.
 let lockable: { url: string };
@@ -30,7 +32,7 @@ async function during<Result>(step: () => Promise<unknown>, work: () => Promise<
 }
 
 test("under traffic, planted damage is named and only its rows are written again", async () => {
-  const { source, destination, pipeline } = await mirrored({ source: ITEMS });
+  const { source, destination, pipeline } = await postgresPair(service, { atSource: ITEMS });
   let next = 10_000;
   const traffic = () =>
     source.sql(`insert into items values (${++next}, 'new'); delete from items where id = ${next - 5};
@@ -60,8 +62,8 @@ test("under traffic, planted damage is named and only its rows are written again
 test("mappings and modes are followed, and a hidden key is never shown", async () => {
   const tables = ["filtered", "hidden", "soft", "history", "kept"];
   const each = (statement: string) => tables.map((table) => statement.replaceAll("$", table)).join("; ");
-  const { source, destination, pipeline } = await mirrored({
-    source: each(
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: each(
       "create table $ (id text primary key, body text); insert into $ select 'secret' || n, 'b' from generate_series(1, 5) n",
     ),
     definition: {
@@ -114,11 +116,11 @@ test("mappings and modes are followed, and a hidden key is never shown", async (
 });
 
 test("types that print differently, and generated and extra columns, are no difference", async () => {
-  const { destination, pipeline } = await mirrored({
-    source: `create table wide (id numeric(6,1) primary key, doc json, at timestamp, ratio real, code text, twice numeric generated always as (id * 2) stored, own int);
+  const { destination, pipeline } = await postgresPair(service, {
+    atSource: `create table wide (id numeric(6,1) primary key, doc json, at timestamp, ratio real, code text, twice numeric generated always as (id * 2) stored, own int);
       insert into wide (id, doc, at, ratio, code, own) select n, '{"b": 1,  "a":2}', '2026-01-01', 0.1, 'x', 1 from generate_series(1, 4) n;
       create table narrow (id int primary key); insert into narrow values (1)`,
-    destination: `create table wide (note text default 'ours', id numeric(12,4) primary key, doc jsonb, at timestamptz, ratio float8, code char(4),
+    atDestination: `create table wide (note text default 'ours', id numeric(12,4) primary key, doc jsonb, at timestamptz, ratio float8, code char(4),
         twice numeric(12,3) generated always as (id * 2) stored, own int generated always as (7) stored);
       create table narrow (id bigint primary key)`,
   });
@@ -133,8 +135,8 @@ test("types that print differently, and generated and extra columns, are no diff
 });
 
 test("a table without a key, one that is gone and one with very many differences are copied again", async () => {
-  const { destination, pipeline } = await mirrored({
-    source: `create table bag (doc json); alter table bag replica identity full; insert into bag values ('1'), ('1'), ('1'), (null);
+  const { destination, pipeline } = await postgresPair(service, {
+    atSource: `create table bag (doc json); alter table bag replica identity full; insert into bag values ('1'), ('1'), ('1'), (null);
       ${ITEMS}; create table many as select n as id, 0 as value from generate_series(1, 30000) n; alter table many add primary key (id)`,
   });
   await destination.sql("update bag set doc = null where ctid = '(0,1)'; drop table items; update many set value = 1");
@@ -147,9 +149,9 @@ test("a table without a key, one that is gone and one with very many differences
 });
 
 test("a row that is a dead letter is named with it, and a repair does not claim to have mended it", async () => {
-  const { source, pipeline } = await mirrored({
-    source: "create table notes (id int primary key, body text); insert into notes values (1, 'ok')",
-    destination: "create table notes (id int primary key, body varchar(3))",
+  const { source, pipeline } = await postgresPair(service, {
+    atSource: "create table notes (id int primary key, body text); insert into notes values (1, 'ok')",
+    atDestination: "create table notes (id int primary key, body varchar(3))",
   });
   await source.sql("insert into notes values (2, 'too long'), (3, 'fit')");
   expect((await pipeline.call("POST", "/verify", { repair: true })).tables).toMatchObject([
@@ -171,9 +173,9 @@ test.for([
   "alter type mood rename value 'sad' to 'blue'",
   "drop table items",
 ])("no false alarm when this happens after the cut: %s", async (change) => {
-  const { source, destination, pipeline, service } = await mirrored({
-    destinationServer: lockable,
-    source: `create type mood as enum ('sad'); create table first (id int primary key); ${ITEMS}; alter table items add mood mood default 'sad'`,
+  const { source, destination, pipeline } = await postgresPair(service, {
+    destination: await createDatabase(lockable),
+    atSource: `create type mood as enum ('sad'); create table first (id int primary key); ${ITEMS}; alter table items add mood mood default 'sad'`,
   });
   // The comparison waits at the first table until the change has been made.
   await destination.sql("begin; lock first");
@@ -191,7 +193,10 @@ test.for([
 });
 
 test("a job can be cancelled, the command exits with 1 on differences, and refusals name their cause", async () => {
-  const { source, destination, pipeline, service } = await mirrored({ source: ITEMS, destinationServer: lockable });
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: ITEMS,
+    destination: await createDatabase(lockable),
+  });
   await destination.sql("begin; lock items");
   const job = await service.request("POST", `${pipeline.path}/verify`, {}, { prefer: "respond-async" });
   await until("progress", async () => (await pipeline.items("/jobs"))[0].progress.count === 3000);
@@ -221,8 +226,8 @@ test("a job can be cancelled, the command exits with 1 on differences, and refus
 });
 
 test("rows whose repairs depend on each other are all mended", async () => {
-  const { destination, pipeline } = await mirrored({
-    source:
+  const { destination, pipeline } = await postgresPair(service, {
+    atSource:
       "create table pets (id int primary key, owner int); create table owners (id int primary key); insert into pets values (1, 1); insert into owners values (1)",
   });
   await destination.sql(`delete from pets; delete from owners;
