@@ -1,7 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { DestinationSession } from "../domain/destination.ts";
-import { fatal, isKind, outage } from "../domain/errors.ts";
+import { isKind } from "../domain/errors.ts";
 import type { Phase, Progress, RunGauges, RunListener } from "../domain/pipeline-flow.ts";
 import { existingRows } from "../domain/pipeline.ts";
 import type { QueueSession } from "../domain/queue.ts";
@@ -19,25 +18,16 @@ import { Ledger } from "./delivery/ledger.ts";
 import { Letters } from "./delivery/letters.ts";
 import { FollowUp } from "./follow-up.ts";
 import type { RunStart } from "./frames/format.ts";
+import type { Hints } from "./hints.ts";
 import type { LiveRun } from "./live-run.ts";
 import type { FlowParts } from "./parts.ts";
+import { pollCatalog } from "./poll-catalog.ts";
 import { refuseOwnSource } from "./preflight.ts";
+import { rejectedCommit } from "./rejected-commit.ts";
 import { findStartingPoint, type StartingPoint } from "./starting-point.ts";
 import { Planner } from "./table-plan.ts";
-import { inStep, onTick } from "./ticker.ts";
+import { onTick } from "./ticker.ts";
 import { trimQueue } from "./trim-queue.ts";
-
-const CATALOG_POLL_MS = 1000;
-/** Polling may take this share of the time, so a huge catalog is polled less often. */
-const CATALOG_POLL_SHARE = 0.02;
-
-/** What a run leaves for the next one of the same process. */
-export interface Hints {
-  /** A commit was rejected, so transactions go one by one until this many events are delivered. */
-  singlyUntil: number;
-  /** The last run failed on something in the source's log, which only a new place in it gets past. */
-  logUnreadable: boolean;
-}
 
 interface Sessions {
   readonly source: SourceSession;
@@ -160,7 +150,11 @@ export class ActiveRun {
       this.#inbox.fill(this.#run),
       this.#delivery.run().catch((error: unknown) => Promise.reject(this.#explain(error))),
       this.#followUp.run(),
-      this.#watchCatalog(),
+      pollCatalog(
+        () => this.#checkCatalog(),
+        () => this.#takeOwedResyncs(),
+        this.signal,
+      ),
       trimQueue(this.parts, () => this.#deliveredSequence, this.signal),
       this.#drained().then(() => this.#noteHealth()),
     ]);
@@ -237,15 +231,8 @@ export class ActiveRun {
     if (await this.sessions.source.catalogChanged()) this.#capture.requestCut();
   }
 
-  async #watchCatalog(): Promise<never> {
-    for (let took = 0; ;) {
-      const pause = Math.max(CATALOG_POLL_MS, Math.min(took / CATALOG_POLL_SHARE, 10 * CATALOG_POLL_MS));
-      await sleep(inStep(pause), null, { signal: this.signal });
-      const began = performance.now();
-      await this.#checkCatalog();
-      took = performance.now() - began;
-      if (this.#resyncOwed) await this.#takeResyncRequests().catch(() => (this.#resyncOwed = true));
-    }
+  async #takeOwedResyncs(): Promise<void> {
+    if (this.#resyncOwed) await this.#takeResyncRequests().catch(() => (this.#resyncOwed = true));
   }
 
   async #takeResyncRequests(): Promise<void> {
@@ -279,24 +266,10 @@ export class ActiveRun {
     this.#capture.singly = this.#delivery.singly = this.#ledger.checkpoint.eventCount < this.hints.singlyUntil;
   }
 
-  /** A rejection gets this far only from a commit, where no savepoint can narrow it down. */
   #explain(error: unknown): unknown {
     if (!isKind(error, "rejected")) return error;
-    if (!this.#delivery.singly) {
-      this.hints.singlyUntil = this.#ledger.checkpoint.eventCount + 2 * this.parts.settings.batchSize;
-      return outage(
-        "pipeline",
-        "commit-rejected",
-        error.message,
-        "SyncFlow tries the batch's transactions one by one.",
-      );
-    }
-    this.hints.singlyUntil = 0;
-    return fatal(
-      "destination",
-      "commit-rejected",
-      `a source transaction is rejected at its commit: ${error.message}`,
-      "Drop that deferred constraint at the destination or mend the rows that it needs, then start the pipeline.",
-    );
+    const pastBatch = this.#ledger.checkpoint.eventCount + 2 * this.parts.settings.batchSize;
+    this.hints.singlyUntil = this.#delivery.singly ? 0 : pastBatch;
+    return rejectedCommit(error, this.#delivery.singly);
   }
 }

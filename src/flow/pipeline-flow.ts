@@ -1,5 +1,5 @@
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
-import type { Hints } from "./active-run.ts";
+import type { Hints } from "./hints.ts";
 import type { FlowParts } from "./parts.ts";
 import { preflight } from "./preflight.ts";
 import { Replays } from "./replay/replay.ts";

@@ -5,8 +5,9 @@ import type { SourceSession } from "../domain/source.ts";
 import type { Watch } from "../domain/task.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest } from "../domain/verification.ts";
 import { Wakeup } from "../domain/wakeup.ts";
-import { ActiveRun, type Hints } from "./active-run.ts";
+import { ActiveRun } from "./active-run.ts";
 import { prepareCutover } from "./cutover.ts";
+import type { Hints } from "./hints.ts";
 import type { FlowParts } from "./parts.ts";
 import { verify } from "./verify/verify.ts";
 

@@ -4,7 +4,7 @@ import { fatal, type FlowError, isKind } from "../domain/errors.ts";
 import type { FlowStore, ResyncRequest } from "../domain/pipeline-flow.ts";
 import type { ChangeStream, SourceSession } from "../domain/source.ts";
 import { readable } from "../domain/stored-format.ts";
-import { copyLetters } from "./follow-up.ts";
+import { copyLetters } from "./copy-letters.ts";
 
 export interface StartingPoint {
   readonly checkpoint: Checkpoint;

@@ -6,6 +6,7 @@ import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { FrameWriter } from "../frames/writer.ts";
 import type { Planner, TablePlan } from "../table-plan.ts";
+import { cannotCopy, cascadeUnseen, historyGap, mappingUnmet } from "./table-warnings.ts";
 
 /** Past this many listed keys, copying the table again is simpler than remembering them. */
 const MAX_REREADS = 50_000;
@@ -146,14 +147,7 @@ export class CapturedTables {
   }
 
   warnOfCascades({ source }: CapturedTable): void {
-    const name = formatTableName(source.shape);
-    this.#warnings.set(`cascades ${name}`, {
-      level: "warning",
-      table: name,
-      code: "pipeline.cascade-unseen",
-      message: `a foreign key may have changed rows of ${name}. The log leaves that out, so no records were sent for them.`,
-      fix: "Have the consumer act on the parent's record, or have the application change the children itself.",
-    });
+    this.#warnings.set(`cascades ${formatTableName(source.shape)}`, cascadeUnseen(source.shape));
   }
 
   resync(table: CapturedTable): void {
@@ -166,14 +160,7 @@ export class CapturedTables {
   invalidate(table: CapturedTable): void {
     this.copyAgain(table);
     if (table.plan?.mapping?.mode !== "append") return;
-    const name = formatTableName(table.source.shape);
-    this.#warnings.set(name, {
-      level: "warning",
-      table: name,
-      code: "pipeline.history-gap",
-      message: `some changes to ${name} could not be read from the log, so its history has a new snapshot in their place.`,
-      fix: "None is needed. Make schema changes one at a time, while the pipeline runs, to avoid this.",
-    });
+    this.#warnings.set(formatTableName(table.source.shape), historyGap(table.source.shape));
   }
 
   setCopy(table: CapturedTable, copy: CopyState | null): void {
@@ -208,14 +195,7 @@ export class CapturedTables {
 
   warnings(): Finding[] {
     const unmet = this.logOnly ? this.planner.unmetMappings(this.all().map(({ source }) => source.shape)) : [];
-    const waiting = unmet.map((table): Finding => ({
-      level: "warning",
-      table,
-      code: "pipeline.mapping-unmet",
-      message: `a mapping names ${table}, of which the source has given no change yet.`,
-      fix: "Check its spelling: a table that no mapping names is written as it is.",
-    }));
-    return [...this.#warnings.values(), ...waiting];
+    return [...this.#warnings.values(), ...unmet.map(mappingUnmet)];
   }
 
   #remap(table: CapturedTable): void {
@@ -225,14 +205,7 @@ export class CapturedTables {
   }
 
   #cannotCopy(shape: Shape): void {
-    const table = formatTableName(shape);
-    this.#warnings.set(table, {
-      level: "warning",
-      table,
-      code: "pipeline.cannot-copy",
-      message: `the source has no ${table} to copy again, so the rows written so far stay as they are.`,
-      fix: "Have the table published again at its origin, with a resync or a new snapshot.",
-    });
+    this.#warnings.set(formatTableName(shape), cannotCopy(shape));
   }
 
   // Rows that an earlier run sent and never committed may have been seen, so their later changes must follow.

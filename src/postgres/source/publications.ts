@@ -1,12 +1,13 @@
-import { fatal, type Finding } from "../../domain/errors.ts";
+import type { Finding } from "../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
-import { formatTableName } from "../../domain/table-name.ts";
 import type { Connection } from "../connection.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { readRelations, type Relation } from "./catalog.ts";
+import { partialPublication, readGiven } from "./given-publication.ts";
+import { findObstacle, identityWarnings } from "./obstacles.ts";
 import { ownName } from "./slot.ts";
-import { chooseFamilies, type Describing, type Family, hasIdentity, identityFindsRows } from "./tables.ts";
+import { chooseFamilies, type Describing, type Family, hasIdentity } from "./tables.ts";
 
 /** Longer than deadlock_timeout, after which an autovacuum gives way. */
 const LOCK_TIMEOUT = "2s";
@@ -19,12 +20,6 @@ export interface Survey {
   readonly findings: readonly Finding[];
   /** The transactions that would make the publications list exactly those tables. */
   readonly corrections: readonly string[];
-}
-
-interface Given {
-  readonly tables: readonly number[];
-  readonly complete: boolean;
-  readonly logsGenerated: boolean;
 }
 
 /**
@@ -115,12 +110,8 @@ export class Publications {
     // A single table is asked for by its OID, whatever it is called by now.
     for (const family of chooseFamilies(relations, only === undefined ? this.definition : { url: "" })) {
       const obstacle = findObstacle(family, server, given, this.names[0]!);
-      if (obstacle) findings.push(obstacle);
-      else families.push(family);
-      for (const leaf of obstacle ? [] : family.leaves) {
-        if (!hasIdentity(leaf, describing)) findings.push(withoutIdentity(leaf));
-        else if (!identityFindsRows(family, leaf, describing)) findings.push(unusableIdentity(leaf, family));
-      }
+      findings.push(...(obstacle ? [obstacle] : identityWarnings(family, describing)));
+      if (!obstacle) families.push(family);
     }
     if (given && !given.complete) findings.push(partialPublication(this.names[0]!));
     return {
@@ -154,112 +145,4 @@ export class Publications {
     }
     return [...removals, ...additions];
   }
-}
-
-async function readGiven(connection: Connection, name: string): Promise<Given> {
-  const [given] = await connection.query<Given>(`
-    select to_json(array(select relid::bigint from pg_get_publication_tables(pubname::text))) as tables,
-           coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) as "logsGenerated",
-           pubinsert and pubupdate and pubdelete and pubtruncate and not exists (
-             select from pg_publication_rel r where prpubid = p.oid and coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') is not null
-           ) as complete
-    from pg_publication p where pubname = ${literal(name)}`);
-  if (given) return given;
-  throw fatal(
-    "source",
-    "publication-lost",
-    `the publication ${name} does not exist.`,
-    "Create it, or leave out source.publication so that SyncFlow makes its own.",
-  );
-}
-
-function findObstacle(
-  { table, leaves }: Family,
-  { user }: Server,
-  given: Given | null,
-  publication: string,
-): Finding | null {
-  const finding = (
-    level: Finding["level"],
-    what: string,
-    relation: Relation,
-    reason: string,
-    fix: string,
-  ): Finding => ({
-    level,
-    code: `source.${what}`,
-    table: formatTableName(table),
-    message: `${formatTableName(table)} is not captured: ${relation === table ? "it" : `its partition ${formatTableName(relation)}`} ${reason}.`,
-    fix: `${fix} Or list it in source.exclude.`,
-  });
-  for (const leaf of leaves) {
-    const name = qualified(leaf);
-    if (!leaf.logged || leaf.kind === "f")
-      return finding("warning", "unlogged-table", leaf, "is not written to the WAL", `ALTER TABLE ${name} SET LOGGED;`);
-    if (given && !given.tables.includes(leaf.oid) && !given.tables.includes(table.oid)) {
-      return finding(
-        "warning",
-        "table-unpublished",
-        leaf,
-        `is not in the publication ${publication}`,
-        `ALTER PUBLICATION ${identifier(publication)} ADD TABLE ${name};`,
-      );
-    }
-    if (!given && !leaf.owned)
-      return finding(
-        "error",
-        "privilege",
-        leaf,
-        `is not owned by ${user}, and only its owner may publish it`,
-        `ALTER TABLE ${name} OWNER TO ${user}; or grant ${user} the owner's role.`,
-      );
-    if (!leaf.readable)
-      return finding(
-        "error",
-        "privilege",
-        leaf,
-        `cannot be read by ${user}`,
-        `GRANT USAGE ON SCHEMA ${identifier(leaf.schema)} TO ${user}; GRANT SELECT ON ${name} TO ${user};`,
-      );
-    if (leaf.hidesRows)
-      return finding(
-        "error",
-        "row-security",
-        leaf,
-        `has row-level security that would hide rows from ${user}`,
-        `ALTER ROLE ${user} BYPASSRLS;`,
-      );
-  }
-  return null;
-}
-
-function withoutIdentity(leaf: Relation): Finding {
-  const table = formatTableName(leaf);
-  return {
-    level: "warning",
-    code: "source.no-replica-identity",
-    table,
-    message: `${table} has no usable replica identity, so only its inserts and truncates are captured.`,
-    fix: `Give it a primary key, or: ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`,
-  };
-}
-
-function unusableIdentity(leaf: Relation, { table }: Family): Finding {
-  return {
-    level: "warning",
-    code: "source.identity-unusable",
-    table: formatTableName(table),
-    message: `the log does not tell which row of ${formatTableName(table)} an update or delete in ${formatTableName(leaf)} is for, so each has the table copied again.`,
-    fix: `ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`,
-  };
-}
-
-function partialPublication(name: string): Finding {
-  return {
-    level: "error",
-    code: "source.publication-partial",
-    table: null,
-    message: `the publication ${name} leaves out operations, rows or columns, so the copy and the stream would disagree.`,
-    fix: "Publish whole tables and every operation, and narrow them with mappings instead.",
-  };
 }
