@@ -1,5 +1,6 @@
 import { JetStreamApiError } from "@nats-io/jetstream";
 import { headers as newHeaders } from "@nats-io/transport-node";
+import { Header } from "../debezium/vocabulary.ts";
 import { fatal, type Finding, FlowError, toFlowError } from "../domain/errors.ts";
 import type { DestinationDefinition } from "../domain/pipeline.ts";
 import type { ChangeRecord, RecordFormat, RecordSender, RecordSink } from "../domain/record.ts";
@@ -58,7 +59,7 @@ export class JetStreamSink implements RecordSink {
       for (const wave of waves(records)) {
         const acks = wave.map(({ id, table, position, value }) => {
           const headers = newHeaders();
-          headers.set("syncflow.position", position);
+          headers.set(Header.position, position);
           return client.publish(places.get(table)!.subject, value!, { msgID: id, headers, timeout: ACK_TIMEOUT_MS });
         });
         await Promise.all(acks);

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { recordColumns, recordKey } from "../debezium/envelope.ts";
+import { recordColumns, recordKey } from "../debezium/encode/envelope.ts";
+import { Header } from "../debezium/vocabulary.ts";
 import { type Finding, FlowError, type Side } from "../domain/errors.ts";
 import type { ChangeRecord, RecordFormat, RecordSender, RecordSink } from "../domain/record.ts";
 import type { TableName } from "../domain/table-name.ts";
@@ -101,8 +102,8 @@ export class KafkaSink implements RecordSink {
     { topic, writer, headers: ofTable }: Place,
   ): Headers {
     const headers: Headers = [
-      ["id", id],
-      ["syncflow.position", position],
+      [Header.id, id],
+      [Header.position, position],
       ...ofTable,
       ...(own ? Object.entries(own) : []),
     ];
@@ -122,8 +123,8 @@ export class KafkaSink implements RecordSink {
       const { name, type } = table.columns[place]!;
       return [name, type, key.includes(place)];
     });
-    const headers: [string, Buffer][] = [["syncflow.columns", Buffer.from(JSON.stringify(columns))]];
-    if (table.types.length > 0) headers.push(["syncflow.types", Buffer.from(JSON.stringify(table.types))]);
+    const headers: [string, Buffer][] = [[Header.columns, Buffer.from(JSON.stringify(columns))]];
+    if (table.types.length > 0) headers.push([Header.types, Buffer.from(JSON.stringify(table.types))]);
     return { topic, headers, writer: await producer.topic(this.#spec(topic)) };
   }
 

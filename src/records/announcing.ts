@@ -1,4 +1,4 @@
-import type { RecordOrigin } from "../debezium/envelope.ts";
+import type { RecordOrigin } from "../debezium/encode/envelope.ts";
 import type { Change } from "../domain/change.ts";
 import type { Destination, DestinationSession } from "../domain/destination.ts";
 import { fatal, toFinding } from "../domain/errors.ts";

@@ -1,4 +1,4 @@
-import type { RecordOrigin } from "../debezium/envelope.ts";
+import type { RecordOrigin } from "../debezium/encode/envelope.ts";
 import type { Destination, DestinationSession } from "../domain/destination.ts";
 import { FlowError, toFinding } from "../domain/errors.ts";
 import type { RecordSink, RecordStore } from "../domain/record.ts";

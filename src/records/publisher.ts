@@ -1,4 +1,4 @@
-import { RecordEncoder, type RecordOrigin } from "../debezium/envelope.ts";
+import { RecordEncoder, type RecordOrigin } from "../debezium/encode/envelope.ts";
 import type { Change } from "../domain/change.ts";
 import type { Shortfall } from "../domain/destination.ts";
 import { type Finding, isKind } from "../domain/errors.ts";

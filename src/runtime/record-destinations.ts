@@ -1,4 +1,4 @@
-import type { RecordOrigin } from "../debezium/envelope.ts";
+import type { RecordOrigin } from "../debezium/encode/envelope.ts";
 import type { Destination } from "../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
 import type { RecordSink, RecordStore } from "../domain/record.ts";

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Operation } from "../../domain/change.ts";
 import type { TableName } from "../../domain/table-name.ts";
+import { Header, OPS, TABLE_IDENTIFIER } from "../vocabulary.ts";
 import { layoutOfHeaders, type OwnLayout } from "./by-headers.ts";
 import { columnsOfSchema, type Declared } from "./by-schema.ts";
 import { JsonNumber, memberOf, parseJson, textOf, type Json, type JsonObject } from "./json.ts";
@@ -43,14 +44,7 @@ export interface ChangeEvent {
   } | null;
 }
 
-const OPERATIONS = new Map<unknown, Operation>([
-  ["r", "snapshot"],
-  ["c", "insert"],
-  ["u", "update"],
-  ["d", "delete"],
-  ["t", "truncate"],
-]);
-const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";
+const OPERATIONS = new Map<unknown, Operation>(Object.entries(OPS).map(([name, op]) => [op, name as Operation]));
 const [SCHEMA_START, PAYLOAD_START] = ['{"schema":', ',"payload":'];
 const MAX_REMEMBERED = 2000;
 /** Past this, a time in microseconds is no exact number. */
@@ -81,7 +75,7 @@ export class EventReader {
 
     const own = this.ownPart(message);
     const publishedAt = timeOf(payload) ?? Math.min(Math.max(message.time, 1) * 1000, MAX_TIME);
-    const otherKey = message.header(operation === "delete" ? "__debezium.newkey" : "__debezium.oldkey");
+    const otherKey = message.header(operation === "delete" ? Header.newKey : Header.oldKey);
     return {
       table: { schema: (schema || database)!, name },
       origin: `${server ?? ""}/${database ?? ""}`,
@@ -114,15 +108,15 @@ export class EventReader {
   }
 
   private ownPart(message: Message): ChangeEvent["own"] {
-    const columns = message.header("syncflow.columns")?.toString();
+    const columns = message.header(Header.columns)?.toString();
     if (columns === undefined) return null;
-    const [id, position, types, exact] = ["id", "syncflow.position", "syncflow.types", "syncflow.exact"].map((name) =>
+    const [id, position, types, exact] = [Header.id, Header.position, Header.types, Header.exact].map((name) =>
       message.header(name)?.toString(),
     );
     if (!id || !position) throw new Malformed("it has syncflow.columns, but no id or no syncflow.position");
     const signature = `${columns}\n${types}`;
     const layout = this.layouts.get(signature) ?? remember(this.layouts, signature, layoutOfHeaders(columns, types));
-    const late = message.header("syncflow.replayed") !== undefined;
+    const late = message.header(Header.replayed) !== undefined;
     return { layout, instance: id.split("-", 1)[0]!, position, late, exact: exact ? parseJson(exact) : null };
   }
 }

@@ -4,7 +4,7 @@ import type { ChangeEvent } from "./event.ts";
 import { memberOf, textOf, type Json, type JsonObject } from "./json.ts";
 import { Malformed } from "./malformed.ts";
 import { isPlaceholder } from "./placeholder.ts";
-import type { LearnedTable } from "./table.ts";
+import type { LearnedTable } from "./learned-table.ts";
 
 const NEEDS_OLD_ROW =
   "Give the table a primary key at its origin, or have whole old rows logged, as with REPLICA IDENTITY FULL.";

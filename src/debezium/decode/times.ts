@@ -1,6 +1,6 @@
-/** From Debezium's numbers and strings to Postgres's ISO text in UTC. `Date` cannot hold Postgres's range. */
+import { INFINITE_DAYS, INFINITE_MICROSECONDS, INFINITE_MILLISECONDS } from "../vocabulary.ts";
 
-import { INFINITE_DAYS, INFINITE_MICROSECONDS, INFINITE_MILLISECONDS } from "../times.ts";
+/** From Debezium's numbers and strings to Postgres's ISO text in UTC. `Date` cannot hold Postgres's range. */
 
 /** The digits after the second that a number counts in: milliseconds, microseconds or nanoseconds. */
 export type Digits = 3 | 6 | 9;

@@ -1,5 +1,5 @@
 import { EventReader } from "../../debezium/decode/event.ts";
-import { EventTables } from "../../debezium/decode/tables.ts";
+import { EventTables } from "../../debezium/decode/event-tables.ts";
 import { fatal, toFinding, type Finding } from "../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
 import type { Source, SourceSession } from "../../domain/source.ts";

@@ -4,7 +4,7 @@ import { layoutOfHeaders } from "../../../src/debezium/decode/by-headers.ts";
 import { EventReader } from "../../../src/debezium/decode/event.ts";
 import { parseJson, printJson } from "../../../src/debezium/decode/json.ts";
 import { Malformed } from "../../../src/debezium/decode/malformed.ts";
-import { EventTables } from "../../../src/debezium/decode/tables.ts";
+import { EventTables } from "../../../src/debezium/decode/event-tables.ts";
 import { decodeRow } from "../../../src/domain/row.ts";
 import type { LogSink } from "../../../src/domain/source.ts";
 import type { Shape } from "../../../src/domain/table.ts";

@@ -1,22 +1,11 @@
+import { INFINITE_DAYS, INFINITE_MICROSECONDS, INFINITE_MILLISECONDS } from "../vocabulary.ts";
+
 /** From Postgres's ISO text in UTC to Debezium's numbers and strings. `Date` cannot hold Postgres's range. */
 
 const DAY_SECONDS = 86_400;
 const DAY_MICROSECONDS = DAY_SECONDS * 1e6;
 /** Debezium counts a month as a twelfth of 365.25 days. */
 const MONTH_MICROSECONDS = 2_629_800_000_000n;
-// The numbers that Debezium gives for infinity.
-export const INFINITE_DAYS = new Map([
-  ["infinity", "2146033979"],
-  ["-infinity", "-2147472691"],
-]);
-export const INFINITE_MILLISECONDS = new Map([
-  ["infinity", "9223372036825200000"],
-  ["-infinity", "-9223372036832400000"],
-]);
-export const INFINITE_MICROSECONDS = new Map([
-  ["infinity", "9223372036854775807"],
-  ["-infinity", "-9223372036854775808"],
-]);
 const INTERVAL =
   /^(?:([-+]?\d+) years? ?)?(?:([-+]?\d+) mons? ?)?(?:([-+]?\d+) days? ?)?(?:([-+])?(\d+):(\d\d):([\d.]+))?$/;
 

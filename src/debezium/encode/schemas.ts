@@ -1,7 +1,5 @@
+import { TABLE_IDENTIFIER } from "../vocabulary.ts";
 import type { FieldSchema } from "./value-types.ts";
-
-/** The field by which Debezium's topic router keeps apart the keys of tables that share a topic. */
-export const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";
 
 const field = (type: string, name: string, optional: boolean): FieldSchema => ({ type, optional, field: name });
 

@@ -1,4 +1,4 @@
-import type { Column } from "../domain/table.ts";
+import type { Column } from "../../domain/table.ts";
 import { bitsToBase64 } from "./literals.ts";
 import type { FieldSchema, ValueType } from "./value-types.ts";
 

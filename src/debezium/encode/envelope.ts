@@ -1,11 +1,12 @@
-import type { Change } from "../domain/change.ts";
-import { formatPosition, type Moment } from "../domain/position.ts";
-import type { ChangeRecord, RecordFormat } from "../domain/record.ts";
-import { ABSENT_FIELD, NEWLINE, splitFields } from "../domain/row.ts";
-import type { Shape } from "../domain/table.ts";
+import type { Change } from "../../domain/change.ts";
+import { formatPosition, type Moment } from "../../domain/position.ts";
+import type { ChangeRecord, RecordFormat } from "../../domain/record.ts";
+import { ABSENT_FIELD, NEWLINE, splitFields } from "../../domain/row.ts";
+import type { Shape } from "../../domain/table.ts";
+import { Header, OPS, TABLE_IDENTIFIER } from "../vocabulary.ts";
 import { recordId } from "./record-id.ts";
 import { RowFormat } from "./row-format.ts";
-import { envelopeSchema, keySchema, TABLE_IDENTIFIER } from "./schemas.ts";
+import { envelopeSchema, keySchema } from "./schemas.ts";
 
 /** Where a pipeline's records come from. */
 export interface RecordOrigin {
@@ -19,8 +20,6 @@ export interface RecordOrigin {
 
 type Fields = readonly string[];
 type Headers = ChangeRecord["headers"];
-
-const OPS = { snapshot: "r", insert: "c", update: "u", delete: "d", truncate: "t" } as const;
 
 /** The columns that a record is keyed by. A replica identity comes first, since a delete carries nothing else. */
 export function recordKey({ key, primaryKey }: Shape): readonly number[] {
@@ -106,7 +105,7 @@ export class RecordEncoder {
 
     // A new key may belong to another partition, so the row ends under the old one and begins anew.
     const oldKey = this.#keyOf(before);
-    const headers = { ...this.#exact(null, after), ...(oldKey !== null && { "__debezium.oldkey": oldKey }) };
+    const headers = { ...this.#exact(null, after), ...(oldKey !== null && { [Header.oldKey]: oldKey }) };
     return [
       ...this.#ending(`${id}-d`, position, moment, before, key),
       this.#record(id, position, key, this.#envelope("c", position, moment, null, after), headers),
@@ -123,7 +122,7 @@ export class RecordEncoder {
         },
       ];
     const key = this.#keyOf(before);
-    const moved = newKey === null ? null : { "__debezium.newkey": newKey };
+    const moved = newKey === null ? null : { [Header.newKey]: newKey };
     const exact = this.#exact(before, null);
     const removal = this.#record(
       id,
@@ -157,10 +156,10 @@ export class RecordEncoder {
 
   #exact(before: Fields | null, after: Fields | null): Headers {
     const [old, now] = [before && this.#row.exact(before), after && this.#row.exact(after)];
-    return old || now ? { "syncflow.exact": `{"before":${old},"after":${now}}` } : null;
+    return old || now ? { [Header.exact]: `{"before":${old},"after":${now}}` } : null;
   }
 }
 
 function markReplayed(record: ChangeRecord): ChangeRecord {
-  return { ...record, headers: { ...record.headers, "syncflow.replayed": "true" } };
+  return { ...record, headers: { ...record.headers, [Header.replayed]: "true" } };
 }

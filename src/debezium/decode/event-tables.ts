@@ -5,7 +5,7 @@ import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { ChangeEvent } from "./event.ts";
 import { rowsOf } from "./rows.ts";
-import { LearnedTable, type Basis, type Warn } from "./table.ts";
+import { LearnedTable, type Basis, type Warn } from "./learned-table.ts";
 
 interface Followed {
   readonly table: LearnedTable;

@@ -1,4 +1,5 @@
-import type { Column, UserType } from "../domain/table.ts";
+import type { Column, UserType } from "../../domain/table.ts";
+import { PLACEHOLDER } from "../vocabulary.ts";
 import { bitsToBase64, hstoreToJson, moneyToDecimal, parseArray, pointToJson } from "./literals.ts";
 import { dayNumber, intervalMicroseconds, sinceEpoch, sinceMidnight, zonedTime, zonedTimestamp } from "./times.ts";
 
@@ -25,7 +26,6 @@ export interface ValueType {
   readonly loses?: (text: string) => boolean;
 }
 
-const PLACEHOLDER = "__debezium_unavailable_value";
 const PLACEHOLDER_BYTES = Buffer.from(PLACEHOLDER);
 const NEEDS_ESCAPES = /["\\\p{Cc}]/u;
 

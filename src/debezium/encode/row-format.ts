@@ -1,5 +1,5 @@
-import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../domain/row.ts";
-import type { Shape } from "../domain/table.ts";
+import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../../domain/row.ts";
+import type { Shape } from "../../domain/table.ts";
 import { asFromMysql } from "./mysql-types.ts";
 import { type FieldSchema, type ValueType, valueTypeOf } from "./value-types.ts";
 

@@ -1,0 +1,34 @@
+/** The words and numbers on which the writing and the reading of records must agree. */
+
+export const OPS = { snapshot: "r", insert: "c", update: "u", delete: "d", truncate: "t" } as const;
+
+export const Header = {
+  id: "id",
+  position: "syncflow.position",
+  columns: "syncflow.columns",
+  types: "syncflow.types",
+  exact: "syncflow.exact",
+  replayed: "syncflow.replayed",
+  oldKey: "__debezium.oldkey",
+  newKey: "__debezium.newkey",
+} as const;
+
+/** Stands for a large value that the change left alone. */
+export const PLACEHOLDER = "__debezium_unavailable_value";
+
+/** The field by which Debezium's topic router keeps apart the keys of tables that share a topic. */
+export const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";
+
+// The numbers that Debezium gives for infinity.
+export const INFINITE_DAYS = new Map([
+  ["infinity", "2146033979"],
+  ["-infinity", "-2147472691"],
+]);
+export const INFINITE_MILLISECONDS = new Map([
+  ["infinity", "9223372036825200000"],
+  ["-infinity", "-9223372036832400000"],
+]);
+export const INFINITE_MICROSECONDS = new Map([
+  ["infinity", "9223372036854775807"],
+  ["-infinity", "-9223372036854775808"],
+]);
