@@ -23,8 +23,14 @@ export class Seeker {
     return this.extent.last < this.extent.first ? 0 : ((await this.peek(this.extent.last))?.odometer ?? 0);
   }
 
+  /** Where the oldest and the newest frame begin. */
+  async bounds(): Promise<{ first: number; last: number } | null> {
+    const last = await this.lastFrame();
+    return last ? { first: await this.nextFrame(this.extent.first), last } : null;
+  }
+
   /** The first sequence from `sequence` on at which a frame begins; past the end if there is none. */
-  async nextFrame(sequence: number): Promise<number> {
+  private async nextFrame(sequence: number): Promise<number> {
     while (sequence <= this.extent.last) {
       const chunk = await this.peek(sequence);
       if (chunk?.index === 0) break;
@@ -34,7 +40,7 @@ export class Seeker {
   }
 
   /** Where the newest frame that has its last chunk begins. */
-  async lastFrame(): Promise<number | null> {
+  private async lastFrame(): Promise<number | null> {
     let end: ChunkLabel | undefined;
     for (let sequence = this.extent.last; sequence >= this.extent.first;) {
       const chunk = await this.peek(sequence);
@@ -46,9 +52,10 @@ export class Seeker {
     return null;
   }
 
-  /** The first sequence that the retention covers, or `limit` if that comes sooner. */
-  async firstRetained({ maxAgeMs, maxBytes }: Retention, limit: number): Promise<number> {
-    const { first, totals } = this.extent;
+  /** The first sequence that the retention covers, or `keepFrom` if that comes sooner. */
+  async firstRetained({ maxAgeMs, maxBytes }: Retention, keepFrom: number): Promise<number> {
+    const { first, last, totals } = this.extent;
+    const limit = Math.min(keepFrom, last + 1);
     const horizon = Date.now() - maxAgeMs;
     if (totals && totals.bytes <= maxBytes && totals.oldestAt > horizon) return first;
 

@@ -60,11 +60,10 @@ export function isKind(error: unknown, kind: ErrorKind): error is FlowError {
 /** An error that nobody classified is a defect. Trying again is safe, since a run starts from the checkpoint. */
 export function toFlowError(error: unknown): FlowError {
   if (error instanceof FlowError) return error;
-  const message = error instanceof Error ? error.message : String(error);
   const unexpected = outage(
     "pipeline",
     "unexpected",
-    `unexpected error: ${message}`,
+    `unexpected error: ${messageOf(error)}`,
     "SyncFlow tries again from its checkpoint. If this repeats, report it with the log.",
   );
   unexpected.cause = error;
@@ -73,4 +72,8 @@ export function toFlowError(error: unknown): FlowError {
 
 export function toFinding(error: unknown, table: string | null = null): Finding {
   return { level: "error", table, ...toFlowError(error).problem };
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
 }

@@ -42,15 +42,15 @@ export function parseServerUrl(url: string): ServerUrl {
   const pieces = split(url);
   const [, bracketed, named, writtenPort] = ADDRESS.exec(pieces.address) ?? [];
   const { user, password, host, port, dbname, ...parameters } = Object.fromEntries(
-    pieces.query.map(([name, value]) => [decode(name), decode(value)]),
+    pieces.query.map(([name, value]) => [percentDecoded(name), percentDecoded(value)]),
   );
   const server = {
     scheme: pieces.scheme.toLowerCase(),
-    user: user || decode(pieces.user ?? "") || undefined,
-    password: password || decode(pieces.password ?? "") || undefined,
-    host: host || bracketed?.replace("%25", "%") || decode(named ?? ""),
+    user: user || percentDecoded(pieces.user ?? "") || undefined,
+    password: password || percentDecoded(pieces.password ?? "") || undefined,
+    host: host || bracketed?.replace("%25", "%") || percentDecoded(named ?? ""),
     port: parsePort(port || writtenPort),
-    database: dbname || decode(pieces.path.slice(1)) || undefined,
+    database: dbname || percentDecoded(pieces.path.slice(1)) || undefined,
     parameters,
   };
   if (server.host === "") throw invalid("the URL names no host", FORM);
@@ -73,7 +73,7 @@ export function restoreUrl(url: string, original: string | undefined): string | 
   if (isWebUrl(url)) return restoreWebUrl(url, original, REDACTED);
   const wanted: string[] = [];
   const restored = mapSecrets(split(url), (name, value) => {
-    if (decode(value) !== REDACTED) return value;
+    if (percentDecoded(value) !== REDACTED) return value;
     wanted.push(name);
     return encodeURIComponent(secretOf(original, name) ?? "");
   });
@@ -140,7 +140,7 @@ function pairs(query: string | undefined): Pieces["query"] {
     if (value === undefined) throw invalid("a parameter of the URL has no value", ENCODE);
     if (afterSecret && !WELL_KNOWN_PARAMETER.test(name))
       throw invalid("what follows the password parameter may be part of it", `Put the password last. ${ENCODE}`);
-    afterSecret = SECRET_PARAMETER.test(decode(name));
+    afterSecret = SECRET_PARAMETER.test(percentDecoded(name));
     return [name, value];
   });
 }
@@ -154,7 +154,7 @@ function mapSecrets(pieces: Pieces, change: (name: string, value: string) => str
     password: pieces.password && change("password", pieces.password),
     query: pieces.query.map(([name, value]) => [
       name,
-      value && SECRET_PARAMETER.test(decode(name)) ? change(decode(name), value) : value,
+      value && SECRET_PARAMETER.test(percentDecoded(name)) ? change(percentDecoded(name), value) : value,
     ]),
   };
 }
@@ -172,7 +172,8 @@ function parsePort(text: string | undefined): number | undefined {
 }
 
 /** Text that is no valid percent-encoding was not encoded at all. */
-function decode(text: string): string {
+/** A percent sign that escapes nothing is itself. */
+export function percentDecoded(text: string): string {
   try {
     return decodeURIComponent(text);
   } catch {

@@ -1,5 +1,6 @@
 import type { NodeConnectionOptions } from "@nats-io/transport-node";
 import { fatal } from "../domain/errors.ts";
+import { percentDecoded } from "../domain/url.ts";
 
 export interface Address {
   /** The hosts alone, safe to show. */
@@ -35,15 +36,6 @@ function isHost(host: string): boolean {
 function parseCredentials(text: string): NodeConnectionOptions {
   const colon = text.indexOf(":");
   return colon < 0
-    ? { token: decode(text) }
-    : { user: decode(text.slice(0, colon)), pass: decode(text.slice(colon + 1)) };
-}
-
-function decode(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    // A percent sign that escapes nothing is itself.
-    return text;
-  }
+    ? { token: percentDecoded(text) }
+    : { user: percentDecoded(text.slice(0, colon)), pass: percentDecoded(text.slice(colon + 1)) };
 }

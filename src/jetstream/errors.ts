@@ -1,6 +1,6 @@
 import { JetStreamApiError } from "@nats-io/jetstream";
 import { AuthorizationError, PermissionViolationError, RequestError, TimeoutError } from "@nats-io/transport-node";
-import { fatal, FlowError, outage } from "../domain/errors.ts";
+import { fatal, FlowError, messageOf, outage } from "../domain/errors.ts";
 
 const STREAM_NOT_FOUND = 10059;
 const MESSAGE_NOT_FOUND = 10037;
@@ -60,7 +60,7 @@ export function toQueueError(error: unknown, hosts: string): FlowError {
     const fix = "Start nats-server with --jetstream, and enable JetStream for the account.";
     return outage("queue", "no-jetstream", `JetStream is not available at ${hosts}.`, fix);
   }
-  const reason = error instanceof Error ? error.message : String(error);
+  const reason = messageOf(error);
   const fix = "Check that nats-server runs, that nats.url names it, and that NODE_EXTRA_CA_CERTS holds a private CA.";
   return outage("queue", "unreachable", `cannot reach the NATS server at ${hosts}: ${reason}.`, fix);
 }

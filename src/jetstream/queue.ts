@@ -22,12 +22,13 @@ export function streamName({ id, instance }: PipelineIdentity): string {
 export class JetStreamQueue implements Queue {
   private readonly stream: string;
   private readonly subjects: string;
-  private wasFull = false;
 
   constructor(
     private readonly link: Link,
     identity: PipelineIdentity,
     private readonly replicas: number,
+    /** The streams whose last run found the store full. */
+    private readonly full: Set<string>,
   ) {
     this.stream = streamName(identity);
     this.subjects = `syncflow.frames.${identity.id}.${identity.instance}`;
@@ -54,11 +55,7 @@ export class JetStreamQueue implements Queue {
   }
 
   bounds(): Promise<{ first: number; last: number } | null> {
-    return this.link.use(async (connection) => {
-      const seeker = await this.seeker(connection);
-      const last = await seeker?.lastFrame();
-      return seeker && last ? { first: await seeker.nextFrame(seeker.extent.first), last } : null;
-    });
+    return this.link.use(async (connection) => (await this.seeker(connection))?.bounds() ?? null);
   }
 
   async *readFrom(sequence: number): AsyncGenerator<QueuedFrame> {
@@ -88,21 +85,21 @@ export class JetStreamQueue implements Queue {
     return this.link.use(async (connection) => {
       const seeker = await this.seeker(connection);
       if (!seeker) return;
-      const { first, last } = seeker.extent;
-      const keep = await seeker.firstRetained(retention, Math.min(keepFrom, last + 1));
+      const keep = await seeker.firstRetained(retention, keepFrom);
       // To the server, a sequence of 1 or less means "everything".
-      if (keep > Math.max(first, 1)) await connection.api.streams.purge(this.stream, { seq: keep });
+      if (keep > Math.max(seeker.extent.first, 1)) await connection.api.streams.purge(this.stream, { seq: keep });
     });
   }
 
   async remove(): Promise<void> {
+    this.full.delete(this.stream);
     await this.link.use(({ api }) => api.streams.delete(this.stream).catch(ignoreMissing));
   }
 
   private async openOn(connection: Connection, epoch: number, signal: AbortSignal): Promise<QueueSession> {
     // History is expendable, and a full store would otherwise stop the pipeline for good.
-    if (this.wasFull) await connection.api.streams.purge(this.stream).catch(ignoreMissing);
-    this.wasFull = false;
+    if (this.full.has(this.stream)) await connection.api.streams.purge(this.stream).catch(ignoreMissing);
+    this.full.delete(this.stream);
 
     const { state } = await this.ensureStream(connection);
     const odometer = await seekerOf(connection.api, this.stream, state).odometer();
@@ -133,7 +130,7 @@ export class JetStreamQueue implements Queue {
   }
 
   private noteFailure({ code }: FlowError) {
-    if (code === "queue.full") this.wasFull = true;
+    if (code === "queue.full") this.full.add(this.stream);
     if (code === "queue.timeout") this.link.doubt();
   }
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { FlowError, type Side } from "../domain/errors.ts";
 import { joinBroker, type KafkaAddress } from "./address.ts";
-import { closed, Code, explain, Refusal } from "./errors.ts";
+import { closed, Code, ErrorReply, explain } from "./errors.ts";
 import { loadLibrary } from "./library.ts";
 import { Link, type Call } from "./link.ts";
 
@@ -78,30 +78,30 @@ export class KafkaClient {
     return (await this.describe([name])).topics[0];
   }
 
-  /** Tries `work` again while the cluster is electing a leader, and turns a lasting Refusal into a FlowError. */
+  /** Tries `work` again while the cluster is electing a leader, and turns a lasting ErrorReply into a FlowError. */
   async patiently<Result>(work: (again: boolean) => Promise<Result>): Promise<Result> {
     const deadline = Date.now() + PATIENCE_MS;
     for (let tries = 0; ; tries++) {
       try {
         return await work(tries > 0);
       } catch (error) {
-        if (!(error instanceof Refusal && error.passes) || Date.now() > deadline) throw explain(error, this.side);
+        if (!(error instanceof ErrorReply && error.passes) || Date.now() > deadline) throw explain(error, this.side);
         await sleep(Math.min(5 * 2 ** tries, 250));
       }
     }
   }
 
-  /** Throws a Refusal unless the code is 0. */
+  /** Throws an ErrorReply unless the code is 0. */
   async check(code: number, topic?: string, words?: string | null): Promise<void> {
     if (code === 0) return;
     const { protocolErrors, protocolErrorsCodesById } = await loadLibrary();
     const known = protocolErrors[protocolErrorsCodesById[code] ?? ""];
-    throw new Refusal(code, words || (known?.message ?? `error ${code}`), topic);
+    throw new ErrorReply(code, words || (known?.message ?? `error ${code}`), topic);
   }
 
   async call<Reply>(broker: string | undefined, lane: Lane, send: Call<Reply>): Promise<Reply> {
     if (this.isClosed) throw closed(this.side);
-    if (broker === undefined) throw new Refusal(Code.leaderNotAvailable, "a partition has no leader");
+    if (broker === undefined) throw new ErrorReply(Code.leaderNotAvailable, "a partition has no leader");
     const key = `${lane} ${broker}`;
     let link = this.links.get(key);
     if (!link || link.ended) this.links.set(key, (link = new Link(broker, this.address, this.side)));

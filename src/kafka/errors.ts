@@ -28,7 +28,7 @@ const PASSING = new Set([3, 5, 6, 7, 9, 14, 15, 16, 41, 74, 75, 78, 89]);
 const RECOVERS = "SyncFlow goes on from its checkpoint by itself. If this repeats, look at the broker's log.";
 
 /** An error code in a broker's reply. It leaves the connector as a FlowError. */
-export class Refusal extends Error {
+export class ErrorReply extends Error {
   constructor(
     readonly code: number,
     words: string,
@@ -60,7 +60,7 @@ export function tooLarge(side: Side, topic: string, sizes: string): FlowError {
 }
 
 export function explain(error: unknown, side: Side): unknown {
-  if (!(error instanceof Refusal)) return error;
+  if (!(error instanceof ErrorReply)) return error;
   const { code, message, topic } = error;
   const subject = topic === undefined ? "a request" : `the topic ${topic}`;
   const refused = `Kafka refused ${subject}: ${message}.`;

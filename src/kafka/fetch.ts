@@ -40,7 +40,7 @@ const FETCH = 1;
 // The last version without tagged fields.
 const VERSION = 11;
 
-/** Reads from partitions that `leader` leads, earlier places first. Throws Refusals: call it `patiently`. */
+/** Reads from partitions that `leader` leads, earlier places first. Throws ErrorReplies: call it `patiently`. */
 export async function fetchRecords(
   client: KafkaClient,
   leader: string | undefined,

@@ -70,7 +70,7 @@ export async function maxBatchBytes(client: KafkaClient, { name }: Topic): Promi
   return Number(results[0]?.configs[0]?.value ?? DEFAULT_MAX_MESSAGE_BYTES);
 }
 
-/** For each partition, the first offset stored at `time` or later, or -1. Throws Refusals: call it `patiently`. */
+/** For each partition, the first offset stored at `time` or later, or -1. Throws ErrorReplies: call it `patiently`. */
 export async function listOffsets(client: KafkaClient, { name, leaders }: Topic, time: number): Promise<number[]> {
   const offsets = leaders.map(() => -1);
   const ask = async (leader: string | undefined) => {
@@ -89,7 +89,7 @@ export async function listOffsets(client: KafkaClient, { name, leaders }: Topic,
   return offsets;
 }
 
-/** Drops the records of the first partition that lie below `offset`. Throws Refusals: call it `patiently`. */
+/** Drops the records of the first partition that lie below `offset`. Throws ErrorReplies: call it `patiently`. */
 export async function deleteRecords(client: KafkaClient, { name, leaders }: Topic, offset: number): Promise<void> {
   const topics = [{ name, partitions: [{ partitionIndex: 0, offset: BigInt(offset) }] }];
   const reply = await client.call(leaders[0], "control", (library, connection) =>

@@ -3,6 +3,7 @@ import https from "node:https";
 import net from "node:net";
 import tls from "node:tls";
 import { type FlowError, outage } from "../domain/errors.ts";
+import { percentDecoded } from "../domain/url.ts";
 
 export interface Reply {
   readonly status: number;
@@ -56,7 +57,7 @@ export class Endpoint {
   post(agent: http.Agent, headers: http.OutgoingHttpHeaders, body: Buffer, signal: AbortSignal): Promise<Reply> {
     const { username, password } = this.#url;
     const url = Object.assign(new URL(this.#url), { username: "", password: "" });
-    const auth = username || password ? `${decode(username)}:${decode(password)}` : undefined;
+    const auth = username || password ? `${percentDecoded(username)}:${percentDecoded(password)}` : undefined;
     const request = (this.#secure ? https : http).request(url, { method: "POST", agent, auth, headers, signal });
     let timer: NodeJS.Timeout;
     const reply = new Promise<Reply>((resolve, reject) => {
@@ -99,14 +100,5 @@ export class Endpoint {
       `the webhook at ${this.origin} did not answer within ${this.timeoutMs / 1000} s.`,
       "Make the receiver answer sooner, or raise destination.timeout, or lower settings.batchSize.",
     );
-  }
-}
-
-function decode(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    // A percent sign that escapes nothing is itself.
-    return text;
   }
 }

@@ -24,9 +24,8 @@ export class KafkaQueue implements Queue {
   }
 
   async bounds(): Promise<{ first: number; last: number } | null> {
-    const seeker = await (await this.log())?.seeker();
-    const last = await seeker?.lastFrame();
-    return seeker && last ? { first: await seeker.nextFrame(seeker.extent.first), last } : null;
+    const log = await this.log();
+    return log ? (await log.seeker()).bounds() : null;
   }
 
   async *readFrom(sequence: number): AsyncGenerator<QueuedFrame> {
@@ -51,9 +50,8 @@ export class KafkaQueue implements Queue {
     const log = await this.log();
     if (!log) return;
     const seeker = await log.seeker();
-    const { first, last } = seeker.extent;
-    const keep = await seeker.firstRetained(retention, Math.min(keepFrom, last + 1));
-    if (keep > first) await log.atLeader((topic) => deleteRecords(this.client, topic, keep - 1));
+    const keep = await seeker.firstRetained(retention, keepFrom);
+    if (keep > seeker.extent.first) await log.atLeader((topic) => deleteRecords(this.client, topic, keep - 1));
   }
 
   remove(): Promise<void> {

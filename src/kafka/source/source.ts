@@ -10,7 +10,7 @@ import { parseOffset, startingAt, type KafkaOffset } from "./offset.ts";
 import type { Decoding } from "./partition.ts";
 import { KafkaStream } from "./stream.ts";
 import { Subscription } from "./subscription.ts";
-import { chosenTopics, rangeOf, unmatched, type TopicRange } from "./topics.ts";
+import { chosenTopics, rangeOf, unmatched, type TopicRange } from "./chosen-topics.ts";
 
 /** Reads topics of Debezium's or SyncFlow's records. It makes nothing in the cluster, not even a consumer group. */
 export function createKafkaSource({ instance }: PipelineIdentity, definition: SourceDefinition): Source {

@@ -4,7 +4,7 @@ import { fetchRecords } from "../fetch.ts";
 import { Merge } from "./merge.ts";
 import { startingAt, type KafkaOffset } from "./offset.ts";
 import { Partition, type Decoding } from "./partition.ts";
-import { chosenTopics, offsetsLost, outOfRange, rangeOf, unmatched } from "./topics.ts";
+import { chosenTopics, offsetsLost, outOfRange, rangeOf, unmatched } from "./chosen-topics.ts";
 
 const REFRESH_MS = 3000;
 const IDLE_WAIT_MS = 500;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
+import { messageOf } from "../../domain/errors.ts";
 import { refuse } from "../refusal.ts";
 import type { DemoAction, DemoState } from "../replies.ts";
 import type { DemoShop } from "./shop.ts";
@@ -100,7 +101,7 @@ async function connected<Result>(url: string, use: (client: pg.Client) => Promis
     await client.connect();
     return await use(client);
   } catch (error) {
-    const message = `the demo's database refused: ${error instanceof Error ? error.message : String(error)}.`;
+    const message = `the demo's database refused: ${messageOf(error)}.`;
     throw refuse("conflict", "demo.refused", message, "Let the pipeline finish its first copy, and try again.");
   } finally {
     await client.end();

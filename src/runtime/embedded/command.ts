@@ -14,7 +14,3 @@ export function runCommand(command: string, args: readonly string[], options: Ex
 export function lastLines(text: string): string {
   return text.trim().split("\n").slice(-4).join(" ").replace(/\s+/g, " ");
 }
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}

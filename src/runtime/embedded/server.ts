@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { fatal, FlowError } from "../../domain/errors.ts";
+import { fatal, FlowError, messageOf } from "../../domain/errors.ts";
 import type { Child } from "./child.ts";
-import { messageOf } from "./command.ts";
 import type { Say } from "./programs.ts";
 
 export interface EmbeddedServer {

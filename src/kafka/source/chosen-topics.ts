@@ -17,7 +17,7 @@ export async function chosenTopics(client: KafkaClient, patterns: readonly strin
   return { ...cluster, topics: cluster.topics.filter(isChosen) };
 }
 
-/** Throws Refusals: call it `patiently`. */
+/** Throws ErrorReplies: call it `patiently`. */
 export async function rangeOf(client: KafkaClient, topic: Topic): Promise<TopicRange> {
   const [starts, ends] = await Promise.all([listOffsets(client, topic, EARLIEST), listOffsets(client, topic, LATEST)]);
   return { ...topic, starts, ends };
