@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type pg from "pg";
-import { type FlowError, outage, type Side } from "../domain/errors.ts";
+import { connectionClosed, serverSilent } from "../domain/database-errors.ts";
+import type { FlowError, Side } from "../domain/errors.ts";
 import type { RowReader } from "../domain/source.ts";
 import { Watchdog } from "../domain/watchdog.ts";
 import { readCopy, Script } from "./copy.ts";
@@ -186,27 +187,14 @@ export class Connection {
     this.#socket.destroy();
   }
 
-  readonly close = (): void => {
-    const { side } = this.options;
-    this.fail(
-      outage(side, "unreachable", `the connection to the ${side} was closed.`, "SyncFlow connects again by itself."),
-    );
-  };
+  readonly close = (): void => this.fail(connectionClosed(this.options.side));
 
   get #socket(): Socket {
     return this.client.connection.stream as Socket;
   }
 
   #silent(): void {
-    const { side, url } = this.options;
-    this.fail(
-      outage(
-        side,
-        "silent",
-        `the ${side} at ${addressOf(url)} stopped answering.`,
-        "Check the server and the network. SyncFlow connects again by itself.",
-      ),
-    );
+    this.fail(serverSilent(this.options.side, addressOf(this.options.url)));
   }
 
   /** Fails the connection if the server goes silent before `reply` settles. */

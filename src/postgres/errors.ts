@@ -1,29 +1,12 @@
 import pg from "pg";
-import { type ErrorKind, FlowError, type Side } from "../domain/errors.ts";
+import { type Policy, REJECTED, SCHEMA, UNAVAILABLE, WAIT } from "../domain/database-errors.ts";
+import { FlowError, type Side } from "../domain/errors.ts";
 
-interface Policy {
-  readonly kind: ErrorKind;
-  readonly what: string;
-  readonly fix: string;
-}
-
-const WAIT = "SyncFlow goes on by itself once the server is back.";
-const REJECTED: Policy = {
-  kind: "rejected",
-  what: "row-rejected",
-  fix: "Mend the row at the source, or change the destination's table and replay the dead letter.",
-};
 const CONTENTION: Policy = {
   kind: "contention",
   what: "contention",
   fix: "SyncFlow tries again. If it repeats, look for another writer of these tables.",
 };
-const SCHEMA: Policy = {
-  kind: "fatal",
-  what: "schema-mismatch",
-  fix: "Make the destination's table fit the source's and start the pipeline; `syncflow resync` makes a missing table or column again.",
-};
-const UNAVAILABLE: Policy = { kind: "outage", what: "unavailable", fix: WAIT };
 
 /** By SQLSTATE, or else by its class. */
 const POLICIES: Readonly<Record<string, Policy>> = {
