@@ -2,7 +2,8 @@ import { DrizzleQueryError, sql, type SQL } from "drizzle-orm";
 import { drizzle, type NodePgDatabase } from "drizzle-orm/node-postgres";
 import type { AnyPgColumn } from "drizzle-orm/pg-core";
 import pg from "pg";
-import { fatal, FlowError, outage } from "../domain/errors.ts";
+import { FlowError } from "../domain/errors.ts";
+import { toControlError } from "./errors.ts";
 
 export type Db = NodePgDatabase;
 
@@ -90,26 +91,4 @@ export function nextByClock(column: AnyPgColumn): SQL<number> {
 function discard(client: pg.PoolClient): void {
   client.release(true);
   client.connection.stream.destroy();
-}
-
-export function toControlError(error: unknown): FlowError {
-  const { code = "", message = "" } = error as { code?: string; message?: string };
-  const refused = /^(28|3D|3F|42)/.test(code);
-  return outage(
-    "control",
-    refused ? "refused" : "unavailable",
-    `the control database ${refused ? "refuses SyncFlow" : "is not available"}: ${message || code}.`,
-    refused
-      ? "Check the user, password and database in database.url, and that the user may create tables there."
-      : "Check that the server in database.url is running and can be reached.",
-  );
-}
-
-export function newerFormat(what: string): FlowError {
-  return fatal(
-    "control",
-    "newer-schema",
-    `${what} was written by a newer SyncFlow than this one.`,
-    "Upgrade SyncFlow on this node.",
-  );
 }

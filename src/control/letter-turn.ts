@@ -1,5 +1,6 @@
 import pg from "pg";
-import { type ControlDatabase, toControlError } from "./database.ts";
+import type { ControlDatabase } from "./database.ts";
+import { toControlError } from "./errors.ts";
 
 const HEARTBEAT_MS = 2000;
 /** A node that freezes loses its turn after this long. */

@@ -2,7 +2,8 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { sql } from "drizzle-orm";
 import { readMigrationFiles } from "drizzle-orm/migrator";
-import { newerFormat, type ControlDatabase } from "./database.ts";
+import type { ControlDatabase } from "./database.ts";
+import { newerFormat } from "./errors.ts";
 
 const MIGRATION_LOCK = 0x73_79_6e_63;
 const TIMEOUT_MS = 120_000;

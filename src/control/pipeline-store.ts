@@ -3,7 +3,8 @@ import type { DeadLetter, LetterStatus } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import { readable } from "../domain/stored-format.ts";
-import { newerFormat, nextByClock, type ControlDatabase, type Db } from "./database.ts";
+import { type ControlDatabase, type Db, nextByClock } from "./database.ts";
+import { newerFormat } from "./errors.ts";
 import { belongsTo, isPipeline } from "./pipeline-table.ts";
 import { deadLetterEvents as letters, debeziumOffsets as offsets, pipelines, resyncRequests } from "./schema.ts";
 

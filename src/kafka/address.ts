@@ -1,11 +1,11 @@
 import { fatal, type Side } from "../domain/errors.ts";
 import { parseServerUrl } from "../domain/url.ts";
 
-const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
+export const MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
 const PARAMETERS = ["tls", "sslrootcert", "sasl", "brokers"];
 const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
 
-/** How to reach a cluster. The `kafka.*` settings have this shape too. */
+/** How to reach a cluster. */
 export interface KafkaAddress {
   /** Each as `host:port`. Any one that answers names the others. */
   readonly brokers: readonly string[];

@@ -1,14 +1,14 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import type { ChangePage, KeptChange, ReplayReport } from "../../domain/replay.ts";
+import type { ChangePage, KeptChange } from "../../domain/replay.ts";
 import { Badge } from "../parts/badges.tsx";
-import { Field, Form, Grid } from "../parts/controls.tsx";
-import { counted, moment } from "../parts/format.ts";
-import { useLatestJob } from "../parts/job.tsx";
-import { Empty, Failed, Findings, Loading, Success } from "../parts/notices.tsx";
+import { Grid } from "../parts/controls.tsx";
+import { moment } from "../parts/format.ts";
+import { Empty, Failed, Loading } from "../parts/notices.tsx";
 import { RowValues } from "../parts/row-values.tsx";
 import { call, pipelinePath } from "../state/api.ts";
 import { useLoaded } from "../state/requests.ts";
+import { Replay } from "./replay.tsx";
 import { TableChoice } from "./table-choice.tsx";
 
 const PAGE = 100;
@@ -109,39 +109,4 @@ function tail(read: Read): (signal: AbortSignal) => Promise<ChangePage> {
     if (!(first && page.more)) items = [...page.items.toReversed(), ...items].slice(0, PAGE);
     return { ...page, items, gap: page.more && !first };
   };
-}
-
-function Replay({ id, range: { table, since, until } }: { readonly id: string; readonly range: Range }): VNode {
-  const { job, start, view } = useLatestJob<ReplayReport>(id, "replay");
-  return (
-    <Form
-      class="card form"
-      submit={(entry) =>
-        start({
-          destination: { url: entry("url"), schema: entry("schema") || undefined },
-          since,
-          until,
-          tables: table ? [table] : undefined,
-        })
-      }
-    >
-      <h2>Replay to another database</h2>
-      <p class="quiet">
-        Writes the kept changes of {table || "all tables"}, from {since ? moment(since) : "the first copy"} until{" "}
-        {until ? moment(until) : "now"}. The pipeline is not touched.
-      </p>
-      <div class="pair">
-        <Field label="Destination URL">
-          <input name="url" required spellcheck={false} placeholder="postgres://user:password@host/scratch" />
-        </Field>
-        <Field label="Schema (optional)">
-          <input name="schema" />
-        </Field>
-      </div>
-      {view}
-      {job?.result && <Success>{counted(job.result.events, "change")} written.</Success>}
-      <Findings findings={job?.result?.warnings ?? []} />
-      <button disabled={job?.state === "running"}>Replay</button>
-    </Form>
-  );
 }

@@ -49,7 +49,7 @@ export class Balancer {
 }
 
 function holdingOf({ journal }: Pipeline): Holding {
-  return { owner: journal.head.owner, active: journal.stage === "starting" || journal.stage === "running" };
+  return { owner: journal.head.owner, active: journal.active };
 }
 
 /** A move would make a copy or a comparison do part of its work again. */

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema";
 import type { Condition, Mapping, Transform } from "../../domain/pipeline.ts";
-import { Flag, rule, text, wholeNumber } from "../input/fields.ts";
-import { Identifier, list, QualifiedTable } from "./names.ts";
+import { Flag, list, rule, text, wholeNumber } from "../input/fields.ts";
+import { Identifier, QualifiedTable } from "./names.ts";
 
 const optional = Schema.optionalKey;
 const Text = text(65_536, 0);

@@ -25,10 +25,3 @@ export const QualifiedTable = text(1024).check(
     `Write it as public.orders. ${QUOTING}`,
   ),
 );
-
-export function list<Item extends Schema.Constraint>(item: Item, most: number, least = 0): Schema.$Array<Item> {
-  return Schema.Array(item).check(
-    Schema.isMinLength(least, { expected: "a list with at least one item", fix: "Add an item." }),
-    Schema.isMaxLength(most, { expected: `a list of at most ${most} items`, fix: "Shorten the list." }),
-  );
-}

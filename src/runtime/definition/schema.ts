@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import { serverUrl, SizeText, text, wholeNumber } from "../input/fields.ts";
+import { list, serverUrl, SizeText, text, wholeNumber } from "../input/fields.ts";
 import { MappingSchema } from "./mapping-schema.ts";
-import { Identifier, list, PipelineId, TablePattern } from "./names.ts";
+import { Identifier, PipelineId, TablePattern } from "./names.ts";
 import { misplacedField, RECORD_FIELDS } from "./record-fields.ts";
 import { misplacedSourceField, TopicList } from "./source-fields.ts";
 

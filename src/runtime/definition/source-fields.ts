@@ -3,8 +3,7 @@ import * as SchemaIssue from "effect/SchemaIssue";
 import { toFlowError } from "../../domain/errors.ts";
 import type { SourceDefinition } from "../../domain/pipeline.ts";
 import { parseKafkaUrl } from "../../kafka/address.ts";
-import { refusal, rule, text } from "../input/fields.ts";
-import { list } from "./names.ts";
+import { list, refusal, rule, text } from "../input/fields.ts";
 
 const MOST_TOPICS = 10_000;
 const OF_DATABASES = ["slot", "publication", "startAt", "maxRetained", "onMaxRetained"];

@@ -1,17 +1,7 @@
 import { spawn } from "node:child_process";
-import {
-  closeSync,
-  fstatSync,
-  openSync,
-  readFileSync,
-  readlinkSync,
-  realpathSync,
-  renameSync,
-  statSync,
-} from "node:fs";
-import { basename, join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { lastLines, runCommand } from "./command.ts";
+import { closeSync, fstatSync, openSync, readFileSync, renameSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { lastLines } from "./command.ts";
 import type { Installation } from "./programs.ts";
 
 export interface Account {
@@ -43,7 +33,6 @@ export interface Child {
 }
 
 const PATIENCE_MS = 3000;
-const LINGER_TIMEOUT_MS = 30_000;
 const MAX_LOG_BYTES = 10 * 2 ** 20;
 
 // The shell leaves a watcher behind and becomes the server. The watcher reads a pipe that only we hold, so it wakes
@@ -97,35 +86,4 @@ export function launch({ installation, executable, args, cwd, log, whenOrphaned,
       for (const timer of escalations) clearTimeout(timer);
     },
   };
-}
-
-/** Waits for the server that a killed SyncFlow left in `folder` to finish stopping. Gives its pid if it does not. */
-export async function lingeringServer(pidFile: string, executable: string, folder: string): Promise<number | null> {
-  const pid = Math.abs(Number.parseInt(attempt(() => readFileSync(pidFile, "utf8")) ?? "", 10));
-  const deadline = Date.now() + LINGER_TIMEOUT_MS;
-  while (pid > 0 && (await runsIn(pid, executable, folder))) {
-    if (Date.now() > deadline) return pid;
-    await sleep(50);
-  }
-  return null;
-}
-
-/** A pid alone proves nothing: it may be a zombie's, or reused after a reboot. */
-async function runsIn(pid: number, executable: string, folder: string): Promise<boolean> {
-  if (process.platform !== "linux") {
-    const command = await runCommand("ps", ["-o", "comm=", "-p", String(pid)]).catch(() => "");
-    return basename(command.trim()) === executable;
-  }
-  const [, name, state] = /\((.*)\) (\S)/.exec(attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "") ?? [];
-  if (name !== executable || state === "Z") return false;
-  const cwd = attempt(() => readlinkSync(`/proc/${pid}/cwd`));
-  return cwd === undefined || cwd === realpathSync(folder);
-}
-
-function attempt(read: () => string): string | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

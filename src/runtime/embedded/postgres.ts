@@ -4,14 +4,13 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fatal } from "../../domain/errors.ts";
 import { accessFile, LOOPBACK, settleAccess } from "./access.ts";
-import { launch, lingeringServer, type Child } from "./child.ts";
+import { type Child, launch } from "./child.ts";
 import { findProgram } from "./find-program.ts";
+import { lingeringServer } from "./lingering.ts";
 import { accountFor, configure, createCluster, reach, storedMajor, type Cluster } from "./postgres-files.ts";
 import { POSTGRES, type Installation, type Say } from "./programs.ts";
 import { answers, folderFailure, keepRunning, startFailure, stillRunning } from "./server.ts";
 import type { EmbeddedServer, PreparedServer } from "./server.ts";
-
-export type { EmbeddedServer };
 
 interface PostgresOptions {
   readonly dataDir: string;

@@ -23,6 +23,13 @@ export function text(most: number, least = 1): Schema.String {
   );
 }
 
+export function list<Item extends Schema.Constraint>(item: Item, most: number, least = 0): Schema.$Array<Item> {
+  return Schema.Array(item).check(
+    Schema.isMinLength(least, { expected: "a list with at least one item", fix: "Add an item." }),
+    Schema.isMaxLength(most, { expected: `a list of at most ${most} items`, fix: "Shorten the list." }),
+  );
+}
+
 /** Quoted too, since files and variables often hold numbers as text. */
 export function wholeNumber(minimum: number, maximum: number): Schema.Codec<number, number | string> {
   const hint = { expected: `a whole number from ${minimum} to ${maximum}`, fix: "Write one in that range, in digits." };

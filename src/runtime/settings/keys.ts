@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import * as Schema from "effect/Schema";
 import { parseDuration } from "../../domain/units.ts";
+import { MECHANISMS } from "../../kafka/address.ts";
 import { SYNC_FIELDS } from "../definition/schema.ts";
 import { DurationText, Flag, rule, serverUrl, SizeText, text, urlRefusal, wholeNumber } from "../input/fields.ts";
 
@@ -65,7 +66,7 @@ export const SettingKeys = Schema.Struct({
   "kafka.enabled": optional(Flag),
   "kafka.brokers": optional(Brokers),
   "kafka.tls": optional(Flag),
-  "kafka.sasl.mechanism": optional(Schema.Literals(["plain", "scram-sha-256", "scram-sha-512"])),
+  "kafka.sasl.mechanism": optional(Schema.Literals(MECHANISMS)),
   "kafka.sasl.username": optional(text(4096)),
   "kafka.sasl.password": optional(text(4096)),
   "kafka.topic-prefix": optional(Word),

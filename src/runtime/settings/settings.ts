@@ -1,5 +1,6 @@
 import type { SyncSettings } from "../../domain/pipeline.ts";
 import type { Retention } from "../../domain/queue.ts";
+import type { KafkaAddress } from "../../kafka/address.ts";
 
 export interface Settings {
   readonly http: { readonly host: string; readonly port: number; readonly token?: string };
@@ -20,15 +21,8 @@ export interface Settings {
   readonly kafka: KafkaSettings;
 }
 
-export interface KafkaSettings {
+export interface KafkaSettings extends KafkaAddress {
   readonly enabled: boolean;
-  readonly brokers: readonly string[];
-  readonly tls: boolean;
-  readonly sasl?: {
-    readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
-    readonly username: string;
-    readonly password: string;
-  };
   readonly topicPrefix: string;
   readonly partitions: number;
   readonly replicationFactor: number;
