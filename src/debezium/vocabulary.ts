@@ -15,6 +15,8 @@ export const Header = {
 
 /** Stands for a large value that the change left alone. */
 export const PLACEHOLDER = "__debezium_unavailable_value";
+/** The same in an array of UUIDs: the one that Java derives from those bytes. */
+export const PLACEHOLDER_UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 
 /** The field by which Debezium's topic router keeps apart the keys of tables that share a topic. */
 export const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";

@@ -28,7 +28,8 @@ function newFields(table: LearnedTable, event: ChangeEvent, earlier: ChangeEvent
   const mayLack = operation === "update" || (operation === "insert" && (!own || otherKey !== null));
   return table.shape.columns.map(({ name }, place) => {
     const value = after!.get(name) ?? null;
-    if (!mayLack || !isPlaceholder(value)) return fieldOf(table, event, "after", place, value);
+    const isLacking = mayLack && isPlaceholder(value) && exactText(event, "after", name) === undefined;
+    if (!isLacking) return fieldOf(table, event, "after", place, value);
     const old = earlier.before?.get(name) ?? null;
     const isKnown = old !== null && !isPlaceholder(old) && (own !== null || table.shape.key.length === 0);
     return isKnown ? fieldOf(table, earlier, "before", place, old) : ABSENT_FIELD;
@@ -64,12 +65,15 @@ function fieldOf(
   if (value === null) return NULL_FIELD;
   const column = table.shape.columns[place]!;
   try {
-    const exact = textOf(memberOf(memberOf(event.own?.exact, side), column.name));
-    return encodeValue(exact ?? table.readerOf(column, event)(value));
+    return encodeValue(exactText(event, side, column.name) ?? table.readerOf(column, event)(value));
   } catch (error) {
     if (!(error instanceof Malformed)) throw error;
     throw new Malformed(`the value of ${column.name} is no ${column.type}: ${error.message}`, error.fix);
   }
+}
+
+function exactText({ own }: ChangeEvent, side: "before" | "after", column: string): string | undefined {
+  return textOf(memberOf(memberOf(own?.exact, side), column));
 }
 
 function line(fields: readonly string[] | null): string {

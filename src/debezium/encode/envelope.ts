@@ -99,13 +99,13 @@ export class RecordEncoder {
           position,
           key,
           this.#envelope(OPS[operation], position, moment, before, after),
-          this.#exact(before, after),
+          this.#exact(before, after, operation === "update"),
         ),
       ];
 
     // A new key may belong to another partition, so the row ends under the old one and begins anew.
     const oldKey = this.#keyOf(before);
-    const headers = { ...this.#exact(null, after), ...(oldKey !== null && { [Header.oldKey]: oldKey }) };
+    const headers = { ...this.#exact(null, after, true), ...(oldKey !== null && { [Header.oldKey]: oldKey }) };
     return [
       ...this.#ending(`${id}-d`, position, moment, before, key),
       this.#record(id, position, key, this.#envelope("c", position, moment, null, after), headers),
@@ -123,7 +123,7 @@ export class RecordEncoder {
       ];
     const key = this.#keyOf(before);
     const moved = newKey === null ? null : { [Header.newKey]: newKey };
-    const exact = this.#exact(before, null);
+    const exact = this.#exact(before, null, false);
     const removal = this.#record(
       id,
       position,
@@ -154,8 +154,8 @@ export class RecordEncoder {
     return `${start}"before":${old},"after":${now},"source":${this.#sourceAtMoment},"position":"${position}"},"op":"${op}","ts_ms":${Date.now()}${end}`;
   }
 
-  #exact(before: Fields | null, after: Fields | null): Headers {
-    const [old, now] = [before && this.#row.exact(before), after && this.#row.exact(after)];
+  #exact(before: Fields | null, after: Fields | null, isUpdate: boolean): Headers {
+    const [old, now] = [before && this.#row.exact(before, false), after && this.#row.exact(after, isUpdate)];
     return old || now ? { [Header.exact]: `{"before":${old},"after":${now}}` } : null;
   }
 }

@@ -1,5 +1,6 @@
 import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
+import { PLACEHOLDER, PLACEHOLDER_UUID } from "../vocabulary.ts";
 import { asFromMysql } from "./mysql-types.ts";
 import { type FieldSchema, type ValueType, valueTypeOf } from "./value-types.ts";
 
@@ -10,6 +11,13 @@ interface Member {
   readonly label: string;
   readonly type: ValueType;
 }
+
+const BYTES = Buffer.from(PLACEHOLDER);
+/** In Postgres's text, each value that a reader would take for the placeholder holds one of these. */
+const LOOKALIKE = new RegExp(
+  [PLACEHOLDER, PLACEHOLDER_UUID, BYTES.toString("hex"), BYTES.toString("base64"), [...BYTES].join(", ?")].join("|"),
+);
+const LONGEST_LOOKALIKE = 200;
 
 /** Writes some columns of a shape as the members of a JSON object. Rows are given as their fields, still escaped. */
 export class RowFormat {
@@ -38,12 +46,18 @@ export class RowFormat {
     return json;
   }
 
-  /** As a JSON object, the exact text of the values that `members` loses part of. Null if there is none. */
-  exact(fields: readonly string[]): string | null {
-    if (this.#lossy.length === 0) return null;
-    const lost = this.#lossy.flatMap(({ place, name, type }) => {
+  /**
+   * As a JSON object, the exact text of the values that `members` loses part of. Null if there is none. In a row that
+   * `mayLack` values, these include any that a reader would take for the placeholder.
+   */
+  exact(fields: readonly string[], mayLack: boolean): string | null {
+    const misleads = mayLack && fields.some(isLookalike);
+    if (this.#lossy.length === 0 && !misleads) return null;
+    const lost = (misleads ? this.#members : this.#lossy).flatMap(({ place, name, type }) => {
       const value = decodeValue(fields[place]!);
-      return typeof value === "string" && type.loses!(value) ? [[name, value]] : [];
+      return typeof value === "string" && (type.loses?.(value) || (misleads && isLookalike(value)))
+        ? [[name, value]]
+        : [];
     });
     return lost.length > 0 ? JSON.stringify(Object.fromEntries(lost)) : null;
   }
@@ -55,4 +69,8 @@ export class RowFormat {
       return { ...form, optional: !required.includes(place), name, version, parameters, field };
     });
   }
+}
+
+function isLookalike(text: string): boolean {
+  return text.length >= PLACEHOLDER.length && text.length <= LONGEST_LOOKALIKE && LOOKALIKE.test(text);
 }

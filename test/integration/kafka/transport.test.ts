@@ -112,6 +112,20 @@ test("records that are published twice, or copied again, double no row", async (
   await relay.expectBothMirrored();
 });
 
+test("a value that reads like the placeholder of an unchanged one is written", async () => {
+  const relay = await startRelay(`
+    create table notes (id text primary key, body text, bytes bytea, words text[], codes uuid[], counts int[]);
+    insert into notes select n, 'old', 'old', '{old}', '{}', '{}' from generate_series(1, 3) n`);
+  await relay.expectBothMirrored();
+  const word = "__debezium_unavailable_value";
+  await relay.source.sql(`
+    update notes set body = '${word}', bytes = '${word}', words = '{${word}}', counts = '{${Buffer.from(word).join()}}',
+      codes = '{b68a35a7-17ad-35b3-af2a-ae46edb4545a}' where id = '1';
+    update notes set body = '${Buffer.from(word).toString("base64")}' where id = '2';
+    update notes set id = '4', body = '${word}' where id = '3'`);
+  await relay.expectBothMirrored();
+});
+
 test("values of every kind come through the topic exactly", async () => {
   const names =
     /^(array-nulls|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|dotted|toast-)/;
