@@ -2,24 +2,22 @@ import { isUtf8 } from "node:buffer";
 import type { ChangeEvent } from "../../debezium/decode/event.ts";
 import { Malformed } from "../../debezium/decode/malformed.ts";
 import type { EventTables } from "../../debezium/decode/event-tables.ts";
-import { joinPoint, type LogPoint } from "../../domain/position.ts";
+import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, LogSink } from "../../domain/source.ts";
 import { Wakeup } from "../../domain/wakeup.ts";
 import type { Merge, Turn } from "./merge.ts";
-import type { KafkaOffset } from "./offset.ts";
+import { firstPoint, type KafkaOffset } from "./offset.ts";
 import type { Subscription } from "./subscription.ts";
 
 const NO_TOPIC_WAIT_MS = 250;
 const MAX_LETTER_BYTES = 64 * 1024;
-/** The points that one run may use, as a step of their upper half. */
-const HIGH_PER_EPOCH = 256;
 
 /** The topics' changes, each as a transaction of its own. */
 export class KafkaStream implements ChangeStream {
   readonly inTransaction = false;
   readonly urgent = false;
   private high: number;
-  private low = 0;
+  private low: number;
   private fetching = false;
   private woken = false;
   private readonly changed: Wakeup;
@@ -32,8 +30,7 @@ export class KafkaStream implements ChangeStream {
     epoch: number,
     signal: AbortSignal,
   ) {
-    // Another run may interleave the partitions differently, so no position is ever used twice.
-    this.high = Math.max(start.high + 1, epoch * HIGH_PER_EPOCH);
+    [this.high, this.low] = splitPoint(firstPoint(start, epoch));
     this.changed = new Wakeup(signal);
     this.progressed = new Wakeup(signal);
   }
@@ -68,7 +65,8 @@ export class KafkaStream implements ChangeStream {
   }
 
   offset(): string {
-    return JSON.stringify({ ...this.start, high: this.high, topics: this.subscription.offsets } satisfies KafkaOffset);
+    const { start, high, low } = this;
+    return JSON.stringify({ ...start, high, low, topics: this.subscription.offsets } satisfies KafkaOffset);
   }
 
   follow(): void {}

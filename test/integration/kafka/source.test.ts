@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import pg from "pg";
 import { expect, test } from "vitest";
 import { loadLibrary } from "../../../src/kafka/library.ts";
 import { Producer } from "../../../src/kafka/producer.ts";
@@ -35,7 +36,7 @@ async function setUp({ partitions = 1, existing = "", more = {} as Record<string
   const start = () =>
     startMirror(service, kafka, destination, { ...more, source: { topics: [`${prefix}.*`], ...more.source } });
   const rows = async () => (await destination.sql("select o::text from dbo.orders o order by 1")).map(({ o }) => o);
-  return { prefix, topic, destination, client, send, start, rows };
+  return { prefix, topic, destination, service, client, send, start, rows };
 }
 
 const codes = ({ warnings }) => warnings.map(({ code }) => code);
@@ -221,6 +222,24 @@ test("compressed batches and later partitions are read, and aborted transactions
     );
   }
   await expect.poll(rows, { timeout: 60_000 }).toEqual(["(commit)", "(gzip)", "(lz4)", "(plain)", "(snappy)"]);
+});
+
+test("positions rise from run to run, also over many hours", async () => {
+  const { service, send, start } = await setUp();
+  const control = new pg.Client(service.env.SYNCFLOW_DATABASE_URL);
+  await control.connect();
+  cleanUp(() => control.end());
+  const pipeline = await start();
+  for (const id of [1, 2, 3, 4]) {
+    await send({ id }, envelope("c", { id }));
+    await pipeline.settle();
+    // An epoch is the control database's clock, in milliseconds.
+    await pipeline.backlog(() => control.query("update pipelines set epoch = epoch + 2 * 3600000"));
+  }
+  const changes = await pipeline.items("/changes");
+  const positions = changes.map(({ position }) => position);
+  expect(changes.map(({ after }) => after.id)).toEqual(["1", "2", "3", "4"]);
+  expect(positions).toEqual([...new Set<string>(positions)].toSorted());
 });
 
 test("with snapshot never, only what comes after the first start is read", async () => {
