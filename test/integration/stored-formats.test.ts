@@ -1,3 +1,4 @@
+import { writeFile } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
 import { fold } from "../../actors/fold.ts";
 import { ControlDatabase } from "../../src/control/database.ts";
@@ -17,8 +18,9 @@ import { createPostgresDestination } from "../../src/postgres/destination/destin
 import { parseOffset } from "../../src/postgres/source/offset.ts";
 import { basisOf } from "../../src/postgres/source/tables.ts";
 import { parseDefinition } from "../../src/runtime/definition/parse.ts";
+import { accessFile, settleAccess } from "../../src/runtime/embedded/access.ts";
 import { readFixture, releasesWith, SECRET_KEY } from "../fixtures/formats/releases.ts";
-import { cleanUp } from "../support/cleanup.ts";
+import { cleanUp, temporaryFolder } from "../support/cleanup.ts";
 import { createMysqlDatabase } from "../support/mysql.ts";
 import { createDatabase } from "../support/postgres.ts";
 
@@ -142,4 +144,13 @@ test.each(releasesWith("mysql-destination.sql"))("a MySQL destination of release
 
   await database.sql("update syncflow_format set version = 99");
   await expect(destination.connect(null, scope.signal)).rejects.toMatchObject({ code: "destination.format" });
+});
+
+test.each(releasesWith("access.json"))("an embedded server of release %s keeps its password", async (release) => {
+  const [folder, text] = [await temporaryFolder(), readFixture(release, "access.json")];
+  await writeFile(accessFile(folder), text);
+  expect((await settleAccess(folder)).password).toBe(JSON.parse(text).password);
+
+  await writeFile(accessFile(folder), JSON.stringify({ ...JSON.parse(text), version: 99 }));
+  await expect(settleAccess(folder)).rejects.toMatchObject({ code: "control.data-dir-damaged" });
 });

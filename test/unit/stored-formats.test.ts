@@ -1,6 +1,12 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { EventTables } from "../../src/debezium/decode/event-tables.ts";
+import { EventReader } from "../../src/debezium/decode/event.ts";
 import { CHUNK_HEADER, FrameAssembler, parseLabel } from "../../src/domain/chunk.ts";
+import { joinPoint } from "../../src/domain/position.ts";
+import type { LogSink } from "../../src/domain/source.ts";
 import { FrameReader, readSteps } from "../../src/flow/frames/reader.ts";
+import { firstPoint, parseOffset as parseKafkaOffset } from "../../src/kafka/source/offset.ts";
+import { Partition } from "../../src/kafka/source/partition.ts";
 import { basisOf } from "../../src/mysql/source/basis.ts";
 import { shapeOf } from "../../src/mysql/source/definition.ts";
 import { parseOffset, pointOf } from "../../src/mysql/source/offset.ts";
@@ -50,4 +56,47 @@ test.each(releasesWith("mysql-source.json"))("a MySQL source's state of release 
 
   expect(() => parseOffset(JSON.stringify({ ...JSON.parse(offset), version: 99 }))).toThrow("this build");
   expect(() => basisOf({ basis: '{"version":99}' })).toThrow("newer build");
+});
+
+describe.each(releasesWith("kafka-source.json"))("what a Kafka source of release %s read and stored", (release) => {
+  const { offset, tables, records } = JSON.parse(readFixture(release, "kafka-source.json"));
+  const reader = new EventReader();
+  const events = records.map(({ key, value, headers }) => {
+    const bytes = (text) => text && Buffer.from(text);
+    return reader.read({ key: bytes(key), value: bytes(value), time: 1, header: (name) => bytes(headers[name]) });
+  });
+
+  test("the offset goes on after the records, and knows them for repeats", () => {
+    const stored = parseKafkaOffset(offset);
+    const [{ name, partitions }] = stored.topics;
+    const partition = new Partition(name, 0, partitions[0]);
+    expect(partition.next).toBe(records.length);
+    expect(events.map((event) => partition.repeats(event))).toEqual(records.map(() => true));
+    for (const epoch of [1, Date.UTC(2100, 0)]) {
+      expect(firstPoint(stored, epoch)).toBeGreaterThan(joinPoint(stored.high % 2 ** 32, stored.low ?? 0));
+      expect(firstPoint(stored, epoch)).toBeLessThan(2n ** 64n);
+    }
+    expect(() => parseKafkaOffset(JSON.stringify({ ...stored, version: 99 }))).toThrow("this build");
+  });
+
+  test("the records give their rows, and the tables' states remember the truncate", async () => {
+    expect(events.map(({ operation }) => operation)).toEqual(["snapshot", "truncate", "insert", "delete", "insert"]);
+    const seen: unknown[] = [];
+    const sink = {
+      outline: async () => null,
+      change: (id, operation, { bytes }) => seen.push([id, operation, String(bytes)]),
+    } as unknown as LogSink;
+    const known = new EventTables(tables, new Map());
+    const [copied, truncated, inserted, removed, moved] = events;
+    for (const event of [copied, inserted]) await known.meet(sink, event);
+    for (const event of [copied, truncated, inserted]) known.pass(sink, event);
+    known.pass(sink, moved, removed);
+    expect(seen).toEqual([
+      ["public.items", "insert", "1\tglad\t1 mon\n"],
+      ["public.items", "update", "1\t\\U\t\\U\n2\tglad\t1 mon\n"],
+    ]);
+
+    const later = new EventTables([{ ...tables[0], basis: '{"version":99}' }], new Map());
+    await expect(later.meet(sink, inserted)).rejects.toMatchObject({ code: "source.offset-format" });
+  });
 });
