@@ -4,7 +4,9 @@ import { EventReader } from "../../src/debezium/decode/event.ts";
 import { CHUNK_HEADER, FrameAssembler, parseLabel } from "../../src/domain/chunk.ts";
 import { joinPoint } from "../../src/domain/position.ts";
 import type { LogSink } from "../../src/domain/source.ts";
+import { openCursor } from "../../src/flow/capture/cursor-seal.ts";
 import { FrameReader, readSteps } from "../../src/flow/frames/reader.ts";
+import type { TablePlan } from "../../src/flow/table-plan.ts";
 import { firstPoint, parseOffset as parseKafkaOffset } from "../../src/kafka/source/offset.ts";
 import { Partition } from "../../src/kafka/source/partition.ts";
 import { basisOf } from "../../src/mysql/source/basis.ts";
@@ -56,6 +58,11 @@ test.each(releasesWith("mysql-source.json"))("a MySQL source's state of release 
 
   expect(() => parseOffset(JSON.stringify({ ...JSON.parse(offset), version: 99 }))).toThrow("this build");
   expect(() => basisOf({ basis: '{"version":99}' })).toThrow("newer build");
+});
+
+test.each(releasesWith("sealed-cursor.json"))("a sealed cursor of release %s opens", (release) => {
+  const { mapping, cursor, sealed } = JSON.parse(readFixture(release, "sealed-cursor.json"));
+  expect(openCursor({ mapping } as TablePlan, sealed)).toBe(cursor);
 });
 
 describe.each(releasesWith("kafka-source.json"))("what a Kafka source of release %s read and stored", (release) => {
