@@ -1,6 +1,7 @@
 import { and, eq, inArray, max, sql } from "drizzle-orm";
 import type { Checkpoint, StoredTable } from "../domain/checkpoint.ts";
 import type { DeadLetter } from "../domain/dead-letter.ts";
+import { fenced } from "../domain/destination-errors.ts";
 import type { LetterMarks, PendingLetter } from "../domain/destination.ts";
 import { outage } from "../domain/errors.ts";
 import type { StoredOffset } from "../domain/pipeline-flow.ts";
@@ -153,7 +154,7 @@ class Session implements RecordStoreSession {
 
   #fence(latest: number | null | undefined): void {
     if (this.epoch === null || this.epoch >= (latest ?? Infinity)) return;
-    throw outage("pipeline", "fenced", "a later run of this pipeline has taken over.", "None is needed.");
+    throw fenced();
   }
 
   #pending(): ReturnType<typeof and> {

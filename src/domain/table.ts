@@ -62,3 +62,15 @@ export interface TableOutline {
 }
 
 export const DELETED_AT = "_deleted_at";
+const TIME = "timestamp with time zone";
+
+/** The columns that each mode adds. Negative ids cannot meet a source's. */
+export const MODE_COLUMNS: Readonly<Record<Mode, readonly Column[]>> = {
+  mirror: [],
+  "soft-delete": [{ id: -1, name: DELETED_AT, type: TIME }],
+  append: [
+    { id: -2, name: "_op", type: "text" },
+    { id: -3, name: "_position", type: "text" },
+    { id: -4, name: "_committed_at", type: TIME },
+  ],
+};

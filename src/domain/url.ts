@@ -172,7 +172,6 @@ function parsePort(text: string | undefined): number | undefined {
 }
 
 /** Text that is no valid percent-encoding was not encoded at all. */
-/** A percent sign that escapes nothing is itself. */
 export function percentDecoded(text: string): string {
   try {
     return decodeURIComponent(text);

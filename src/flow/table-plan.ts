@@ -3,7 +3,7 @@ import type { Capabilities } from "../domain/destination.ts";
 import { fatal } from "../domain/errors.ts";
 import type { Mapping, PipelineDefinition } from "../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableSelector } from "../domain/table-name.ts";
-import { type Column, DELETED_AT, type Shape, type Target } from "../domain/table.ts";
+import { MODE_COLUMNS, type Shape, type Target } from "../domain/table.ts";
 import { compileMapping, type RowMapping } from "../mapping/compile.ts";
 
 /** How one shape of a source table gets into the queue. */
@@ -16,18 +16,6 @@ export interface TablePlan {
   /** The log lacks a value that the destination cannot compute, so each changed row is read again. */
   readonly needsRereads: boolean;
 }
-
-const TIME = "timestamp with time zone";
-// Negative ids cannot meet a source's.
-const MODE_COLUMNS = {
-  mirror: [],
-  "soft-delete": [{ id: -1, name: DELETED_AT, type: TIME }],
-  append: [
-    { id: -2, name: "_op", type: "text" },
-    { id: -3, name: "_position", type: "text" },
-    { id: -4, name: "_committed_at", type: TIME },
-  ],
-} satisfies Record<string, Column[]>;
 
 /** Applies a pipeline's mappings to the shapes of its tables. */
 export class Planner {

@@ -1,6 +1,6 @@
 import type { ColumnMapping, Mapping, Mode } from "../domain/pipeline.ts";
 import { decodeValue } from "../domain/row.ts";
-import { type Column, DELETED_AT, type Shape } from "../domain/table.ts";
+import { type Column, MODE_COLUMNS, type Shape } from "../domain/table.ts";
 import { columnIndex, refusal } from "./refusal.ts";
 import { applyTransform, type Stage } from "./transform.ts";
 import { resolveType } from "./values/value-type.ts";
@@ -12,12 +12,6 @@ export interface KeptColumn {
   /** Null where the value is copied as it is. */
   readonly result: Stage | null;
 }
-
-const MODE_COLUMNS: Readonly<Record<Mode, readonly string[]>> = {
-  mirror: [],
-  "soft-delete": [DELETED_AT],
-  append: ["_op", "_position", "_committed_at"],
-};
 
 /** The columns that reach the destination, in the source's order. */
 export function keptColumns(shape: Shape, mapping: Mapping): KeptColumn[] {
@@ -82,7 +76,7 @@ function checkNames(
   kept: readonly KeptColumn[],
   listed: ReadonlyMap<string, ColumnMapping>,
 ): void {
-  const holders = new Map(MODE_COLUMNS[mode].map((name) => [name, `a column that the mode ${mode} adds`]));
+  const holders = new Map(MODE_COLUMNS[mode].map(({ name }) => [name, `a column that the mode ${mode} adds`]));
   for (const { source } of kept) {
     const name = listed.get(source.name)?.to ?? source.name;
     const holder = holders.get(name);

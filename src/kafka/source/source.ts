@@ -1,16 +1,16 @@
-import { EventReader } from "../../debezium/decode/event.ts";
 import { EventTables } from "../../debezium/decode/event-tables.ts";
+import { EventReader } from "../../debezium/decode/event.ts";
 import { fatal, toFinding, type Finding } from "../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
 import type { Source, SourceSession } from "../../domain/source.ts";
 import { tableSelector } from "../../domain/table-name.ts";
 import { parseKafkaUrl } from "../address.ts";
 import { KafkaClient } from "../client.ts";
+import { chosenTopics, rangeOf, type TopicRange, unmatched } from "./chosen-topics.ts";
 import { parseOffset, startingAt, type KafkaOffset } from "./offset.ts";
 import type { Decoding } from "./partition.ts";
 import { KafkaStream } from "./stream.ts";
 import { Subscription } from "./subscription.ts";
-import { chosenTopics, rangeOf, unmatched, type TopicRange } from "./chosen-topics.ts";
 
 /** Reads topics of Debezium's or SyncFlow's records. It makes nothing in the cluster, not even a consumer group. */
 export function createKafkaSource({ instance }: PipelineIdentity, definition: SourceDefinition): Source {

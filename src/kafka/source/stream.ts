@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
+import type { EventTables } from "../../debezium/decode/event-tables.ts";
 import type { ChangeEvent } from "../../debezium/decode/event.ts";
 import { Malformed } from "../../debezium/decode/malformed.ts";
-import type { EventTables } from "../../debezium/decode/event-tables.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, LogSink } from "../../domain/source.ts";
 import { Wakeup } from "../../domain/wakeup.ts";

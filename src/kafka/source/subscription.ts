@@ -1,10 +1,10 @@
 import type { Finding } from "../../domain/errors.ts";
 import type { KafkaClient, Topic } from "../client.ts";
 import { fetchRecords } from "../fetch.ts";
+import { chosenTopics, offsetsLost, outOfRange, rangeOf, unmatched } from "./chosen-topics.ts";
 import { Merge } from "./merge.ts";
 import { startingAt, type KafkaOffset } from "./offset.ts";
 import { Partition, type Decoding } from "./partition.ts";
-import { chosenTopics, offsetsLost, outOfRange, rangeOf, unmatched } from "./chosen-topics.ts";
 
 const REFRESH_MS = 3000;
 const IDLE_WAIT_MS = 500;

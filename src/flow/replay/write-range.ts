@@ -1,0 +1,66 @@
+import type { DestinationSession, DestinationTransaction } from "../../domain/destination.ts";
+import type { ChangeRange } from "../../domain/replay.ts";
+import type { Watch } from "../../domain/task.ts";
+import type { BatchWriter } from "../delivery/batch-writer.ts";
+import { isChange, type Step } from "../frames/format.ts";
+import { type History, startOf } from "./history.ts";
+import type { Selection } from "./selection.ts";
+
+const BATCH_BYTES = 8 * 1024 * 1024;
+const BATCH_TABLES = 200;
+
+interface Writing {
+  readonly history: History;
+  readonly request: ChangeRange;
+  readonly selection: Selection;
+  readonly writer: BatchWriter;
+  readonly session: DestinationSession;
+  readonly batchSize: number;
+}
+
+/** Commits only between the source's transactions. */
+export async function writeRange(
+  { history, request, selection, writer, session, batchSize }: Writing,
+  watch: Watch,
+): Promise<void> {
+  // What happens to tables just ahead of the first change lies in earlier frames.
+  const before = (await history.seek(startOf(request)))?.from ?? history.reach;
+  let transaction: DestinationTransaction | null = null;
+  let batch = newBatch(0);
+  let closed = true;
+  for await (const { frame, share } of history.frames(({ position }) => position >= before.position)) {
+    watch.signal.throwIfAborted();
+    if (frame.header.alters && closed && batch.steps.length > 0) {
+      await writer.write((transaction ??= await session.begin()), batch.steps);
+      await transaction.commit(null);
+      [transaction, batch] = [null, newBatch(selection.events)];
+    }
+    closed = frame.header.closing !== undefined;
+    const taken = batch.steps.length;
+    selection.take(frame, batch.steps);
+    if (selection.ended) break;
+    if (batch.steps.length > taken) {
+      batch.bytes += frame.entries.length;
+      for (const { id } of frame.shapes) batch.tables.add(id);
+    }
+    const events = selection.events - batch.eventsBefore;
+    // A schema change must find the earlier ones committed: an enum cannot be made and added to at once.
+    const alters = !batch.steps.slice(taken).every(isChange);
+    if (alters || events >= batchSize || batch.bytes >= BATCH_BYTES || batch.tables.size >= BATCH_TABLES) {
+      await writer.write((transaction ??= await session.begin()), batch.steps);
+      batch = newBatch(selection.events);
+    }
+    if (transaction && frame.header.closing) {
+      await writer.write(transaction, batch.steps);
+      await transaction.commit(null);
+      [transaction, batch] = [null, newBatch(selection.events)];
+    }
+    watch.progressed({ stage: "writing", table: null, count: batch.eventsBefore, share });
+  }
+  await writer.write((transaction ??= await session.begin()), [...batch.steps, ...selection.closingSteps()]);
+  await transaction.commit(null);
+}
+
+function newBatch(eventsBefore: number): { steps: Step[]; bytes: number; tables: Set<string>; eventsBefore: number } {
+  return { steps: [], bytes: 0, tables: new Set(), eventsBefore };
+}
