@@ -102,6 +102,11 @@ export class Connection {
     return this.#inTurn(text);
   }
 
+  /** A LOAD DATA LOCAL, with `file` as what it reads. If `file` throws, the connection is closed. */
+  async load(text: string, file: Iterable<Buffer>): Promise<Result> {
+    return (await this.#inTurn(text, undefined, file))[0]!;
+  }
+
   /** Hands over each row as it arrives. If the reader throws, the connection is closed. */
   async stream(text: string, reader: RawRowReader): Promise<void> {
     const giveUp = (error: unknown): never => {
@@ -167,13 +172,21 @@ export class Connection {
 
   readonly #fill = (): Promise<void> => this.#watchdog?.during(this.#wire.fill()) ?? this.#wire.fill();
 
-  #inTurn(text: string | readonly Buffer[], reader?: RawRowReader): Promise<Result[]> {
+  async #sendFile(file: Iterable<Buffer>): Promise<void> {
+    const sent = this.#wire.sendFile(file);
+    await (this.#watchdog?.during(sent) ?? sent).catch((error: unknown) => {
+      this.close();
+      throw error;
+    });
+  }
+
+  #inTurn(text: string | readonly Buffer[], reader?: RawRowReader, file: Iterable<Buffer> = []): Promise<Result[]> {
     const results = this.#turn.then(async () => {
       if (this.#failure) throw this.#failure;
       this.#busy = true;
       try {
         this.#wire.send(typeof text === "string" ? [QUERY, Buffer.from(text)] : [QUERY, ...text]);
-        return await readResults(this.#wire, this.#fill, reader);
+        return await readResults(this.#wire, this.#fill, reader, () => this.#sendFile(file));
       } finally {
         this.#busy = false;
       }

@@ -19,6 +19,8 @@ export const ER = {
   tableChanged: 1412,
   rowTooLarge: 1118,
   tooManyConnections: [1040, 1203, 1226],
+  /** LOAD DATA LOCAL is switched off, or a proxy does not know it. */
+  loadRefused: [1047, 1148, 1235, 3948, 4166],
   denied: [1044, 1142, 1143, 1227, 1370],
 } as const;
 

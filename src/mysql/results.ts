@@ -3,6 +3,7 @@ import type { Wire } from "./wire.ts";
 const OK = 0x00;
 const EOF = 0xfe;
 const NULL = 0xfb;
+const FILE_REQUEST = 0xfb;
 const EOF_BYTES = 5;
 const MORE_RESULTS = 0x08;
 
@@ -57,7 +58,12 @@ export class Values {
 }
 
 /** Reads the reply to a query, to its end. A statement's error is the last thing in it. */
-export async function readResults(wire: Wire, fill: () => Promise<void>, reader?: RawRowReader): Promise<Result[]> {
+export async function readResults(
+  wire: Wire,
+  fill: () => Promise<void>,
+  reader: RawRowReader | undefined,
+  sendFile: () => Promise<void>,
+): Promise<Result[]> {
   const advance = async (): Promise<void> => {
     while (!wire.next()) await fill();
   };
@@ -67,6 +73,10 @@ export async function readResults(wire: Wire, fill: () => Promise<void>, reader?
     throwIfError(wire);
     const header = new Values(wire.bytes, wire.from);
     const columns = header.integer();
+    if (wire.bytes[wire.from] === FILE_REQUEST) {
+      await sendFile();
+      continue;
+    }
     if (columns === OK) {
       const affected = header.integer();
       header.integer();

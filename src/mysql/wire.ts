@@ -6,6 +6,7 @@ import { fromServer } from "./errors.ts";
 const HEADER_BYTES = 4;
 /** A packet of this length goes on in the next. */
 const FULL_PACKET = 0xff_ff_ff;
+const FILE_PACKET = 64 * 1024;
 const INITIAL_BYTES = 64 * 1024;
 const READ_AHEAD_BYTES = 1024 * 1024;
 const KEPT_BYTES = 4 * READ_AHEAD_BYTES;
@@ -110,6 +111,25 @@ export class Wire {
       }
     }
     this.socket.uncork();
+  }
+
+  /** Answers the server's request for a file. A part may be overwritten once the next one is asked for. */
+  async sendFile(parts: Iterable<Buffer>): Promise<void> {
+    let sequence = this.bytes[this.from - 1]!;
+    const write = (bytes: Buffer): Promise<unknown> =>
+      new Promise((resolve) => {
+        this.socket.cork();
+        this.socket.write(Buffer.from([bytes.length, bytes.length >> 8, bytes.length >> 16, ++sequence]));
+        this.socket.write(bytes, resolve);
+        this.socket.uncork();
+      });
+    for (const part of parts) {
+      for (let at = 0; at < part.length; at += FILE_PACKET) {
+        this.#changed.throwIfFailed();
+        await write(part.subarray(at, at + FILE_PACKET));
+      }
+    }
+    await write(Buffer.alloc(0));
   }
 
   /** The error that the current packet holds; null if it is another kind of packet. */

@@ -12,6 +12,8 @@ export interface Codec {
   store(value: string): string | null;
   /** Of a stored value. A number is never quoted, or it would be compared as a double. */
   sql(stored: string): string;
+  /** The expression for a stored value that LOAD DATA has put in a variable. Absent where the column takes its text. */
+  loaded?(variable: string): string;
   /** The expression that reads a stored value. */
   read(column: string): string;
   /** A stored value as the source spells it. */
@@ -32,6 +34,7 @@ const NEEDS_ESCAPE = /['\\\0]/;
 const same = (text: string): string => text;
 const quoted = (text: string): string => (NEEDS_ESCAPE.test(text) ? literal(text) : `'${text}'`);
 const asNumber = (column: string): string => `${column} + 0`;
+const asUnsigned = (variable: string): string => `cast(${variable} as unsigned)`;
 const trimFraction = (text: string): string => (text.includes(".") ? text.replace(/\.?0*$/, "") : text);
 
 const exactNumber: Maker = (type, { kind, scale }) => {
@@ -47,6 +50,8 @@ const exactNumber: Maker = (type, { kind, scale }) => {
     // A YEAR takes 24 for 2024.
     store: kind === "year" ? (value) => (/^(0|\d{4})$/.test(value) ? value : null) : number,
     sql: same,
+    // As text, 0 would be the year 2000.
+    ...(kind === "year" && { loaded: asUnsigned }),
     read: asNumber,
     print(stored) {
       const plain = plainNumber(stored)!;
@@ -84,13 +89,13 @@ const float: Maker = (type, { kind, scale }) => {
 };
 
 const bits: Maker = (type) => {
-  if (type === "boolean") return truth();
+  const numeric = { sql: same, loaded: asUnsigned, read: asNumber };
+  if (type === "boolean") return { ...truth(), ...numeric };
   const [isBits, width] = [type.startsWith("bit"), Number(/\d+/.exec(type)?.[0] ?? 0)];
-  if (!isBits) return { store: (value) => (/^\d+$/.test(value) ? value : null), sql: same, read: asNumber };
+  if (!isBits) return { ...numeric, store: (value) => (/^\d+$/.test(value) ? value : null) };
   return {
+    ...numeric,
     store: (value) => (/^[01]{1,64}$/.test(value) ? String(BigInt(`0b${value}`)) : null),
-    sql: same,
-    read: asNumber,
     print: (stored) => BigInt(stored).toString(2).padStart(width, "0"),
   };
 };
@@ -132,6 +137,7 @@ const bytes: Maker = (type, { kind, length }) => {
         : null;
     },
     sql: (stored) => `x'${stored}'`,
+    loaded: (variable) => `unhex(${variable})`,
     read: (column) => `hex(${column})`,
     print(stored) {
       const hex = stored.toLowerCase();

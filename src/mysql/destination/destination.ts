@@ -8,6 +8,7 @@ import { Claims } from "./claims.ts";
 import { readDialect } from "./column-types.ts";
 import { advanceCounters } from "./counters.ts";
 import { LetterStore } from "./letters.ts";
+import { Loader } from "./loader.ts";
 import { ensureOwnTables, hasOwnTables, OWN_TABLES } from "./own-tables.ts";
 import { checkPlan, checkServer } from "./preflight.ts";
 import { MysqlDestinationSession } from "./session.ts";
@@ -44,7 +45,8 @@ export function createMysqlDestination(pipeline: PipelineIdentity, { url }: Dest
       await claims.settle();
     }
     const tables = new TableKeeper(connection, ddl, claims, await readDialect(connection, server), instance);
-    const parts = { connection, server, instance, tables, letters: new LetterStore(connection, instance) };
+    const letters = new LetterStore(connection, instance);
+    const parts = { connection, server, instance, tables, letters, loader: new Loader(connection) };
     return new MysqlDestinationSession(parts, epoch, epoch !== null || (await hasOwnTables(connection)));
   }
 

@@ -4,6 +4,7 @@ import { FlowError } from "../../domain/errors.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Result } from "../results.ts";
 import type { Server } from "../server.ts";
+import type { Loader } from "./loader.ts";
 import { among, equalTo, type Field, type OpenTable, sqlOf, tuple } from "./open-table.ts";
 import { lists, type Script } from "./script.ts";
 import type { Sweep } from "./sweep.ts";
@@ -23,6 +24,7 @@ export class Statements {
 
   constructor(
     private readonly script: Script,
+    private readonly loader: Loader,
     private readonly table: OpenTable,
     private readonly flavor: Server["flavor"],
     /** Where to note the keys written, during a sweep. */
@@ -40,7 +42,7 @@ export class Statements {
     if (write.kind === "update") return this.#update(rows, write.columns, write.unsure);
     if (write.kind === "delete") return key.length > 0 ? this.#delete(rows) : this.#deleteEqual(rows);
     if (key.length === 0 || (write.kind === "insert" && duplicates !== "unknown" && !this.sweep))
-      return this.#insert(rows, "");
+      return (await this.loader.load(this.script, this.table, write)) ? undefined : this.#insert(rows, "");
     if (duplicates === "found" && !this.sweep) return this.#insert(rows, this.#onDuplicate());
     for (const some of this.#keyLists(rows)) await this.#upsert(some);
   }

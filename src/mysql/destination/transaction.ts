@@ -18,6 +18,7 @@ import { literal } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { digest } from "./claims.ts";
 import type { LetterStore } from "./letters.ts";
+import type { Loader } from "./loader.ts";
 import { currentRows, latestRow, meeting, readRows, sourceFields } from "./reading.ts";
 import { Script } from "./script.ts";
 import { emptying, Statements } from "./statements.ts";
@@ -34,6 +35,7 @@ export interface TransactionParts {
   readonly instance: string;
   readonly tables: TableKeeper;
   readonly letters: LetterStore;
+  readonly loader: Loader;
   /** Statements to follow the commit. */
   readonly afterwards: readonly string[];
 }
@@ -175,7 +177,7 @@ export class MysqlTransaction implements DestinationTransaction {
   }
 
   async #write(writes: readonly Write[]): Promise<void> {
-    const { connection, server, tables } = this.parts;
+    const { connection, server, tables, loader } = this.parts;
     // Settled first: nothing else may use the connection while the script does.
     const steps: ((script: Script) => Promise<void>)[] = [];
     for (const write of writes) {
@@ -184,7 +186,7 @@ export class MysqlTransaction implements DestinationTransaction {
         steps.push((script) =>
           write.kind === "truncate"
             ? script.add(emptying(table, write.at))
-            : new Statements(script, table, server.flavor, sweep).add(write),
+            : new Statements(script, loader, table, server.flavor, sweep).add(write),
         );
       }
     }

@@ -53,6 +53,9 @@ function write(
 }
 
 const REJECTED = { kind: "rejected" };
+/** Enough rows for LOAD DATA. */
+const MANY = 250;
+const many = (row: Value[]) => Array.from({ length: MANY }, () => row);
 
 describe.each(FLAVORS)("%s as a destination", (flavor) => {
   destinationSuite(async () => {
@@ -87,24 +90,68 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
     ["text", "enum('a','2','it''s')", "it's", ["A", "1"]],
     ["text", "int not null", "1", ["1; x", null]],
     ["bytea", "binary(2)", "\\x0100", ["\\x01"]],
+    ["text", null, "\ufeffNULL \\N \\ \b\f\n\r\t\v\0\x1a'\" é😀", []],
+    ["text", null, "NULL", []],
+    ["text", null, "", []],
+    ["text", null, null, []],
+    ["text", "blob", "é\t\\", []],
+    ["bytea", null, "\\x", []],
+    ["boolean", null, "f", []],
+    ["boolean", "bit(1)", "f", []],
+    ["integer", "year", "0", ["24"]],
+    ["integer", "bit(4)", "9", ["16"]],
+    ["integer", "int check (v < 5)", "4", ["5"]],
+    ["text", "set('a','b')", "a,b", ["b,a"]],
+    ["jsonb", "json", '{"a": "é\\n"}', ["{"]],
   ] as const)("%s in %s is kept exactly or rejected", async (type, existing, good, bad) => {
     const { target, commit, sql, destination, signal } = await setUp(flavor, [column(1, "v", type)], {
       key: [],
       primaryKey: [],
     });
     if (existing) await sql(`create table t (v ${existing})`);
+    await sql("set global local_infile = 1");
+    const loads = async () => Number((await sql("show global status like 'Com_load'"))[0].Value);
+    const loadsBefore = await loads();
     await commit(async (transaction) => {
       await transaction.define(target, "fail");
       await write(transaction, "insert", target, [good], [good]);
       await write(transaction, "delete", target, [good]);
-      for (const value of bad)
-        await expect(write(transaction, "insert", target, [value]), `${value}`).rejects.toMatchObject(REJECTED);
+      await write(transaction, "insert", target, ...many([good]));
+      for (const rows of bad.flatMap((value) => [[[value]], [...many([good]), [value], [good]]]))
+        await expect(write(transaction, "insert", target, ...rows), `${rows.at(-2)}`).rejects.toMatchObject(REJECTED);
     });
+    expect(await loads()).toBeGreaterThan(loadsBefore);
     const stored = await (await destination.snapshot!(signal)).open({ target, key: [], transformed: false });
     let text = "";
     if (typeof stored === "object")
       await stored.scan({ maxRows: 10, take: async ({ bytes }) => void (text += bytes.toString()) });
-    expect(text).toBe(encodeRow([good]).toString());
+    expect(text).toBe(
+      encodeRow([good])
+        .toString()
+        .repeat(MANY + 1),
+    );
+  });
+
+  test.each([1, 0])("with local_infile = %i, many rows are all written or none is", async (allowed) => {
+    const { target, commit, sql } = await setUp(flavor, [
+      column(1, "k", "integer"),
+      column(2, "twice", "integer"),
+      column(3, "v", "text"),
+    ]);
+    await sql(`set global local_infile = ${allowed};
+      create table t (k int primary key, twice int as (2 * k), v text, own int default 7)`);
+    // Several parts of the file, and more packets than their counter's 256.
+    const keyed = (from: number, count: number) =>
+      Array.from({ length: count }, (_, index) => [`${from + index}`, "0", "é".repeat(500)]);
+    await commit(async (transaction) => {
+      await transaction.define(target, "fail");
+      await write(transaction, "insert", target, ...keyed(1, 18_000));
+      await expect(write(transaction, "insert", target, ...keyed(18_000, MANY))).rejects.toMatchObject(REJECTED);
+    });
+    const [found] = await sql(
+      "select concat_ws(' ', count(*), max(twice), min(own), min(char_length(v)), count(distinct v)) as summary from t",
+    );
+    expect(found.summary).toBe("18000 36000 7 500 1");
   });
 
   test("keys that differ by case, trailing space or the 64th bit stay distinct", async () => {
