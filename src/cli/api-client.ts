@@ -18,6 +18,12 @@ const PAGE_SIZE = 500;
 // Commands wait on databases and may take long; a read that does is a server that hangs.
 const READ_TIMEOUT_MS = 60_000;
 
+// The server's own fixes for these speak to someone who writes the requests.
+const CLIENT_FIXES: Readonly<Record<string, string>> = {
+  "http.unauthorized": "Set SYNCFLOW_HTTP_TOKEN to the server's http.token.",
+  "http.not-found": "Give the service's address without a page's path, as in --url http://127.0.0.1:8080.",
+};
+
 export const PIPELINES = "/api/pipelines";
 
 export function pipelinePath(id: string, rest = ""): string {
@@ -44,7 +50,7 @@ export class ApiClient {
     }
     if (status < 300) return reply;
     if (reply.code === undefined || reply.detail === undefined) throw this.#stranger(status);
-    const fix = status === 401 ? "Set SYNCFLOW_HTTP_TOKEN to the server's http.token." : (reply.fix ?? "");
+    const fix = CLIENT_FIXES[reply.code] ?? reply.fix ?? "";
     throw new Failure({ code: reply.code, message: reply.detail, fix }, status, reply.findings);
   }
 

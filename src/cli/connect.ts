@@ -5,10 +5,10 @@ import type { ClientOptions } from "./options.ts";
 
 /** Without a URL, finds the server from the settings that `serve` would read here. */
 export async function connect({ url, token, config }: ClientOptions): Promise<ApiClient> {
-  if (url) return new ApiClient(checkedUrl(url), token?.trim());
+  if (url) return new ApiClient(checkedUrl(url), checkedToken(token));
   const { SYNCFLOW_HTTP_HOST, SYNCFLOW_HTTP_PORT } = process.env;
   if (!(config || SYNCFLOW_HTTP_HOST || SYNCFLOW_HTTP_PORT || ["syncflow.yaml", "syncflow.yml"].some(existsSync)))
-    return new ApiClient("http://127.0.0.1:8080", token?.trim());
+    return new ApiClient("http://127.0.0.1:8080", checkedToken(token));
 
   const { loadSettings } = await import("../runtime/settings/load.ts");
   const { http } = loadSettings({ file: config, env: { ...process.env, SYNCFLOW_HTTP_TOKEN: token } });
@@ -22,6 +22,17 @@ function checkedUrl(text: string): string {
   if (!/^https?:\/\/[^@?#]+$/i.test(url) || !URL.canParse(url))
     throw wrongUrl("the API's address must be an http:// or https:// URL without credentials or a query");
   return url;
+}
+
+function checkedToken(text: string | undefined): string | undefined {
+  const token = text?.trim();
+  if (token && !/^[!-~]+$/.test(token))
+    throw inputError(
+      "usage.token",
+      "the token must be ASCII without spaces",
+      "Give the server's http.token with --token or SYNCFLOW_HTTP_TOKEN.",
+    );
+  return token;
 }
 
 function wrongUrl(message: string): Error {

@@ -2,7 +2,7 @@ import { CommanderError } from "commander";
 import type { Finding, Problem } from "../domain/errors.ts";
 import { describeIssue, InputError } from "../domain/input-error.ts";
 import { findingLines, problemLines } from "./terminal/problems.ts";
-import { warn } from "./terminal/print.ts";
+import { printReply, warn } from "./terminal/print.ts";
 
 export const FAILED = 1;
 const WRONG_USAGE = 2;
@@ -26,6 +26,13 @@ export class Failure extends Error implements Problem {
 
 export function isRefusal(error: unknown, status: number): error is Failure {
   return error instanceof Failure && error.status === status;
+}
+
+/** For --json: the API's refusal, so that a script can read its code. */
+export function printRefusal(error: unknown): void {
+  if (!(error instanceof Failure) || error.status === undefined) return;
+  const { status, code, message: detail, fix, findings } = error;
+  printReply({ json: true }, { status, code, detail, fix, ...(findings.length > 0 && { findings }) }, () => []);
 }
 
 /** Prints the cause and the fix, and returns the exit code. */

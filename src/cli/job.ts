@@ -4,6 +4,7 @@ import type { JobReply } from "../runtime/jobs.ts";
 import { type ApiClient, pipelinePath } from "./api-client.ts";
 import { Failure } from "./failure.ts";
 import { LiveArea } from "./terminal/live-area.ts";
+import { warn } from "./terminal/print.ts";
 
 const LONGEST_POLL_MS = 500;
 
@@ -20,7 +21,7 @@ export async function runJob<Result>(api: ApiClient, { id, kind, body, describe 
   const headers = { prefer: "respond-async" };
   let job = await api.call<JobReply<Result>>("POST", pipelinePath(id, `/${kind}`), { body, headers });
   const path = pipelinePath(id, `/jobs/${job.id}`);
-  const area = new LiveArea();
+  const area = new LiveArea(warn);
   let interrupted = false;
   const interrupt = (): void => void (interrupted = true);
   process.once("SIGINT", interrupt).once("SIGTERM", interrupt);

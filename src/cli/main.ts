@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { setFlagsFromString } from "node:v8";
-import { reportFailure } from "./failure.ts";
+import { printRefusal, reportFailure } from "./failure.ts";
 import { createProgram } from "./program.ts";
 
 // Rows pass through in buffers, which V8 counts against a limit that it sets just above our small heap. Left to
@@ -15,9 +15,13 @@ for (const stream of [process.stdout, process.stderr])
 
 process.on("uncaughtException", (error) => process.exit(reportFailure(error)));
 
+let json = false;
 try {
-  await createProgram().parseAsync();
+  await createProgram()
+    .hook("preAction", (_, command) => void (json = command.opts()["json"] === true))
+    .parseAsync();
 } catch (error) {
+  if (json) printRefusal(error);
   process.exitCode = reportFailure(error);
 }
 // A connection to a server that hangs must not keep a finished command alive.

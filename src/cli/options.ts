@@ -10,14 +10,22 @@ export interface ClientOptions {
 
 /** A command that talks to the API, with the options that they all share. */
 export function clientCommand(parent: Command, usage: string): Command {
-  return parent
-    .command(usage)
+  const command = parent.command(usage);
+  for (const argument of command.registeredArguments)
+    if (argument.name() === "id") argument.argParser(pipelineId).description = "the pipeline's name";
+  return command
     .optionsGroup("Client options:")
     .addOption(new Option("--url <url>", "where SyncFlow listens, by default as its settings say").env("SYNCFLOW_URL"))
     .addOption(new Option("--token <token>", "its bearer token").env("SYNCFLOW_HTTP_TOKEN"))
     .addOption(configOption())
     .option("--json", "print the reply as JSON")
     .optionsGroup("Options:");
+}
+
+/** These would vanish from the request's path, and so name another route. An unset shell variable gives the first. */
+function pipelineId(text: string): string {
+  if (["", ".", ".."].includes(text)) throw new InvalidArgumentError("Name a pipeline; syncflow status lists them.");
+  return text;
 }
 
 export function configOption(): Option {
@@ -31,7 +39,7 @@ export function examples(...lines: readonly string[]): string {
 /** For an option that may be repeated. A comma inside a quoted name separates nothing. */
 export function tableList(text: string, earlier: readonly string[] = []): string[] {
   const names = (text.match(/(?:"[^"]*"?|[^,"])+/g) ?? []).map((name) => name.trim()).filter(Boolean);
-  if (names.length === 0) throw new InvalidArgumentError("Name at least one table.");
+  if (names.length === 0) throw new InvalidArgumentError("Give at least one name or pattern.");
   return [...earlier, ...names];
 }
 

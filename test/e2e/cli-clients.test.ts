@@ -47,16 +47,19 @@ test("apply restarts only what changed, secrets included", async () => {
 });
 
 test("the clients take a pipeline through its life", async () => {
-  const { serve, says, json, catchUp } = await setUp();
+  const { shell, serve, says, json, catchUp } = await setUp();
   expect(await says("status", 1, { SYNCFLOW_HTTP_TOKEN: "wrong" })).toContain("SYNCFLOW_HTTP_TOKEN");
   await says("apply shop.yaml");
   expect(await says("check shop")).toContain("passes");
   expect(await says("pause shop", 1)).toContain("Fix: ");
+  const refusal = await shell.run(["pause", "shop", "--json"]);
+  expect([refusal.code, JSON.parse(refusal.stdout)]).toMatchObject([1, { status: 409, code: "pipeline.stopped" }]);
   await says("start shop");
   await catchUp();
   expect(await says("status shop")).toMatch(/RUNNING.*public\.notes +streaming/s);
   expect(await json("pause shop")).toMatchObject({ status: "PAUSED", eventCount: 1 });
-  await says("resync shop --tables notes");
+  expect(await says("resync shop --tables notez")).toContain("no such table");
+  expect(await says("resync shop --tables notes")).toContain("copies notes again");
   await says("resume shop");
   await catchUp();
   await says("stop shop");

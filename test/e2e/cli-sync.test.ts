@@ -2,7 +2,10 @@ import { createServer } from "node:net";
 import { expect, test } from "vitest";
 import { cleanUp } from "../support/cleanup.ts";
 import { openShell } from "../support/cli.ts";
+import { anyKafka, uniqueName } from "../support/kafka.ts";
+import { startMirror } from "../support/mirror.ts";
 import { createDatabase } from "../support/postgres.ts";
+import { startService } from "../support/service.ts";
 import { until } from "../support/until.ts";
 
 async function setUp() {
@@ -75,4 +78,22 @@ test("--once fails while dead letters wait, and releases nothing", async () => {
   const result = await shell.run([...words, "--once", "--release"]);
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("1 dead letter pending") });
   expect([await rows("a"), await slots()]).toEqual([[1], 1]);
+});
+
+test("sync reads the topics that were last named, and speaks of no slot", { timeout: 300_000 }, async () => {
+  const kafka = await anyKafka();
+  const { source, destination, shell, rows } = await setUp();
+  const prefix = uniqueName();
+  const feed = await startMirror(await startService(), source, kafka, { destination: { topic: `${prefix}.{table}` } });
+  await feed.settle();
+  const words = ["sync", kafka.url, destination.url];
+  expect(await shell.run([...words, "--once"])).toMatchObject({ code: 2, stderr: expect.stringMatching(/^--topics/) });
+
+  const first = await shell.run([...words, "--once", "--topics", `${prefix}.a`]);
+  expect(first).toMatchObject({ code: 0, stderr: expect.stringContaining("keeps no slot") });
+  await source.sql("insert into a values (3)");
+  await feed.settle();
+  const last = await shell.run([...words, "--once", "--release"]);
+  expect(last).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Resuming.*Released [\w-]+\. /s) });
+  expect([await rows("a"), await destination.value("select to_regclass('b')")]).toEqual([[1, 2, 3], null]);
 });

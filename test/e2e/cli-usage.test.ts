@@ -25,6 +25,7 @@ test.each([
   [["serve", "--config", "absent.yaml"], /absent.yaml: cannot be read/],
   [["status", "--url", url], /http:\/\//],
   [["dlq", "discard", "shop"], /say which letters/],
+  [["delete", ""], /Name a pipeline/],
 ])("wrong usage %# exits with 2, shows no secret and makes nothing", async (words, expected) => {
   const shell = await openShell({ embedded: true });
   const { code, stderr } = await shell.run(words);
@@ -41,4 +42,6 @@ test("a client looks for the server where syncflow.yaml puts it", async () => {
   const { code, stderr } = await shell.run(["status"], { SYNCFLOW_HTTP_PORT: "" });
   expect(stderr).toContain(`no answer from http://127.0.0.1:${port}`);
   expect(code).toBe(1);
+  const mistyped = await shell.run(["status", "--url", `127.0.0.1:${port}`, "--token", "€"]);
+  expect(mistyped).toMatchObject({ code: 2, stderr: expect.stringContaining("token must be ASCII") });
 });

@@ -4,6 +4,7 @@ import { openShell } from "../support/cli.ts";
 import { startMirror } from "../support/mirror.ts";
 import { createDatabase } from "../support/postgres.ts";
 import { startService } from "../support/service.ts";
+import { until } from "../support/until.ts";
 
 test("a pipeline is created, checked, commanded, looked back on and deleted", async () => {
   const [source, destination] = [await createDatabase(), await createDatabase()];
@@ -89,6 +90,63 @@ test("markup in names and values stays text, in letters, changes and verify", as
   await page.getByRole("button", { name: "Discard", exact: true }).last().click();
   await shows("1 letter discarded");
   expect(await mirror.items("/dead-letters")).toMatchObject([{ status: "pending" }, { status: "discarded" }]);
+});
+
+test("a migration is filtered by time, repaired, copied again, edited and cut over", async () => {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  const create = "create table guests (id serial primary key, name text)";
+  await source.sql(`${create}; create table rooms (id int primary key); insert into guests (name) values ('ada')`);
+  await destination.sql(create);
+  const service = await startService();
+  const mirror = await startMirror(service, source, destination);
+  await mirror.catchUp();
+  const { page, press, follow, shows } = await openPage(`${service.url}/pipelines/${mirror.id}/changes`);
+  const names = async () => String(await destination.value("select array_agg(name order by id) from guests"));
+  const namesBecome = (wanted: string) => until(`the names ${wanted}`, async () => (await names()) === wanted);
+
+  // The fields take whole seconds, in the browser's zone.
+  const next = "select date_trunc('second', now()) + interval '1 s'";
+  const border: Date = await source.value(next);
+  await source.sql("select pg_sleep_until($1)", [border]);
+  await source.sql("insert into guests (name) values ('bob')");
+  await mirror.catchUp();
+  const local = new Date(+border - border.getTimezoneOffset() * 60_000).toISOString().replace(/(:00)?\.000Z/, "");
+  const listed = expect.poll(async () => (await page.locator("tbody").allInnerTexts()).join().match(/ada|bob/g), {
+    timeout: 60_000,
+  });
+  await page.getByLabel("Until").fill(local);
+  await listed.toEqual(["ada"]);
+  await page.getByLabel("Until").fill("");
+  await page.getByLabel("From").fill(local);
+  await listed.toEqual(["bob"]);
+
+  await destination.sql("delete from guests where id = 1; drop table rooms");
+  await follow("Verify");
+  await press("Verify and repair");
+  for (const name of [/guests repaired/, /rooms repaired/]) await page.getByRole("row", { name }).waitFor();
+  expect(await names()).toBe("ada,bob");
+
+  await destination.sql("update guests set name = 'wrong'");
+  await follow("Overview");
+  await page.getByRole("row", { name: "guests" }).getByRole("button", { name: "Copy again" }).click();
+  await namesBecome("ada,bob");
+  await destination.sql("delete from guests");
+  await follow("Manage");
+  await press("Copy everything again");
+  await namesBecome("ada,bob");
+
+  await press("Stop");
+  const mappings = [{ table: "public.guests", columns: { name: { transforms: [{ type: "uppercase" }] } } }];
+  await page.getByLabel("Mappings").fill(JSON.stringify(mappings));
+  await press("Save and check");
+  await press("Start pipeline");
+  await namesBecome("ADA,BOB");
+
+  await follow("Manage");
+  await press("Cut over");
+  await shows("Cut over, with 1 sequence");
+  expect(await destination.value("insert into guests (name) values ('cy') returning id")).toBe(3);
+  expect((await mirror.status()).status).toBe("STOPPED");
 });
 
 test("the page asks for the token, keeps it, and outlasts a restart of the node", async () => {

@@ -17,7 +17,8 @@ interface ReplayOptions extends ClientOptions, RangeOptions {
 }
 
 export function addReplay(program: Command): void {
-  withRange(clientCommand(program, "replay <id> <destination-url>"))
+  withRange(clientCommand(program, "replay <id>"))
+    .argument("<destination>", "URL of the database, webhook or broker to write")
     .description("Write kept changes to another destination, by default from the first copy on")
     .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
     .option("--schema <name>", "put the tables in this schema")

@@ -16,9 +16,14 @@ export function addResync(program: Command): void {
       const reply = await api.call<ResyncReply>("POST", pipelinePath(id, "/resync"), {
         body: { tables: options.tables },
       });
-      printReply(options, reply, ({ tables, warnings }) => [
-        ...warnings.flatMap(findingLines),
-        `${id} copies ${tables?.join(", ") ?? "every table"} again when it runs. Follow it with: syncflow status ${id}`,
-      ]);
+      printReply(options, reply, ({ tables, warnings }) => {
+        const known = tables?.filter((name) => !warnings.some(({ table }) => table === name));
+        return [
+          ...warnings.flatMap(findingLines),
+          known?.length === 0
+            ? `${id} has no such table to copy again so far.`
+            : `${id} copies ${known?.join(", ") ?? "every table"} again when it runs. Follow it with: syncflow status ${id}`,
+        ];
+      });
     });
 }

@@ -47,6 +47,7 @@ function describe({ stage, table: name, count, share }: TaskProgress): string {
 
 function details(verdict: TableVerdict): string[] {
   const { table: name, keys, problem, repair } = verdict;
+  if (problem && repair?.mended) return ["", `${name} (repaired): ${problem.message}`];
   if (problem) return ["", ...problemLines(problem)];
   if (keys.length === 0) return [];
   const unnamed = differences(verdict) - Math.min(keys.length, KEYS_PRINTED);

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { InputError } from "../../domain/input-error.ts";
+import { InputError, inputError } from "../../domain/input-error.ts";
 import type { ExistingRows, PipelineDefinition } from "../../domain/pipeline.ts";
 import { parseServerUrl } from "../../domain/url.ts";
 import { parseDefinition } from "../../runtime/definition/parse.ts";
@@ -26,12 +26,19 @@ const ARGUMENTS: Readonly<Record<string, string>> = {
 export function syncDefinition(source: string, destination: string, choices: SyncChoices): PipelineDefinition {
   const { id, tables, topics, existing } = choices;
   try {
-    const definition = parseDefinition({
+    const parsed = parseDefinition({
       id: id ?? "unnamed",
-      source: { url: source, ...(tables && { tables }), ...(topics && { topics }) },
+      // An earlier run may have named the topics, so it is `overlay` that asks for them.
+      source: {
+        url: source,
+        ...(tables && { tables }),
+        ...((topics || isKafka(source)) && { topics: topics ?? ["*"] }),
+      },
       destination: { url: destination, ...(existing && { existing }) },
     });
-    return { ...keepSecrets(definition, null), id: id ?? defaultId(source, destination) };
+    const definition = { ...keepSecrets(parsed, null), id: id ?? defaultId(source, destination) };
+    const { topics: _standIn, ...withoutTopics } = definition.source;
+    return topics ? definition : { ...definition, source: withoutTopics };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const issues = error.issues.map(({ path, ...rest }) => ({
@@ -45,12 +52,23 @@ export function syncDefinition(source: string, destination: string, choices: Syn
 
 /** What the arguments leave out stays as stored, so that a shorter command line never widens a copy or unmasks it. */
 export function overlay(given: PipelineDefinition, stored: PipelineDefinition | undefined): PipelineDefinition {
+  if (isKafka(given.source.url) && !(given.source.topics ?? stored?.source.topics))
+    throw inputError("pipeline.invalid", "is needed for kafka://", "Name them, as in --topics 'shop.*'.", "--topics");
   return {
     ...stored,
     id: given.id,
     source: { ...stored?.source, ...given.source },
     destination: { ...stored?.destination, ...given.destination },
   };
+}
+
+/** Only Postgres keeps its log for a reader. */
+export function hasSlot({ source }: PipelineDefinition): boolean {
+  return parseServerUrl(source.url).scheme.startsWith("postgres");
+}
+
+function isKafka(url: string): boolean {
+  return /^\s*kafka:/i.test(url);
 }
 
 /** The same for the same two databases, whoever connects and however. Changing this would orphan users' slots. */

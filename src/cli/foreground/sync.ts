@@ -10,7 +10,7 @@ import { catchUp } from "./catch-up.ts";
 import { Lifetime } from "./lifetime.ts";
 import { foregroundSettings, startLocalServer } from "./local-server.ts";
 import { Monitor } from "./monitor.ts";
-import { overlay, type SyncChoices, syncDefinition } from "./sync-definition.ts";
+import { hasSlot, overlay, type SyncChoices, syncDefinition } from "./sync-definition.ts";
 
 export interface SyncOptions extends SyncChoices {
   readonly config?: string;
@@ -41,14 +41,15 @@ async function mirror(
   const { id } = given;
   const stored = await findPipeline(api, id);
   const definition = overlay(given, stored?.definition);
-  let slotRemains = stored !== null;
+  let remains = stored !== null;
   try {
     await bringUp(api, definition, stored, signal);
-    slotRemains = true;
+    remains = true;
     print(
       `${stored ? "Resuming" : "Starting"} ${id}`,
       `  from    ${redactUrl(definition.source.url)}`,
       `  to      ${redactUrl(definition.destination.url)}`,
+      ...(definition.source.topics ? [`  topics  ${definition.source.topics.join(", ")}`] : []),
       ...(definition.source.tables ? [`  tables  ${definition.source.tables.join(", ")}`] : []),
       ...(options.once ? [] : [`  status  ${api.url}`, "Ctrl-C stops it; the same command goes on from there."]),
     );
@@ -58,11 +59,11 @@ async function mirror(
     print(`Caught up: ${counted(eventCount, "event")} in all.`);
     if (deadLetters > 0) throw lettersWait(id, deadLetters);
     if (options.release) {
-      await release(api, id);
-      slotRemains = false;
+      await release(api, given);
+      remains = false;
     }
   } finally {
-    if (slotRemains || signal.aborted) await leave(api, id);
+    if (remains || signal.aborted) await leave(api, given);
   }
 }
 
@@ -71,31 +72,38 @@ async function releaseStored(api: ApiClient, given: PipelineDefinition): Promise
   if (stored === null)
     throw new Failure({
       code: "sync.nothing-to-release",
-      message: `there is no pipeline ${given.id} here, so no slot was removed`,
+      message: `there is no pipeline ${given.id} here, so nothing was removed`,
       fix: "Give the URLs, --id and data-dir of the earlier run. To copy once and then release, add --once.",
     });
   // The password may have changed since.
   const definition = overlay(given, stored.definition);
   if (await differs(api, definition)) await replacePipeline(api, definition);
-  await release(api, given.id);
+  await release(api, given);
 }
 
-async function release(api: ApiClient, id: string): Promise<void> {
-  await api.call("DELETE", pipelinePath(id));
-  print(`Released ${id}: its slot is removed from the source. The destination keeps its rows.`);
+async function release(api: ApiClient, pipeline: PipelineDefinition): Promise<void> {
+  await api.call("DELETE", pipelinePath(pipeline.id));
+  const slot = hasSlot(pipeline) ? ": its slot is removed from the source" : "";
+  print(`Released ${pipeline.id}${slot}. The destination keeps its rows.`);
 }
 
 /** Stopped, so that a later `serve` on this data-dir does not run it unasked. */
-async function leave(api: ApiClient, id: string): Promise<void> {
+async function leave(api: ApiClient, pipeline: PipelineDefinition): Promise<void> {
   try {
-    await capture(api, id, "stop", AbortSignal.timeout(STOP_TIMEOUT_MS));
+    await capture(api, pipeline.id, "stop", AbortSignal.timeout(STOP_TIMEOUT_MS));
   } catch (error) {
     if (isRefusal(error, 404)) return;
   }
-  warn(
-    "A replication slot remains on the source, and holds its log until the next run.",
-    "When you are done with this copy, add --release to this command to remove the slot.",
-  );
+  if (hasSlot(pipeline))
+    warn(
+      "A replication slot remains on the source, and holds its log until the next run.",
+      "When you are done with this copy, add --release to this command to remove the slot.",
+    );
+  else
+    warn(
+      "The source keeps no slot for this copy: run it again before the source's retention drops unread changes.",
+      "When you are done with it, add --release to this command to remove the pipeline.",
+    );
 }
 
 function lettersWait(id: string, count: number): Failure {

@@ -11,6 +11,9 @@ export class LiveArea {
   #summary = "";
   #summarizedAt = -Infinity;
 
+  /** `printSummary` is used where standard output is no terminal. */
+  constructor(private readonly printSummary: (line: string) => void = print) {}
+
   show(lines: readonly string[], summary: string): void {
     if (this.#interactive) {
       // A line that wrapped or scrolled away could not be erased.
@@ -21,7 +24,7 @@ export class LiveArea {
       print(...fitted);
       this.#drawn = fitted.length;
     } else if (summary !== this.#summary && performance.now() - this.#summarizedAt >= PLAIN_INTERVAL_MS) {
-      print(summary);
+      this.printSummary(summary);
       this.#summary = summary;
       this.#summarizedAt = performance.now();
     }

@@ -35,6 +35,8 @@ export function Changes({ id }: { readonly id: string }): VNode {
       <input
         type="datetime-local"
         step="1"
+        // Without it the year takes six digits, which no Date reads.
+        max="9999-12-31T23:59:59"
         onChange={({ currentTarget: { value: text } }) =>
           narrow({ [name]: text ? new Date(text).toISOString() : undefined })
         }

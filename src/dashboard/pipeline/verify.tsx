@@ -46,10 +46,15 @@ export function Verify({ id }: { readonly id: string }): VNode {
       )}
       {report?.tables
         .filter(({ keys, problem }) => problem || keys.length > 0)
-        .map(({ table, keys, problem }) => (
+        .map(({ table, keys, problem, repair }) => (
           <article class="letter">
             <h2>{table}</h2>
-            {problem && <Notice problem={problem} />}
+            {problem &&
+              (repair?.mended ? (
+                <p class="quiet">Before the repair: {problem.message}</p>
+              ) : (
+                <Notice problem={problem} />
+              ))}
             {keys.map(({ kind, key, deadLetter }) => (
               <div class="bar">
                 <Badge word={kind} />
@@ -64,7 +69,7 @@ export function Verify({ id }: { readonly id: string }): VNode {
 }
 
 function verdict({ problem, repair, missing, extra, different }: TableVerdict): string {
-  if (problem) return "not compared";
   if (repair?.mended) return "repaired";
+  if (problem) return "not compared";
   return missing + extra + different > 0 ? "differs" : "equal";
 }
