@@ -42,4 +42,4 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.pipeline }} has {{ $value }} dead letters pending."
+          summary: "{{ $labels.pipeline }} has dead letters pending: {{ $value }}."
