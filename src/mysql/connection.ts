@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
-import { type FlowError, outage, type Side } from "../domain/errors.ts";
+import { connectionClosed, serverSilent } from "../domain/database-errors.ts";
+import type { FlowError, Side } from "../domain/errors.ts";
 import { Watchdog } from "../domain/watchdog.ts";
 import { classify, ER, hasErrno } from "./errors.ts";
 import { type RawRowReader, readResults, type Result } from "./results.ts";
@@ -144,17 +145,10 @@ export class Connection {
     this.socket.destroy();
   }
 
-  readonly close = (): void => {
-    const { side } = this.options;
-    this.fail(
-      outage(side, "unreachable", `the connection to the ${side} was closed.`, "SyncFlow connects again by itself."),
-    );
-  };
+  readonly close = (): void => this.fail(connectionClosed(this.options.side));
 
   #silent(): void {
-    const { side, url } = this.options;
-    const fix = "Check the server and the network. SyncFlow connects again by itself.";
-    this.fail(outage(side, "silent", `the ${side} at ${addressOf(url)} stopped answering.`, fix));
+    this.fail(serverSilent(this.options.side, addressOf(this.options.url)));
   }
 
   async #isWorking(): Promise<boolean> {

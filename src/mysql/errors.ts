@@ -1,21 +1,20 @@
-import { type ErrorKind, FlowError, type Side } from "../domain/errors.ts";
-
-interface Policy {
-  readonly kind: ErrorKind;
-  readonly what: string;
-  readonly fix: string;
-}
+import { type Policy, REJECTED, SCHEMA, UNAVAILABLE, WAIT } from "../domain/database-errors.ts";
+import { FlowError, type Side } from "../domain/errors.ts";
 
 /** The server's error numbers that code outside this file asks about. */
 export const ER = {
+  accessDenied: 1045,
   badDatabase: 1049,
   badField: 1054,
   duplicateEntry: 1062,
+  syntax: 1064,
   noSuchThread: 1094,
   killDenied: 1095,
   noSuchTable: 1146,
   lockWaitTimeout: 1205,
   deadlock: 1213,
+  needsPrivilege: 1227,
+  cannotReadLog: 1236,
   tableChanged: 1412,
   rowTooLarge: 1118,
   tooManyConnections: [1040, 1203, 1226],
@@ -24,21 +23,8 @@ export const ER = {
   denied: [1044, 1142, 1143, 1227, 1370],
 } as const;
 
-const WAIT = "SyncFlow goes on by itself once the server is back.";
-const UNAVAILABLE: Policy = { kind: "outage", what: "unavailable", fix: WAIT };
-const REJECTED: Policy = {
-  kind: "rejected",
-  what: "row-rejected",
-  fix: "Mend the row at the source, or change the destination's table and replay the dead letter.",
-};
-const SCHEMA: Policy = {
-  kind: "fatal",
-  what: "schema-mismatch",
-  fix: "Make the destination's table fit the source's and start the pipeline; `syncflow resync` makes a missing table or column again.",
-};
-
 const OUTAGES: readonly (readonly [numbers: readonly number[], what: string, fix: string])[] = [
-  [[1045, 1698], "password", "Correct the user and password in the URL."],
+  [[ER.accessDenied, 1698], "password", "Correct the user and password in the URL."],
   [
     [1129, 1130, 1251, 1820, 1862, 3118, 3159, 4151],
     "login-refused",

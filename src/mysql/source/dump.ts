@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type FlowError, outage } from "../../domain/errors.ts";
 import { Connection } from "../connection.ts";
-import { hasErrno } from "../errors.ts";
+import { ER, hasErrno } from "../errors.ts";
 import { literal } from "../quote.ts";
 import type { Wire } from "../wire.ts";
 import { type MysqlGtids, parseGtids } from "./binlog/gtids.ts";
@@ -18,7 +18,6 @@ const LONGEST_WAIT_MS = 1000;
 const SILENCE_S = 15;
 /** A server ends the reader whose id a new one has. No two of its connections have one number, so the id is made of that. */
 const SERVER_IDS = { first: 0xc000_0000, count: 0x4000_0000 };
-const [CANNOT_READ_LOG, ACCESS_DENIED, NEEDS_PRIVILEGE] = [1236, 1045, 1227];
 
 /** The events that the server sends. What is not taken stays with the server. */
 export class Dump {
@@ -133,7 +132,7 @@ function explained(error: FlowError | null): FlowError {
       "the source ended the binlog's stream.",
       "SyncFlow connects again by itself.",
     );
-  if (hasErrno(error, ACCESS_DENIED, NEEDS_PRIVILEGE))
+  if (hasErrno(error, ER.accessDenied, ER.needsPrivilege))
     return outage(
       "source",
       "privilege",
@@ -142,7 +141,7 @@ function explained(error: FlowError | null): FlowError {
     );
   // The one number stands for every reason. A reader that was replaced or killed need only connect again.
   const said = error.detail ?? "";
-  return hasErrno(error, CANNOT_READ_LOG) && !/same server_|unknown error/i.test(said)
+  return hasErrno(error, ER.cannotReadLog) && !/same server_|unknown error/i.test(said)
     ? purged(said.replace(/\.$/, ""))
     : error;
 }

@@ -2,11 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceCounter } from "../../domain/counter.ts";
 import type { Handover, SourceTable } from "../../domain/source.ts";
 import { sameTable } from "../../domain/table-name.ts";
-import { hasErrno } from "../errors.ts";
+import { ER, hasErrno } from "../errors.ts";
 import { CatalogReader } from "./catalog.ts";
 import type { Origin } from "./origin.ts";
 
-const NEEDS_PRIVILEGE = 1227;
 /** InnoDB renews its list of transactions only once nobody has read it for 100 ms. */
 const LIST_RENEWED_MS = 150;
 
@@ -21,7 +20,7 @@ export async function readHandover(
       `select db from information_schema.innodb_trx left join information_schema.processlist on id = trx_mysql_thread_id
        where trx_rows_modified > 0`,
     )
-    .catch((error: unknown) => (hasErrno(error, NEEDS_PRIVILEGE) ? [] : Promise.reject(error)));
+    .catch((error: unknown) => (hasErrno(error, ER.needsPrivilege) ? [] : Promise.reject(error)));
   const writing = writers.some(({ db }) => db === null || tables.some(({ shape }) => shape.schema === db));
 
   const catalog = await new CatalogReader(control, scope, dialect).read();

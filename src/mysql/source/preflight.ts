@@ -1,13 +1,12 @@
 import { type Finding, FlowError, isKind, toFinding } from "../../domain/errors.ts";
 import type { SourceDefinition } from "../../domain/pipeline.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
-import { hasErrno } from "../errors.ts";
+import { ER, hasErrno } from "../errors.ts";
 import type { Catalog } from "./catalog.ts";
 import { openDump } from "./dump.ts";
 import type { LogStatus, Origin } from "./origin.ts";
 import { offsetOfStart } from "./resume.ts";
 
-const NEEDS_PRIVILEGE = 1227;
 const SHORT_RETENTION_S = 24 * 3600;
 
 const SETTINGS = [
@@ -63,7 +62,7 @@ export async function checkAccess(origin: Origin): Promise<Finding[]> {
   const attempt = <Row extends object>(sql: string): Promise<Row[] | null> =>
     control
       .query<Row>(sql)
-      .catch((error: unknown) => (hasErrno(error, NEEDS_PRIVILEGE) ? null : Promise.reject(error)));
+      .catch((error: unknown) => (hasErrno(error, ER.needsPrivilege) ? null : Promise.reject(error)));
 
   const findings: Finding[] = [];
   const [status] = (await attempt<LogStatus>(origin.showEnd)) ?? [];
