@@ -6,14 +6,23 @@ import mysql from "mysql2/promise";
 import { freePort, LOOPBACK } from "../../src/runtime/embedded/access.ts";
 import { launch } from "../../src/runtime/embedded/child.ts";
 import { runCommand } from "../../src/runtime/embedded/command.ts";
-import { CONDA_FORGE } from "../../src/runtime/embedded/fetch-program.ts";
+import { CONDA_FORGE, type Supplier } from "../../src/runtime/embedded/fetch-program.ts";
 import { fetchProgram, findProgram } from "../../src/runtime/embedded/find-program.ts";
 import { type Installation, MARIADB, MYSQL } from "../../src/runtime/embedded/programs.ts";
 import { answers } from "../../src/runtime/embedded/server.ts";
 import { cleanUp, temporaryFolder } from "./cleanup.ts";
 
-export type Flavor = "mariadb" | "mysql";
+export type Flavor = "mariadb" | "mysql" | "mysql-8.0";
 export const FLAVORS: Flavor[] = ["mariadb", "mysql"];
+/** With the oldest series of MySQL, for what differs between its versions. */
+export const ALL_FLAVORS: Flavor[] = [...FLAVORS, "mysql-8.0"];
+
+/** Under a name of its own, so that the cache tells it from the newest. */
+const CONDA_FORGE_8_0: Supplier = {
+  ...CONDA_FORGE,
+  tool: "8.0",
+  fetch: (program, major, folder) => CONDA_FORGE.fetch({ ...program, conda: `${program.conda}=8.0` }, major, folder),
+};
 
 const COMMON = {
   "bind-address": LOOPBACK,
@@ -29,14 +38,20 @@ const COMMON = {
 };
 const OWN = {
   mariadb: { "binlog-format": "ROW", "innodb-log-file-size": "32M" },
-  mysql: { "gtid-mode": "ON", "enforce-gtid-consistency": "ON", mysqlx: "OFF", "innodb-redo-log-capacity": "64M" },
+  mysql: {
+    "gtid-mode": "ON",
+    "enforce-gtid-consistency": "ON",
+    mysqlx: "OFF",
+    "loose-innodb-redo-log-capacity": "64M",
+  },
 };
 
 const say = (line: string) => console.error(line);
 
 export function mysqlPrograms(flavor: Flavor): Promise<Installation> {
   if (flavor === "mariadb") return findProgram(MARIADB, say);
-  return process.env[MYSQL.variable] ? findProgram(MYSQL, say) : fetchProgram(MYSQL, CONDA_FORGE, say);
+  if (process.env[MYSQL.variable]) return findProgram(MYSQL, say);
+  return fetchProgram(MYSQL, flavor === "mysql" ? CONDA_FORGE : CONDA_FORGE_8_0, say);
 }
 
 /**
@@ -61,7 +76,7 @@ export async function startMysql(flavor: Flavor, settings: Record<string, string
 
   const options = {
     ...COMMON,
-    ...OWN[flavor],
+    ...OWN[flavor === "mariadb" ? flavor : "mysql"],
     port: String(port),
     "server-id": String(randomInt(1, 2 ** 31)),
     socket: join(folder, "socket"),
@@ -116,7 +131,8 @@ export function connectMysql(url: string) {
 
 async function initialize(flavor: Flavor, { bin, env }: Installation, base: string[]) {
   const quick = ["--innodb-flush-method=nosync", "--innodb-doublewrite=0"];
-  if (flavor === "mysql") return runCommand(join(bin, "mysqld"), [...base, ...quick, "--initialize-insecure"], { env });
+  if (flavor !== "mariadb")
+    return runCommand(join(bin, "mysqld"), [...base, ...quick, "--initialize-insecure"], { env });
   const root = dirname(bin);
   const script = [bin, join(root, "bin")].map((folder) => join(folder, "mariadb-install-db")).find(existsSync);
   const plain = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"];

@@ -3,16 +3,16 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { randomBytes } from "node:crypto";
 import { cleanUp } from "./cleanup.ts";
+import type { Flavor } from "./mysql-servers.ts";
 
 /** Test files run in processes of their own. They ask here for a shared server, which starts at the first request. */
 export async function startMysqlStarter(): Promise<string> {
   const secret = randomBytes(16).toString("hex");
   const urls = new Map<string, Promise<string>>();
-  const start = async (flavor: "mariadb" | "mysql") =>
-    (await (await import("./mysql-servers.ts")).startMysql(flavor)).url;
+  const start = async (flavor: string) => (await (await import("./mysql-servers.ts")).startMysql(flavor as Flavor)).url;
   const listener = createServer((request, response) => {
-    const [, given, flavor] = (request.url ?? "").split("/");
-    if (given !== secret || (flavor !== "mariadb" && flavor !== "mysql")) return void response.writeHead(404).end();
+    const [, given, flavor = ""] = (request.url ?? "").split("/");
+    if (given !== secret) return void response.writeHead(404).end();
     if (!urls.has(flavor)) urls.set(flavor, start(flavor));
     urls.get(flavor)!.then(
       (url) => response.end(url),

@@ -4,7 +4,7 @@ import { inject } from "vitest";
 import { cleanUp } from "./cleanup.ts";
 import { connectMysql, type Flavor } from "./mysql-servers.ts";
 
-export { FLAVORS, startMysql, type Flavor } from "./mysql-servers.ts";
+export { ALL_FLAVORS, FLAVORS, startMysql, type Flavor } from "./mysql-servers.ts";
 
 export type MysqlDatabase = Awaited<ReturnType<typeof createMysqlDatabase>>;
 

@@ -43,6 +43,12 @@ async function newestLog(source: MysqlDatabase) {
   return { file: Log_name as string, size: Number(File_size) };
 }
 
+async function resetStatement(database: MysqlDatabase) {
+  return /^8\.0\.|MariaDB/.test(await database.value("select version()"))
+    ? "reset master"
+    : "reset binary logs and gtids";
+}
+
 async function purge(source: MysqlDatabase) {
   await source.sql("flush binary logs");
   await until("the old files to go", async () => {
@@ -114,7 +120,7 @@ describe.for(FLAVORS)("%s", (flavor) => {
     await purge(source);
     await failsThenResyncs("source.binlog-purged");
     await pipeline.command("stop");
-    await source.sql(`insert into log values (3); ${mariadb ? "reset master" : "reset binary logs and gtids"}`);
+    await source.sql(`insert into log values (3); ${await resetStatement(source)}`);
     await failsThenResyncs("source.rewound");
   });
 
@@ -166,7 +172,7 @@ describe.for(FLAVORS)("%s", (flavor) => {
       mariadb
         ? `reset master; set global gtid_slave_pos = '${await executed()}';
            change master to master_host = '127.0.0.1', master_port = ${server.port}, master_user = 'admin', master_password = '${password}', master_use_gtid = slave_pos`
-        : `reset binary logs and gtids; set global gtid_purged = '${await executed()}';
+        : `${await resetStatement(admin)}; set global gtid_purged = '${await executed()}';
            change replication source to source_host = '127.0.0.1', source_port = ${server.port}, source_user = 'admin', source_password = '${password}', source_auto_position = 1, source_ssl = 1`,
     );
     const replicate = async () =>

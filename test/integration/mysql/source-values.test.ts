@@ -4,7 +4,7 @@ import { decodeRow, eachRow } from "../../../src/domain/row.ts";
 import type { LogSink } from "../../../src/domain/source.ts";
 import { createMysqlSource } from "../../../src/mysql/source/source.ts";
 import { cleanUp } from "../../support/cleanup.ts";
-import { createMysqlDatabase, FLAVORS } from "../../support/mysql.ts";
+import { ALL_FLAVORS, createMysqlDatabase } from "../../support/mysql.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { newIdentity } from "../../support/queue-suite.ts";
 import { sourceSuite } from "../../support/source-suite.ts";
@@ -137,7 +137,7 @@ const TYPES: Record<string, fc.Arbitrary<Sample>> = {
   json: fc.jsonValue({ maxDepth: 3 }).map((value) => ({ sql: utf8(JSON.stringify(value)) })),
 };
 
-describe.for(FLAVORS)("%s", (flavor) => {
+describe.for(ALL_FLAVORS)("%s", (flavor) => {
   sourceSuite(async () => {
     const { url, sql } = await createMysqlDatabase(flavor);
     return { source: createMysqlSource(newIdentity(), { url }), sql };
