@@ -8,6 +8,8 @@ export interface Reference {
   readonly parent: { readonly tableId: string; readonly columns: readonly number[] } | null;
   readonly onDelete: ReferenceAction;
   readonly onUpdate: ReferenceAction;
+  /** Its action may reach other rows or values than can be worked out from this. */
+  readonly inexact?: true;
 }
 
 /** A row meets it if its column has one of the values; with `loose`, also but for case and trailing spaces. */

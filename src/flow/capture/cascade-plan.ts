@@ -4,7 +4,7 @@ import type { CapturedTable, CapturedTables } from "./tables.ts";
 
 /**
  * The part of a cascade that delivery can work out from the destination's rows; null if there is none. Tables that
- * it cannot be trusted to get right, because of a mapping or an unfinished copy, are copied again.
+ * it cannot be trusted to get right, because of a mapping, an unfinished copy or the key itself, are copied again.
  */
 export function planCascade(
   tables: CapturedTables,
@@ -13,7 +13,8 @@ export function planCascade(
 ): CascadeGraph | null {
   const links = new Map<Reference, CascadeGraph["links"][number]>();
   const steps = [{ reference: references[0]!, deletes, followed: true, sure: true }];
-  for (const { reference, deletes: cause, followed: reached, sure } of steps) {
+  for (const { reference, deletes: cause, followed: reached, sure: soFar } of steps) {
+    const sure = soFar && !reference.inexact;
     const table = tables.get(reference.tableId);
     const removes = cause && reference.onDelete === "cascade";
     if (table && tables.planner.capabilities.takes === "changes") {

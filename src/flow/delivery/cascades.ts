@@ -159,13 +159,17 @@ function track({ operation, before, after, partial }: Change<Shape>, rows: Known
 }
 
 /** The change to a row that refers to the struck one, and the strikes that this sets off. */
-function effectsOn(row: Row, { link, links, after: values, origin }: Strike): Item[] {
+function effectsOn(row: Row, { link, links, before, after: values, origin }: Strike): Item[] {
   const { shape, reference, places } = link;
   const action = values ? reference.onUpdate : reference.onDelete;
   let after: Row | null = null;
   if (values || action === "set null") {
     const fields = splitFields(row);
-    for (const [index, place] of places.entries()) fields[place] = action === "cascade" ? values![index]! : NULL_FIELD;
+    for (const [index, place] of places.entries()) {
+      if (action !== "cascade") fields[place] = NULL_FIELD;
+      // Where the parent's value stays, so does the child's own spelling of it.
+      else if (values![index] !== before[index]) fields[place] = values![index]!;
+    }
     after = joinFields(fields);
     if (after.equals(row)) return [];
   }

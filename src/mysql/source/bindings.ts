@@ -73,7 +73,7 @@ export class Bindings {
     const name = readMappedName(event);
     const tracked = tracker.named(name);
     let table = tracked && isFollowed(tracked) ? tracked : null;
-    const keys = origin.logsCascades ? [] : tracker.keysTo(name);
+    const keys = tracker.keysTo(name);
     if (!table && keys.length === 0) return { name, table, cascades: null, decoders: [], shown: 0 };
 
     const map = readTableMap(event, origin.mariadb);
@@ -106,11 +106,18 @@ export class Bindings {
       keys.length > 0
         ? new Cascades(
             tracker,
+            origin.losses,
             name,
             map.columns.map((column) => column.name),
           )
         : null;
-    return { name, table, cascades, decoders, shown: table?.shape.columns.length ?? decoders.length };
+    return {
+      name,
+      table,
+      cascades,
+      decoders: table ? tracker.watched(table, decoders) : decoders,
+      shown: table?.shape.columns.length ?? decoders.length,
+    };
   }
 
   /** A child's column has the type of the one that it refers to. */

@@ -1,16 +1,22 @@
 import { ABSENT_FIELD, joinFields, NULL_FIELD, splitFields } from "../../domain/row.ts";
 import type { Reference } from "../../domain/cascade.ts";
 import type { ChangeSink, RowImage } from "../../domain/source.ts";
-import type { TableName } from "../../domain/table-name.ts";
-import { type Field, type ForeignKey, sameName } from "./definition.ts";
-import { isFollowed, type Tracked, type Tracker } from "./tracker.ts";
+import { formatTableName, type TableName } from "../../domain/table-name.ts";
+import { type ForeignKey, sameName } from "./definition.ts";
+import { type Doubt, Link } from "./link.ts";
+import { isFollowed, type Tracker } from "./tracker.ts";
+import type { Losses } from "./values/losses.ts";
 
 type Operation = "update" | "delete";
 
 /** All that one foreign key's action can set off. */
 interface Reach {
-  /** The key itself first; none if its table is not followed. */
+  /** The key's own; null if its table is not followed, and then there are no references. */
+  readonly link: Link | null;
+  /** The key itself first. */
   readonly references: readonly Reference[];
+  /** The same, for values that the link cannot vouch for. */
+  readonly doubted: readonly Reference[];
   /** Tables that are not followed, through which the action goes on unseen. */
   readonly blind: readonly TableName[];
 }
@@ -22,6 +28,7 @@ export class Cascades {
 
   constructor(
     private readonly tracker: Tracker,
+    private readonly losses: Losses,
     private readonly parent: TableName,
     /** The names of the columns of its rows. */
     private readonly columns: readonly string[],
@@ -40,16 +47,22 @@ export class Cascades {
         after && places.map((place, index) => (after[place] === ABSENT_FIELD ? old[index]! : (after[place] ?? "")));
       if (old.includes(NULL_FIELD) || now?.every((value, index) => value === old[index])) continue;
 
-      const { references, blind } = this.#reach(key, operation);
-      if (old.includes(ABSENT_FIELD)) this.tracker.doubt(key.child, sink);
-      else if (references.length > 0) sink.cascade(references, joinFields(old), now && joinFields(now));
+      const { link, references, doubted, blind } = this.#reach(key, operation);
+      if (old.includes(ABSENT_FIELD)) {
+        this.tracker.doubt(key.child, sink);
+      } else if (link) {
+        const doubt = link.doubtOf(old, now);
+        if (doubt) this.#warn(key, doubt);
+        sink.cascade(doubt ? doubted : references, joinFields(old), now && joinFields(now));
+      }
       for (const table of blind) this.tracker.doubt(table, sink);
     }
   }
 
   #reach(first: ForeignKey, operation: Operation): Reach {
-    if (this.#version !== this.tracker.version) this.#reaches.clear();
-    this.#version = this.tracker.version;
+    const version = this.tracker.version + this.tracker.accents.count;
+    if (this.#version !== version) this.#reaches.clear();
+    this.#version = version;
     const name = `${operation} ${this.tracker.keysTo(this.parent).indexOf(first)}`;
     let reach = this.#reaches.get(name);
     if (!reach) this.#reaches.set(name, (reach = this.#walk(first, operation)));
@@ -59,8 +72,9 @@ export class Cascades {
   #walk(first: ForeignKey, operation: Operation): Reach {
     const references = new Map<ForeignKey, Reference>();
     const blind: TableName[] = [];
+    let own: Link | null = null;
     const steps: [ForeignKey, Operation][] = [[first, operation]];
-    for (const [key, cause] of steps) {
+    for (const [depth, [key, cause]] of steps.entries()) {
       const effect = cause === "delete" && key.onDelete === "cascade" ? "delete" : "update";
       const onward = this.tracker
         .keysTo(key.child)
@@ -74,33 +88,27 @@ export class Cascades {
         if (onward.length > 0) blind.push(key.child);
         continue;
       }
-      references.set(key, referenceOf(key, child, this.tracker.named(key.parent)));
+      const link = new Link(key, child, this.tracker.named(key.parent), this.tracker.accents);
+      own ??= link;
+      const doubt = link.doubt(effect === "update", depth > 0);
+      if (doubt) this.#warn(key, doubt);
+      if (doubt || !references.has(key)) references.set(key, { ...link.reference, ...(doubt && { inexact: true }) });
+      // The first step may come again, as in a tree, and then with values that only the destination sees.
       for (const next of onward)
-        if (!steps.some(([met, by]) => met === next && by === effect)) steps.push([next, effect]);
+        if (!steps.slice(1).some(([met, by]) => met === next && by === effect)) steps.push([next, effect]);
     }
-    return { references: [...references.values()], blind };
+    const all = [...references.values()];
+    const doubted = all.map((reference, index): Reference => (index > 0 ? reference : { ...reference, inexact: true }));
+    return { link: own, references: all, doubted, blind };
+  }
+
+  #warn({ child, columns }: ForeignKey, { cause, fix }: Doubt): void {
+    const name = formatTableName(child);
+    const message = `${name} is copied again after a cascade through ${columns.join(", ")}: ${cause}.`;
+    this.losses.warn(name, "cascade-inexact", message, fix);
   }
 }
 
 function actionOf(key: ForeignKey, operation: Operation): ForeignKey["onDelete"] {
   return operation === "delete" ? key.onDelete : key.onUpdate;
-}
-
-function referenceOf(key: ForeignKey, child: Tracked, parent: Tracked | undefined): Reference {
-  const fieldsOf = ({ basis }: Tracked, names: readonly string[]): Field[] =>
-    names.flatMap((name) => basis.definition.fields.filter((field) => sameName(field.name, name)));
-  return {
-    tableId: child.shape.id,
-    columns: fieldsOf(child, key.columns).map(({ id, collation }) => ({
-      id,
-      // In Turkish, i and I are different letters.
-      ignoresCase: collation !== undefined && collation.endsWith("_ci") && !/_(turkish|tr)_/.test(collation),
-      ignoresPadding: collation !== undefined && !/_(nopad|0900)_/.test(collation),
-    })),
-    parent: parent
-      ? { tableId: parent.shape.id, columns: fieldsOf(parent, key.parentColumns).map(({ id }) => id) }
-      : null,
-    onDelete: key.onDelete,
-    onUpdate: key.onUpdate,
-  };
 }

@@ -3,7 +3,7 @@ import type { ChangeSink } from "../../domain/source.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import { type Binding, Bindings } from "./bindings.ts";
 import { EVENT, type RowsKind, TYPE_AT } from "./binlog/events.ts";
-import { RowCursor } from "./binlog/rows.ts";
+import { hidesCascades, RowCursor } from "./binlog/rows.ts";
 import { isTransactional } from "./definition.ts";
 import type { Horizon } from "./horizon.ts";
 import type { Origin } from "./origin.ts";
@@ -25,7 +25,7 @@ export class Changes {
   pass(event: Buffer, kind: RowsKind, sink: ChangeSink): void {
     const binding = this.bindings.of(event);
     const { operation } = kind;
-    const cascades = operation === "insert" ? null : binding.cascades;
+    const cascades = operation !== "insert" && hidesCascades(event) ? binding.cascades : null;
     if (!binding.table && !cascades) return;
     if (event[TYPE_AT] === EVENT.partialUpdate) return this.#giveUp(binding, "binlog_row_value_options = ''", sink);
     // Without a snapshot the copy may hold these rows already, and without a key they would then be doubled.
@@ -45,7 +45,7 @@ export class Changes {
         else if (!this.#passPartial(table, operation, sink))
           return this.#giveUp(binding, "binlog_row_image = FULL", sink);
       }
-      if (cascades && rows.cascades) cascades.report(operation as "update" | "delete", rows, sink);
+      cascades?.report(operation as "update" | "delete", rows, sink);
     }
   }
 

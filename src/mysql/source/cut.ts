@@ -12,6 +12,7 @@ import { type Fetched, fetchRows } from "./fetch.ts";
 import { after, having, sortExpression, sortLiteral } from "./keys.ts";
 import type { Origin } from "./origin.ts";
 import { selected, type Selected } from "./values/selected.ts";
+import type { Writer } from "./values/text.ts";
 
 const PART_BYTES = 8 * 1024 * 1024;
 const FIRST_PART_ROWS = 1000;
@@ -34,6 +35,7 @@ export interface CutParts {
   readonly takenAt: number;
   readonly catalog: Catalog;
   identify(): readonly SourceTable[];
+  watched(table: SourceTable, writers: Writer[]): Writer[];
   /** Called while a table that was read is still locked. */
   read(tableId: string): Promise<void>;
 }
@@ -107,17 +109,17 @@ export class MysqlCut implements Cut {
 
   /** The lock is held only while rows are read. A snapshot does not cover definitions, so the table's is compared. */
   async #locked<Result>(
-    { shape }: SourceTable,
+    source: SourceTable,
     reader: RowReader,
     work: (reading: Reading) => Promise<Result>,
   ): Promise<Result | "changed"> {
-    const table = this.#catalog.get(formatTableName(shape));
+    const table = this.#catalog.get(formatTableName(source.shape));
     if (!table) return "changed";
-    const reading = await this.#reading(table, reader);
+    const reading = await this.#reading(source, table, reader);
     const watch = setInterval(() => void this.#giveWay(table).catch(() => {}), WATCH_BLOCKING_MS);
     try {
       const result = (await this.#lock(table)) ? await work(reading) : "changed";
-      await this.parts.read(shape.id);
+      await this.parts.read(source.shape.id);
       await this.parts.connection.query("rollback to unlocked");
       return result;
     } finally {
@@ -137,18 +139,22 @@ export class MysqlCut implements Cut {
     }
   }
 
-  async #reading({ definition }: CatalogTable, reader: RowReader): Promise<Reading> {
+  async #reading(source: SourceTable, { definition }: CatalogTable, reader: RowReader): Promise<Reading> {
     const { charsets, losses } = this.parts.origin;
     const { fields } = definition;
     for (const { charset } of fields) if (charset) await charsets.load(charset);
     const columns = fields.map((field) => selected(field, charsets, losses.of(definition, field.name)));
+    const writers = this.parts.watched(
+      source,
+      columns.map(({ write }) => write),
+    );
     return {
       key: keyPlaces(definition).map((place) => ({ field: fields[place]!, column: columns[place]! })),
       fetch: (rest, more = [], limit) =>
         fetchRows(
           this.parts.connection,
           `select ${[...columns.map(({ expression }) => expression), ...more].join()} from ${qualified(definition)} t ${rest}`,
-          columns.map(({ write }) => write),
+          writers,
           reader,
           limit,
         ),

@@ -11,6 +11,8 @@ export interface Field {
   readonly collation?: string;
   readonly nullable: boolean;
   readonly generated?: true;
+  /** Of a generated column: the names in its expression, where they are known. */
+  readonly reads?: readonly string[];
   readonly counts?: true;
   /** MariaDB's JSON: text with a check. */
   readonly checkedJson?: true;
@@ -35,6 +37,8 @@ export interface Definition extends TableName {
   readonly collation: string | undefined;
   readonly engine: string;
 }
+
+const BEYOND_BASIC_PLANE = /^(?:utf8mb4|utf16|utf32|gb18030)/;
 
 const types = new WeakMap<Field, ColumnType>();
 
@@ -64,10 +68,17 @@ export function shapeOf(id: string, definition: Definition, fills?: ReadonlyMap<
     name: field.name,
     type: field.checkedJson ? "json" : postgresType(typeOf(field)),
     ...(fills?.has(field.id) && { fill: fills.get(field.id) }),
-    native: { engine: "mysql", type: field.type, charset: field.charset, collation: field.collation },
+    native: { engine: "mysql", type: nativeType(field), charset: field.charset, collation: field.collation },
   }));
   const key = keyPlaces(definition);
   return { id, schema: definition.schema, name: definition.name, columns, key, primaryKey: key, types: [] };
+}
+
+/** The catalog shows a character beyond the basic plane as a question mark, so such labels cannot be made again. */
+function nativeType(field: Field): string {
+  const { family, labels } = typeOf(field);
+  const unsure = BEYOND_BASIC_PLANE.test(field.charset ?? "") && labels.some((label) => label.includes("?"));
+  return !unsure ? field.type : family === "enum" ? "varchar(255)" : "text";
 }
 
 /** Whether rows that were read as `from` are right for `to`, and a key's order, on which a cursor rests, is the same. */

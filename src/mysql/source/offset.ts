@@ -24,6 +24,8 @@ export interface Offset {
   /** Points by table id, as `Horizon` keeps them. */
   readonly horizon: Readonly<Record<string, string>>;
   readonly prepared: Readonly<Record<string, readonly TableName[]>>;
+  /** As `Accents` keeps them. */
+  readonly accents?: readonly string[];
 }
 
 /** A point is 24 bits of a file's number and 40 of a position in it: a huge transaction takes a file past 4 GB. */

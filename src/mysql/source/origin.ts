@@ -1,6 +1,6 @@
 import type { PipelineIdentity } from "../../domain/pipeline.ts";
 import type { Connection, ConnectionOptions } from "../connection.ts";
-import { hasErrno } from "../errors.ts";
+import { ER, hasErrno } from "../errors.ts";
 import { literal } from "../quote.ts";
 import type { Dialect } from "./ddl/tokens.ts";
 import type { Place } from "./offset.ts";
@@ -19,13 +19,11 @@ const VARIABLES = [
   "binlog_row_value_options",
   "gtid_mode",
   "lower_case_table_names",
-  "innodb_native_foreign_keys",
   "log_slave_updates",
   "log_replica_updates",
   "binlog_expire_logs_seconds",
   "binlog_checksum",
 ];
-const SYNTAX_ERROR = 1064;
 
 /** The server that is read, as one connection found it. */
 export interface Origin {
@@ -38,8 +36,6 @@ export interface Origin {
   readonly mariadb: boolean;
   /** Tells it from its replicas. */
   readonly server: string;
-  /** From MySQL 9.6 on, foreign keys can act above InnoDB, and then the binlog has their rows. */
-  readonly logsCascades: boolean;
   readonly charsets: Charsets;
   readonly dialect: Dialect;
   /** The statement that shows where the binlog ends, which MySQL 8.4 renamed. */
@@ -59,14 +55,13 @@ export async function describeOrigin(
   const renamed = "show binary log status";
   const showEnd = await control.query(renamed).then(
     () => renamed,
-    (error: unknown) => (hasErrno(error, SYNTAX_ERROR) ? "show master status" : renamed),
+    (error: unknown) => (hasErrno(error, ER.syntax) ? "show master status" : renamed),
   );
   return {
     ...parts,
     variables,
     mariadb,
     server: variables.get("server_uuid") ?? variables.get("server_id")!,
-    logsCascades: variables.get("innodb_native_foreign_keys") === "OFF",
     charsets,
     dialect: {
       database: "",

@@ -3,7 +3,8 @@ import { type Finding, outage } from "../../domain/errors.ts";
 import type { LogPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, SourceSession, SourceTable } from "../../domain/source.ts";
 import { Connection } from "../connection.ts";
-import { identify } from "./basis.ts";
+import { Accents } from "./accents.ts";
+import { basisOf, identify } from "./basis.ts";
 import { type Catalog, CatalogReader, engineWarnings } from "./catalog.ts";
 import { MysqlCut } from "./cut.ts";
 import { openDump } from "./dump.ts";
@@ -57,6 +58,7 @@ export class MysqlSession implements SourceSession {
   async stream(text: string, tables: readonly SourceTable[]): Promise<ChangeStream> {
     const { origin } = this;
     const { offset, end } = await locate(origin, parseOffset(text));
+    this.#tracker.accents = new Accents(offset.accents);
     if (tables.length > 0) this.#tracker.follow(tables);
     else this.#tracker.remember(this.#remembered);
     const dump = await openDump(origin, offset);
@@ -153,6 +155,7 @@ export class MysqlSession implements SourceSession {
         this.#settled = { names: catalog.names, at: performance.now() };
         return identify(catalog.tables, this.#tracker.tables(), point);
       },
+      watched: (table, writers) => this.#tracker.watched({ shape: table.shape, basis: basisOf(table) }, writers),
       read: (tableId) => this.#noteRead(tableId),
     });
   }

@@ -13,8 +13,10 @@ import { Scope } from "./scope.ts";
 import { MysqlSession } from "./session.ts";
 import { Losses } from "./values/losses.ts";
 
-// Under a strict mode, a key that cannot exist would fail a search for it.
-const SET_UP = "set sql_mode = 'ALLOW_INVALID_DATES'";
+// Under a strict mode, a key that cannot exist would fail a search for it. The binlog has the primary key that
+// MySQL makes up for a table without one, so the catalog must show it.
+const SET_UP =
+  "set sql_mode = 'ALLOW_INVALID_DATES' /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */";
 
 /** `exact`: the destination can hold every value of MySQL, zero dates and NUL too. */
 export function createMysqlSource(pipeline: PipelineIdentity, definition: SourceDefinition, exact = false): Source {

@@ -14,6 +14,7 @@ import {
   WITHOUT_EFFECT,
 } from "./binlog/events.ts";
 import { type Gtids, MysqlGtids, parseGtids } from "./binlog/gtids.ts";
+import { commitTime, opensGroup, readOpening } from "./binlog/opening.ts";
 import type { Dump } from "./dump.ts";
 import { Horizon } from "./horizon.ts";
 import { fileNumber, type Offset, type Place, pointOf } from "./offset.ts";
@@ -24,7 +25,6 @@ import { Transactions } from "./transactions.ts";
 import { CharsetNotLoaded } from "./values/charsets.ts";
 
 const CHECKSUM_BYTES = 4;
-const MARIA_FLAGS = { standalone: 1, preparesXa: 64 };
 const WRAP = 2 ** 32;
 
 /** Reads the binlog's events, checks them, and keeps the place. A transaction's point is where it begins. */
@@ -113,6 +113,7 @@ export class MysqlStream implements ChangeStream {
       point: String(point),
       horizon: this.horizon.beyond(point),
       prepared: this.#transactions.prepared(),
+      accents: this.tracker.accents.stored(),
     } satisfies Offset);
   }
 
@@ -134,12 +135,7 @@ export class MysqlStream implements ChangeStream {
       const event = (this.#event ??= this.#next());
       if (!event) return busy;
       const type = event[TYPE_AT]!;
-      if (
-        type === EVENT.mariaGtid ||
-        type === EVENT.gtid ||
-        type === EVENT.anonymousGtid ||
-        type === EVENT.taggedGtid
-      ) {
+      if (opensGroup(type)) {
         if (!this.#begin(event, sink, until)) return true;
       } else if (!this.inTransaction) {
         this.#between(event);
@@ -192,8 +188,7 @@ export class MysqlStream implements ChangeStream {
     const type = event[TYPE_AT];
     if (type === EVENT.gtid || type === EVENT.mariaGtid) this.#gtids?.add(event);
     else this.#gtids = null;
-    const flags = type === EVENT.mariaGtid ? event[HEADER_BYTES + 12]! : MARIA_FLAGS.standalone;
-    this.#transactions.begin((flags & MARIA_FLAGS.standalone) !== 0, (flags & MARIA_FLAGS.preparesXa) !== 0);
+    this.#transactions.begin(readOpening(event));
     this.inTransaction = true;
     this.lastCommit = this.horizon.point = point;
     sink.begin(Number(point >> 32n), this.#settled % WRAP, commitTime(event));
@@ -238,11 +233,4 @@ export class MysqlStream implements ChangeStream {
 
 function isIdle(event: Buffer): boolean {
   return WITHOUT_EFFECT.has(event[TYPE_AT]!) || (event[FLAGS_AT]! & IGNORABLE) !== 0;
-}
-
-/** In microseconds. MySQL has them in seven bytes after the GTID and two logical clocks; MariaDB has only seconds. */
-function commitTime(event: Buffer): number {
-  const at = HEADER_BYTES + 42;
-  const precise = (event[TYPE_AT] === EVENT.gtid || event[TYPE_AT] === EVENT.anonymousGtid) && event.length >= at + 7;
-  return precise ? event.readUIntLE(at, 6) + (event[at + 6]! & 0x7f) * 2 ** 48 : event.readUInt32LE(0) * 1e6;
 }

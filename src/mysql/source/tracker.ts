@@ -1,10 +1,11 @@
 import type { ChangeSink, SourceTable } from "../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
+import { Accents, type Write } from "./accents.ts";
 import { type Basis, basisOf } from "./basis.ts";
 import { alterTable } from "./ddl/alter.ts";
 import type { Alter, Rename, Statement } from "./ddl/statement.ts";
-import { type ForeignKey, shapeOf } from "./definition.ts";
+import { type ForeignKey, sameName, shapeOf } from "./definition.ts";
 import type { Scope } from "./scope.ts";
 
 export interface Tracked {
@@ -25,6 +26,7 @@ export class Tracker {
   version = 0;
   /** DDL has passed whose outcome only a cut can settle. */
   needsCut = false;
+  accents = new Accents();
   #all: Tracked[] = [];
   #index: { readonly byName: Map<string, Tracked>; readonly byParent: Map<string, ForeignKey[]> } | null = null;
 
@@ -53,6 +55,17 @@ export class Tracker {
   /** The foreign keys by which a change to the table can reach a captured one. */
   keysTo(parent: TableName): readonly ForeignKey[] {
     return this.#indexed().byParent.get(formatTableName(parent)) ?? [];
+  }
+
+  /** The writers of the table's fields, watched for accents where a foreign key compares them, or may come to. */
+  watched<Rest extends unknown[], Result>({ shape, basis }: Tracked, writers: Write<Rest, Result>[]): typeof writers {
+    const { definition, ancestry } = basis;
+    const names = [...ancestry, ...this.keysTo(definition)].flatMap((key) => columnsIn(key, definition));
+    return writers.map((write, place) => {
+      const field = definition.fields[place];
+      const compared = field && (definition.key.includes(field.id) || names.some((name) => sameName(name, field.name)));
+      return compared ? this.accents.watching(shape.id, field, write) : write;
+    });
   }
 
   /** The databases in which a write can reach a captured table. */

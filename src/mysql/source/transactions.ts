@@ -2,6 +2,7 @@ import { fatal, type FlowError } from "../../domain/errors.ts";
 import type { ChangeSink } from "../../domain/source.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import { EVENT, HEADER_BYTES, type Query, readQuery, ROWS_KINDS, TYPE_AT, unpackPayload } from "./binlog/events.ts";
+import type { Opening } from "./binlog/opening.ts";
 import { readMappedName } from "./binlog/table-map.ts";
 import { Changes } from "./changes.ts";
 import { readStatement } from "./ddl/statement.ts";
@@ -33,6 +34,7 @@ export class Transactions {
   readonly #prepared = new Map<string, Prepared>();
   /** The group has no commit of its own, and ends with its statement. */
   #standalone = false;
+  #tentative = false;
   #xa: { id: string; overflown: boolean } | null = null;
   #held: Buffer[] | null = null;
   #heldBytes = 0;
@@ -55,8 +57,9 @@ export class Transactions {
     return Object.fromEntries(Array.from(this.#prepared, ([id, { tables }]) => [id, tables]));
   }
 
-  begin(standalone: boolean, xa: boolean): void {
+  begin({ standalone, xa, tentative }: Opening): void {
     this.#standalone = standalone;
+    this.#tentative = tentative;
     this.#xa = xa ? { id: "", overflown: false } : null;
     this.#held = xa ? [] : null;
     this.#heldBytes = 0;
@@ -158,7 +161,7 @@ export class Transactions {
   }
 
   #xaStep(step: string, id: string, event: Buffer, sink: ChangeSink): boolean {
-    if (step === "START" || step === "BEGIN") this.begin(false, true);
+    if (step === "START" || step === "BEGIN") this.begin({ standalone: false, xa: true, tentative: false });
     if (step === "END" && this.#xa) this.#xa.id = id;
     if (step !== "COMMIT" && step !== "ROLLBACK") return false;
     const prepared = this.#prepared.get(id);
@@ -181,9 +184,11 @@ export class Transactions {
     else this.#changes.doubt(this.#touched, sink);
   }
 
-  #statement({ database, mode, failed }: Query, sql: string, sink: ChangeSink): void {
+  #statement({ database, mode, failed, ofSession }: Query, sql: string, sink: ChangeSink): void {
     const tokens = Tokens.of(sql, { ...this.origin.dialect, database, mode });
     const statement = readStatement(tokens);
+    if (statement.kind === "alter" && this.#tentative) return;
+    if (statement.kind === "truncate" && ofSession) return this.#changes.doubt(statement.tables, sink);
     if (statement.kind !== "write")
       return this.tracker.apply(statement, (id) => failed || this.horizon.overtook(id), sink);
     // MariaDB logs this when it first opens a MEMORY table after a restart.

@@ -1,5 +1,5 @@
 -- case: cascades go through several levels, also where a key is used again in the same transaction
--- only: mariadb
+-- only: mariadb mysql-8.0
 -- copies: none
 -- phase: setup
 CREATE TABLE orders (id INT PRIMARY KEY);

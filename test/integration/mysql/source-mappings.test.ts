@@ -130,3 +130,12 @@ test.for(FLAVORS)("%s: a cutover waits for open writes, then hands over AUTO_INC
   await pipeline.call("POST", "/cutover");
   expect(await destination.value("insert into t default values returning id")).toBe(42);
 });
+
+test("labels that the catalog cannot show reach MySQL", async () => {
+  const [source, destination] = [await createMysqlDatabase("mariadb"), await createMysqlDatabase("mysql")];
+  await source.sql(
+    "create table t (e enum('no', '👎') primary key, s set('a', '🍜')); insert into t values ('👎', 'a,🍜')",
+  );
+  await (await startMirror(service, source, destination)).settle();
+  expect(await destination.sql("select * from t")).toEqual([{ e: "👎", s: "a,🍜" }]);
+});

@@ -4,6 +4,7 @@ import { Reader } from "./reader.ts";
 
 // An event begins with its time (4 bytes), type (1), server id (4), length (4), end position (4) and flags (2).
 export const [TYPE_AT, SERVER_AT, LENGTH_AT, END_AT, FLAGS_AT, HEADER_BYTES] = [4, 5, 9, 13, 17, 19];
+const OF_SESSION = 0x04;
 export const ARTIFICIAL = 0x20;
 export const IGNORABLE = 0x80;
 
@@ -54,12 +55,14 @@ ROWS_KINDS[EVENT.partialUpdate] = { operation: "update", extended: true, compres
 export interface Query {
   readonly database: string;
   readonly text: Buffer;
-  /** The low half of the session's sql_mode. */
+  /** The bits of the session's sql_mode. */
   readonly mode: number;
   /** The id of a collation of the character set that `text` is in. */
   readonly collation: number | undefined;
   /** It failed at the source after it had changed something. */
   readonly failed: boolean;
+  /** It may have been run on a temporary table, which hides a table of the same name. */
+  readonly ofSession: boolean;
 }
 
 export function readQuery(event: Buffer): Query {
@@ -73,14 +76,14 @@ export function readQuery(event: Buffer): Query {
   while (!status.done && collation === undefined) {
     const code = status.uint(1);
     if (code === 0 || code === 3) status.take(4);
-    else if (code === 1) mode = status.take(8).readUInt32LE();
+    else if (code === 1) mode = status.take(8).readUIntLE(0, 6);
     else if (code === 6) status.take(status.uint(1));
     else if (code === 4) collation = status.uint(2);
     else break;
   }
   const database = reader.take(databaseLength + 1).toString("utf8", 0, databaseLength);
   const text = event[TYPE_AT] === EVENT.compressedQuery ? inflateEvent(reader.rest()) : reader.rest();
-  return { database, text, mode, collation, failed: error !== 0 };
+  return { database, text, mode, collation, failed: error !== 0, ofSession: (event[FLAGS_AT]! & OF_SESSION) !== 0 };
 }
 
 /** The compressed part of one of MariaDB's events: a byte that gives the width of the length, the length, zlib. */

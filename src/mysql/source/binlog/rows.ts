@@ -5,7 +5,14 @@ import { HEADER_BYTES, inflateEvent, type RowsKind } from "./events.ts";
 import { Reader } from "./reader.ts";
 import type { Decoder } from "./values.ts";
 
-const NO_FOREIGN_KEY_CHECKS = 2;
+const NO_FOREIGN_KEY_CHECKS = 0x02;
+/** From MySQL 9.6 on, foreign keys can act above InnoDB, and then the binlog has their rows. */
+const CASCADES_LOGGED = 0x10;
+
+/** Whether foreign keys acted on the rows of this event, and the binlog does not have what they did. */
+export function hidesCascades(event: Buffer): boolean {
+  return (event.readUInt16LE(HEADER_BYTES + 6) & (NO_FOREIGN_KEY_CHECKS | CASCADES_LOGGED)) === 0;
+}
 
 /** Goes through the rows of one event after another, writing each as COPY text over the one before. */
 export class RowCursor implements RowImage {
@@ -15,8 +22,6 @@ export class RowCursor implements RowImage {
   readonly partial = false;
   /** The images have every column. */
   whole = true;
-  /** The session had foreign_key_checks on, so its cascades took place. */
-  cascades = true;
   readonly #line = new Line();
   #source: Buffer = Buffer.alloc(0);
   #at = 0;
@@ -37,8 +42,7 @@ export class RowCursor implements RowImage {
     decoders: readonly Decoder[],
     shown: number,
   ): void {
-    const reader = new Reader(event, HEADER_BYTES + 6);
-    this.cascades = (reader.uint(2) & NO_FOREIGN_KEY_CHECKS) === 0;
+    const reader = new Reader(event, HEADER_BYTES + 8);
     if (extended) reader.at += event.readUInt16LE(reader.at);
     if (reader.packed() !== decoders.length) throw new RangeError("its rows do not have the columns of their table");
     const width = (decoders.length + 7) >> 3;

@@ -34,7 +34,6 @@ const HARMLESS = [
   "row_format",
   "key_block_size",
   "order by",
-  "alter",
   "stats_persistent",
   "stats_auto_recalc",
   "stats_sample_pages",
@@ -48,7 +47,6 @@ const HARMLESS = [
   "rename",
   "remove partitioning",
   "partition by",
-  "reorganize",
   "coalesce",
   "rebuild",
   "optimize",
@@ -98,6 +96,9 @@ class Alteration {
     else if (tokens.take("drop")) this.#drop(tokens);
     else if (tokens.sees("modify", "change")) this.#change(tokens);
     else if (tokens.take("rename column")) this.#rename(tokens);
+    else if (tokens.take("alter column", "alter")) this.#redefault(tokens);
+    // A list that leaves out a value takes its rows with it. A range cannot shrink.
+    else if (tokens.take("reorganize")) this.#require(tokens.has("values less than"));
     else
       this.#require(
         tokens.sees(...HARMLESS) && !tokens.has("engine", "charset", "character set", "collate", "system versioning"),
@@ -170,6 +171,12 @@ class Alteration {
     if (field) this.#changed.set(field.id, null);
   }
 
+  /** In MariaDB it can be of a column that the same statement adds, whose rows then get that default. */
+  #redefault(tokens: Tokens): void {
+    tokens.take("if exists");
+    if (tokens.has("default")) this.#existing(tokens, true);
+  }
+
   #rename(tokens: Tokens): void {
     const field = this.#existing(tokens, true);
     tokens.take("to");
@@ -190,6 +197,11 @@ class Alteration {
       old.nullable && (!field.nullable || (typeOf(field).family === "timestamp" && column.default === "computed"));
     // A table that is rebuilt numbers a 0 in a column that has come to count.
     const computed = field.generated || old.generated || (field.counts && !old.counts);
+    const retyped = field.type !== old.type;
+    // An expression can tell 1.5 from 1.500, or a label by its number.
+    const recomputes = retyped && this.before.fields.some(({ generated }) => generated);
+    const pads = retyped && typeOf(old).name === "char" && (tokens.dialect.mode & MODE.padsChar) !== 0;
+    this.#require(!recomputes && !pads);
     this.#require(!column.doubtful && !computed && (strict || !mayLoseNulls) && fieldKeepsValues(old, field, inKey));
     this.#changed.set(old.id, field);
     if (column.after !== undefined) this.#placed.push({ field, after: column.after });

@@ -1,7 +1,7 @@
 import { readType } from "../column-type.ts";
 import type { Definition, Field } from "../definition.ts";
 import { charsetName } from "../values/charsets.ts";
-import { MODE, type Token, type Tokens } from "./tokens.ts";
+import { MODE, takesEmptyForNull, type Token, type Tokens } from "./tokens.ts";
 
 export type Defaults = Pick<Definition, "charset" | "collation">;
 
@@ -50,7 +50,7 @@ export function readColumn(tokens: Tokens, defaults: Defaults): ColumnClause {
     else if (tokens.take("default")) value = readDefault(tokens);
     else if (tokens.take("on update")) readDefault(tokens);
     else if (tokens.take("auto_increment")) field.counts = true;
-    else if (tokens.take("generated always as", "as")) field.generated = true;
+    else if (tokens.take("generated always as", "as")) [field.generated, field.reads] = [true, tokens.group()?.words()];
     else if (tokens.take("comment", "column_format", "storage", "srid")) tokens.next();
     else if (tokens.take("first")) after = null;
     else if (tokens.take("after")) after = tokens.name();
@@ -64,6 +64,9 @@ export function readColumn(tokens: Tokens, defaults: Defaults): ColumnClause {
       tokens.next();
     }
   }
+
+  // Under a lax sql_mode, MySQL takes DEFAULT '' for these types and passes over it.
+  if (!tokens.dialect.mariadb && /(text|blob)$/.test(type.name) && typeof value === "object") value = "computed";
 
   const textual = type.family === "text" || type.family === "enum" || type.family === "set";
   return {
@@ -104,6 +107,7 @@ function readDefault(tokens: Tokens): ColumnClause["default"] {
   if (tokens.group()) return "computed";
   const token = tokens.next();
   if (token?.kind === "number") return { kind: "number", text: `${sign === "-" ? sign : ""}${token.text}` };
+  if (token?.text === "" && takesEmptyForNull(tokens.dialect)) return "computed";
   if (token?.kind === "string" && !sign && tokens.peek()?.kind !== "string") return token;
   while (tokens.peek()?.kind === "string") tokens.next();
   tokens.group();

@@ -9,7 +9,7 @@ export interface Token {
 /** What a statement's meaning depends on. */
 export interface Dialect {
   readonly database: string;
-  /** The low half of sql_mode. */
+  /** The bits of sql_mode. */
   readonly mode: number;
   /** lower_case_table_names is set. */
   readonly foldsNames: boolean;
@@ -17,12 +17,26 @@ export interface Dialect {
   defaultCollation(charset: string): string | undefined;
 }
 
-export const MODE = { realAsFloat: 1, ansiQuotes: 4, oracle: 1 << 9, noBackslashEscapes: 1 << 20, strict: 3 << 21 };
+export const MODE = {
+  realAsFloat: 1,
+  ansiQuotes: 4,
+  oracle: 1 << 9,
+  noBackslashEscapes: 1 << 20,
+  strict: 3 << 21,
+  padsChar: 1 << 31,
+};
+
+/** A mode of MariaDB, whose bit is past those that `&` reaches. */
+export function takesEmptyForNull({ mariadb, mode }: Dialect): boolean {
+  return mariadb && Math.floor(mode / 2 ** 32) % 2 === 1;
+}
 
 // What a comment such as /*!50100 … */ holds was executed: the server logs the others as plain comments.
-const SPACE = /\s+|\/\*M?!\d*|\*\/|\/\*.*?\*\/|(?:--\s|#)[^\n]*/sy;
+const SPACE = /\s+|\/\*!\d*|\*\/|\/\*.*?\*\/|(?:--\s|#)[^\n]*/sy;
+const ONLY_FOR_MARIADB = /\/\*M!\d*/y;
 const NUMBER = /(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?(?![\w$\u0080-\uffff])/iy;
 const WORD = /[\w$\u0080-\uffff]+/y;
+const AT_QUALIFIED = /[\w$`"\u0080-\uffff]\.\w?$/;
 const ESCAPED: Readonly<Record<string, string>> = {
   0: "\0",
   b: "\b",
@@ -61,9 +75,10 @@ export class Tokens {
       return { kind: isName ? "name" : "string", text };
     };
     while (at < sql.length) {
-      if (match(SPACE)) continue;
+      if ((dialect.mariadb && match(ONLY_FOR_MARIADB)) || match(SPACE)) continue;
       const first = sql[at]!;
-      const number = match(NUMBER);
+      // In shop.2024, what follows the dot is a name.
+      const number = AT_QUALIFIED.test(sql.slice(Math.max(at - 2, 0), at + 1)) ? undefined : match(NUMBER);
       const word = number ?? match(WORD);
       if (word) tokens.push({ kind: number ? "number" : "word", text: word });
       else if ("'\"`".includes(first)) tokens.push(quoted(first));
@@ -105,6 +120,11 @@ export class Tokens {
 
   mentions(names: readonly string[]): boolean {
     return this.tokens.some(({ text }) => names.some((name) => name.toLowerCase() === text.toLowerCase()));
+  }
+
+  /** All that may be the name of a column. */
+  words(): string[] {
+    return this.tokens.filter(({ kind }) => kind === "name" || kind === "word").map(({ text }) => text);
   }
 
   skipPast(...phrases: string[]): boolean {

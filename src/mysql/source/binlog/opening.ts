@@ -1,0 +1,40 @@
+import { EVENT, HEADER_BYTES, TYPE_AT } from "./events.ts";
+
+const FLAGS_AT = HEADER_BYTES + 12;
+const MARIA = { standalone: 1, hasCommitId: 2, preparesXa: 64, endsXa: 128 };
+const MORE = { startsAlter: 2, undoesAlter: 8 };
+
+/** What the GTID event at the head of a group of events says of that group. */
+export interface Opening {
+  /** It has no commit of its own, and ends with its statement. */
+  readonly standalone: boolean;
+  readonly xa: boolean;
+  /** With binlog_alter_two_phase, MariaDB logs an ALTER when it starts, and again when it ends well or badly. */
+  readonly tentative: boolean;
+}
+
+/** MySQL tells by the statement that follows. */
+const OF_MYSQL: Opening = { standalone: true, xa: false, tentative: false };
+
+export function opensGroup(type: number): boolean {
+  return type === EVENT.mariaGtid || type === EVENT.gtid || type === EVENT.anonymousGtid || type === EVENT.taggedGtid;
+}
+
+export function readOpening(event: Buffer): Opening {
+  if (event[TYPE_AT] !== EVENT.mariaGtid) return OF_MYSQL;
+  const flags = event[FLAGS_AT]!;
+  const more =
+    flags & (MARIA.preparesXa | MARIA.endsXa) ? 0 : (event[FLAGS_AT + (flags & MARIA.hasCommitId ? 9 : 1)] ?? 0);
+  return {
+    standalone: (flags & MARIA.standalone) !== 0,
+    xa: (flags & MARIA.preparesXa) !== 0,
+    tentative: (more & (MORE.startsAlter | MORE.undoesAlter)) !== 0,
+  };
+}
+
+/** In microseconds. MySQL has them in seven bytes after the GTID and two logical clocks; MariaDB has only seconds. */
+export function commitTime(event: Buffer): number {
+  const at = HEADER_BYTES + 42;
+  const precise = (event[TYPE_AT] === EVENT.gtid || event[TYPE_AT] === EVENT.anonymousGtid) && event.length >= at + 7;
+  return precise ? event.readUIntLE(at, 6) + (event[at + 6]! & 0x7f) * 2 ** 48 : event.readUInt32LE(0) * 1e6;
+}
