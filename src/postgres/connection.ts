@@ -4,7 +4,7 @@ import { connectionClosed, serverSilent } from "../domain/database-errors.ts";
 import type { FlowError, Side } from "../domain/errors.ts";
 import type { RowReader } from "../domain/source.ts";
 import { Watchdog } from "../domain/watchdog.ts";
-import { readCopy, Script } from "./copy.ts";
+import { type CopyParts, readCopy, Script } from "./copy.ts";
 import { classify } from "./errors.ts";
 import { LendingSocket } from "./socket.ts";
 import { addressOf, connectClient } from "./url.ts";
@@ -140,7 +140,7 @@ export class Connection {
   }
 
   /** Several statements in one round trip, with a result for each. `copies` has the rows of each COPY FROM STDIN. */
-  async script(text: string, copies: readonly (readonly Buffer[])[] = []): Promise<pg.QueryResult[]> {
+  async script(text: string, copies: readonly CopyParts[] = []): Promise<pg.QueryResult[]> {
     const send = (resolve: (results: pg.QueryResult[]) => void, reject: (error: Error) => void): void => {
       this.client.query(
         new Script(text, copies, (error, results) =>

@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import pg from "pg";
 import type { RowReader } from "../domain/source.ts";
 import { COPY_DATA, ERROR, HEADER_BYTES, messageHeader, READY, type Wire } from "./wire.ts";
@@ -6,37 +7,47 @@ import { COPY_DATA, ERROR, HEADER_BYTES, messageHeader, READY, type Wire } from 
 const COPY_IN_BYTES = 64 * 1024;
 const COPY_OUT_BYTES = 256 * 1024;
 
+/** The data of a COPY FROM STDIN. A part may be overwritten once the next one is asked for. */
+export type CopyParts = Iterable<Buffer>;
+
 /**
- * Statements sent in one go, with the rows for each COPY FROM STDIN among them right behind. The server drops the
- * rows of a COPY that it never gets to.
+ * Statements sent in one go, with the data for each COPY FROM STDIN among them right behind. It is made as the server
+ * takes it. The server drops the data of a COPY that it never gets to.
  */
 export class Script extends pg.Query {
-  constructor(
-    text: string,
-    copies: readonly (readonly Buffer[])[],
-    done: (error: Error | undefined, results: unknown) => void,
-  ) {
-    super(text, done);
+  constructor(text: string, copies: readonly CopyParts[], done: (error: Error | undefined, results: unknown) => void) {
+    let ended = false;
+    super(text, (error: Error | undefined, results: unknown) => {
+      ended = true;
+      done(error, results);
+    });
     const submitText = this.submit.bind(this);
     this.submit = (connection) => {
-      const { stream } = connection;
-      stream.cork();
       submitText(connection);
-      for (const rows of copies) {
-        for (const chunk of coalesced(rows)) {
-          stream.write(messageHeader("d", chunk.length));
-          stream.write(chunk);
-        }
-        stream.write(messageHeader("c", 0));
-      }
-      stream.uncork();
+      // After an error no more may be sent, or the next script's COPY would take it for its own.
+      sendCopies(connection.stream, copies, () => ended).catch((error: Error) => connection.stream.destroy(error));
     };
   }
 
   handleCopyInResponse(): void {}
 }
 
-function* coalesced(rows: readonly Buffer[]): Generator<Buffer> {
+async function sendCopies(stream: Duplex, copies: readonly CopyParts[], ended: () => boolean): Promise<void> {
+  for (const parts of copies) {
+    for (const part of parts) {
+      await new Promise((resolve) => {
+        stream.cork();
+        stream.write(messageHeader("d", part.length));
+        stream.write(part, resolve);
+        stream.uncork();
+      });
+      if (ended() || stream.destroyed) return;
+    }
+    stream.write(messageHeader("c", 0));
+  }
+}
+
+export function* coalesced(rows: readonly Buffer[]): Generator<Buffer> {
   for (let first = 0; first < rows.length;) {
     let [next, bytes] = [first + 1, rows[first]!.length];
     while (next < rows.length && bytes + rows[next]!.length <= COPY_IN_BYTES) bytes += rows[next++]!.length;

@@ -5,6 +5,9 @@ import { qualified } from "../quote.ts";
 export interface LayoutColumn {
   readonly name: string;
   readonly type: string;
+  readonly typeOid: number;
+  /** The type whose binary form it takes: a domain's base, and text for an enum. */
+  readonly binaryOid: number;
   readonly generated: boolean;
   readonly alwaysIdentity: boolean;
   readonly notNull: boolean;
@@ -37,7 +40,9 @@ const names = (numbers: string): string =>
 const FIELDS = `
   c.oid, c.relkind as kind,
     (select coalesce(json_agg(json_build_object(
-       'name', attname, 'type', format_type(atttypid, atttypmod), 'generated', attgenerated <> '', 'alwaysIdentity', attidentity = 'a',
+       'name', attname, 'type', format_type(atttypid, atttypmod), 'typeOid', atttypid::int8,
+       'binaryOid', (select case typtype when 'd' then typbasetype when 'e' then 'pg_catalog.text'::regtype::oid else oid end::int8 from pg_type where oid = atttypid),
+       'generated', attgenerated <> '', 'alwaysIdentity', attidentity = 'a',
        'notNull', attnotnull, 'required', attnotnull and not atthasdef and attidentity = '') order by attnum), '[]')
      from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
     (select coalesce(json_agg(json_build_object('name', indexrelid::regclass, 'unique', indisunique and indimmediate,

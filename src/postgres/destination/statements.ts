@@ -2,9 +2,11 @@ import { createHash } from "node:crypto";
 import type { Write } from "../../domain/destination.ts";
 import { eachRow, NULL_FIELD, pickFields, splitFields } from "../../domain/row.ts";
 import { DELETED_AT, type Target } from "../../domain/table.ts";
+import type { CopyParts } from "../copy.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
+import { type CopiedColumn, copyIn } from "./copy-in.ts";
 import { namesOf } from "./keys.ts";
-import { columnOf, isIndexed, isUnique, type Layout, scopeOf } from "./layout.ts";
+import { columnOf, isIndexed, isUnique, type Layout, type LayoutColumn, scopeOf } from "./layout.ts";
 
 /** A staging table is emptied by DELETE, which is quick, until its dead rows are worth a TRUNCATE. */
 const STAGED_BYTES = 64 * 1024;
@@ -45,7 +47,7 @@ export function isPlainInsert({ kind, target }: RowWrite, { layout, seen, keyPen
  */
 export class Statements {
   readonly texts: string[] = [];
-  readonly copies: (readonly Buffer[])[] = [];
+  readonly copies: CopyParts[] = [];
   /** Statements that must each affect so many rows. */
   readonly expectations: { readonly statement: number; readonly count: number; readonly target: Target }[] = [];
 
@@ -67,13 +69,18 @@ export class Statements {
     );
   }
 
-  #insert({ target, rows }: RowWrite, layout: Layout): void {
+  #insert({ target, rows, count }: RowWrite, layout: Layout): void {
     const written = writable(target, layout, [...target.columns.keys()]);
     const whole = written.length === target.columns.length;
-    this.texts.push(
-      `copy ${qualified(target)} ${written.length > 0 ? `(${columnList(namesOf(target, written))})` : ""} from stdin`,
-    );
-    this.copies.push(whole ? rows : rows.flatMap((run) => Array.from(eachRow(run), (row) => pickFields(row, written))));
+    const columns = namesOf(target, written).map((name) => ({ name, like: columnOf(layout, name) }));
+    const picked = whole ? rows : rows.flatMap((run) => Array.from(eachRow(run), (row) => pickFields(row, written)));
+    this.#copy(qualified(target), columns, picked, count);
+  }
+
+  #copy(table: string, columns: readonly CopiedColumn[], rows: readonly Buffer[], count: number): void {
+    const { texts, copies } = copyIn(table, columns, rows, count);
+    this.texts.push(...texts);
+    this.copies.push(...copies);
   }
 
   #upsert(write: RowWrite, { layout, seen }: OpenTable): void {
@@ -184,7 +191,7 @@ export class Statements {
   }
 
   #withStage(
-    { target, rows }: RowWrite,
+    { target, rows, count }: RowWrite,
     layout: Layout,
     places: readonly number[],
     use: (stage: string) => void,
@@ -195,12 +202,10 @@ export class Statements {
     const lookUp = target.key.length > 0 && isIndexed(layout, namesOf(target, target.key));
     const plan = (value: string): string[] =>
       lookUp ? ["hashjoin", "mergejoin", "seqscan"].map((method) => `set local enable_${method} = ${value}`) : [];
-    this.texts.push(
-      `create temp table if not exists ${stage} (${columns})`,
-      `copy ${stage} from stdin`,
-      ...plan("off"),
-    );
-    this.copies.push(rows);
+    this.texts.push(`create temp table if not exists ${stage} (${columns})`);
+    const copied = places.map((place, index) => ({ name: `c${index}`, like: stagedLike(target, layout, place) }));
+    this.#copy(stage, copied, rows, count);
+    this.texts.push(...plan("off"));
     use(stage);
     const bytes = rows.reduce((sum, row) => sum + row.length + 32, this.staged.get(stage) ?? 0);
     this.staged.set(stage, bytes > STAGED_BYTES ? 0 : bytes);
@@ -212,10 +217,15 @@ function writable(target: Target, layout: Layout, places: readonly number[]): nu
   return places.filter((place) => !columnOf(layout, target.columns[place]!.name)?.generated);
 }
 
-function typeOf({ columns }: Target, layout: Layout, place: number): string {
+/** The column whose type a staged one has. Without one it is text. */
+function stagedLike({ columns }: Target, layout: Layout, place: number): LayoutColumn | undefined {
   const column = columnOf(layout, columns[place]!.name);
   // A generated column's stand-in is NULL, which its domain may forbid.
-  return column && !(column.generated && columns[place]!.unlogged) ? column.type : "text";
+  return column?.generated && columns[place]!.unlogged ? undefined : column;
+}
+
+function typeOf(target: Target, layout: Layout, place: number): string {
+  return stagedLike(target, layout, place)?.type ?? "text";
 }
 
 function staged(places: readonly number[]): string {

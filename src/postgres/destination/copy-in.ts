@@ -1,0 +1,41 @@
+import { coalesced, type CopyParts } from "../copy.ts";
+import { columnList, literal } from "../quote.ts";
+import { BinaryCopy } from "./binary/binary-copy.ts";
+import type { LayoutColumn } from "./layout.ts";
+
+export interface CopiedColumn {
+  readonly name: string;
+  /** The column of a layout that has the same type, if there is one. */
+  readonly like: LayoutColumn | undefined;
+}
+
+/** The statements that copy rows into a table, and the data that they read. */
+export function copyIn(
+  table: string,
+  columns: readonly CopiedColumn[],
+  rows: readonly Buffer[],
+  count: number,
+): { texts: string[]; copies: CopyParts[] } {
+  const names = columns.length > 0 ? `(${columnList(columns.map(({ name }) => name))})` : "";
+  const copy = `copy ${table} ${names} from stdin`;
+  const types = columns.map(({ like }) => like?.binaryOid ?? 0);
+  const converted = BinaryCopy.of(types, rows, count);
+  if (!converted) return { texts: [copy], copies: [coalesced(rows)] };
+  return {
+    texts: [...requireTypes(table, columns), `${copy} (format binary)`, copy],
+    copies: [converted.binary(), converted.text()],
+  };
+}
+
+/**
+ * Bytes carry no type, so a column that was altered since its layout was read could take them for another value.
+ * These lock the table, and then divide by zero in that case: a rejection, after which the layout is read again.
+ */
+function requireTypes(table: string, columns: readonly CopiedColumn[]): string[] {
+  const types = columns.map(({ name, like }) => `(${literal(name)}, ${like!.typeOid})`);
+  return [
+    `select from only ${table} limit 0`,
+    `select 1 / (count(*) = ${columns.length})::int from pg_attribute
+     where attrelid = ${literal(table)}::regclass and (attname, atttypid::int8) in (${types.join()})`,
+  ];
+}
