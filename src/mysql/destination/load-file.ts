@@ -19,11 +19,11 @@ export class LoadFile {
 
   /** Each part is valid until the next. They end before a row with a value that its column cannot hold. */
   *parts(runs: readonly Buffer[]): Generator<Buffer> {
-    for (const run of runs) {
+    rows: for (const run of runs) {
       const text = run.toString("latin1");
       for (let at = 0; at < run.length;) {
         at = this.#addRow(run, text, at);
-        if (at < 0) return yield this.#take();
+        if (at < 0) break rows;
         if (this.#size >= PART_BYTES) yield this.#take();
       }
     }
@@ -42,7 +42,8 @@ export class LoadFile {
     let out = this.#size;
     let bytes = this.#room(out, rowBytes);
     for (const field of this.#fields) {
-      const [from, start] = [at, out];
+      const from = at;
+      const start = out;
       let plain = true;
       for (let byte: number; (byte = run[at++]!) !== TAB && byte !== NEWLINE; bytes[out++] = byte) {
         if (byte === BACKSLASH || byte >= FIRST_BEYOND_ASCII) plain = false;

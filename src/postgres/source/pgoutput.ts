@@ -1,6 +1,7 @@
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import { BACKSLASH, ESCAPE_LETTERS, NEWLINE, TAB } from "../../domain/row.ts";
 import type { RowImage } from "../../domain/source.ts";
+import { copyPlainWords, viewOf } from "../../domain/words.ts";
 
 export const BEGIN = 0x42;
 export const COMMIT = 0x43;
@@ -81,6 +82,9 @@ export class TupleDecoder implements RowImage {
   beforeEnd = 0;
   afterEnd = 0;
   partial = false;
+  #words = viewOf(this.bytes);
+  #input = this.bytes as Buffer;
+  #inputWords = this.#words;
   // Where each value of the old and the new tuple starts. Postgres allows 1,664 at most.
   readonly #old = new Int32Array(1664);
   readonly #new = new Int32Array(1664);
@@ -91,7 +95,9 @@ export class TupleDecoder implements RowImage {
     const most = 4 * (end - at) + 6 * layout.sources.length + 2;
     if (most > this.bytes.length || (this.bytes.length > KEPT_BYTES && most < KEPT_BYTES)) {
       this.bytes = Buffer.allocUnsafeSlow(Math.max(most, INITIAL_BYTES));
+      this.#words = viewOf(this.bytes);
     }
+    if (input !== this.#input) this.#inputWords = viewOf((this.#input = input));
     this.partial = false;
     this.beforeEnd = 0;
     const oldKind = type === INSERT ? NEW_ROW : input[at];
@@ -140,7 +146,8 @@ export class TupleDecoder implements RowImage {
         continue;
       }
       const stop = at + 5 + lengthAt(input, at + 1);
-      for (at += 5; at < stop; at++) {
+      const plain = copyPlainWords(this.#inputWords, (at += 5), stop, this.#words, out);
+      for (at += plain, out += plain; at < stop; at++) {
         const byte = input[at]!;
         const letter = ESCAPE_LETTERS[byte]!;
         if (letter === 0) {

@@ -118,7 +118,9 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
       await write(transaction, "delete", target, [good]);
       await write(transaction, "insert", target, ...many([good]));
       for (const rows of bad.flatMap((value) => [[[value]], [...many([good]), [value], [good]]]))
-        await expect(write(transaction, "insert", target, ...rows), `${rows.at(-2)}`).rejects.toMatchObject(REJECTED);
+        await expect(write(transaction, "insert", target, ...rows), String(rows.at(-2) ?? rows)).rejects.toMatchObject(
+          REJECTED,
+        );
     });
     expect(await loads()).toBeGreaterThan(loadsBefore);
     const stored = await (await destination.snapshot!(signal)).open({ target, key: [], transformed: false });

@@ -30,7 +30,10 @@ const day = or(
 const clock = joined(between(0, 23, 2), ":", between(0, 59, 2), ":", between(0, 59, 2), fraction(6));
 const words = or(
   fc.string({ unit: "binary", maxLength: 9 }).map((value) => value.replaceAll("\0", "")),
-  ...["", "\\N", "\\.", "\\\b\f\n\r\t\v"],
+  "",
+  "\\N",
+  "\\.",
+  "\\\b\f\n\r\t\v",
 );
 const json = fc
   .jsonValue({ maxDepth: 2 })

@@ -1,4 +1,4 @@
-import { NEWLINE, NULL_FIELD, TAB } from "../../../domain/row.ts";
+import { BACKSLASH, NEWLINE, NULL_FIELD, TAB } from "../../../domain/row.ts";
 import { coalesced } from "../../copy.ts";
 import { bigint, boolean, integer, numeric, smallint } from "./numbers.ts";
 import { bytea, characters, jsonb, uuid } from "./strings.ts";
@@ -61,8 +61,8 @@ export class BinaryCopy {
     const text = new Transcript(PART_BYTES + this.longestRun + GROWTH_PER_VALUE * (this.converters.length + 1));
     yield FILE_HEADER;
     for (let run = 0; run < this.runs.length && this.#rest.length === 0; run++) {
-      const input = (text.input = this.runs[run]!);
-      for (text.at = 0; text.at < input.length && this.#rest.length === 0;) {
+      const input = this.runs[run]!;
+      for (text.read(input); text.at < input.length && this.#rest.length === 0;) {
         if (!this.#fillPart(text)) this.#rest = [input.subarray(text.at), ...this.runs.slice(run + 1)];
         else if (text.out >= PART_BYTES) yield text.take();
       }
@@ -90,12 +90,13 @@ export class BinaryCopy {
 
   #convertRow(text: Transcript): boolean {
     const { converters } = this;
+    const { input, view } = text;
     text.put16(converters.length);
     for (let place = 0; place < converters.length; place++) {
       const start = (text.out += LENGTH_BYTES);
-      const isNull = text.takesWord(NULL_FIELD);
+      const isNull = input[text.at] === BACKSLASH && text.takesWord(NULL_FIELD);
       if (!isNull && !converters[place]!(text)) return false;
-      text.view.setInt32(start - LENGTH_BYTES, isNull ? -1 : text.out - start);
+      view.setInt32(start - LENGTH_BYTES, isNull ? -1 : text.out - start);
       if (!text.takes(place + 1 < converters.length ? TAB : NEWLINE)) return false;
     }
     return true;

@@ -2,6 +2,8 @@ import type { Converter, Transcript } from "./transcript.ts";
 
 const [MINUS, POINT, LETTER_F, LETTER_T] = [0x2d, 0x2e, 0x66, 0x74];
 const WORD = 2 ** 32;
+/** So many digits always fit in a word. */
+const HALF_DIGITS = 9;
 const MOST_BIGINT_DIGITS = 19;
 /** A numeric is a list of groups of four digits, counted from the point. */
 const GROUP = 4;
@@ -30,7 +32,8 @@ export const integer: Converter = (text) => {
 export const bigint: Converter = (text) => {
   const negative = text.takes(MINUS);
   const from = text.at;
-  let [high, low] = [0, 0];
+  let high = 0;
+  let low = digits(text, from + HALF_DIGITS);
   for (let digit; (digit = text.digit(text.at)) >= 0; text.at++) {
     low = 10 * low + digit;
     const carry = low < WORD ? 0 : Math.floor(low / WORD);
@@ -54,7 +57,8 @@ export const numeric: Converter = (text) => {
   text.at += scale;
   if (point === from || text.at - from > MOST_NUMERIC_DIGITS) return false;
 
-  const [before, after] = [Math.ceil((point - from) / GROUP), Math.ceil(scale / GROUP)];
+  const before = ((point - from + GROUP - 1) / GROUP) | 0;
+  const after = ((scale + GROUP - 1) / GROUP) | 0;
   putHeader(text, before + after, before - 1, sign, scale);
   putGroups(text, point - before * GROUP, before, from, point);
   putGroups(text, point + 1, after, point + 1, text.at);
@@ -65,9 +69,17 @@ export const numeric: Converter = (text) => {
 function whole(text: Transcript): number {
   const sign = text.takes(MINUS) ? -1 : 1;
   const from = text.at;
-  let value = 0;
-  for (let digit; (digit = text.digit(text.at)) >= 0; text.at++) value = 10 * value + digit;
+  const value = digits(text, from + HALF_DIGITS + 1);
   return text.at > from ? sign * value : Number.NaN;
+}
+
+/** Reads digits, as far as `to` at most. */
+function digits(text: Transcript, to: number): number {
+  let { at } = text;
+  let value = 0;
+  for (let digit; at < to && (digit = text.digit(at)) >= 0; at++) value = 10 * value + digit;
+  text.at = at;
+  return value;
 }
 
 function putHeader(text: Transcript, groups: number, weight: number, sign: number, scale: number): void {

@@ -5,6 +5,10 @@ const DAYS_BEFORE_MONTH = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334
 /** Postgres counts from 2000-01-01, which is this many days after 0001-01-01. */
 const EPOCH_DAYS = 730_119;
 const SECONDS_A_DAY = 86_400;
+const [DATE_LENGTH, CLOCK_LENGTH] = [10, 8];
+const TWO_ZEROS = 0x3030;
+/** In place of two digits, it makes any year or time of day negative. */
+const NO_PAIR = -1_000_000;
 const FRACTION_DIGITS = 6;
 /** So many seconds are a whole number of 32-bit words of microseconds. */
 const [SPAN_SECONDS, WORDS_A_SPAN] = [2 ** 26, 15_625];
@@ -41,6 +45,7 @@ function putMicroseconds(text: Transcript, seconds: number, fraction: number): b
 
 /** The infinities are the least and the greatest number of the type's width. */
 function putInfinity(text: Transcript, wide: boolean): boolean {
+  if (text.digit(text.at) >= 0) return false;
   const negative = text.takesWord("-infinity");
   if (!negative && !text.takesWord("infinity")) return false;
   text.put32(negative ? 0x8000_0000 : 0x7fff_ffff);
@@ -49,22 +54,30 @@ function putInfinity(text: Transcript, wide: boolean): boolean {
 }
 
 function readDays(text: Transcript): number {
-  const year = 100 * readPair(text, 99) + readPair(text, 99);
-  const month = text.takes(DASH) ? readPair(text, 12) : Number.NaN;
-  if (!(year > 0 && month > 0 && text.takes(DASH))) return Number.NaN;
+  if (!text.has(DATE_LENGTH)) return Number.NaN;
+  const { input, words, at } = text;
+  const year = 100 * pair(words, at) + pair(words, at + 2);
+  const month = pair(words, at + 5);
+  const day = pair(words, at + 8);
+  if (year < 1 || month < 1 || month > 12 || input[at + 4] !== DASH || input[at + 7] !== DASH) return Number.NaN;
   const leap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
-  const first = DAYS_BEFORE_MONTH[month - 1]! + (month > 2 ? leap : 0);
-  const day = readPair(text, DAYS_BEFORE_MONTH[month]! + (month > 1 ? leap : 0) - first);
+  const dayOfYear = DAYS_BEFORE_MONTH[month - 1]! + (month > 2 ? leap : 0) + day;
+  if (day < 1 || dayOfYear > DAYS_BEFORE_MONTH[month]! + (month > 1 ? leap : 0)) return Number.NaN;
+  text.at += DATE_LENGTH;
   const past = year - 1;
-  const leapDays = Math.floor(past / 4) - Math.floor(past / 100) + Math.floor(past / 400);
-  return day > 0 ? 365 * past + leapDays + first + day - 1 - EPOCH_DAYS : Number.NaN;
+  return 365 * past + ((past / 4) | 0) - ((past / 100) | 0) + ((past / 400) | 0) + dayOfYear - 1 - EPOCH_DAYS;
 }
 
 function readSeconds(text: Transcript): number {
-  const hour = readPair(text, 23);
-  const minute = text.takes(COLON) ? readPair(text, 59) : Number.NaN;
-  const second = text.takes(COLON) ? readPair(text, 59) : Number.NaN;
-  return 3600 * hour + 60 * minute + second;
+  if (!text.has(CLOCK_LENGTH)) return Number.NaN;
+  const { input, words, at } = text;
+  const hour = pair(words, at);
+  const minute = pair(words, at + 3);
+  const second = pair(words, at + 6);
+  const seconds = 3600 * hour + 60 * minute + second;
+  text.at += CLOCK_LENGTH;
+  const valid = seconds >= 0 && hour < 24 && minute < 60 && second < 60;
+  return valid && input[at + 2] === COLON && input[at + 5] === COLON ? seconds : Number.NaN;
 }
 
 /** In microseconds. */
@@ -80,9 +93,7 @@ function readFraction(text: Transcript): number {
   return fraction;
 }
 
-function readPair(text: Transcript, most: number): number {
-  const [tens, ones] = [text.digit(text.at), text.digit(text.at + 1)];
-  if (tens < 0 || ones < 0 || 10 * tens + ones > most) return Number.NaN;
-  text.at += 2;
-  return 10 * tens + ones;
+function pair(words: DataView, at: number): number {
+  const both = words.getUint16(at) ^ TWO_ZEROS;
+  return both >> 8 <= 9 && (both & 255) <= 9 ? 10 * (both >> 8) + (both & 255) : NO_PAIR;
 }

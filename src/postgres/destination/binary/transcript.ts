@@ -1,8 +1,12 @@
+import { viewOf } from "../../../domain/words.ts";
+
 const ZERO = 48;
 
 /** A place in the text of rows, and one in their binary form. Each converter moves both past its value. */
 export class Transcript {
   input: Buffer = Buffer.alloc(0);
+  /** The input too. Reading four bytes costs no more than reading one. */
+  words: DataView = new DataView(this.input.buffer);
   at = 0;
   readonly output: Buffer;
   readonly view: DataView;
@@ -11,6 +15,17 @@ export class Transcript {
   constructor(capacity: number) {
     this.output = Buffer.allocUnsafeSlow(capacity);
     this.view = new DataView(this.output.buffer);
+  }
+
+  read(input: Buffer): void {
+    this.input = input;
+    this.words = viewOf(input);
+    this.at = 0;
+  }
+
+  /** Whether the input goes on for so many bytes, and a further one that ends the value. */
+  has(bytes: number): boolean {
+    return this.at + bytes < this.input.length;
   }
 
   /** Moves past this byte, if it is the next one. */
@@ -46,7 +61,7 @@ export class Transcript {
 
   /** The low 32 bits of a whole number. */
   put32(value: number): void {
-    this.view.setInt32(this.out, value);
+    this.view.setInt32(this.out, value | 0);
     this.out += 4;
   }
 
