@@ -39,6 +39,7 @@ export interface Definition extends TableName {
 }
 
 const BEYOND_BASIC_PLANE = /^(?:utf8mb4|utf16|utf32|gb18030)/;
+const LATIN_ACCENTS = /(?<=[a-z])\p{M}+/giu;
 
 const types = new WeakMap<Field, ColumnType>();
 
@@ -74,17 +75,25 @@ export function shapeOf(id: string, definition: Definition, fills?: ReadonlyMap<
   return { id, schema: definition.schema, name: definition.name, columns, key, primaryKey: key, types: [] };
 }
 
-/** The catalog shows a character beyond the basic plane as a question mark, so such labels cannot be made again. */
+/** Labels that could not be declared again become text. The catalog shows an emoji as a question mark. */
 function nativeType(field: Field): string {
   const { family, labels } = typeOf(field);
-  const unsure = BEYOND_BASIC_PLANE.test(field.charset ?? "") && labels.some((label) => label.includes("?"));
-  return !unsure ? field.type : family === "enum" ? "varchar(255)" : "text";
+  const masked = BEYOND_BASIC_PLANE.test(field.charset ?? "") && labels.some((label) => label.includes("?"));
+  return !masked && !hasTwinLabels(field) ? field.type : family === "enum" ? "varchar(255)" : "text";
+}
+
+/** A lax sql_mode lets in labels that the collation takes for equal, and an ALTER then turns each into the first. */
+function hasTwinLabels(field: Field): boolean {
+  const { labels } = typeOf(field);
+  const folded = labels.map((label) => label.normalize("NFD").replace(LATIN_ACCENTS, "").toLowerCase());
+  return field.collation?.endsWith("_ci") === true && new Set(folded).size < labels.length;
 }
 
 /** Whether rows that were read as `from` are right for `to`, and a key's order, on which a cursor rests, is the same. */
 export function fieldKeepsValues(from: Field, to: Field, inKey: boolean): boolean {
   if (inKey && (from.collation !== to.collation || (typeOf(from).labels.length > 0 && from.type !== to.type)))
     return false;
+  if (hasTwinLabels(to) && (from.type !== to.type || from.collation !== to.collation)) return false;
   const widened = from.charset === "utf8mb3" && to.charset === "utf8mb4" && typeOf(to).name.endsWith("char");
   return (
     (from.charset === to.charset || widened) &&

@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import type { ChangeSink } from "../../domain/source.ts";
 import type { TableName } from "../../domain/table-name.ts";
@@ -184,13 +185,15 @@ export class Transactions {
     else this.#changes.doubt(this.#touched, sink);
   }
 
-  #statement({ database, mode, failed, ofSession }: Query, sql: string, sink: ChangeSink): void {
+  #statement(query: Query, sql: string, sink: ChangeSink): void {
+    const { database, mode, ofSession } = query;
     const tokens = Tokens.of(sql, { ...this.origin.dialect, database, mode });
     const statement = readStatement(tokens);
     if (statement.kind === "alter" && this.#tentative) return;
     if (statement.kind === "truncate" && ofSession) return this.#changes.doubt(statement.tables, sink);
+    const unsure = query.failed || this.#isRecoded(query);
     if (statement.kind !== "write")
-      return this.tracker.apply(statement, (id) => failed || this.horizon.overtook(id), sink);
+      return this.tracker.apply(statement, (id) => unsure || this.horizon.overtook(id), sink);
     // MariaDB logs this when it first opens a MEMORY table after a restart.
     const { emptied } = statement;
     if (emptied && this.tracker.named(emptied)?.basis.definition.engine === "memory")
@@ -201,6 +204,12 @@ export class Transactions {
     const reached = target ? [target.schema] : [database, ...[...watched].filter((name) => tokens.mentions([name]))];
     const hit = reached.find((name) => watched.has(name));
     if (hit !== undefined) throw loggedAsStatement(hit);
+  }
+
+  /** Its strings may have lost characters on their way into the session's character set. */
+  #isRecoded({ text, collation = -1, connectionCollation = -1 }: Query): boolean {
+    const { charsets } = this.origin;
+    return !isAscii(text) && charsets.ofCollation(collation) !== charsets.ofCollation(connectionCollation);
   }
 }
 

@@ -59,6 +59,8 @@ export interface Query {
   readonly mode: number;
   /** The id of a collation of the character set that `text` is in. */
   readonly collation: number | undefined;
+  /** That of the character set that its strings were converted to. */
+  readonly connectionCollation: number | undefined;
   /** It failed at the source after it had changed something. */
   readonly failed: boolean;
   /** It may have been run on a temporary table, which hides a table of the same name. */
@@ -72,18 +74,27 @@ export function readQuery(event: Buffer): Query {
   const status = new Reader(reader.take(statusLength));
   let mode = 0;
   let collation: number | undefined;
+  let connectionCollation: number | undefined;
   // The variables have no lengths, but those that matter come first.
   while (!status.done && collation === undefined) {
     const code = status.uint(1);
     if (code === 0 || code === 3) status.take(4);
     else if (code === 1) mode = status.take(8).readUIntLE(0, 6);
     else if (code === 6) status.take(status.uint(1));
-    else if (code === 4) collation = status.uint(2);
+    else if (code === 4) [collation, connectionCollation] = [status.uint(2), status.uint(2)];
     else break;
   }
   const database = reader.take(databaseLength + 1).toString("utf8", 0, databaseLength);
   const text = event[TYPE_AT] === EVENT.compressedQuery ? inflateEvent(reader.rest()) : reader.rest();
-  return { database, text, mode, collation, failed: error !== 0, ofSession: (event[FLAGS_AT]! & OF_SESSION) !== 0 };
+  return {
+    database,
+    text,
+    mode,
+    collation,
+    connectionCollation,
+    failed: error !== 0,
+    ofSession: (event[FLAGS_AT]! & OF_SESSION) !== 0,
+  };
 }
 
 /** The compressed part of one of MariaDB's events: a byte that gives the width of the length, the length, zlib. */

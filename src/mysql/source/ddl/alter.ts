@@ -1,7 +1,7 @@
 import { type Definition, type Field, fieldKeepsValues, sameName, typeOf } from "../definition.ts";
 import { type ColumnClause, type Defaults, readColumn, readTextOption, withDefaults } from "./column.ts";
 import { fillOf } from "./fill.ts";
-import { MODE, type Tokens } from "./tokens.ts";
+import { type Dialect, isStrict, MODE, type Tokens } from "./tokens.ts";
 
 export interface Altered {
   readonly definition: Definition;
@@ -191,19 +191,23 @@ class Alteration {
     const column = readColumn(tokens, this.#defaults);
     const inKey = this.before.key.includes(old.id);
     const field = { id: old.id, ...column.field, ...(inKey && { nullable: false }) };
-    // A strict mode refuses NOT NULL where there is a NULL. A lax one, and any for a TIMESTAMP, makes up a value.
-    const strict = (tokens.dialect.mode & MODE.strict) !== 0 && typeOf(field).family !== "timestamp";
-    const mayLoseNulls =
-      old.nullable && (!field.nullable || (typeOf(field).family === "timestamp" && column.default === "computed"));
-    // A table that is rebuilt numbers a 0 in a column that has come to count.
-    const computed = field.generated || old.generated || (field.counts && !old.counts);
-    const retyped = field.type !== old.type;
     // An expression can tell 1.5 from 1.500, or a label by its number.
-    const recomputes = retyped && this.before.fields.some(({ generated }) => generated);
-    const pads = retyped && typeOf(old).name === "char" && (tokens.dialect.mode & MODE.padsChar) !== 0;
-    this.#require(!recomputes && !pads);
-    this.#require(!column.doubtful && !computed && (strict || !mayLoseNulls) && fieldKeepsValues(old, field, inKey));
+    const recomputes = field.type !== old.type && this.before.fields.some(({ generated }) => generated);
+    const rewritten = recomputes || mayRewrite(old, column, tokens.dialect);
+    this.#require(!column.doubtful && !rewritten && fieldKeepsValues(old, field, inKey));
     this.#changed.set(old.id, field);
     if (column.after !== undefined) this.#placed.push({ field, after: column.after });
   }
+}
+
+/** Whether the server may change values although the new type could hold them. */
+function mayRewrite(old: Field, { field, implied }: ColumnClause, dialect: Dialect): boolean {
+  // A table that is rebuilt numbers a 0 in a column that has come to count.
+  if (field.generated || old.generated || (field.counts && !old.counts)) return true;
+  const { name, family } = typeOf(old);
+  // A strict mode refuses NOT NULL where there is a NULL. A lax one, and any for a TIMESTAMP, makes up a value.
+  if (old.nullable && (!field.nullable || implied) && (!isStrict(dialect) || family === "timestamp")) return true;
+  if (field.type === old.type) return false;
+  // A lax mode also makes zeros of the dates that it would not have let in.
+  return name === "char" ? (dialect.mode & MODE.padsChar) !== 0 : family === "datetime" && !isStrict(dialect);
 }

@@ -1,7 +1,7 @@
 import { readType } from "../column-type.ts";
 import type { Definition, Field } from "../definition.ts";
 import { charsetName } from "../values/charsets.ts";
-import { MODE, takesEmptyForNull, type Token, type Tokens } from "./tokens.ts";
+import { isStrict, MODE, takesEmptyForNull, type Token, type Tokens } from "./tokens.ts";
 
 export type Defaults = Pick<Definition, "charset" | "collation">;
 
@@ -11,9 +11,14 @@ export interface ColumnClause {
   readonly default: Token | "null" | "computed" | undefined;
   /** The column that it comes after; null for the first place. */
   readonly after: string | null | undefined;
+  /** A TIMESTAMP that the server may make NOT NULL unasked. */
+  readonly implied: boolean;
   /** It has an attribute whose effect on the rows or the key is not worked out here. */
   readonly doubtful: boolean;
 }
+
+/** In every character set. A lax sql_mode makes a TEXT type of one that is too long. */
+const LONGEST_VARCHAR = 16_383;
 
 const HARMLESS = [
   "unique key",
@@ -68,6 +73,8 @@ export function readColumn(tokens: Tokens, defaults: Defaults): ColumnClause {
   // Under a lax sql_mode, MySQL takes DEFAULT '' for these types and passes over it.
   if (!tokens.dialect.mariadb && /(text|blob)$/.test(type.name) && typeof value === "object") value = "computed";
 
+  const becomesText = type.name.startsWith("var") && type.size > LONGEST_VARCHAR && !isStrict(tokens.dialect);
+
   const textual = type.family === "text" || type.family === "enum" || type.family === "set";
   return {
     field: {
@@ -79,7 +86,8 @@ export function readColumn(tokens: Tokens, defaults: Defaults): ColumnClause {
     },
     default: implied && (value === undefined || value === "null") ? "computed" : value,
     after,
-    doubtful: doubtful || (textual && text.charset === "binary"),
+    implied,
+    doubtful: doubtful || becomesText || (textual && text.charset === "binary"),
   };
 }
 

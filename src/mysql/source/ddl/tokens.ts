@@ -26,6 +26,10 @@ export const MODE = {
   padsChar: 1 << 31,
 };
 
+export function isStrict({ mode }: Dialect): boolean {
+  return (mode & MODE.strict) !== 0;
+}
+
 /** A mode of MariaDB, whose bit is past those that `&` reaches. */
 export function takesEmptyForNull({ mariadb, mode }: Dialect): boolean {
   return mariadb && Math.floor(mode / 2 ** 32) % 2 === 1;
