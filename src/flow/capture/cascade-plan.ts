@@ -1,6 +1,10 @@
 import type { Reference } from "../../domain/cascade.ts";
+import type { Shape } from "../../domain/table.ts";
 import type { CascadeGraph } from "../frames/format.ts";
 import type { CapturedTable, CapturedTables } from "./tables.ts";
+
+/** A frame lists a graph among its shapes, and readers choose frames by those, so it goes by its first table. */
+type NamedGraph = CascadeGraph & Pick<Shape, "id" | "schema" | "name">;
 
 /**
  * The part of a cascade that delivery can work out from the destination's rows; null if there is none. Tables that
@@ -10,7 +14,7 @@ export function planCascade(
   tables: CapturedTables,
   references: readonly Reference[],
   deletes: boolean,
-): CascadeGraph | null {
+): NamedGraph | null {
   const links = new Map<Reference, CascadeGraph["links"][number]>();
   const steps = [{ reference: references[0]!, deletes, followed: true, sure: true }];
   for (const { reference, deletes: cause, followed: reached, sure: soFar } of steps) {
@@ -46,7 +50,8 @@ export function planCascade(
       if (!steps.some(same)) steps.push(step);
     }
   }
-  return links.has(references[0]!) ? { links: [...links.values()] } : null;
+  const first = links.get(references[0]!)?.shape;
+  return first ? { id: first.id, schema: first.schema, name: first.name, links: [...links.values()] } : null;
 }
 
 function canFollow(table: CapturedTable, { columns }: Reference, removes: boolean): boolean {

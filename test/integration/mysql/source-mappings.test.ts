@@ -51,6 +51,12 @@ test.for(["a", "b"])("a cascade arrives although %s is excluded", async (table) 
   expect(await destination.sql("select id from c")).toEqual([{ id: 3 }]);
 });
 
+test("a table's changes are listed past a cascade", async () => {
+  const { source, pipeline, change } = await mirror(FAMILY);
+  await change("delete from a where id = 1");
+  expect(await pipeline.items(`/changes?table=${source.name}.c`)).toHaveLength(3);
+});
+
 test("a replay works a cascade out again", async () => {
   const { pipeline, change } = await mirror(FAMILY);
   await change("delete from a where id = 1");
