@@ -13,6 +13,8 @@ import { startSession } from "./session.ts";
 
 /** A cluster takes up to nine seconds to elect a leader. */
 const ELECTION_MS = 12_000;
+/** Each consumer that is placed on a dead server costs a time-out, and no next run tries again for a reader. */
+const READER_PATIENCE_MS = 35_000;
 
 export function streamName({ id, instance }: PipelineIdentity): string {
   return `syncflow_${id}_${instance}`;
@@ -35,17 +37,9 @@ export class JetStreamQueue implements Queue {
   }
 
   open(epoch: number, signal: AbortSignal): Promise<QueueSession> {
-    const opening = this.link.use(async (connection) => {
-      const deadline = Date.now() + ELECTION_MS;
-      for (;;) {
-        if (signal.aborted) throw closed();
-        try {
-          return await this.openOn(connection, epoch, signal);
-        } catch (error) {
-          if (!connection.nats.info?.cluster || !isElection(error) || Date.now() > deadline) throw error;
-          await sleep(250);
-        }
-      }
+    const opening = this.patiently(ELECTION_MS, async (connection) => {
+      if (signal.aborted) throw closed();
+      return this.openOn(connection, epoch, signal);
     });
     return new Promise((resolve, reject) => {
       const abort = () => reject(closed());
@@ -59,7 +53,7 @@ export class JetStreamQueue implements Queue {
   }
 
   async *readFrom(sequence: number): AsyncGenerator<QueuedFrame> {
-    const reading = await this.link.use(async (connection) => {
+    const reading = await this.patiently(READER_PATIENCE_MS, async (connection) => {
       const extent = (await this.seeker(connection))?.extent;
       if (!extent || sequence > extent.last) return undefined;
       const consumer = await addConsumer(connection, this.stream, Math.max(sequence, extent.first));
@@ -94,6 +88,21 @@ export class JetStreamQueue implements Queue {
   async remove(): Promise<void> {
     this.full.delete(this.stream);
     await this.link.use(({ api }) => api.streams.delete(this.stream).catch(ignoreMissing));
+  }
+
+  /** A cluster that has lost a server may be electing a leader, or may still place a new consumer on that server. */
+  private patiently<Result>(patienceMs: number, work: (connection: Connection) => Promise<Result>): Promise<Result> {
+    return this.link.use(async (connection) => {
+      const deadline = Date.now() + patienceMs;
+      for (;;) {
+        try {
+          return await work(connection);
+        } catch (error) {
+          if (!connection.nats.info?.cluster || !isElection(error) || Date.now() > deadline) throw error;
+          await sleep(250);
+        }
+      }
+    });
   }
 
   private async openOn(connection: Connection, epoch: number, signal: AbortSignal): Promise<QueueSession> {
