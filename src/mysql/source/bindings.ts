@@ -76,7 +76,7 @@ export class Bindings {
     const keys = tracker.keysTo(name);
     if (!table && keys.length === 0) return { name, table, cascades: null, decoders: [], shown: 0 };
 
-    const map = readTableMap(event, origin.mariadb);
+    const map = this.#mapOf(event, table);
     if (!map.named) {
       throw fatal(
         "source",
@@ -118,6 +118,16 @@ export class Bindings {
       decoders: table ? tracker.watched(table, decoders) : decoders,
       shown: table?.shape.columns.length ?? decoders.length,
     };
+  }
+
+  /** The event does not say whether its years have signs. Where they do, each is unsigned, and the table fits. */
+  #mapOf(event: Buffer, table: Tracked | null): TableMap {
+    const { mariadb } = this.origin;
+    const map = readTableMap(event, mariadb);
+    const years = map.columns.filter(({ code }) => code === CODE.year);
+    if (mariadb || years.length === 0) return map;
+    const holds = years.every(({ unsigned }) => unsigned) && (!table || this.#fits(table.basis.definition, map));
+    return holds ? map : readTableMap(event, mariadb, false);
   }
 
   /** A child's column has the type of the one that it refers to. */

@@ -46,7 +46,7 @@ const ONE_BYTE = codes(
   "blob",
   "geometry",
 );
-const SIGNED = codes("tiny", "short", "int24", "long", "longlong", "float", "double", "decimal", "year");
+const SIGNED = codes("tiny", "short", "int24", "long", "longlong", "float", "double", "decimal");
 const TEXTUAL = codes("varchar", "char", "blob", "compressedBlob", "compressedVarchar", "vector");
 const KNOWN: ReadonlySet<number> = new Set(Object.values(CODE));
 
@@ -80,7 +80,8 @@ export function readMappedName(event: Buffer, reader = new Reader(event, BODY_AT
   return { schema: part(), name: part() };
 }
 
-export function readTableMap(event: Buffer, mariadb: boolean): TableMap {
+/** `signsYears`: a YEAR has a place among the signs of numbers, which it lacks in early releases of MySQL 8.0. */
+export function readTableMap(event: Buffer, mariadb: boolean, signsYears = true): TableMap {
   const reader = new Reader(event, BODY_AT);
   readMappedName(event, reader);
   const types = reader.counted();
@@ -96,7 +97,7 @@ export function readTableMap(event: Buffer, mariadb: boolean): TableMap {
   while (!reader.done) {
     const [kind, field] = [reader.uint(1), new Reader(reader.counted())];
     if (kind === 1) {
-      for (const [index, column] of having((code) => SIGNED.has(code)).entries())
+      for (const [index, column] of having((code) => SIGNED.has(code) || (signsYears && code === CODE.year)).entries())
         column.unsigned = (field.bytes[index >> 3]! & (0x80 >> (index & 7))) !== 0;
     } else if (kind === 2 || kind === 10) {
       const [those, usual] = [kind === 2 ? textual : labelled, field.packed()];
