@@ -10,6 +10,8 @@ export interface Reference {
   readonly onUpdate: ReferenceAction;
   /** Its action may reach other rows or values than can be worked out from this. */
   readonly inexact?: true;
+  /** It is set off through a table that is not followed, so nothing can be worked out. These come last in a list. */
+  readonly unreachable?: true;
 }
 
 /** A row meets it if its column has one of the values; with `loose`, also but for case and trailing spaces. */

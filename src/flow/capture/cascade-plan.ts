@@ -10,11 +10,14 @@ type NamedGraph = CascadeGraph & Pick<Shape, "id" | "schema" | "name">;
  * The part of a cascade that delivery can work out from the destination's rows; null if there is none. Tables that
  * it cannot be trusted to get right, because of a mapping, an unfinished copy or the key itself, are copied again.
  */
-export function planCascade(
-  tables: CapturedTables,
-  references: readonly Reference[],
-  deletes: boolean,
-): NamedGraph | null {
+export function planCascade(tables: CapturedTables, all: readonly Reference[], deletes: boolean): NamedGraph | null {
+  for (const { tableId, unreachable } of all) {
+    const table = unreachable && tables.get(tableId);
+    if (table) tables.copyOnceMore(table);
+  }
+  const references = all.filter(({ unreachable }) => !unreachable);
+  if (references.length === 0) return null;
+
   const links = new Map<Reference, CascadeGraph["links"][number]>();
   const steps = [{ reference: references[0]!, deletes, followed: true, sure: true }];
   for (const { reference, deletes: cause, followed: reached, sure: soFar } of steps) {

@@ -11,14 +11,19 @@ type Operation = "update" | "delete";
 
 /** All that one foreign key's action can set off. */
 interface Reach {
-  /** The key's own; null if its table is not followed, and then there are no references. */
+  /** The key's own; null if its table is not followed. */
   readonly link: Link | null;
-  /** The key itself first. */
+  /** The key itself first, if it has a link. */
   readonly references: readonly Reference[];
   /** The same, for values that the link cannot vouch for. */
   readonly doubted: readonly Reference[];
-  /** Tables that are not followed, through which the action goes on unseen. */
-  readonly blind: readonly TableName[];
+}
+
+interface Step {
+  readonly key: ForeignKey;
+  readonly cause: Operation;
+  /** The action came through a table that is not followed. */
+  readonly blind: boolean;
 }
 
 /** InnoDB carries out a foreign key's actions below the binlog, which has only the change to the parent. */
@@ -47,15 +52,14 @@ export class Cascades {
         after && places.map((place, index) => (after[place] === ABSENT_FIELD ? old[index]! : (after[place] ?? "")));
       if (old.includes(NULL_FIELD) || now?.every((value, index) => value === old[index])) continue;
 
-      const { link, references, doubted, blind } = this.#reach(key, operation);
+      const { link, references, doubted } = this.#reach(key, operation);
       if (old.includes(ABSENT_FIELD)) {
         this.tracker.doubt(key.child, sink);
-      } else if (link) {
-        const doubt = link.doubtOf(old, now);
+      } else if (references.length > 0) {
+        const doubt = link?.doubtOf(old, now);
         if (doubt) this.#warn(key, doubt);
         sink.cascade(doubt ? doubted : references, joinFields(old), now && joinFields(now));
       }
-      for (const table of blind) this.tracker.doubt(table, sink);
     }
   }
 
@@ -70,36 +74,39 @@ export class Cascades {
   }
 
   #walk(first: ForeignKey, operation: Operation): Reach {
+    const { tracker } = this;
     const references = new Map<ForeignKey, Reference>();
-    const blind: TableName[] = [];
+    const unreachable: Reference[] = [];
     let own: Link | null = null;
-    const steps: [ForeignKey, Operation][] = [[first, operation]];
-    for (const [depth, [key, cause]] of steps.entries()) {
+    const steps: Step[] = [{ key: first, cause: operation, blind: false }];
+    for (const [depth, { key, cause, blind }] of steps.entries()) {
       const effect = cause === "delete" && key.onDelete === "cascade" ? "delete" : "update";
-      const onward = this.tracker
-        .keysTo(key.child)
-        .filter((next) => actionOf(next, effect))
-        .filter(
-          ({ parentColumns }) =>
-            effect === "delete" || parentColumns.some((a) => key.columns.some((b) => sameName(a, b))),
-        );
-      const child = this.tracker.named(key.child);
-      if (!child || !isFollowed(child)) {
-        if (onward.length > 0) blind.push(key.child);
-        continue;
+      const child = tracker.named(key.child);
+      const link = child && isFollowed(child) ? new Link(key, child, tracker.named(key.parent), tracker.accents) : null;
+      if (link && blind) {
+        unreachable.push({ ...link.reference, unreachable: true });
+      } else if (link) {
+        own ??= link;
+        const doubt = link.doubt(effect === "update", depth > 0);
+        if (doubt) this.#warn(key, doubt);
+        if (doubt || !references.has(key)) references.set(key, { ...link.reference, ...(doubt && { inexact: true }) });
       }
-      const link = new Link(key, child, this.tracker.named(key.parent), this.tracker.accents);
-      own ??= link;
-      const doubt = link.doubt(effect === "update", depth > 0);
-      if (doubt) this.#warn(key, doubt);
-      if (doubt || !references.has(key)) references.set(key, { ...link.reference, ...(doubt && { inexact: true }) });
-      // The first step may come again, as in a tree, and then with values that only the destination sees.
-      for (const next of onward)
-        if (!steps.slice(1).some(([met, by]) => met === next && by === effect)) steps.push([next, effect]);
+      for (const next of this.#setOff(key, effect)) {
+        const step = { key: next, cause: effect, blind: blind || !link } as const;
+        // The first step may come again, as in a tree, and then with values that only the destination sees.
+        if (!steps.slice(1).some((met) => met.key === next && met.cause === effect && met.blind === step.blind))
+          steps.push(step);
+      }
     }
-    const all = [...references.values()];
+    const all = [...references.values(), ...unreachable];
     const doubted = all.map((reference, index): Reference => (index > 0 ? reference : { ...reference, inexact: true }));
-    return { link: own, references: all, doubted, blind };
+    return { link: own, references: all, doubted };
+  }
+
+  /** The keys that act when `key` has this effect on its table. */
+  #setOff(key: ForeignKey, effect: Operation): ForeignKey[] {
+    const changed = (name: string): boolean => effect === "delete" || key.columns.some((each) => sameName(each, name));
+    return this.tracker.keysTo(key.child).filter((next) => actionOf(next, effect) && next.parentColumns.some(changed));
   }
 
   #warn({ child, columns }: ForeignKey, { cause, fix }: Doubt): void {

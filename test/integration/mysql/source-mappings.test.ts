@@ -51,6 +51,15 @@ test.for(["a", "b"])("a cascade arrives although %s is excluded", async (table) 
   expect(await destination.sql("select id from c")).toEqual([{ id: 3 }]);
 });
 
+test("a cascade arrives beyond an excluded table further down", async () => {
+  const { destination, change } = await mirror(
+    `${FAMILY}; create table d (c int, foreign key (c) references c (id) on delete cascade); insert into d values (1), (3)`,
+    () => ({ source: { exclude: ["c"] } }),
+  );
+  await change("delete from a where id = 1");
+  expect(await destination.sql("select (select id from b), (select c from d)")).toEqual([{ id: 3, c: 3 }]);
+});
+
 test("a table's changes are listed past a cascade", async () => {
   const { source, pipeline, change } = await mirror(FAMILY);
   await change("delete from a where id = 1");
