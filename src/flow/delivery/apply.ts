@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { DestinationTransaction } from "../../domain/destination.ts";
+import type { DestinationTransaction, Write } from "../../domain/destination.ts";
 import { FlowError, isKind } from "../../domain/errors.ts";
 import { eachRow } from "../../domain/row.ts";
-import { fold } from "./fold.ts";
+import { Fold } from "./fold.ts";
 import type { Letters } from "./letters.ts";
 import type { RoutedChange } from "./router.ts";
 
@@ -80,8 +80,18 @@ export async function tryWrite(
   cautious: boolean,
 ): Promise<FlowError | null> {
   if (transaction.writeChanges) return (await transaction.writeChanges(changes))?.rejection ?? null;
-  if (changes.some(({ operation, partial }) => partial && operation === "insert")) return INCOMPLETE;
-  const writes = fold(changes, cautious);
+  return changes.some(isIncomplete) ? INCOMPLETE : tryWriteSets(transaction, new Fold(cautious).add(changes).finish());
+}
+
+export function isIncomplete({ operation, partial }: RoutedChange): boolean {
+  return partial && operation === "insert";
+}
+
+/** As `tryWrite`, for changes that are folded already. */
+export async function tryWriteSets(
+  transaction: DestinationTransaction,
+  writes: readonly Write[],
+): Promise<FlowError | null> {
   for (let tries = 1; ; tries++) {
     try {
       await transaction.writeBatch(writes);

@@ -3,12 +3,14 @@ import type { DestinationTransaction } from "../../domain/destination.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 import { type CascadeStep, isChange, type Step, type TableStep } from "../frames/format.ts";
+import { type Frame, readSteps } from "../frames/reader.ts";
 import type { Planner } from "../table-plan.ts";
-import { Applier } from "./apply.ts";
+import { Applier, isIncomplete, tryWriteSets } from "./apply.ts";
 import { type CascadeEnds, Cascades } from "./cascades.ts";
+import { Fold } from "./fold.ts";
 import { retryLetters } from "./letter-replay.ts";
 import type { Letters } from "./letters.ts";
-import { Router } from "./router.ts";
+import { type RoutedChange, Router } from "./router.ts";
 
 /** Carries out a batch's steps in a transaction: runs of changes, and what happens to tables in between. */
 export class BatchWriter {
@@ -21,6 +23,11 @@ export class BatchWriter {
     private readonly maxAttempts: number,
   ) {
     this.#router = new Router(planner);
+  }
+
+  async writeFrames(transaction: DestinationTransaction, frames: readonly Frame[]): Promise<void> {
+    if (frames.length > 1 && (await this.#writeAtOnce(transaction, frames))) return;
+    await this.write(transaction, frames.flatMap(readSteps));
   }
 
   async write(transaction: DestinationTransaction, steps: readonly Step[]): Promise<void> {
@@ -52,6 +59,24 @@ export class BatchWriter {
       }
     }
     await flush();
+  }
+
+  /**
+   * The usual large batch: only changes, which all go well. They are folded a frame at a time, so that they never all
+   * exist as objects. False if it is another kind of batch; then nothing was written.
+   */
+  async #writeAtOnce(transaction: DestinationTransaction, frames: readonly Frame[]): Promise<boolean> {
+    if (transaction.writeChanges || transaction.announce) return false;
+    const fold = new Fold(false);
+    const isUnusual = (change: RoutedChange): boolean => isIncomplete(change) || this.letters.concerns(change);
+    for (const frame of frames) {
+      const steps = readSteps(frame);
+      const routed = steps.every(isChange) ? await this.#router.routeAtOnce(transaction, steps) : null;
+      if (!routed || routed.some(isUnusual)) return false;
+      fold.add(routed);
+    }
+    const writes = fold.finish();
+    return writes.length === 0 || (await tryWriteSets(transaction, writes)) === null;
   }
 
   /** The definitions that come before any table is forgotten, whose name or id they might take over. */

@@ -1,9 +1,10 @@
+import type { Change } from "../../domain/change.ts";
 import type { DestinationSession, DestinationTransaction } from "../../domain/destination.ts";
 import { outage } from "../../domain/errors.ts";
 import { formatPosition } from "../../domain/position.ts";
 import { crashPoint } from "../crash-point.ts";
-import { type FrameHeader, isChange, type Step } from "../frames/format.ts";
-import { readSteps } from "../frames/reader.ts";
+import { type FrameHeader, isChange } from "../frames/format.ts";
+import { type Frame, readSteps } from "../frames/reader.ts";
 import type { BatchWriter } from "./batch-writer.ts";
 import type { Batch, Inbox } from "./inbox.ts";
 import type { Ledger } from "./ledger.ts";
@@ -45,16 +46,9 @@ export class Delivery {
   // A source transaction larger than a batch leaves the destination's open for the next one.
   async #deliver({ frames, sequence }: Batch): Promise<void> {
     const transaction = (this.#transaction ??= await this.#begin());
-    const steps: Step[] = [];
-    for (const frame of frames) {
-      readSteps(frame, steps);
-      this.ledger.add(frame.header);
-    }
-    this.#extendRange(
-      steps,
-      frames.reduce((sum, { header }) => sum + header.events, 0),
-    );
-    await this.writer.write(transaction, steps);
+    for (const { header } of frames) this.ledger.add(header);
+    this.#extendRange(frames);
+    await this.writer.writeFrames(transaction, frames);
 
     const last = frames.at(-1)!.header;
     if (!last.closing) return;
@@ -91,14 +85,23 @@ export class Delivery {
     this.listener.committed(sequence);
   }
 
-  #extendRange(steps: readonly Step[], events: number): void {
-    const first = steps.find(isChange);
-    const last = steps.findLast(isChange);
+  #extendRange(frames: readonly Frame[]): void {
+    const first = changesOfFirst(frames)[0];
+    const last = changesOfFirst(frames.toReversed()).at(-1);
     if (!first || !last) return;
     this.#range = {
       firstPosition: this.#range?.firstPosition ?? formatPosition(first.moment, first.ordinal),
       lastPosition: formatPosition(last.moment, last.ordinal + last.count - 1),
-      events: (this.#range?.events ?? 0) + events,
+      events: frames.reduce((sum, { header }) => sum + header.events, this.#range?.events ?? 0),
     };
   }
+}
+
+/** The changes of the first frame that has any. */
+function changesOfFirst(frames: readonly Frame[]): Change<unknown>[] {
+  for (const frame of frames) {
+    const changes = readSteps(frame).filter(isChange);
+    if (changes.length > 0) return changes;
+  }
+  return [];
 }

@@ -59,7 +59,7 @@ export class Router {
         continue;
       }
       let whole = change;
-      if (change.partial && (mode === "append" || moves(change))) {
+      if (looksBack(change, route.target)) {
         await write(routed);
         routed = [];
         whole = await completed(transaction, route.target, change);
@@ -67,6 +67,17 @@ export class Router {
       for (const recast of mode === "append" ? appended(whole, route) : softened(whole, route)) routed.push(recast);
     }
     await write(routed);
+  }
+
+  /** Null if a change may need to see what the earlier ones wrote. */
+  async routeAtOnce(
+    transaction: DestinationTransaction,
+    changes: readonly Change<Shape>[],
+  ): Promise<RoutedChange[] | null> {
+    if (changes.some((change) => change.partial && looksBack(change, this.target(change.table)))) return null;
+    let all: RoutedChange[] = [];
+    await this.route(transaction, changes, async (routed) => void (all = routed));
+    return all;
   }
 
   async #addRoute(transaction: DestinationTransaction, shape: Shape): Promise<SourceRoute> {
@@ -87,6 +98,10 @@ export async function routeTo(
     keepsOrder: await transaction.keepsOrder(target),
     movesInPlace: await transaction.movesInPlace(target),
   };
+}
+
+function looksBack(change: Change<Shape>, { mode }: Target): boolean {
+  return change.partial && (mode === "append" || (mode === "soft-delete" && moves(change)));
 }
 
 function moves({ table: { key }, before, after }: Change<Shape>): boolean {

@@ -66,8 +66,9 @@ export class FrameReader {
   }
 }
 
-/** Appends the frame's steps to `steps`. Their rows point into the frame. */
-export function readSteps({ header, shapes, entries }: Frame, steps: Step[] = []): Step[] {
+/** The steps' rows point into the frame. */
+export function readSteps({ header, shapes, entries }: Frame): Step[] {
+  const steps: Step[] = [];
   const view = new DataView(entries.buffer, entries.byteOffset, entries.length);
   let moment: Moment | null = null;
   for (let at = 0; at < entries.length;) {

@@ -19,6 +19,7 @@ export interface LayoutColumn {
 export interface Layout {
   readonly oid: number;
   readonly kind: string;
+  readonly estimatedRows: number;
   readonly columns: readonly LayoutColumn[];
   /** The whole, plain ones. */
   readonly indexes: readonly { readonly name: string; readonly unique: boolean; readonly columns: readonly string[] }[];
@@ -38,7 +39,7 @@ const names = (numbers: string): string =>
   `array(select attname from unnest(${numbers}) with ordinality k (number, place) join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
 
 const FIELDS = `
-  c.oid, c.relkind as kind,
+  c.oid, c.relkind as kind, greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::float8 as "estimatedRows",
     (select coalesce(json_agg(json_build_object(
        'name', attname, 'type', format_type(atttypid, atttypmod), 'typeOid', atttypid::int8,
        'binaryOid', (select case typtype when 'd' then typbasetype when 'e' then 'pg_catalog.text'::regtype::oid else oid end::int8 from pg_type where oid = atttypid),

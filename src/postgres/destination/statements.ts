@@ -10,6 +10,8 @@ import { columnOf, isIndexed, isUnique, type Layout, type LayoutColumn, scopeOf 
 
 /** A staging table is emptied by DELETE, which is quick, until its dead rows are worth a TRUNCATE. */
 const STAGED_BYTES = 64 * 1024;
+const LEAST_FOR_SCAN = 5000;
+const ROWS_SCANNED_PER_LOOKUP = 6;
 /** Types whose `=` is exact, and which hash. */
 const PLAINLY_EQUAL = /^(smallint|integer|bigint|boolean|uuid|date|text|character varying|timestamp)[^[]*$/;
 
@@ -168,7 +170,7 @@ export class Statements {
     const { target, rows } = write;
     const all = [...target.columns.keys()];
     const compared = writable(target, layout, all);
-    const fields = rows.map(splitFields);
+    const fields = rows.flatMap((run) => Array.from(eachRow(run), splitFields));
     const narrowing = compared.filter(
       (place) => PLAINLY_EQUAL.test(typeOf(target, layout, place)) && fields.every((row) => row[place] !== NULL_FIELD),
     );
@@ -199,7 +201,7 @@ export class Statements {
     const columns = places.map((place, index) => `c${index} ${typeOf(target, layout, place)}`).join(", ");
     const stage = `pg_temp.syncflow_${createHash("md5").update(columns).digest("hex")}`;
     // The planner knows nothing of a temporary table, and would rather scan a large one than look a few rows up.
-    const lookUp = target.key.length > 0 && isIndexed(layout, namesOf(target, target.key));
+    const lookUp = target.key.length > 0 && isIndexed(layout, namesOf(target, target.key)) && !isCovered(layout, count);
     const plan = (value: string): string[] =>
       lookUp ? ["hashjoin", "mergejoin", "seqscan"].map((method) => `set local enable_${method} = ${value}`) : [];
     this.texts.push(`create temp table if not exists ${stage} (${columns})`);
@@ -207,10 +209,15 @@ export class Statements {
     this.#copy(stage, copied, rows, count);
     this.texts.push(...plan("off"));
     use(stage);
-    const bytes = rows.reduce((sum, row) => sum + row.length + 32, this.staged.get(stage) ?? 0);
+    const bytes = rows.reduce((sum, run) => sum + run.length, (this.staged.get(stage) ?? 0) + 32 * count);
     this.staged.set(stage, bytes > STAGED_BYTES ? 0 : bytes);
     this.texts.push(...plan("default"), bytes > STAGED_BYTES ? `truncate ${stage}` : `delete from ${stage}`);
   }
+}
+
+/** Whether so many rows are so much of the table that one scan of it may beat looking each of them up. */
+function isCovered({ kind, estimatedRows }: Layout, count: number): boolean {
+  return kind === "r" && count >= LEAST_FOR_SCAN && estimatedRows <= count * ROWS_SCANNED_PER_LOOKUP;
 }
 
 function writable(target: Target, layout: Layout, places: readonly number[]): number[] {

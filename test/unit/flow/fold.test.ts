@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { decodeRow, eachRow, encodeRow } from "../../../src/domain/row.ts";
-import { fold } from "../../../src/flow/delivery/fold.ts";
+import { Fold } from "../../../src/flow/delivery/fold.ts";
 
 const MOMENT = { generation: 1, high: 0, low: 1, atCut: false, committedAt: 0 };
 const KEYS = ["1", "2", "3", "4", "tab\there", "é"];
@@ -74,7 +74,7 @@ test("writing a folded batch equals applying its changes in order", () => {
     const [source, destination] = [routes.map(() => []), routes.map(() => [])];
     for (const batch of wishes) {
       const changes = batch.flatMap((each) => perform(source[each.table], routes[each.table], each));
-      for (const each of fold(changes, cautious)) write(destination, each);
+      for (const each of new Fold(cautious).add(changes).finish()) write(destination, each);
       expect(sorted(destination)).toEqual(sorted(source));
     }
   });

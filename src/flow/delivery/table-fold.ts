@@ -1,0 +1,181 @@
+import type { Change } from "../../domain/change.ts";
+import type { Write } from "../../domain/destination.ts";
+import {
+  ABSENT_FIELD,
+  compactKeyOf,
+  eachRow,
+  fillAbsent,
+  hasAbsent,
+  joinFields,
+  type Row,
+  splitFields,
+} from "../../domain/row.ts";
+import type { Target } from "../../domain/table.ts";
+import { PackedRows } from "./packed-rows.ts";
+
+/** One table's changes, reduced to a few writes. */
+export interface TableFold {
+  add(change: Change<unknown>): void;
+  writeTo(writes: Write[]): void;
+}
+
+/** A row's last state. There is one for each key of a batch, so it does without a Buffer, which is thrice its size. */
+class Outcome {
+  #memory: ArrayBufferLike | null = null;
+  #start = 0;
+  #length = 0;
+
+  constructor(
+    row: Row | null,
+    public kind: "insert" | "upsert" | "update",
+    public unsure: boolean,
+  ) {
+    this.row = row;
+  }
+
+  /** Null once it is deleted. */
+  get row(): Row | null {
+    return this.#memory && Buffer.from(this.#memory, this.#start, this.#length);
+  }
+
+  set row(row: Row | null) {
+    this.#memory = row?.buffer ?? null;
+    this.#start = row?.byteOffset ?? 0;
+    this.#length = row?.length ?? 0;
+  }
+}
+
+type Key = ReturnType<typeof compactKeyOf>;
+
+export class KeyedFold implements TableFold {
+  /** Inserts that come before any other change go straight through, unparsed. */
+  readonly #leading = new PackedRows();
+  readonly #outcomes = new Map<Key, Outcome>();
+
+  constructor(
+    private readonly target: Target,
+    private readonly cautious: boolean,
+  ) {}
+
+  add(change: Change<unknown>): void {
+    const { operation, before, after, unsure } = change;
+    const { key } = this.target;
+    if (operation === "insert" || operation === "snapshot") {
+      const sure = !unsure && !this.cautious;
+      if (sure && this.#outcomes.size === 0) this.#leading.add(after!, change.count);
+      else if (change.count === 1) this.#put(compactKeyOf(after!, key), after, sure);
+      else for (const row of eachRow(after!)) this.#put(compactKeyOf(row, key), row, sure);
+      return;
+    }
+    if (!after) return this.#put(compactKeyOf(before!, key), null, false);
+    const newKey = compactKeyOf(after, key);
+    if (change.partial) return this.#patch(newKey, after, unsure);
+    const oldKey = before && compactKeyOf(before, key);
+    if (oldKey !== null && oldKey !== newKey) this.#put(oldKey, null, false);
+    this.#put(newKey, after, false);
+  }
+
+  writeTo(writes: Write[]): void {
+    const { target } = this;
+    const sets = { upsert: new PackedRows(), insert: new PackedRows() };
+    const patches = new Map<string, Write & { kind: "update"; rows: Row[]; count: number }>();
+    const deleted: Key[] = [];
+    for (const [key, { row, kind, unsure }] of this.#outcomes) {
+      if (!row) deleted.push(key);
+      else if (kind !== "update") sets[kind].add(row, 1);
+      else {
+        const patch = update(target, String(key), row, unsure, false);
+        const group = `${unsure}:${patch.columns.join()}`;
+        const others = patches.get(group);
+        if (others) others.count = others.rows.push(patch.rows[0]!);
+        else patches.set(group, patch);
+      }
+    }
+    if (this.#leading.count > 0) writes.push({ kind: "insert", target, ...this.#leading.finish() });
+    if (deleted.length > 0) {
+      writes.push({ kind: "delete", target, rows: [Buffer.from(`${deleted.join("\n")}\n`)], count: deleted.length });
+    }
+    writes.push(...patches.values());
+    for (const kind of ["upsert", "insert"] as const) {
+      if (sets[kind].count > 0) writes.push({ kind, target, ...sets[kind].finish() });
+    }
+  }
+
+  #put(key: Key, row: Row | null, fresh: boolean): void {
+    const outcome = this.#outcomes.get(key);
+    if (!outcome) {
+      this.#outcomes.set(key, new Outcome(row, fresh ? "insert" : "upsert", false));
+    } else {
+      outcome.row = row;
+      if (outcome.kind === "update") outcome.kind = "upsert";
+    }
+  }
+
+  #patch(key: Key, row: Row, unsure: boolean): void {
+    const outcome = this.#outcomes.get(key);
+    if (!outcome) {
+      this.#outcomes.set(key, new Outcome(row, "update", unsure));
+    } else if (outcome.row) {
+      outcome.row = fillAbsent(row, outcome.row);
+      outcome.unsure &&= unsure;
+      if (outcome.kind === "update" && !hasAbsent(outcome.row)) outcome.kind = "upsert";
+    }
+    // Otherwise a filter took the row out and let it in again: it stays out until it has been read again.
+  }
+}
+
+/** Equal rows are distinct here, so what counts is how many of each come and go. */
+export class KeylessFold implements TableFold {
+  readonly #leading = new PackedRows();
+  readonly #balances = new Map<string, { readonly row: Row; gained: number }>();
+
+  constructor(private readonly target: Target) {}
+
+  add(change: Change<unknown>): void {
+    const { before, after } = change;
+    if (!before && this.#balances.size === 0) return this.#leading.add(after!, change.count);
+    if (before) this.#count(before, -1);
+    if (after) for (const row of eachRow(after)) this.#count(row, 1);
+  }
+
+  writeTo(writes: Write[]): void {
+    const { target } = this;
+    const gone: Row[] = [];
+    const come: Row[] = [];
+    for (const { row, gained } of this.#balances.values()) {
+      for (let copies = Math.abs(gained); copies > 0; copies--) (gained < 0 ? gone : come).push(row);
+    }
+    if (this.#leading.count > 0) writes.push({ kind: "insert", target, ...this.#leading.finish() });
+    if (gone.length > 0) writes.push({ kind: "delete", target, rows: gone, count: gone.length });
+    if (come.length > 0) writes.push({ kind: "insert", target, rows: come, count: come.length });
+  }
+
+  #count(row: Row, gained: number): void {
+    const text = row.toString("latin1");
+    const balance = this.#balances.get(text);
+    if (balance) balance.gained += gained;
+    else this.#balances.set(text, { row, gained });
+  }
+}
+
+/** Sets the values that `row` has, in the row with this key. */
+export function update(
+  target: Target,
+  key: string,
+  row: Row,
+  unsure: boolean,
+  setsKey: boolean,
+): Write & { kind: "update"; rows: Row[] } {
+  const fields = splitFields(row);
+  const present = [...fields.keys()].filter((column) => fields[column] !== ABSENT_FIELD);
+  const others = present.filter((column) => !target.key.includes(column));
+  const columns = setsKey ? present : others;
+  return {
+    kind: "update",
+    target,
+    columns,
+    unsure,
+    rows: [joinFields([key, ...columns.map((column) => fields[column]!)])],
+    count: 1,
+  };
+}
