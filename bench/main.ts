@@ -50,7 +50,7 @@ async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
     printReply(options, { version: 1, ...origin, scale: options.scale, results }, () => [
       "",
       origin.machine,
-      `Scale ${options.scale}. The part "native" is the median of ${options.rounds}; what the others add ran once.`,
+      `Scale ${options.scale}. Each time is the median of ${options.rounds}.`,
       "Every copy that has a figure matched its source.",
       "",
       ...table(runsTable(records())),
@@ -84,7 +84,7 @@ const program = new Command(COMMAND)
   .addOption(choice("--workloads <names...>", everyOne("workload")).conflicts("writeDocs"))
   .addOption(choice("--contenders <names...>", everyOne("contender")).conflicts("writeDocs"))
   .option("--scale <factor>", "multiplies each workload's size", positive, 1)
-  .option("--rounds <count>", "runs of each workload in the part native", (text) => Math.ceil(positive(text)), 3)
+  .option("--rounds <count>", "runs of each contender on each workload", (text) => Math.ceil(positive(text)), 3)
   .option("--json", "print every run's figures as JSON")
   .option("--write-docs", "put the figures and their chart into docs/performance.md")
   .exitOverride();

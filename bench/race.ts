@@ -9,12 +9,13 @@ import type { Lane, Workload } from "./workloads/workload.ts";
 /** For one run at scale 1, so that a contender that hangs does not cost the others their figures. */
 const PATIENCE_MS = 180_000;
 
-export interface Starter {
-  readonly contender: Contender;
+export interface Size {
+  readonly scale: number;
   readonly rounds: number;
 }
 
-interface Runner extends Starter {
+interface Runner {
+  readonly contender: Contender;
   readonly result: Result;
   entrant?: Entrant;
 }
@@ -32,13 +33,13 @@ let databases = 0;
 export async function race(
   rig: Rig,
   workload: Workload,
-  starters: readonly Starter[],
-  scale: number,
+  contenders: readonly Contender[],
+  { scale, rounds }: Size,
   signal: AbortSignal,
 ): Promise<Result[]> {
-  const runners = starters.map((starter): Runner => ({
-    ...starter,
-    result: { workload: workload.name, contender: starter.contender.name, runs: [] },
+  const runners = contenders.map((contender): Runner => ({
+    contender,
+    result: { workload: workload.name, contender: contender.name, runs: [] },
   }));
   async function attempt({ result }: Runner, step: () => Promise<unknown>): Promise<void> {
     if (result.error !== undefined) return;
@@ -57,7 +58,7 @@ export async function race(
     await Promise.all(
       runners.map((each) => attempt(each, async () => (each.entrant = await each.contender.launch(rig, signal)))),
     );
-    for (const runner of runningOrder(runners))
+    for (const runner of runningOrder(runners, rounds))
       await attempt(runner, async () => {
         const destination = await rig.destination.createDatabase(`copy_${++databases}`);
         const link = await runner.entrant!.link(source, destination, schema);
@@ -89,11 +90,8 @@ export async function race(
   }
 }
 
-function runningOrder(runners: readonly Runner[]): Runner[] {
-  return Array.from({ length: Math.max(...runners.map(({ rounds }) => rounds)) }, (_, round) => {
-    const running = runners.filter(({ rounds }) => round < rounds);
-    return round % 2 === 0 ? running : running.toReversed();
-  }).flat();
+function runningOrder(runners: readonly Runner[], rounds: number): Runner[] {
+  return Array.from({ length: rounds }, (_, round) => (round % 2 === 0 ? runners : runners.toReversed())).flat();
 }
 
 async function take(

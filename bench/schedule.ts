@@ -1,14 +1,9 @@
 import { warn } from "../src/cli/terminal/print.ts";
 import type { Result } from "./measure.ts";
 import type { Entry } from "./parts/part.ts";
-import { race } from "./race.ts";
+import { race, type Size } from "./race.ts";
 import type { Rig } from "./rig.ts";
 import type { Workload } from "./workloads/workload.ts";
-
-interface Size {
-  readonly scale: number;
-  readonly rounds: number;
-}
 
 /** Runs each entry once however many parts name it, and yields each workload's results as they come. */
 export async function* runEntries(
@@ -29,7 +24,7 @@ async function runWorkload(
   rig: Rig,
   workload: Workload,
   entries: readonly Entry[],
-  { scale, rounds }: Size,
+  size: Size,
   signal: AbortSignal,
 ): Promise<Result[]> {
   const failed =
@@ -41,16 +36,11 @@ async function runWorkload(
       return names.map((contender) => ({ workload: workload.name, contender, runs: [], error }));
     };
   const contenders = [...new Set(entries.map((entry) => entry.contender))];
-  const starters = contenders
-    .filter((contender) => "launch" in contender)
-    .map((contender) => ({
-      contender,
-      rounds: entries.some((entry) => entry.contender === contender && entry.repeated) ? rounds : 1,
-    }));
-  const names = starters.map(({ contender }) => contender.name);
-  const results = names.length > 0 ? await race(rig, workload, starters, scale, signal).catch(failed(names)) : [];
+  const racers = contenders.filter((contender) => "launch" in contender);
+  const names = racers.map(({ name }) => name);
+  const results = names.length > 0 ? await race(rig, workload, racers, size, signal).catch(failed(names)) : [];
   for (const soloist of contenders.filter((contender) => "race" in contender)) {
-    const running = soloist.race(rig, { scale, rounds: 1 }, signal);
+    const running = soloist.race(rig, size, signal);
     results.push(...(await running.then((result) => [result], failed([soloist.name]))));
   }
   return results;

@@ -47,7 +47,8 @@ export const debezium: Contender = {
               folder: await mkdtemp(join(rig.folder, "debezium-")),
               output: ["count"],
               properties: { ...TUNING, "slot.name": name, "publication.name": name },
-              jvm: ["-Xmx1g"],
+              // On its defaults, as SyncFlow is on its own.
+              jvm: [],
               onLine: (line) => (events = Number(line)),
             });
             // So its start is not counted, and its first batch is free.

@@ -6,6 +6,7 @@ import { cleanupScope } from "../../test/support/cleanup.ts";
 import { connectMysql, startMysql } from "../../test/support/mysql-servers.ts";
 import { measure, type Result } from "../measure.ts";
 import type { Soloist } from "../parts/part.ts";
+import type { Size } from "../race.ts";
 import type { Rig } from "../rig.ts";
 import { bulkInserts } from "../workloads/backlogs.ts";
 import { scaled } from "../workloads/workload.ts";
@@ -29,11 +30,7 @@ const SOURCE_SUM = `select concat(count(*), ' ', sum(cast(conv(left(md5(${ROW.re
 const DESTINATION_SUM = `select count(*) || ' ' || sum(('x' || left(md5(${ROW.replace("TIME", "extract(epoch from scanned_at)")}), 8))::bit(32)::bigint) from parcels`;
 
 /** Bulk inserts from a private MariaDB into the rig's Postgres, timed as they are from Postgres. */
-async function raceFromMariadb(
-  rig: Rig,
-  { scale, rounds }: { readonly scale: number; readonly rounds: number },
-  signal: AbortSignal,
-): Promise<Result> {
+async function raceFromMariadb(rig: Rig, { scale, rounds }: Size, signal: AbortSignal): Promise<Result> {
   const result: Result = { workload: bulkInserts.name, contender: fromMariadb.name, runs: [] };
   const cleanUp = cleanupScope();
   const entrant = await syncflow.launch(rig, signal);

@@ -1,5 +1,6 @@
 import type { Contender } from "../contenders/contender.ts";
 import type { Result } from "../measure.ts";
+import type { Size } from "../race.ts";
 import type { Rig } from "../rig.ts";
 import type { Workload } from "../workloads/workload.ts";
 import type { Figures } from "./figures.ts";
@@ -7,14 +8,12 @@ import type { Figures } from "./figures.ts";
 /** A contender that brings a database of its own, and so runs outside the workload's race. */
 export interface Soloist {
   readonly name: string;
-  race(rig: Rig, size: { readonly scale: number; readonly rounds: number }, signal: AbortSignal): Promise<Result>;
+  race(rig: Rig, size: Size, signal: AbortSignal): Promise<Result>;
 }
 
 export interface Entry {
   readonly workload: Workload;
   readonly contender: Contender | Soloist;
-  /** It runs in every round, and not just once. */
-  readonly repeated: boolean;
 }
 
 export interface Verdict {
@@ -32,10 +31,6 @@ export interface Part {
   judge(figures: Figures): Verdict[];
 }
 
-export function once(workloads: readonly Workload[], ...contenders: readonly Entry["contender"][]): Entry[] {
-  return workloads.flatMap((workload) => contenders.map((contender) => ({ workload, contender, repeated: false })));
-}
-
-export function repeated(workloads: readonly Workload[], ...contenders: readonly Contender[]): Entry[] {
-  return once(workloads, ...contenders).map((entry) => ({ ...entry, repeated: true }));
+export function pairs(workloads: readonly Workload[], ...contenders: readonly Entry["contender"][]): Entry[] {
+  return workloads.flatMap((workload) => contenders.map((contender) => ({ workload, contender })));
 }

@@ -6,27 +6,28 @@ import { syncflowMapped } from "../contenders/mapped.ts";
 import { native } from "../contenders/native.ts";
 import { syncflow } from "../contenders/syncflow.ts";
 import { toMariadb } from "../contenders/to-mariadb.ts";
-import { bulkInserts, smallTransactions, updates } from "../workloads/backlogs.ts";
+import { bulkInserts, bulkInserts5m, smallTransactions, updates } from "../workloads/backlogs.ts";
 import { firstCopy } from "../workloads/first-copy.ts";
 import { copy20m, copy2m, transaction300k, transaction3m, veryWideRows } from "../workloads/large.ts";
 import { secondaryIndexes, uuidKeys, wideRows } from "../workloads/shapes.ts";
 import { steady } from "../workloads/steady.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { geometricMean } from "./figures.ts";
-import { type Entry, once, type Part, repeated, type Verdict } from "./part.ts";
+import { type Entry, pairs, type Part, type Verdict } from "./part.ts";
 
 const BACKLOGS = [bulkInserts, smallTransactions, updates];
 const MAIN = [firstCopy, ...BACKLOGS];
 const SHAPES = [wideRows, uuidKeys, secondaryIndexes];
 const HEAVY = [veryWideRows, transaction3m, copy20m];
 const TENFOLD = [
+  [bulkInserts, bulkInserts5m],
   [transaction300k, transaction3m],
   [copy2m, copy20m],
 ] as const;
 
 const besideNative: Part = {
   name: "native",
-  entries: [...repeated(MAIN, syncflow, native), ...once([firstCopy], reading), ...once(BACKLOGS, decoding)],
+  entries: [...pairs(MAIN, syncflow, native), ...pairs([firstCopy], reading), ...pairs(BACKLOGS, decoding)],
   judge(figures) {
     const speeds = MAIN.map((workload) => figures.speed(workload, syncflow, native));
     return [
@@ -38,7 +39,7 @@ const besideNative: Part = {
 
 const besideDebezium: Part = {
   name: "debezium",
-  entries: once(BACKLOGS, syncflow, debezium),
+  entries: pairs(BACKLOGS, syncflow, debezium),
   judge: (figures) =>
     BACKLOGS.flatMap((workload) => {
       const speed = figures.speed(workload, syncflow, debezium);
@@ -63,7 +64,7 @@ const besideDebezium: Part = {
 
 const latency: Part = {
   name: "latency",
-  entries: once([steady], syncflow, native),
+  entries: pairs([steady], syncflow, native),
   judge(figures) {
     const pair = (figure: "p50" | "p99" | "rate"): number[] =>
       [syncflow, native].map((contender) => figures.median(steady, contender, (run) => run.latency?.[figure]));
@@ -84,7 +85,7 @@ const latency: Part = {
 
 const memory: Part = {
   name: "memory",
-  entries: once(HEAVY, syncflow),
+  entries: pairs(HEAVY, syncflow),
   judge: (figures) =>
     HEAVY.map((workload) => {
       const peak = figures.megabytes(workload, syncflow, "syncflow");
@@ -95,7 +96,7 @@ const memory: Part = {
 
 const tenfold: Part = {
   name: "tenfold",
-  entries: once(TENFOLD.flat(), syncflow),
+  entries: pairs(TENFOLD.flat(), syncflow),
   judge: (figures) =>
     TENFOLD.map(([small, large]) => {
       const growth = figures.seconds(large, syncflow) / figures.seconds(small, syncflow);
@@ -106,7 +107,7 @@ const tenfold: Part = {
 
 const shapes: Part = {
   name: "shapes",
-  entries: once(SHAPES, native, syncflow),
+  entries: pairs(SHAPES, native, syncflow),
   judge: (figures) =>
     SHAPES.map((workload) => ({
       work: `${workload.name}: rate beside native`,
@@ -137,7 +138,7 @@ function besidePlain(
 ): Part {
   return {
     name,
-    entries: once(workloads, syncflow, ...Object.values(variants)),
+    entries: pairs(workloads, syncflow, ...Object.values(variants)),
     judge: (figures) =>
       workloads.flatMap((workload) =>
         Object.entries(variants).map(([label, variant]) =>

@@ -1,5 +1,6 @@
 import { backlog } from "./backlog.ts";
 import { insertParcels, PARCELS } from "./parcels.ts";
+import type { Workload } from "./workload.ts";
 
 // Parcels that are there before the backlog.
 const STOCK = 100_000;
@@ -8,13 +9,8 @@ const DEPOTS = {
   stock: [insertParcels(1, STOCK), "insert into depots select generate_series(0, 399), 0"],
 };
 
-export const bulkInserts = backlog({
-  ...DEPOTS,
-  name: "bulk-inserts",
-  transactions: 250,
-  changesEach: 2000,
-  statements: [insertParcels(`${STOCK} + turn * 2000 + 1`, `${STOCK} + turn * 2000 + 2000`)],
-});
+export const bulkInserts = inserts("bulk-inserts", 250);
+export const bulkInserts5m = inserts("bulk-inserts-5m", 2500);
 
 export const smallTransactions = backlog({
   ...DEPOTS,
@@ -39,3 +35,13 @@ export const updates = backlog({
      where id between turn * 100 % ${STOCK} + 1 and turn * 100 % ${STOCK} + 100`,
   ],
 });
+
+function inserts(name: string, transactions: number): Workload {
+  return backlog({
+    ...DEPOTS,
+    name,
+    transactions,
+    changesEach: 2000,
+    statements: [insertParcels(`${STOCK} + turn * 2000 + 1`, `${STOCK} + turn * 2000 + 2000`)],
+  });
+}

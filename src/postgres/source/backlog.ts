@@ -11,6 +11,10 @@ const LEAST_BYTES = 8n * MB;
 /** The server holds a round's changes in memory or a temporary file until they are read. */
 const ROUND_BYTES = 128n * MB;
 const LARGEST_ROUND_BYTES = 512n * MB;
+/** Short, so that the destination has work while the second is decoded. */
+const FIRST_ROUND_BYTES = 32n * MB;
+/** A larger transaction is left to the WAL sender, which needs no temporary file for it. */
+const LARGEST_TRANSACTION_BYTES = 1024n * MB;
 /** Left for cuts, ours and those of other pipelines. */
 const SPARE_SLOTS = 2;
 
@@ -31,6 +35,8 @@ export class Backlog {
   readonly #copy = `syncflow_backlog_${randomBytes(8).toString("hex")}`;
   #copied = false;
   #advancedTo = 0n;
+  /** The last round brought no transaction, so it may have ended inside a large one. */
+  #fruitless = false;
 
   constructor(
     private readonly connection: Connection,
@@ -39,7 +45,8 @@ export class Backlog {
   ) {}
 
   /** How far the round that has just ended has read. */
-  async reached(): Promise<LogPoint> {
+  async reached(fruitless: boolean): Promise<LogPoint> {
+    this.#fruitless = fruitless;
     return parseLsn((await this.#standing(this.#copy))!.confirmed);
   }
 
@@ -55,12 +62,19 @@ export class Backlog {
       // Each round first reads the WAL again from the slot's restart point.
       const reread = point - parseLsn(standing.restart);
       if (remaining < LEAST_BYTES || reread > 4n * least(remaining, LARGEST_ROUND_BYTES)) return null;
+      if (this.#fruitless && remaining + reread > LARGEST_TRANSACTION_BYTES) return null;
+      const usual = least(
+        remaining,
+        (this.#copied ? ROUND_BYTES : FIRST_ROUND_BYTES) + 2n * reread,
+        LARGEST_ROUND_BYTES,
+      );
+      // Each round would decode that transaction from its start, so this one goes on until the first commit.
+      const [size, changes] = this.#fruitless ? [remaining, "1"] : [usual, "null"];
       await this.#prepare(point, parseLsn(standing.confirmed), acknowledged);
-      const size = least(remaining, ROUND_BYTES + 2n * reread, LARGEST_ROUND_BYTES);
       const names = literal(this.publications.map(identifier).join());
       return `set work_mem = '128MB'; copy (
         select data from pg_logical_slot_get_binary_changes(
-          '${this.#copy}', '${formatLsn(point + size)}', null, 'proto_version', '1', 'publication_names', ${names})
+          '${this.#copy}', '${formatLsn(point + size)}', ${changes}, 'proto_version', '1', 'publication_names', ${names})
         ) to stdout (format binary)`;
     } catch (error) {
       if (error instanceof PostgresError) return null;

@@ -24,7 +24,6 @@ export class Feed {
   readonly feedback: Feedback;
   #backlog: Backlog | null;
   #round: string | null = null;
-  #fruitless = false;
   #woken = false;
   #filledAt = 0;
   #gather = false;
@@ -47,11 +46,9 @@ export class Feed {
 
   /** After a round's ReadyForQuery. Resolves to how far the round has read. */
   async endRound(fruitless: boolean): Promise<LogPoint> {
-    // It may have ended inside a huge transaction, which every further round would decode from its start.
-    this.#fruitless = fruitless;
     this.connection.takeBack();
     this.pending = true;
-    return this.#backlog!.reached();
+    return this.#backlog!.reached(fruitless);
   }
 
   /** Starts the WAL sender, unless there is a backlog: a round takes a while, and the run need not wait to connect. */
@@ -62,9 +59,7 @@ export class Feed {
 
   /** Asks for what follows `point`. */
   async start(point: LogPoint): Promise<void> {
-    const round = this.#fruitless
-      ? null
-      : (this.#round ?? (await this.#backlog?.nextRound(point, this.feedback.flushed)));
+    const round = this.#round ?? (await this.#backlog?.nextRound(point, this.feedback.flushed));
     this.#round = null;
     this.pending = false;
     if (!round || !(await this.#startRound(round))) await this.#startSender(point);
