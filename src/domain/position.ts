@@ -26,8 +26,16 @@ export const POSITION_LENGTH = 35;
 export const MOMENT_LENGTH = 23;
 
 /** Sorts as text in the order of delivery. A cut shows only commits below its point, so it sorts first there. */
-export function formatPosition({ generation, high, low, atCut }: Moment, ordinal: number): string {
-  return `${hex(generation, 4)}-${hex(high, 8)}${hex(low, 8)}-${atCut ? 0 : 1}${hex(ordinal, 12)}`;
+export function formatPosition(moment: Moment, ordinal: number): string {
+  return formatMoment(moment) + formatOrdinal(ordinal);
+}
+
+export function formatMoment({ generation, high, low, atCut }: Moment): string {
+  return `${hex(generation, 4)}-${hex(high, 8)}${hex(low, 8)}-${atCut ? 0 : 1}`;
+}
+
+export function formatOrdinal(ordinal: number): string {
+  return hex(ordinal, 12);
 }
 
 export function isPosition(text: string): boolean {

@@ -49,7 +49,17 @@ export function decodeValue(field: string): Value {
 
 /** The row's values, still escaped. */
 export function splitFields(row: Row): string[] {
-  return row.toString("utf8", 0, row.length - 1).split("\t");
+  return splitLine(row.toString("utf8", 0, row.length - 1));
+}
+
+/** As `splitFields`, for a row's text without its newline. */
+export function splitLine(line: string): string[] {
+  // This loop costs less than `split`, which leaves compiled code.
+  const fields: string[] = [];
+  let start = 0;
+  for (let end; (end = line.indexOf("\t", start)) >= 0; start = end + 1) fields.push(line.slice(start, end));
+  fields.push(line.slice(start));
+  return fields;
 }
 
 export function joinFields(fields: readonly string[]): Row {

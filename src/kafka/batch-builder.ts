@@ -28,6 +28,7 @@ export const Batch = {
 
 /** A record's length, attributes, time and offset, at most. */
 const RECORD_OVERHEAD = 12;
+const MOST_BYTES_PER_UNIT = 3;
 const FIRST_CAPACITY = 4096;
 export const FULL_CAPACITY = 1_000_000;
 
@@ -36,6 +37,11 @@ export function contentBytes(key: Bytes | null, value: Bytes | null, headers: He
   let bytes = fieldBytes(key) + fieldBytes(value) + varintBytes(headers.length);
   for (const header of headers) bytes += fieldBytes(header[0]) + fieldBytes(header[1]);
   return bytes;
+}
+
+/** No less than `contentBytes`, and far cheaper. */
+export function mostContentBytes(key: Bytes | null, value: Bytes | null, headers: Headers): number {
+  return MOST_BYTES_PER_UNIT * contentUnits(key, value, headers);
 }
 
 export function checksumOf({ crc32c, Writer }: Library, batch: Buffer): number {
@@ -47,6 +53,8 @@ export function checksumOf({ crc32c, Writer }: Library, batch: Buffer): number {
 export class BatchBuilder {
   count = 0;
   private end: number = Batch.records;
+  /** The record being added has no text beyond ASCII, so none needs measuring or encoding. */
+  private ascii = false;
   private readonly time = BigInt(Date.now());
 
   /** `bytes` is room to write in: a larger buffer takes its place when it is full. */
@@ -64,6 +72,7 @@ export class BatchBuilder {
       this.bytes.copy(larger, 0, 0, this.end);
       this.bytes = larger;
     }
+    this.ascii = content === contentUnits(key, value, headers);
     this.varint(2 + varintBytes(this.count) + content);
     // No attributes, and the batch's own time.
     this.bytes[this.end++] = 0;
@@ -96,8 +105,8 @@ export class BatchBuilder {
 
   private field(content: Bytes | null) {
     if (content === null) return this.varint(-1);
-    this.varint(Buffer.byteLength(content));
-    if (typeof content === "string") this.end += this.bytes.write(content, this.end);
+    this.varint(this.ascii ? content.length : Buffer.byteLength(content));
+    if (typeof content === "string") this.end += this.bytes.write(content, this.end, this.ascii ? "latin1" : "utf8");
     else {
       this.bytes.set(content, this.end);
       this.end += content.length;
@@ -113,8 +122,19 @@ export class BatchBuilder {
 
 function fieldBytes(content: Bytes | null): number {
   if (content === null) return 1;
-  const length = Buffer.byteLength(content);
+  const length = typeof content === "string" ? Buffer.byteLength(content) : content.length;
   return varintBytes(length) + length;
+}
+
+/** What `contentBytes` would be if all text were ASCII. */
+function contentUnits(key: Bytes | null, value: Bytes | null, headers: Headers): number {
+  let units = fieldUnits(key) + fieldUnits(value) + varintBytes(headers.length);
+  for (const header of headers) units += fieldUnits(header[0]) + fieldUnits(header[1]);
+  return units;
+}
+
+function fieldUnits(content: Bytes | null): number {
+  return content === null ? 1 : varintBytes(content.length) + content.length;
 }
 
 function varintBytes(value: number): number {

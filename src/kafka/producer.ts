@@ -93,16 +93,19 @@ export class Producer {
     const partitions = topic.leaders.map((leader, index): Partition => {
       return { topic: topic.name, index, leader, sequence: 0, waiting: [], sealed: undefined };
     });
+    const choose = (key: Bytes | null): number =>
+      key === null || partitions.length === 1
+        ? 0
+        : partitionOf(typeof key === "string" ? Buffer.from(key) : key, partitions.length);
     const send: TopicWriter["send"] = (key, value, headers = [], index) => {
       this.wakeup.throwIfFailed();
-      const keyBytes = typeof key === "string" ? Buffer.from(key) : key;
-      const content = contentBytes(keyBytes, value, headers);
+      const content = contentBytes(key, value, headers);
       if (content > maxRecordBytes)
         throw tooLarge(this.client.side, topic.name, `it has ${content} bytes, and max.message.bytes is ${limit}`);
-      const partition = partitions[index ?? (keyBytes ? partitionOf(keyBytes, partitions.length) : 0)]!;
+      const partition = partitions[index ?? choose(key)]!;
       let batch = partition.waiting.at(-1);
       if (!batch || batch.sizeWith(content) > batchBytes) batch = this.startBatch(partition);
-      batch.add(keyBytes, value, headers, content);
+      batch.add(key, value, headers, content);
     };
     return { partitions: partitions.length, maxRecordBytes, send };
   }

@@ -7,7 +7,7 @@ import type { TableName } from "../domain/table-name.ts";
 import type { Shape } from "../domain/table.ts";
 import { TopicPattern } from "../records/topic-pattern.ts";
 import type { KafkaAddress } from "./address.ts";
-import { contentBytes, type Headers } from "./batch-builder.ts";
+import { contentBytes, type Headers, mostContentBytes } from "./batch-builder.ts";
 import { KafkaClient } from "./client.ts";
 import { tooLarge } from "./errors.ts";
 import { Producer, type TopicWriter } from "./producer.ts";
@@ -37,6 +37,7 @@ const DEFAULT_TOPIC = "{prefix}.{pipelineId}";
 /** Few enough that their strings die young. */
 const LIMITS = { records: 250, bytes: 256 * 1024 };
 const TOPICS_CHECKED = 20;
+const [ID_HEADER, POSITION_HEADER] = [Buffer.from(Header.id), Buffer.from(Header.position)];
 
 /** Produces a Kafka record per change. A topic per table gets Debezium's keys and tombstones. */
 export class KafkaSink implements RecordSink {
@@ -102,11 +103,12 @@ export class KafkaSink implements RecordSink {
     { topic, writer, headers: ofTable }: Place,
   ): Headers {
     const headers: Headers = [
-      [Header.id, id],
-      [Header.position, position],
+      [ID_HEADER, id],
+      [POSITION_HEADER, position],
       ...ofTable,
       ...(own ? Object.entries(own) : []),
     ];
+    if (mostContentBytes(key, value, headers) <= writer.maxRecordBytes) return headers;
     const bytes = contentBytes(key, value, headers);
     if (bytes <= writer.maxRecordBytes) return headers;
     const { side } = this.options;
@@ -123,8 +125,8 @@ export class KafkaSink implements RecordSink {
       const { name, type } = table.columns[place]!;
       return [name, type, key.includes(place)];
     });
-    const headers: [string, Buffer][] = [[Header.columns, Buffer.from(JSON.stringify(columns))]];
-    if (table.types.length > 0) headers.push([Header.types, Buffer.from(JSON.stringify(table.types))]);
+    const headers: [Buffer, Buffer][] = [[Buffer.from(Header.columns), Buffer.from(JSON.stringify(columns))]];
+    if (table.types.length > 0) headers.push([Buffer.from(Header.types), Buffer.from(JSON.stringify(table.types))]);
     return { topic, headers, writer: await producer.topic(this.#spec(topic)) };
   }
 

@@ -1,7 +1,7 @@
 import type { Change } from "../../domain/change.ts";
-import { formatPosition, type Moment } from "../../domain/position.ts";
+import { formatMoment, formatOrdinal, type Moment } from "../../domain/position.ts";
 import type { ChangeRecord, RecordFormat } from "../../domain/record.ts";
-import { ABSENT_FIELD, NEWLINE, splitFields } from "../../domain/row.ts";
+import { ABSENT_FIELD, NEWLINE, splitFields, splitLine } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
 import { Header, OPS, TABLE_IDENTIFIER } from "../vocabulary.ts";
 import { recordId } from "./record-id.ts";
@@ -40,6 +40,7 @@ export class RecordEncoder {
   readonly #aroundKey: readonly [string, string];
   readonly #aroundValue: readonly [string, string];
   #moment: Moment | null = null;
+  #momentText = "";
   #sourceAtMoment = "";
 
   constructor(
@@ -83,14 +84,15 @@ export class RecordEncoder {
 
   #records(change: Change<unknown>, ordinal: number, part: string, line: string | null): ChangeRecord[] {
     const { operation, moment } = change;
-    const position = formatPosition(moment, ordinal) + part;
+    if (moment !== this.#moment) this.#enter(moment);
+    const position = this.#momentText + formatOrdinal(ordinal) + part;
     const before = change.before && splitFields(change.before);
     const id = recordId(this.origin.instance, this.table, change, { position, ordinal, row: line ?? String(before) });
-    let after = line?.split("\t") ?? null;
+    let after = line === null ? null : splitLine(line);
     if (after && before && change.partial)
       after = after.map((field, place) => (field === ABSENT_FIELD ? before[place]! : field));
 
-    if (!after) return this.#ending(id, position, moment, before, null);
+    if (!after) return this.#ending(id, position, before, null);
     const key = this.#keyOf(after);
     if (!before || this.#key.every((place) => before[place] === after[place]))
       return [
@@ -98,7 +100,7 @@ export class RecordEncoder {
           id,
           position,
           key,
-          this.#envelope(OPS[operation], position, moment, before, after),
+          this.#envelope(OPS[operation], position, before, after),
           this.#exact(before, after, operation === "update"),
         ),
       ];
@@ -107,17 +109,17 @@ export class RecordEncoder {
     const oldKey = this.#keyOf(before);
     const headers = { ...this.#exact(null, after, true), ...(oldKey !== null && { [Header.oldKey]: oldKey }) };
     return [
-      ...this.#ending(`${id}-d`, position, moment, before, key),
-      this.#record(id, position, key, this.#envelope("c", position, moment, null, after), headers),
+      ...this.#ending(`${id}-d`, position, before, key),
+      this.#record(id, position, key, this.#envelope("c", position, null, after), headers),
     ];
   }
 
   /** A delete, or without a row a truncate. */
-  #ending(id: string, position: string, moment: Moment, before: Fields | null, newKey: string | null): ChangeRecord[] {
+  #ending(id: string, position: string, before: Fields | null, newKey: string | null): ChangeRecord[] {
     if (!before)
       return [
         {
-          ...this.#record(id, position, null, this.#envelope("t", position, moment, null, null), null),
+          ...this.#record(id, position, null, this.#envelope("t", position, null, null), null),
           truncates: true,
         },
       ];
@@ -128,7 +130,7 @@ export class RecordEncoder {
       id,
       position,
       key,
-      this.#envelope("d", position, moment, before, null),
+      this.#envelope("d", position, before, null),
       exact ? { ...exact, ...moved } : moved,
     );
     return this.format.tombstones ? [removal, this.#record(`${id}-t`, position, key, null, moved)] : [removal];
@@ -143,11 +145,13 @@ export class RecordEncoder {
     return this.#aroundKey[0] + this.#keyRow.members(fields, true) + this.#aroundKey[1];
   }
 
-  #envelope(op: string, position: string, moment: Moment, before: Fields | null, after: Fields | null): string {
-    if (moment !== this.#moment) {
-      const { atCut, committedAt } = (this.#moment = moment);
-      this.#sourceAtMoment = `${this.#source},"snapshot":"${atCut}","ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
-    }
+  #enter(moment: Moment): void {
+    const { atCut, committedAt } = (this.#moment = moment);
+    this.#momentText = formatMoment(moment);
+    this.#sourceAtMoment = `${this.#source},"snapshot":"${atCut}","ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
+  }
+
+  #envelope(op: string, position: string, before: Fields | null, after: Fields | null): string {
     const old = before ? `{${this.#row.members(before, false)}}` : "null";
     const now = after ? `{${this.#row.members(after, true)}}` : "null";
     const [start, end] = this.#aroundValue;

@@ -18,7 +18,7 @@ export class Outbox {
   unclosed = false;
   /** The copy whose rows this frame holds. */
   copy: CopyMark | undefined;
-  readonly #counted = new Map<string, number>();
+  readonly #counted = new Map<string, { events: number }>();
   // When the oldest change of each undelivered frame was committed, in microseconds.
   readonly #ages: { readonly number: number; readonly committedAt: number }[] = [];
   #oldest = 0;
@@ -48,7 +48,9 @@ export class Outbox {
   }
 
   count(tableId: string, events: number, committedAt: number): void {
-    this.#counted.set(tableId, (this.#counted.get(tableId) ?? 0) + events);
+    const counted = this.#counted.get(tableId);
+    if (counted) counted.events += events;
+    else this.#counted.set(tableId, { events });
     this.#oldest ||= committedAt;
   }
 
@@ -63,7 +65,7 @@ export class Outbox {
       from,
       reach: this.#reach,
       events,
-      counted: Object.fromEntries(this.#counted),
+      counted: Object.fromEntries(Array.from(this.#counted, ([id, counted]) => [id, counted.events])),
       copy: this.copy,
       ...(closing && { closing }),
     });

@@ -1,3 +1,4 @@
+import { splitLine } from "../../domain/row.ts";
 import type { RowMapping } from "../../mapping/compile.ts";
 
 const SCRATCH_BYTES = 64 * 1024;
@@ -18,11 +19,7 @@ export class RowMapper {
 
 /** A row that lacks no value, without its newline, becomes a mapped one with it; or nothing, unless it matches. */
 export function mapLine(mapping: RowMapping, line: string): string {
-  // This loop costs less than `split`, which leaves compiled code.
-  const fields: string[] = [];
-  let start = 0;
-  for (let end; (end = line.indexOf("\t", start)) >= 0; start = end + 1) fields.push(line.slice(start, end));
-  fields.push(line.slice(start));
+  const fields = splitLine(line);
   const projected = mapping.matches(fields) ? mapping.project(fields) : null;
   if (!projected) return "";
   let mapped = projected[0]!;

@@ -1,6 +1,7 @@
 import { rowMissing } from "../../domain/destination-errors.ts";
 import type { Write } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
+import { splitLine } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Result } from "../results.ts";
 import type { Server } from "../server.ts";
@@ -196,8 +197,7 @@ export function emptying(table: OpenTable, at: string | null, condition = "true"
 }
 
 export function* fieldsOf(runs: readonly Buffer[]): Generator<string[]> {
-  for (const run of runs)
-    for (const line of run.toString("utf8", 0, run.length - 1).split("\n")) yield line.split("\t");
+  for (const run of runs) for (const line of run.toString("utf8", 0, run.length - 1).split("\n")) yield splitLine(line);
 }
 
 /** Null if a column cannot hold its value, so that no row has it. */
