@@ -8,9 +8,32 @@ import { launch } from "../../src/runtime/embedded/child.ts";
 import { runCommand } from "../../src/runtime/embedded/command.ts";
 import { CONDA_FORGE, type Supplier } from "../../src/runtime/embedded/fetch-program.ts";
 import { fetchProgram, findProgram } from "../../src/runtime/embedded/find-program.ts";
-import { type Installation, MARIADB, MYSQL } from "../../src/runtime/embedded/programs.ts";
+import type { Installation, Program } from "../../src/runtime/embedded/programs.ts";
 import { answers } from "../../src/runtime/embedded/server.ts";
 import { cleanUp, temporaryFolder } from "./cleanup.ts";
+
+const MARIADB: Program = {
+  name: "MariaDB",
+  executable: "mariadbd",
+  variable: "SYNCFLOW_MARIADB_BIN",
+  folders: ["/usr/sbin", "/usr/libexec", "/opt/homebrew/opt/mariadb/bin", "/usr/local/opt/mariadb/bin"],
+  debian: {
+    meta: "mariadb-server",
+    packages: ["mariadb-server-core", "mariadb-server", "mariadb-client-core", "mariadb-client"],
+  },
+  brew: "mariadb",
+};
+
+/** To be fetched from conda-forge, not searched for: on Debian, `mysqld` is MariaDB. */
+const MYSQL: Program = {
+  name: "MySQL",
+  executable: "mysqld",
+  variable: "SYNCFLOW_MYSQL_BIN",
+  folders: [],
+  debian: { meta: "mysql-server", packages: ["mysql-server"] },
+  conda: "mysql-server",
+  brew: "mysql",
+};
 
 export type Flavor = "mariadb" | "mysql" | "mysql-8.0";
 export const FLAVORS: Flavor[] = ["mariadb", "mysql"];
@@ -48,7 +71,7 @@ const OWN = {
 
 const say = (line: string) => console.error(line);
 
-export function mysqlPrograms(flavor: Flavor): Promise<Installation> {
+function mysqlPrograms(flavor: Flavor): Promise<Installation> {
   if (flavor === "mariadb") return findProgram(MARIADB, say);
   if (process.env[MYSQL.variable]) return findProgram(MYSQL, say);
   return fetchProgram(MYSQL, flavor === "mysql" ? CONDA_FORGE : CONDA_FORGE_8_0, say);

@@ -1,4 +1,4 @@
-/** A program that SyncFlow or its tests run, and the names under which each system offers it. */
+/** A program that SyncFlow runs, and the names under which each system offers it. */
 export interface Program {
   readonly name: string;
   readonly executable: string;
@@ -49,29 +49,6 @@ export const NATS: Program = {
   debian: { meta: "nats-server", packages: ["nats-server"] },
   conda: "nats-server",
   brew: "nats-server",
-};
-
-export const MARIADB: Program = {
-  name: "MariaDB",
-  executable: "mariadbd",
-  variable: "SYNCFLOW_MARIADB_BIN",
-  folders: ["/usr/sbin", "/usr/libexec", "/opt/homebrew/opt/mariadb/bin", "/usr/local/opt/mariadb/bin"],
-  debian: {
-    meta: "mariadb-server",
-    packages: ["mariadb-server-core", "mariadb-server", "mariadb-client-core", "mariadb-client"],
-  },
-  brew: "mariadb",
-};
-
-/** To be fetched from conda-forge, not searched for: on Debian, `mysqld` is MariaDB. */
-export const MYSQL: Program = {
-  name: "MySQL",
-  executable: "mysqld",
-  variable: "SYNCFLOW_MYSQL_BIN",
-  folders: [],
-  debian: { meta: "mysql-server", packages: ["mysql-server"] },
-  conda: "mysql-server",
-  brew: "mysql",
 };
 
 export type Say = (line: string) => void;

@@ -6,7 +6,7 @@ const HEX = Buffer.from("0123456789abcdef");
 const ZERO = 0x30;
 
 /** Room for any value of a fixed size, and the separator after it. */
-export const FIXED_BYTES = 96;
+const FIXED_BYTES = 96;
 
 /** Rows of COPY text as they are being written. Only the methods that take a length of their own make room. */
 export class Line {

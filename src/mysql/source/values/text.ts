@@ -24,7 +24,7 @@ export function textWriter(charset: Charset, fidelity: Fidelity): Writer {
   };
 }
 
-export function withoutNul(text: string, fidelity: Fidelity): string {
+function withoutNul(text: string, fidelity: Fidelity): string {
   if (fidelity.exact || !text.includes("\0")) return text;
   fidelity.lose("nul-character");
   return text.replaceAll("\0", "\uFFFD");
