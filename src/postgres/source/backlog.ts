@@ -11,8 +11,9 @@ const LEAST_BYTES = 8n * MB;
 /** The server holds a round's changes in memory or a temporary file until they are read. */
 const ROUND_BYTES = 128n * MB;
 const LARGEST_ROUND_BYTES = 512n * MB;
-/** Short, so that the destination has work while the second is decoded. */
-const FIRST_ROUND_BYTES = 32n * MB;
+/** Rounds start short and grow, so that the destination soon has work, and has it while the next is decoded. */
+const FIRST_ROUND_BYTES = 12n * MB;
+const GROWTH = 3n;
 /** A larger transaction is left to the WAL sender, which needs no temporary file for it. */
 const LARGEST_TRANSACTION_BYTES = 1024n * MB;
 /** Left for cuts, ours and those of other pipelines. */
@@ -35,6 +36,7 @@ export class Backlog {
   readonly #copy = `syncflow_backlog_${randomBytes(8).toString("hex")}`;
   #copied = false;
   #advancedTo = 0n;
+  #roundBytes = FIRST_ROUND_BYTES;
   /** The last round brought no transaction, so it may have ended inside a large one. */
   #fruitless = false;
 
@@ -63,11 +65,8 @@ export class Backlog {
       const reread = point - parseLsn(standing.restart);
       if (remaining < LEAST_BYTES || reread > 4n * least(remaining, LARGEST_ROUND_BYTES)) return null;
       if (this.#fruitless && remaining + reread > LARGEST_TRANSACTION_BYTES) return null;
-      const usual = least(
-        remaining,
-        (this.#copied ? ROUND_BYTES : FIRST_ROUND_BYTES) + 2n * reread,
-        LARGEST_ROUND_BYTES,
-      );
+      const usual = least(remaining, 2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes, LARGEST_ROUND_BYTES);
+      this.#roundBytes = least(GROWTH * this.#roundBytes, ROUND_BYTES);
       // Each round would decode that transaction from its start, so this one goes on until the first commit.
       const [size, changes] = this.#fruitless ? [remaining, "1"] : [usual, "null"];
       await this.#prepare(point, parseLsn(standing.confirmed), acknowledged);

@@ -90,13 +90,15 @@ export class BinaryCopy {
 
   #convertRow(text: Transcript): boolean {
     const { converters } = this;
-    const { input, view } = text;
     text.put16(converters.length);
     for (let place = 0; place < converters.length; place++) {
       const start = (text.out += LENGTH_BYTES);
-      const isNull = input[text.at] === BACKSLASH && text.takesWord(NULL_FIELD);
+      const isNull = text.input[text.at] === BACKSLASH && text.takesWord(NULL_FIELD);
       if (!isNull && !converters[place]!(text)) return false;
-      view.setInt32(start - LENGTH_BYTES, isNull ? -1 : text.out - start);
+      const end = text.out;
+      text.out = start - LENGTH_BYTES;
+      text.put32(isNull ? -1 : end - start);
+      text.out = end;
       if (!text.takes(place + 1 < converters.length ? TAB : NEWLINE)) return false;
     }
     return true;
