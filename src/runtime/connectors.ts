@@ -14,6 +14,7 @@ import { createPostgresDestination } from "../postgres/destination/destination.t
 import { createPostgresSource } from "../postgres/source/source.ts";
 import { NO_STORE } from "../records/no-store.ts";
 import { sameEngine, withDefaultSchema, withQualifiedTables } from "./engines.ts";
+import { tuneHeapForRecords } from "./heap.ts";
 import { type RecordContext, recordDestination, withChangeTopic } from "./record-destinations.ts";
 
 /** By the URL's scheme. */
@@ -24,7 +25,10 @@ const SOURCES: Readonly<
   postgresql: createPostgresSource,
   mysql: createMysqlSource,
   mariadb: createMysqlSource,
-  kafka: createKafkaSource,
+  kafka(pipeline, definition) {
+    tuneHeapForRecords();
+    return createKafkaSource(pipeline, definition);
+  },
 };
 
 const DESTINATIONS: Readonly<
