@@ -1,7 +1,8 @@
 import { formatFloat } from "../../mapping/values/float.ts";
 import { literal } from "../quote.ts";
+import { canonicalJson, jsonSql, survivesAsJson } from "./json.ts";
 import type { LayoutColumn } from "./layout.ts";
-import { canonicalJson, fractionDigits, plainNumber, survivesAsJson } from "./numbers.ts";
+import { fractionDigits, plainNumber } from "./numbers.ts";
 
 /**
  * Carries one column's values there and back. Even in strict mode the server rounds fractions, pads bytes and drops
@@ -177,7 +178,7 @@ const labelled: Maker = (_, { kind, type }) => {
 
 const json: Maker = () => ({
   store: (value) => (survivesAsJson(value) ? value : null),
-  sql: (stored) => `cast(${quoted(stored)} as json)`,
+  sql: jsonSql,
   print: canonicalJson,
 });
 

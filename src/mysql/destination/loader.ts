@@ -25,7 +25,9 @@ export class Loader {
   /** After what `script` holds. False if nothing was written, and the rows are left to an INSERT. */
   async load(script: Script, table: OpenTable, { rows, count }: NewRows): Promise<boolean> {
     const small = rows.every(({ length }) => length <= LISTS_PER_RUN * script.listLength);
-    if (this.#refused || count < LEAST_ROWS || !small || table.written.length === 0) return false;
+    // The text of a document does not always parse to the same one.
+    const exact = table.written.length > 0 && table.written.every(({ column }) => column.kind !== "json");
+    if (this.#refused || count < LEAST_ROWS || !small || !exact) return false;
     await script.finish();
     const result = await this.connection.load(statement(table), new LoadFile(table).parts(rows)).catch(this.#giveUp);
     if (!result) return false;

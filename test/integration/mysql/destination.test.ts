@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import type { Destination, DestinationTransaction } from "../../../src/domain/destination.ts";
 import { encodeRow, type Value } from "../../../src/domain/row.ts";
@@ -5,7 +6,7 @@ import type { Column, Target } from "../../../src/domain/table.ts";
 import { createMysqlDestination } from "../../../src/mysql/destination/destination.ts";
 import { cleanUp } from "../../support/cleanup.ts";
 import { destinationSuite } from "../../support/destination-suite.ts";
-import { createMysqlDatabase, type Flavor, FLAVORS } from "../../support/mysql.ts";
+import { ALL_FLAVORS, createMysqlDatabase, type Flavor, FLAVORS } from "../../support/mysql.ts";
 import { newIdentity } from "../../support/queue-suite.ts";
 import { until } from "../../support/until.ts";
 
@@ -122,7 +123,7 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
           REJECTED,
         );
     });
-    expect(await loads()).toBeGreaterThan(loadsBefore);
+    if (existing !== "json") expect(await loads()).toBeGreaterThan(loadsBefore);
     const stored = await (await destination.snapshot!(signal)).open({ target, key: [], transformed: false });
     let text = "";
     if (typeof stored === "object")
@@ -313,3 +314,25 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
     expect(await check()).toEqual([]);
   });
 });
+
+test.each(ALL_FLAVORS.filter((flavor) => flavor !== "mariadb"))(
+  "%s keeps each double of a JSON document",
+  async (flavor) => {
+    const { target, commit, sql } = await setUp(flavor, [column(1, "k", "integer"), column(2, "v", "jsonb")]);
+    await sql("set global local_infile = 1; create table t (k int primary key, v json)");
+    const doubles = fc.sample(fc.double({ noNaN: true, noDefaultInfinity: true }), { seed: 5, numRuns: MANY });
+    const documents = doubles.map((double, index) =>
+      [
+        double + 0,
+        [index / 7, -(2 ** 53)],
+        { 'a"[:': [double + 0, true, null, {}, [], "é\n'\\ 1.5"], b: { c: index / 3 } },
+      ].at(index % 3),
+    );
+    await commit(async (transaction) => {
+      await transaction.define(target, "fail");
+      await write(transaction, "insert", target, ...documents.map((each, index) => [`${index}`, JSON.stringify(each)]));
+    });
+    const stored = await sql("select cast(v as char) as text from t order by k");
+    expect(stored.map(({ text }) => JSON.parse(text))).toEqual(JSON.parse(JSON.stringify(documents)));
+  },
+);
