@@ -1,5 +1,5 @@
 import { fatal, FlowError, outage } from "./errors.ts";
-import { formatTableName } from "./table-name.ts";
+import { formatTableName, type TableName } from "./table-name.ts";
 import type { Target } from "./table.ts";
 
 export function fenced(): FlowError {
@@ -35,4 +35,9 @@ export function rowMissing(target: Target): FlowError {
     message: `${formatTableName(target)} lacks the row that an update is for, and the update leaves out an unchanged large value.`,
     fix: "Run `syncflow verify --repair`, or resync the table.",
   });
+}
+
+export function tableImpossible(target: TableName, cause: string): FlowError {
+  const fix = "Rename or drop what does not fit in a mapping, or exclude the table.";
+  return fatal("destination", "table-impossible", `${formatTableName(target)} cannot be made: ${cause}.`, fix);
 }

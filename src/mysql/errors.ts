@@ -54,7 +54,7 @@ const BAD_VALUES = new Set([1265, 1300, 1364, 1366, 1367, 1411, 1526, 1748, 1977
 const BAD_VALUE_CLASSES = new Set(["21", "22", "23", "44", "45"]);
 const RAISED_BY_TRIGGER = 1644;
 /** A change of a table that cannot be made, whose SQLSTATE does not say so. */
-const BAD_DEFINITIONS = new Set([1005, 1025, 1117, 1553, 1709, 1828, 1829, 1832, 1833, 3105, 3780]);
+const BAD_DEFINITIONS = new Set([1005, 1025, 1117, 1291, 1553, 1709, 1828, 1829, 1832, 1833, 3105, 3780]);
 
 /** A FlowError that remembers the server's error number. */
 export class MysqlError extends FlowError {

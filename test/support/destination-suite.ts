@@ -67,6 +67,20 @@ export function destinationSuite(newDatabase: () => Promise<DestinationUnderTest
     return { sql: database.sql, newPipeline, destination, notes, rows };
   }
 
+  test("a name that is too long is refused by the check and in a run, and never cut short", async () => {
+    const { destination, notes } = await setUp();
+    const name = "n".repeat(65);
+    const transaction = await (await connect(destination, 1)).begin();
+    for (const target of [
+      { ...notes, name },
+      { ...notes, columns: [...notes.columns, { id: 3, name, type: "text" }] },
+    ]) {
+      const refusal = { code: "destination.table-impossible", message: expect.stringContaining(name) };
+      expect((await destination.check({ targets: [target], existing: "fail" })).findings).toMatchObject([refusal]);
+      await expect(transaction.define(target, "fail")).rejects.toMatchObject(refusal);
+    }
+  });
+
   /** A pipeline whose table has been copied, with the rows 1|a and 2|b. */
   async function copied(differences: Partial<Target> = {}) {
     const parts = await setUp(differences);

@@ -10,7 +10,7 @@ import { identifier, literal, qualified } from "../quote.ts";
 import { Alteration, createTable } from "./alteration.ts";
 import { type Claim, type Claims, digest } from "./claims.ts";
 import type { Dialect } from "./column-types.ts";
-import { holdsRows, misfit } from "./fitness.ts";
+import { impossible, holdsRows, misfit } from "./fitness.ts";
 import { type Layout, readLayout } from "./layout.ts";
 
 /** The transaction that writes the rows. */
@@ -38,6 +38,8 @@ export class Definer {
 
   /** `existing` is null for a table that the pipeline writes already. */
   async define(target: Target, number: number, existing: ExistingRows | null): Promise<Claim> {
+    const obstacle = impossible(target);
+    if (obstacle) throw obstacle;
     const own = await this.claims.of(target.id);
     if (own?.definitions[number] === digest(target)) return own;
     const definitions = [...Array.from({ length: number }, (_, at) => own?.definitions[at] ?? ""), digest(target)];

@@ -1,3 +1,4 @@
+import { tableImpossible } from "../../domain/destination-errors.ts";
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
@@ -25,9 +26,7 @@ export function impossible(target: Target): FlowError | null {
     (twin !== undefined && `to MySQL, the column ${twin} has the name of another`) ||
     (target.name.startsWith("syncflow_") && "names that begin with syncflow_ are SyncFlow's own") ||
     (names.length > MOST_COLUMNS && `InnoDB allows ${MOST_COLUMNS} columns, and it has ${names.length}`);
-  if (!cause) return null;
-  const fix = "Rename or drop what does not fit in a mapping, or exclude the table.";
-  return fatal("destination", "table-impossible", `${formatTableName(target)} cannot be made: ${cause}.`, fix);
+  return cause ? tableImpossible(target, cause) : null;
 }
 
 /** Why a table that exists cannot take the target's rows, if it cannot. */

@@ -1,8 +1,27 @@
+import { tableImpossible } from "../../domain/destination-errors.ts";
 import { fatal, type FlowError } from "../../domain/errors.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Target, UserType } from "../../domain/table.ts";
+import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { columnOf, type Layout } from "./layout.ts";
+
+const NAME_BYTES = 63;
+const SYSTEM_COLUMNS = new Set(["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"]);
+
+/** Why no table of Postgres's can stand for the target, if none can. It would cut a long name short without a word. */
+export async function impossible(connection: Connection, target: Target): Promise<FlowError | null> {
+  const columns = target.columns.map(({ name }) => name);
+  // Only the server knows their length in its own encoding.
+  const long = [target.schema, target.name, ...columns].filter((name) => Buffer.byteLength(name) > NAME_BYTES);
+  const question = "select whole from unnest($1::text[]) whole where whole::name::text <> whole";
+  const [cut] = long.length > 0 ? await connection.query<{ whole: string }>(question, [long]) : [];
+  const taken = columns.find((name) => SYSTEM_COLUMNS.has(name));
+  const cause = cut
+    ? `the name "${cut.whole}" is longer than the ${NAME_BYTES} bytes that Postgres allows`
+    : taken && `every table of Postgres's has a column ${taken} of its own`;
+  return cause ? tableImpossible(target, cause) : null;
+}
 
 /** Why a table that exists cannot take the target's rows, if it cannot. */
 export function misfit(target: Target, layout: Layout): FlowError | null {

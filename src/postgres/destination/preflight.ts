@@ -8,7 +8,7 @@ import { columnList, identifier, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { claimed, type Holder, readHolders } from "./claims.ts";
 import { becomeReplica } from "./enforcement.ts";
-import { misfit, sameType, typeMissing } from "./fitness.ts";
+import { impossible, misfit, sameType, typeMissing } from "./fitness.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, holdsRows, isIndexed, type Layout, readLayouts } from "./layout.ts";
 import { hasOwnTables } from "./own-tables.ts";
@@ -46,7 +46,10 @@ export async function checkPlan(
     const name = formatTableName(target);
     const [layout, holder] = [layouts[place], holders.get(name)];
     const ours = holder?.instance === instance;
-    if (holder && !ours && !holder.claim.retired) {
+    const obstacle = await impossible(connection, target);
+    if (obstacle) {
+      findings.push(toFinding(obstacle, name));
+    } else if (holder && !ours && !holder.claim.retired) {
       findings.push(toFinding(claimed(target, holder), name));
     } else if (layout && !layout.writable) {
       findings.push(

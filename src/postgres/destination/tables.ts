@@ -8,7 +8,7 @@ import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { type Claim, type Claims, readHolders } from "./claims.ts";
 import { ColumnChanges, columnDefinition } from "./columns.ts";
-import { misfit } from "./fitness.ts";
+import { impossible, misfit } from "./fitness.ts";
 import { formerName } from "../../domain/former-name.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, indexKey, keyChanged, namesOf } from "./keys.ts";
 import { columnOf, holdsRows, type Layout, readLayout, scopeOf } from "./layout.ts";
@@ -33,6 +33,8 @@ export class TableKeeper {
   }
 
   async define(target: Target, existing: ExistingRows): Promise<void> {
+    const obstacle = await impossible(this.connection, target);
+    if (obstacle) throw obstacle;
     const live = await this.claims.get(target.id);
     if (live && !sameTable(live.target, target)) await this.#rename(live, target);
     const claim = live

@@ -65,7 +65,11 @@ export class Backlog {
       const reread = point - parseLsn(standing.restart);
       if (remaining < LEAST_BYTES || reread > 4n * least(remaining, LARGEST_ROUND_BYTES)) return null;
       if (this.#fruitless && remaining + reread > LARGEST_TRANSACTION_BYTES) return null;
-      const usual = least(remaining, 2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes, LARGEST_ROUND_BYTES);
+      const usual = least(
+        remaining,
+        2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes,
+        LARGEST_ROUND_BYTES,
+      );
       this.#roundBytes = least(GROWTH * this.#roundBytes, ROUND_BYTES);
       // Each round would decode that transaction from its start, so this one goes on until the first commit.
       const [size, changes] = this.#fruitless ? [remaining, "1"] : [usual, "null"];
