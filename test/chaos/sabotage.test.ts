@@ -25,6 +25,8 @@ test("the chaos test's verdict finds a checkpoint that was rewound", { timeout: 
   await atDestination(`update syncflow.checkpoints
     set checkpoint = jsonb_set(checkpoint::jsonb, '{offset}', to_jsonb('${String(early)}'::text))`);
   await pipeline.command("start");
+  // The reader must have looked at the doubled rows.
+  await flows();
 
   const found = await verdict();
   expect(found.duplicates).toBeGreaterThan(0);
