@@ -24,6 +24,11 @@ export class Applier {
     if (this.transaction.writeChanges) return this.#inOrder(changes);
     const overtakes = changes.some((change) => this.letters.concerns(change));
     if (!overtakes && !(await tryWrite(this.transaction, changes, false))) return;
+    await this.narrow(changes);
+  }
+
+  /** For changes that cannot be written as one batch. */
+  async narrow(changes: readonly RoutedChange[]): Promise<void> {
     await this.#bisect(changes.flatMap(singleRows));
   }
 

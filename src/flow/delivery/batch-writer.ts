@@ -1,5 +1,5 @@
 import type { Change } from "../../domain/change.ts";
-import type { DestinationTransaction } from "../../domain/destination.ts";
+import type { DestinationTransaction, Write } from "../../domain/destination.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 import { type CascadeStep, isChange, type Step, type TableStep } from "../frames/format.ts";
@@ -26,8 +26,12 @@ export class BatchWriter {
   }
 
   async writeFrames(transaction: DestinationTransaction, frames: readonly Frame[]): Promise<void> {
-    if (frames.length > 1 && (await this.#writeAtOnce(transaction, frames))) return;
-    await this.write(transaction, frames.flatMap(readSteps));
+    const writes = frames.length > 1 ? await this.#foldAtOnce(transaction, frames) : null;
+    if (!writes) return this.write(transaction, frames.flatMap(readSteps));
+    if (writes.length === 0 || !(await tryWriteSets(transaction, writes))) return;
+    const applier = new Applier(transaction, this.letters, this.maxAttempts);
+    const changes = frames.flatMap(readSteps).filter(isChange);
+    await this.#router.route(transaction, changes, (routed) => applier.narrow(routed));
   }
 
   async write(transaction: DestinationTransaction, steps: readonly Step[]): Promise<void> {
@@ -62,21 +66,21 @@ export class BatchWriter {
   }
 
   /**
-   * The usual large batch: only changes, which all go well. They are folded a frame at a time, so that they never all
-   * exist as objects. False if it is another kind of batch; then nothing was written.
+   * The usual large batch holds only changes. They are folded a frame at a time, so that they never all exist as
+   * objects. Null for another kind of batch.
    */
-  async #writeAtOnce(transaction: DestinationTransaction, frames: readonly Frame[]): Promise<boolean> {
-    if (transaction.writeChanges || transaction.announce) return false;
+  async #foldAtOnce(transaction: DestinationTransaction, frames: readonly Frame[]): Promise<Write[] | null> {
+    // Routing opens tables, which must not come before the destination has heard of their alterations.
+    if (transaction.writeChanges || transaction.announce || frames.some(({ header }) => header.alters)) return null;
     const fold = new Fold(false);
     const isUnusual = (change: RoutedChange): boolean => isIncomplete(change) || this.letters.concerns(change);
     for (const frame of frames) {
       const steps = readSteps(frame);
       const routed = steps.every(isChange) ? await this.#router.routeAtOnce(transaction, steps) : null;
-      if (!routed || routed.some(isUnusual)) return false;
+      if (!routed || routed.some(isUnusual)) return null;
       fold.add(routed);
     }
-    const writes = fold.finish();
-    return writes.length === 0 || (await tryWriteSets(transaction, writes)) === null;
+    return fold.finish();
   }
 
   /** The definitions that come before any table is forgotten, whose name or id they might take over. */

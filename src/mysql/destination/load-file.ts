@@ -45,7 +45,7 @@ export class LoadFile {
       const from = at;
       const start = out;
       let plain = true;
-      for (let byte: number; (byte = run[at++]!) !== TAB && byte !== NEWLINE; bytes[out++] = byte) {
+      for (let byte: number; at < run.length && (byte = run[at++]!) !== TAB && byte !== NEWLINE; bytes[out++] = byte) {
         if (byte === BACKSLASH || byte >= FIRST_BEYOND_ASCII) plain = false;
       }
       if (!field) {

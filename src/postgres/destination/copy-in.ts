@@ -3,28 +3,41 @@ import { columnList, literal } from "../quote.ts";
 import { BinaryCopy } from "./binary/binary-copy.ts";
 import type { LayoutColumn } from "./layout.ts";
 
-export interface CopiedColumn {
+interface CopiedColumn {
   readonly name: string;
   /** The column of a layout that has the same type, if there is one. */
   readonly like: LayoutColumn | undefined;
 }
 
 /** The statements that copy rows into a table, and the data that they read. */
+export interface CopyIn {
+  readonly texts: readonly string[];
+  readonly copies: readonly CopyParts[];
+}
+
+/** In binary where that is possible and worth it, which takes two COPY statements. */
 export function copyIn(
   table: string,
   columns: readonly CopiedColumn[],
   rows: readonly Buffer[],
   count: number,
-): { texts: string[]; copies: CopyParts[] } {
-  const names = columns.length > 0 ? `(${columnList(columns.map(({ name }) => name))})` : "";
-  const copy = `copy ${table} ${names} from stdin`;
+): CopyIn {
   const types = columns.map(({ like }) => like?.binaryOid ?? 0);
   const converted = BinaryCopy.of(types, rows, count);
-  if (!converted) return { texts: [copy], copies: [coalesced(rows)] };
+  if (!converted) return copyText(table, columns, rows);
+  const copy = statement(table, columns);
   return {
     texts: [...requireTypes(table, columns), `${copy} (format binary)`, copy],
     copies: [converted.binary(), converted.text()],
   };
+}
+
+export function copyText(table: string, columns: readonly CopiedColumn[], rows: readonly Buffer[]): CopyIn {
+  return { texts: [statement(table, columns)], copies: [coalesced(rows)] };
+}
+
+function statement(table: string, columns: readonly CopiedColumn[]): string {
+  return `copy ${table} ${columns.length > 0 ? `(${columnList(columns.map(({ name }) => name))})` : ""} from stdin`;
 }
 
 /**

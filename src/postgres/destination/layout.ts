@@ -31,6 +31,8 @@ export interface Layout {
   readonly referenced: boolean;
   readonly references: boolean;
   readonly triggers: boolean;
+  /** It has one that fires once for each statement, even one without rows. */
+  readonly statementTriggers: boolean;
   readonly owned: boolean;
   readonly writable: boolean;
 }
@@ -54,6 +56,7 @@ const FIELDS = `
     c.relhastriggers and exists (select from pg_constraint where confrelid = c.oid) as referenced,
     exists (select from pg_constraint where conrelid = c.oid and contype = 'f') as "references",
     exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
+    exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0) as "statementTriggers",
     pg_has_role(c.relowner, 'usage') as owned,
     has_schema_privilege(n.oid, 'usage') and (select bool_and(has_table_privilege(c.oid, what))
       from unnest(array['select', 'insert', 'update', 'delete']) what) as writable`;

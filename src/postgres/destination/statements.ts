@@ -4,7 +4,7 @@ import { eachRow, NULL_FIELD, pickFields, splitFields } from "../../domain/row.t
 import { DELETED_AT, type Target } from "../../domain/table.ts";
 import type { CopyParts } from "../copy.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
-import { type CopiedColumn, copyIn } from "./copy-in.ts";
+import { type CopyIn, copyIn, copyText } from "./copy-in.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, isIndexed, isUnique, type Layout, type LayoutColumn, scopeOf } from "./layout.ts";
 
@@ -76,11 +76,10 @@ export class Statements {
     const whole = written.length === target.columns.length;
     const columns = namesOf(target, written).map((name) => ({ name, like: columnOf(layout, name) }));
     const picked = whole ? rows : rows.flatMap((run) => Array.from(eachRow(run), (row) => pickFields(row, written)));
-    this.#copy(qualified(target), columns, picked, count);
+    this.#copy((layout.statementTriggers ? copyText : copyIn)(qualified(target), columns, picked, count));
   }
 
-  #copy(table: string, columns: readonly CopiedColumn[], rows: readonly Buffer[], count: number): void {
-    const { texts, copies } = copyIn(table, columns, rows, count);
+  #copy({ texts, copies }: CopyIn): void {
     this.texts.push(...texts);
     this.copies.push(...copies);
   }
@@ -206,7 +205,7 @@ export class Statements {
       lookUp ? ["hashjoin", "mergejoin", "seqscan"].map((method) => `set local enable_${method} = ${value}`) : [];
     this.texts.push(`create temp table if not exists ${stage} (${columns})`);
     const copied = places.map((place, index) => ({ name: `c${index}`, like: stagedLike(target, layout, place) }));
-    this.#copy(stage, copied, rows, count);
+    this.#copy(copyIn(stage, copied, rows, count));
     this.texts.push(...plan("off"));
     use(stage);
     const bytes = rows.reduce((sum, run) => sum + run.length, (this.staged.get(stage) ?? 0) + 32 * count);

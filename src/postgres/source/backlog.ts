@@ -36,7 +36,7 @@ export class Backlog {
   readonly #copy = `syncflow_backlog_${randomBytes(8).toString("hex")}`;
   #copied = false;
   #advancedTo = 0n;
-  #roundBytes = FIRST_ROUND_BYTES;
+  #roundBytes = 0n;
   /** The last round brought no transaction, so it may have ended inside a large one. */
   #fruitless = false;
 
@@ -64,20 +64,13 @@ export class Backlog {
       // Each round first reads the WAL again from the slot's restart point.
       const reread = point - parseLsn(standing.restart);
       if (remaining < LEAST_BYTES || reread > 4n * least(remaining, LARGEST_ROUND_BYTES)) return null;
-      if (this.#fruitless && remaining + reread > LARGEST_TRANSACTION_BYTES) return null;
-      const usual = least(
-        remaining,
-        2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes,
-        LARGEST_ROUND_BYTES,
-      );
-      this.#roundBytes = least(GROWTH * this.#roundBytes, ROUND_BYTES);
-      // Each round would decode that transaction from its start, so this one goes on until the first commit.
-      const [size, changes] = this.#fruitless ? [remaining, "1"] : [usual, "null"];
+      const round = this.#measure(remaining, reread);
+      if (!round) return null;
       await this.#prepare(point, parseLsn(standing.confirmed), acknowledged);
       const names = literal(this.publications.map(identifier).join());
       return `set work_mem = '128MB'; copy (
         select data from pg_logical_slot_get_binary_changes(
-          '${this.#copy}', '${formatLsn(point + size)}', ${changes}, 'proto_version', '1', 'publication_names', ${names})
+          '${this.#copy}', '${formatLsn(point + round.bytes)}', ${round.endsAtCommit ? 1 : "null"}, 'proto_version', '1', 'publication_names', ${names})
         ) to stdout (format binary)`;
     } catch (error) {
       if (error instanceof PostgresError) return null;
@@ -89,6 +82,17 @@ export class Backlog {
     // An error has dropped it already.
     const drop = `select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = '${this.#copy}'`;
     if (this.#copied) await this.connection.script(drop);
+  }
+
+  #measure(remaining: bigint, reread: bigint): { bytes: bigint; endsAtCommit: boolean } | null {
+    const previous = this.#roundBytes;
+    this.#roundBytes = previous === 0n ? FIRST_ROUND_BYTES : least(GROWTH * previous, ROUND_BYTES);
+    // Each round would decode a large transaction from its start.
+    if (this.#fruitless && remaining + reread <= LARGEST_TRANSACTION_BYTES)
+      return { bytes: remaining, endsAtCommit: true };
+    if (this.#fruitless && previous === ROUND_BYTES) return null;
+    const worthwhile = 2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes;
+    return { bytes: least(remaining, worthwhile, LARGEST_ROUND_BYTES), endsAtCommit: false };
   }
 
   async #prepare(point: LogPoint, confirmed: LogPoint, acknowledged: LogPoint): Promise<void> {

@@ -189,3 +189,15 @@ test.each(["real", "bigint"])("an integer column that has just become %s gets th
   await table.write("insert", values);
   await table.expectStored(values, type);
 });
+
+test("a trigger for each statement fires once for many rows", async () => {
+  const table = await setUp("integer");
+  await table.sql(`create table calls ();
+    create function note() returns trigger language plpgsql as 'begin insert into calls default values; return null; end';
+    create trigger noting after insert on t execute function note(); alter table t enable always trigger noting`);
+  await table.write(
+    "insert",
+    Array.from({ length: 200 }, () => "1"),
+  );
+  expect(await table.value("select count(*)::int from calls")).toBe(1);
+});

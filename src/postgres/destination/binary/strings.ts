@@ -19,7 +19,7 @@ export const characters: Converter = (text) => {
   const plain = copyPlainWords(text.words, text.at, input.length, text.view, text.out);
   let at = text.at + plain;
   let out = text.out + plain;
-  for (let byte: number; (byte = input[at]!) !== TAB && byte !== NEWLINE; at++) {
+  for (let byte: number; at < input.length && (byte = input[at]!) !== TAB && byte !== NEWLINE; at++) {
     if (byte === BACKSLASH && (byte = ESCAPED_BYTES[input[++at]!]!) === 0) return false;
     output[out++] = byte;
   }
