@@ -1,9 +1,11 @@
 #!/usr/bin/env node
-import { tuneHeapForRows } from "../runtime/heap.ts";
+import { setFlagsFromString } from "node:v8";
 import { printRefusal, reportFailure } from "./failure.ts";
 import { createProgram } from "./program.ts";
 
-tuneHeapForRows();
+// Rows pass through in buffers, which V8 counts against a limit that it sets just above our small heap. Left to
+// itself it spends nearly half of a copy's CPU time on full collections that free nothing else.
+setFlagsFromString("--heap-growing-percent=150");
 
 // A reader that has left, as `head` does, is no failure, and no reason to abandon a pipeline or its servers.
 for (const stream of [process.stdout, process.stderr])

@@ -14,7 +14,6 @@ import { createPostgresDestination } from "../postgres/destination/destination.t
 import { createPostgresSource } from "../postgres/source/source.ts";
 import { NO_STORE } from "../records/no-store.ts";
 import { sameEngine, withDefaultSchema, withQualifiedTables } from "./engines.ts";
-import { tuneHeapForRecords } from "./heap.ts";
 import { type RecordContext, recordDestination, withChangeTopic } from "./record-destinations.ts";
 
 /** By the URL's scheme. */
@@ -25,10 +24,7 @@ const SOURCES: Readonly<
   postgresql: createPostgresSource,
   mysql: createMysqlSource,
   mariadb: createMysqlSource,
-  kafka(pipeline, definition) {
-    tuneHeapForRecords();
-    return createKafkaSource(pipeline, definition);
-  },
+  kafka: createKafkaSource,
 };
 
 const DESTINATIONS: Readonly<

@@ -9,7 +9,6 @@ import { KafkaSink } from "../kafka/record-sink.ts";
 import { announcing } from "../records/announcing.ts";
 import { createRecordDestination } from "../records/destination.ts";
 import { WebhookSink } from "../webhook/sink.ts";
-import { tuneHeapForRecords } from "./heap.ts";
 import type { KafkaSettings } from "./settings/settings.ts";
 
 /** What a destination of records needs beyond its own definition. */
@@ -47,9 +46,7 @@ export function recordDestination(
   { source, records, kafka }: RecordContext,
 ): Destination | null {
   const sink = sinkFor(identity, definition, kafka);
-  if (!sink) return null;
-  tuneHeapForRecords();
-  return createRecordDestination(sink, originOf(identity, source), records);
+  return sink && createRecordDestination(sink, originOf(identity, source), records);
 }
 
 /** With `kafka.enabled`, every change also goes to the pipeline's own topic. */
@@ -60,7 +57,6 @@ export function withChangeTopic(
   { source, kafka }: RecordContext,
 ): Destination {
   if (!kafka.enabled) return destination;
-  tuneHeapForRecords();
   const topic = new KafkaSink({
     ...kafka,
     address: kafka,
