@@ -14,8 +14,6 @@ const LARGEST_ROUND_BYTES = 512n * MB;
 /** Rounds start short and grow, so that the destination soon has work, and has it while the next is decoded. */
 const FIRST_ROUND_BYTES = 12n * MB;
 const GROWTH = 3n;
-/** A larger transaction is left to the WAL sender, which needs no temporary file for it. */
-const LARGEST_TRANSACTION_BYTES = 1024n * MB;
 /** Left for cuts, ours and those of other pipelines. */
 const SPARE_SLOTS = 2;
 
@@ -64,13 +62,14 @@ export class Backlog {
       // Each round first reads the WAL again from the slot's restart point.
       const reread = point - parseLsn(standing.restart);
       if (remaining < LEAST_BYTES || reread > 4n * least(remaining, LARGEST_ROUND_BYTES)) return null;
-      const round = this.#measure(remaining, reread);
-      if (!round) return null;
+      const wanted = this.#nextBytes(reread);
+      if (wanted === null) return null;
+      const size = least(wanted, remaining, LARGEST_ROUND_BYTES);
       await this.#prepare(point, parseLsn(standing.confirmed), acknowledged);
       const names = literal(this.publications.map(identifier).join());
       return `set work_mem = '128MB'; copy (
         select data from pg_logical_slot_get_binary_changes(
-          '${this.#copy}', '${formatLsn(point + round.bytes)}', ${round.endsAtCommit ? 1 : "null"}, 'proto_version', '1', 'publication_names', ${names})
+          '${this.#copy}', '${formatLsn(point + size)}', null, 'proto_version', '1', 'publication_names', ${names})
         ) to stdout (format binary)`;
     } catch (error) {
       if (error instanceof PostgresError) return null;
@@ -84,15 +83,13 @@ export class Backlog {
     if (this.#copied) await this.connection.script(drop);
   }
 
-  #measure(remaining: bigint, reread: bigint): { bytes: bigint; endsAtCommit: boolean } | null {
+  /** Null after a full round without a commit: each further one would decode a huge transaction from its start. */
+  #nextBytes(reread: bigint): bigint | null {
     const previous = this.#roundBytes;
-    this.#roundBytes = previous === 0n ? FIRST_ROUND_BYTES : least(GROWTH * previous, ROUND_BYTES);
-    // Each round would decode a large transaction from its start.
-    if (this.#fruitless && remaining + reread <= LARGEST_TRANSACTION_BYTES)
-      return { bytes: remaining, endsAtCommit: true };
     if (this.#fruitless && previous === ROUND_BYTES) return null;
-    const worthwhile = 2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes;
-    return { bytes: least(remaining, worthwhile, LARGEST_ROUND_BYTES), endsAtCommit: false };
+    const grown = previous === 0n ? FIRST_ROUND_BYTES : least(GROWTH * previous, ROUND_BYTES);
+    this.#roundBytes = this.#fruitless ? ROUND_BYTES : grown;
+    return 2n * reread > this.#roundBytes ? 2n * reread : this.#roundBytes;
   }
 
   async #prepare(point: LogPoint, confirmed: LogPoint, acknowledged: LogPoint): Promise<void> {
