@@ -25,8 +25,8 @@ async function stoppedMirror() {
 test("a backlog of several rounds arrives once, and the stream goes on from its end", async () => {
   const { source, pipeline, write, expectSame } = await stoppedMirror();
   await source.sql(addItems(1, 1000) + "insert into visits values ('first')");
-  // This transaction is open across the end of the first round.
-  await source.sql(`insert into visits values ('spans'); ${filler(200)}; update items set amount = 0 where id < 500`);
+  // This transaction is open across the end of the first round, and through all of the second.
+  await source.sql(`insert into visits values ('spans'); ${filler(100)}; update items set amount = 0 where id < 500`);
   await source.sql("alter table items add colour text default 'red'; delete from items where id > 900");
   await source.sql("insert into visits values ('last')");
   await pipeline.command("start");
@@ -41,6 +41,19 @@ test("a backlog of several rounds arrives once, and the stream goes on from its 
     source.value(`select pg_current_wal_lsn() - confirmed_flush_lsn < 1e6 ${OWN_SLOT}`),
   );
   expect(await source.sql("select from pg_replication_slots where temporary")).toEqual([]);
+});
+
+test("a transaction that outlasts a full round is left to the WAL sender, and arrives once", async () => {
+  const { source, pipeline, expectSame } = await stoppedMirror();
+  await source.sql("insert into visits values ('first')");
+  await source.sql(`${addItems(1, 1000)} ${filler(200)}; insert into visits values ('spans')`);
+  await pipeline.command("start");
+  expect((await expectSame()).eventCount).toBe(1000 + 2);
+  await until("the WAL sender's statistics", () =>
+    source.value(
+      `select total_bytes > 50000 from pg_stat_replication_slots where slot_name = (select slot_name ${OWN_SLOT})`,
+    ),
+  );
 });
 
 test("a round that the server refuses is left to the WAL sender", async () => {
