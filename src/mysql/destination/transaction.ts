@@ -1,4 +1,5 @@
 import type { ValueFilter } from "../../domain/cascade.ts";
+import { pruneBelow } from "../../domain/claim-pruning.ts";
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type {
   Advance,
@@ -24,9 +25,6 @@ import { Script } from "./script.ts";
 import { emptying, Statements } from "./statements.ts";
 import type { TableKeeper } from "./tables.ts";
 
-/** The checkpoint makes older claims needless; some are kept for people to read. */
-const FRAMES_KEPT = 10_000;
-const PRUNE_EVERY_FRAMES = 1000;
 const LAYOUT_TRUSTED_MS = 100;
 
 export interface TransactionParts {
@@ -138,14 +136,9 @@ export class MysqlTransaction implements DestinationTransaction {
     this.#marks = { id: Math.max(this.#marks.id, letter.id), revision: letter.revision };
   }
 
-  async markProcessedIfAbsent({
-    firstFrame,
-    lastFrame,
-    firstPosition,
-    lastPosition,
-    events,
-  }: FrameRange): Promise<boolean> {
-    const prunes = Math.floor((firstFrame - 1) / PRUNE_EVERY_FRAMES) < Math.floor(lastFrame / PRUNE_EVERY_FRAMES);
+  async markProcessedIfAbsent(range: FrameRange): Promise<boolean> {
+    const { firstFrame, lastFrame, firstPosition, lastPosition, events } = range;
+    const oldest = pruneBelow(range);
     const values = [
       literal(this.parts.instance),
       firstFrame,
@@ -156,7 +149,7 @@ export class MysqlTransaction implements DestinationTransaction {
     ];
     const [claim] = await this.parts.connection.script(
       `insert ignore into syncflow_processed_events values (${values.join()}, now(6))
-       ${prunes ? `; delete from syncflow_processed_events where ${this.#ours} and first_frame < ${firstFrame - FRAMES_KEPT}` : ""}`,
+       ${oldest !== null ? `; delete from syncflow_processed_events where ${this.#ours} and first_frame < ${oldest}` : ""}`,
     );
     return claim!.affected === 1;
   }

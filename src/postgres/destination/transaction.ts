@@ -1,4 +1,5 @@
 import type { ValueFilter } from "../../domain/cascade.ts";
+import { pruneBelow } from "../../domain/claim-pruning.ts";
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type {
   Advance,
@@ -23,10 +24,6 @@ import type { RowWriter } from "./row-writer.ts";
 import { currentRows } from "./snapshot.ts";
 import type { TableKeeper } from "./tables.ts";
 import type { TypeKeeper } from "./types.ts";
-
-/** The checkpoint makes older claims needless; some are kept for people to read. */
-const FRAMES_KEPT = 10_000;
-const PRUNE_EVERY_FRAMES = 1000;
 
 export interface TransactionParts {
   readonly connection: Connection;
@@ -165,19 +162,14 @@ export class PostgresTransaction implements DestinationTransaction {
     this.#marks = { id: Math.max(this.#marks.id, id), revision };
   }
 
-  async markProcessedIfAbsent({
-    firstFrame,
-    lastFrame,
-    firstPosition,
-    lastPosition,
-    events,
-  }: FrameRange): Promise<boolean> {
-    const prunes = Math.floor((firstFrame - 1) / PRUNE_EVERY_FRAMES) < Math.floor(lastFrame / PRUNE_EVERY_FRAMES);
+  async markProcessedIfAbsent(range: FrameRange): Promise<boolean> {
+    const { firstFrame, lastFrame, firstPosition, lastPosition, events } = range;
+    const oldest = pruneBelow(range);
     const [claim] = await this.parts.connection.script(`
       insert into syncflow.processed_events
       values (${literal(this.parts.instance)}, ${firstFrame}, ${lastFrame}, ${literal(firstPosition)}, ${literal(lastPosition)}, ${events})
       on conflict do nothing;
-      ${prunes ? `delete from syncflow.processed_events where ${this.#ours} and first_frame < ${firstFrame - FRAMES_KEPT}` : ""}`);
+      ${oldest !== null ? `delete from syncflow.processed_events where ${this.#ours} and first_frame < ${oldest}` : ""}`);
     return claim!.rowCount === 1;
   }
 
