@@ -5,6 +5,7 @@ import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "./rep
 import type { ChangeStateStore } from "./state-store.ts";
 import type { TableProgress, Watch } from "./task.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "./verification.ts";
+import type { NamedWait } from "./waits.ts";
 
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
 export interface PipelineFlow {
@@ -95,6 +96,8 @@ export interface RunGauges {
   /** Age of the oldest change that is read and not yet committed; 0 when there is none. Null while that is unknown. */
   readonly lagMs: number | null;
   readonly warnings: readonly Finding[];
+  /** Absent from a node of an earlier release. */
+  readonly waits?: readonly NamedWait[];
 }
 
 /** The checkpoint's copy in `debezium_offsets`, stored as JSON. */

@@ -21,6 +21,10 @@ export const StatusReply = Schema.Struct({
     ms: Schema.Finite,
     caughtUpAt: described(Schema.NullOr(Timestamp), "When the copy was last known to be current."),
     retainedBytes: Schema.Int,
+    cause: described(
+      Schema.NullOr(Schema.Struct({ code: ProblemSchema.fields.code, message: Schema.String })),
+      "What the pipeline is waiting for. Null while it keeps up.",
+    ),
   }),
   deadLetters: Schema.Int,
   audit: described(Schema.NullOr(Schema.Struct({ at: Timestamp, ok: Schema.Boolean })), "The latest audit, if any."),

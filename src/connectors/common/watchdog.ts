@@ -1,17 +1,19 @@
 import type { Socket } from "node:net";
 
-const CHECK_EVERY_MS = 4000;
+export const CHECK_EVERY_MS = 4000;
 
 /**
  * Waits for `reply`, and calls `onSilent` if the server is dead and not just slow. A fixed timeout cannot tell, because
  * a statement such as CREATE INDEX may take an hour. So while the reply is overdue and no bytes move, `isWorking` asks
- * the server on a second connection whether it is still executing the statement.
+ * the server on a second connection whether it is still executing the statement. `onMoved` is called once bytes have
+ * moved again, or the reply has come.
  */
 export async function watchReply<Result>(
   reply: Promise<Result>,
   socket: Socket,
   isWorking: () => Promise<boolean>,
   onSilent: () => void,
+  onMoved: () => void,
 ): Promise<Result> {
   let waiting = true;
   let timer = schedule(false);
@@ -24,7 +26,9 @@ export async function watchReply<Result>(
   // It takes two failed checks in a row to give up. After just one, the reply may be on its way, or it may be this
   // process that stalled.
   async function check(movedBefore: number, failedBefore: boolean): Promise<void> {
-    const alive = movedBefore !== bytesMoved(socket) || (await isWorking());
+    const moved = movedBefore !== bytesMoved(socket);
+    if (moved) onMoved();
+    const alive = moved || (await isWorking());
     if (!waiting) return;
     if (!alive && failedBefore) onSilent();
     else timer = schedule(!alive);
@@ -35,6 +39,7 @@ export async function watchReply<Result>(
   } finally {
     waiting = false;
     clearTimeout(timer);
+    onMoved();
   }
 }
 

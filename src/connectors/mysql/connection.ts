@@ -1,6 +1,8 @@
 import type { Socket } from "node:net";
 import type { FlowError } from "../../domain/errors.ts";
 import { SqlConnection, type SqlConnectionOptions } from "../common/sql/connection.ts";
+import type { Activity } from "../common/sql/wait-causes.ts";
+import { readActivity } from "./activity.ts";
 import { classify } from "./errors.ts";
 import { type RawRowReader, readResults, type Result } from "./results.ts";
 import { addressOf, logIn } from "./url.ts";
@@ -98,12 +100,10 @@ export class Connection extends SqlConnection {
     return this.#wire;
   }
 
-  protected isServerWorking(timeoutMs: number): Promise<boolean> {
+  protected askServer(timeoutMs: number): Promise<Activity> {
     const { url, side, name } = this.options;
-    const working = `select 1 from information_schema.processlist where id = ${this.id} and command <> 'Sleep'
-      and coalesce(state, '') not in ('Sending to client', 'Writing to net', 'Receiving from client', 'Reading from net')`;
     const options = { url, side, name, signal: AbortSignal.timeout(timeoutMs) };
-    return Connection.use(options, (other) => other.hasRows(working));
+    return Connection.use(options, (other) => readActivity(other, side, this.id));
   }
 
   protected failReader(error: FlowError): void {

@@ -3,6 +3,8 @@ import type pg from "pg";
 import type { FlowError } from "../../domain/errors.ts";
 import type { RowReader } from "../../domain/source.ts";
 import { SqlConnection, type SqlConnectionOptions } from "../common/sql/connection.ts";
+import type { Activity } from "../common/sql/wait-causes.ts";
+import { readActivity } from "./activity.ts";
 import { type CopyParts, readCopy, Script } from "./copy.ts";
 import { classify, hasState } from "./errors.ts";
 import { markingInvalidText } from "./invalid-text.ts";
@@ -169,16 +171,12 @@ export class Connection extends SqlConnection {
     this.#wire = null;
   }
 
-  protected async isServerWorking(timeoutMs: number): Promise<boolean> {
+  protected async askServer(timeoutMs: number): Promise<Activity> {
     const { url, side } = this.options;
     const client = await connectClient(url, side, { connectionTimeoutMillis: timeoutMs, query_timeout: timeoutMs });
     try {
-      const { rowCount } = await client.query(
-        `select from pg_stat_activity
-         where pid = $1 and (state !~ '^idle' or backend_type = 'walsender') and wait_event_type is distinct from 'Client'`,
-        [this.#pid],
-      );
-      return rowCount === 1;
+      const query = async <Row>(text: string, values: unknown[]) => (await client.query(text, values)).rows as Row[];
+      return await readActivity({ query }, side, this.#pid);
     } finally {
       void client.end().catch(() => {});
     }

@@ -4,6 +4,7 @@ import { type FlowError, toFlowError } from "../../domain/errors.ts";
 import type { Progress, Run, RunGauges, RunListener } from "../../domain/pipeline-flow.ts";
 import type { SourceSession } from "../../domain/source.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "../../domain/verification.ts";
+import { waitsOf } from "../../domain/waits.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
@@ -69,7 +70,12 @@ export class PipelineRun implements Run {
   }
 
   gauges(): RunGauges {
-    return this.#connected?.gauges() ?? { queueDepth: 0, lagMs: null, warnings: this.#source?.warnings() ?? [] };
+    const gauges = this.#connected?.gauges() ?? {
+      queueDepth: 0,
+      lagMs: null,
+      warnings: this.#source?.warnings() ?? [],
+    };
+    return { ...gauges, waits: waitsOf(this.#scope.signal) };
   }
 
   async #connect(parts: FlowParts, epoch: number): Promise<ConnectedRun> {

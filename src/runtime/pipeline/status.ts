@@ -9,6 +9,7 @@ import { succeedsWithin } from "../attempt.ts";
 import { fetchOwnerStatus } from "../cluster/owner-status.ts";
 import type { OwnerStatus } from "../cluster/peer-requests.ts";
 import { lateWriteWarnings } from "./after-cutover.ts";
+import { lagCause, waitWarnings } from "./lag-cause.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { retentionWarning, watchRetention } from "./retention.ts";
 
@@ -45,15 +46,18 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
   const live = owner?.gauges ?? pipeline.run?.gauges();
   if (owner) statusCache.retainedBytes = owner.retainedBytes;
   else watchRetention(pipeline);
+  const status = statusName(pipeline);
+  const waits = live ? (live.waits ?? []) : undefined;
+  const cause = lagCause({ ...context, status, waits, now: Date.now() });
   return {
     pipelineId: pipeline.id,
-    status: statusName(pipeline),
+    status,
     eventCount: progress.eventCount,
     phase: progress.phase,
     breaker: regions?.breaker ?? "closed",
     backpressure: regions?.backpressure ?? "flowing",
     queue: { depth: live?.queueDepth ?? 0, capacity: pipeline.settings.queueCapacity },
-    lag: { ...lagOf(pipeline, progress, live?.lagMs), retainedBytes: statusCache.retainedBytes },
+    lag: { ...lagOf(pipeline, progress, live?.lagMs), retainedBytes: statusCache.retainedBytes, cause },
     deadLetters: statusCache.deadLetters,
     audit: audit?.latest ? { at: audit.latest.at, ok: audit.latest.ok } : null,
     cutOver: timestamp(context.cutOver),
@@ -62,6 +66,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
       ...statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
       ...(owner?.warnings ?? []),
       ...(live?.warnings ?? []),
+      ...waitWarnings(waits ?? []),
       ...(audit?.latest?.warnings ?? []),
       audit?.failure ?? null,
       ...lateWriteWarnings(pipeline),

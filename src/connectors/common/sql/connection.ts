@@ -2,9 +2,11 @@ import type { Socket } from "node:net";
 import type { Side } from "../../../domain/error-catalogue.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import type { PipelineIdentity } from "../../../domain/pipeline.ts";
+import { Wait } from "../../../domain/waits.ts";
 import { Mutex } from "../../../lib/mutex.ts";
-import { watchReply } from "../watchdog.ts";
+import { CHECK_EVERY_MS, watchReply } from "../watchdog.ts";
 import { connectionClosed, serverSilent } from "./error-policy.ts";
+import { type Activity, noReply } from "./wait-causes.ts";
 
 const SET_UP_TIMEOUT_MS = 10_000;
 const PROBE_TIMEOUT_MS = 5000;
@@ -36,6 +38,8 @@ export abstract class SqlConnection {
   protected busy = false;
   readonly #statements = new Mutex();
   #initialized = false;
+  /** Set while a reply is overdue. */
+  #overdue: Wait | null = null;
 
   /** Opens a connection, runs `work` on it, and closes it. */
   static async use<Options, Connection extends SqlConnection, Result>(
@@ -81,7 +85,7 @@ export abstract class SqlConnection {
 
   /** Waits for `reply`, and fails the connection if the server goes silent first. */
   watched<Result>(reply: Promise<Result>): Promise<Result> {
-    return this.#initialized ? watchReply(reply, this.socket, this.#probe, this.#giveUp) : reply;
+    return this.#initialized ? watchReply(reply, this.socket, this.#probe, this.#giveUp, this.#moved) : reply;
   }
 
   /** Runs the session's first statements under a fixed timeout, in place of `watched`. Closes on failure. */
@@ -113,8 +117,8 @@ export abstract class SqlConnection {
     });
   }
 
-  /** Asks the server, on a second connection, whether it is still executing this connection's statement. */
-  protected abstract isServerWorking(timeoutMs: number): Promise<boolean>;
+  /** Asks the server, on a second connection, what has become of this connection's statement. */
+  protected abstract askServer(timeoutMs: number): Promise<Activity>;
 
   /** Rejects any read that is waiting for the socket. */
   protected abstract failReader(error: FlowError): void;
@@ -124,9 +128,20 @@ export abstract class SqlConnection {
 
   readonly #giveUp = (): void => this.fail(serverSilent(this.options.side, this.address));
 
-  // A server that refuses the probe for having too many connections is still alive.
-  readonly #probe = (): Promise<boolean> =>
-    this.isServerWorking(PROBE_TIMEOUT_MS).catch(
-      (error: unknown) => error instanceof FlowError && error.code === `${this.options.side}.connection-limit`,
-    );
+  readonly #moved = (): void => {
+    this.#overdue?.end();
+    this.#overdue = null;
+  };
+
+  readonly #probe = async (): Promise<boolean> => {
+    const { side, signal } = this.options;
+    const wait = (this.#overdue ??= new Wait(signal));
+    const { working, cause } = await this.askServer(PROBE_TIMEOUT_MS).catch((error: unknown) => ({
+      // A server that refuses the probe for having too many connections is still alive.
+      working: error instanceof FlowError && error.code === `${side}.connection-limit`,
+      cause: null,
+    }));
+    if (wait === this.#overdue) wait.name(cause ?? noReply(side, this.address), CHECK_EVERY_MS);
+    return working;
+  };
 }

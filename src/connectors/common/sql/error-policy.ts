@@ -2,7 +2,7 @@ import type { CodeEnding, ERROR_CATALOGUE, FlowErrorCode, Side } from "../../../
 import { FlowError } from "../../../domain/errors.ts";
 
 /** The part after the dot of a code that any server can cause, such as `disk-full`. */
-export type ServerFault = CodeEnding<"*.", keyof typeof ERROR_CATALOGUE>;
+export type ServerFault = CodeEnding<"control.", FlowErrorCode> & CodeEnding<"*.", keyof typeof ERROR_CATALOGUE>;
 
 /** What a server's error means, and what the user can do. The error catalogue says how SyncFlow responds to it. */
 export interface Fault {

@@ -1,0 +1,54 @@
+import type { Finding } from "./errors.ts";
+
+/** Something that a run waits for, and for how long it has. */
+export interface NamedWait {
+  readonly cause: Finding;
+  readonly forMs: number;
+}
+
+/** A run is known by its signal, which all its parts and connections already hold. */
+const waitsByRun = new WeakMap<AbortSignal, Map<Wait, { readonly cause: Finding; readonly since: number }>>();
+
+/**
+ * A place where a run may wait. While it has a name, the status shows that as `lag.cause`, and as a warning once it
+ * has lasted. Outside a run nobody reads the name. It ends with the run at the latest.
+ */
+export class Wait {
+  constructor(private readonly signal: AbortSignal | undefined) {}
+
+  /** How long it has had a name. 0 without one. */
+  get forMs(): number {
+    const named = this.signal && waitsByRun.get(this.signal)?.get(this);
+    return named ? performance.now() - named.since : 0;
+  }
+
+  /** Begins the wait, which began `alreadyMs` ago. A later call tells more about it, and keeps its age. */
+  name(cause: Finding, alreadyMs = 0): void {
+    if (!this.signal) return;
+    const waits = waitsByRun.get(this.signal) ?? new Map();
+    const since = performance.now() - Math.max(this.forMs, alreadyMs);
+    waitsByRun.set(this.signal, waits.set(this, { cause, since }));
+  }
+
+  end(): void {
+    if (this.signal) waitsByRun.get(this.signal)?.delete(this);
+  }
+}
+
+/** Names `work` as a wait until it settles. */
+export function waiting<Result>(
+  signal: AbortSignal | undefined,
+  cause: Finding,
+  work: Promise<Result>,
+): Promise<Result> {
+  const wait = new Wait(signal);
+  wait.name(cause);
+  return work.finally(() => wait.end());
+}
+
+/** What the run that has this signal is waiting for. */
+export function waitsOf(signal: AbortSignal): NamedWait[] {
+  const now = performance.now();
+  const waits = signal.aborted ? [] : (waitsByRun.get(signal)?.values() ?? []);
+  return Array.from(waits, ({ cause, since }) => ({ cause, forMs: Math.round(now - since) }));
+}
