@@ -251,6 +251,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.unknown-table": "warning",
   "pipeline.copy-unfinished": "warning",
   "pipeline.table-unsettled": "warning",
+  "pipeline.table-suspended": "fatal",
   "pipeline.audit-difference": "warning",
   "pipeline.audit-failed": "warning",
 

@@ -20,7 +20,7 @@ export interface Watch {
 /** How far one table's copy and stream have come. It is stored with the offset, so its fields keep their names. */
 export const TableProgress = Schema.Struct({
   table: Schema.String,
-  state: Schema.Literals(["waiting", "copying", "streaming"]),
+  state: Schema.Literals(["waiting", "copying", "streaming", "suspended"]),
   copied: described(Schema.Int, "Rows copied so far."),
   estimated: described(Schema.Int, "The source's estimate of the table's rows."),
   eventCount: Schema.Int,

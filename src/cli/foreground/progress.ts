@@ -14,7 +14,7 @@ export interface Sample {
 const BAR_WIDTH = 20;
 const MAX_TABLES = 10;
 const RATE_WINDOW_MS = 5000;
-const STATE_ORDER = { copying: 0, waiting: 1, streaming: 2 };
+const STATE_ORDER = { suspended: 0, copying: 1, waiting: 2, streaming: 3 };
 
 /** Averages over a few seconds, since counts rise a whole batch at a time. */
 export class RateMeter {
