@@ -39,7 +39,8 @@ export function createApp(
   app.use(limitBody);
 
   const routes = withDescriptions([...ROUTES, ...(service.demo ? demoRoutes(service.demo) : [])]);
-  for (const route of routes) app.on(route.method, honoPath(route.path), (http) => route.answer(service, http));
+  for (const route of routes)
+    app.on(route.method, honoPath(route.path), (http) => route.answer(service, http).catch(asError));
   for (const path of new Set(routes.map((route) => route.path)))
     app.all(honoPath(path), () => wrongMethod(routes, path));
   serveDashboard(app);
@@ -51,8 +52,16 @@ export function createApp(
       fix: "Pipelines are under /api/pipelines.",
     }),
   );
-  app.onError((error) => errorResponse(error, service.supervisor.node.log));
+  // Work that a hang-up has ended is no defect to log, and nobody reads the reply.
+  app.onError((error, http) =>
+    http.req.raw.signal.aborted ? http.body(null, 408) : errorResponse(error, service.supervisor.node.log),
+  );
   return app;
+}
+
+/** The reason of a request's signal is plain text, and Hono passes only errors to its handler. */
+function asError(thrown: unknown): never {
+  throw thrown instanceof Error ? thrown : new Error(String(thrown));
 }
 
 /** Turns OpenAPI's `{id}` into Hono's `:id`. */

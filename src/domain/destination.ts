@@ -26,7 +26,7 @@ export interface Destination {
    * For a cutover. Moves counters forward to their source's values, never back. Resolves, for each counter, to the
    * names of those that stand for it here, which may be none.
    */
-  advanceCounters?(counters: readonly TargetCounter[]): Promise<string[][]>;
+  advanceCounters?(counters: readonly TargetCounter[], signal?: AbortSignal): Promise<string[][]>;
 }
 
 /** How destinations differ, as far as the flow must know. */

@@ -10,7 +10,7 @@ import type { NamedWait } from "./waits.ts";
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
 export interface PipelineFlow {
   /** Changes nothing, and reports a server that cannot be reached as a finding. */
-  check(): Promise<Finding[]>;
+  check(signal?: AbortSignal): Promise<Finding[]>;
   /** `epoch` is a safe integer above that of every earlier run. */
   run(epoch: number, listener: RunListener): Run;
   /** Resolves if the destination takes a write now. */
@@ -24,9 +24,14 @@ export interface PipelineFlow {
   /** Removes all that the pipeline made, except rows. With `force`, passes over servers that do not answer. */
   remove(options: { readonly force: boolean }): Promise<void>;
   /** As `Run.replayOrDiscard`, while there is no run. It needs an epoch of its own, as a run does. */
-  replayOrDiscard(request: DeadLetterRequest, epoch: number, signal: AbortSignal): Promise<number[]>;
+  replayOrDiscard(
+    request: DeadLetterRequest,
+    epoch: number,
+    signal: AbortSignal,
+    abandoned: AbortSignal,
+  ): Promise<number[]>;
   /** These two read the kept changes, up to the stored offset. They need no run, and work on any node. */
-  changes(range: ChangeRange, limit: number): Promise<ChangePage>;
+  changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage>;
   replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport>;
   readonly afterCutover: AfterCutover;
 }
@@ -73,7 +78,10 @@ export interface Run {
   /** Like `catchUp`, these reject if the run ends first. A fatal error of the side `pipeline` is a refusal. */
   verify(request: VerifyRequest, watch: VerifyWatch): Promise<VerifyReport>;
   prepareCutover(signal: AbortSignal): Promise<CutoverReport>;
-  /** Replays or discards pending dead letters between batches, in order. Resolves to the ids of those it took. */
+  /**
+   * Replays or discards pending dead letters between batches, in order. Resolves to the ids of those it took. Aborting
+   * `signal` ends the work after the transaction that is open.
+   */
   replayOrDiscard(request: DeadLetterRequest, signal: AbortSignal): Promise<number[]>;
   /** Tells the run that the store has a new resync request. */
   resyncRequested(): void;

@@ -52,9 +52,9 @@ export type NeedsEveryChange = (table: TableName) => boolean;
 export interface Source {
   /**
    * Checks that the pipeline can run, and changes nothing. A failure to connect is a finding, and is not thrown.
-   * `selection` is the last run's `SourceSession.selection`.
+   * `selection` is the last run's `SourceSession.selection`. Aborting `signal` closes the check's connections.
    */
-  check(selection?: string): Promise<SourceReport>;
+  check(selection?: string, signal?: AbortSignal): Promise<SourceReport>;
   /**
    * Opens the session of one run, and ends those of runs with a lower epoch. Aborting `signal` must close everything
    * that the session has opened, its stream and cuts included. Without `needsEveryChange`, no table needs that.
@@ -71,13 +71,25 @@ export interface Source {
   releaseLog(): Promise<void>;
   /** Removes everything that the pipeline created at the source. It must be safe to call twice. */
   remove(): Promise<void>;
+  /** Leave it out if the pipeline creates nothing at the source. */
+  readonly footprint?: Footprint;
   /**
    * Set if there is only a log and no tables to read, as in Kafka. The stream then announces its tables through
    * `LogSink.appear`, and `cut` is never called.
    */
   readonly logOnly?: true;
   /** Reads what a cutover needs, without changing anything. Leave it out if the source does not support a cutover. */
-  handover?(tables: readonly SourceTable[]): Promise<Handover>;
+  handover?(tables: readonly SourceTable[], signal?: AbortSignal): Promise<Handover>;
+}
+
+/** What a pipeline creates at its source. Each object is named for a message, as in `the slot syncflow_shop_…`. */
+export interface Footprint {
+  /** All that the pipeline may have created. */
+  readonly objects: readonly string[];
+  /** Those that exist, and whether the log is kept for the pipeline. `identity` is as in `SourceReport`. */
+  find(signal: AbortSignal): Promise<{ identity: string; objects: string[]; keepsLog: boolean }>;
+  /** Changes nothing, and fails as `Source.remove` would now. */
+  requireRemovable(signal: AbortSignal): Promise<void>;
 }
 
 /** What a cutover must know about the source, and cannot learn from the log. */

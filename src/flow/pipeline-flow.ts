@@ -12,7 +12,7 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
   const recovery = new RecoveryState(parts.settings.batchSize);
   const replays = new Replays(parts);
   return {
-    check: () => preflight(parts),
+    check: (signal) => preflight(parts, signal),
     run: (epoch, listener) => new PipelineRun(parts, epoch, recovery, listener),
     async probe() {
       await Promise.all([destination.probe(), changeTopic?.probe()]);
@@ -24,8 +24,8 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
       await source.unblockWrites?.(stored?.selection);
     },
     releaseLog: () => source.releaseLog(),
-    replayOrDiscard: (request, epoch, signal) => replayOrDiscardWithoutRun(parts, request, epoch, signal),
-    changes: (range, limit) => replays.changes(range, limit),
+    replayOrDiscard: (...call) => replayOrDiscardWithoutRun(parts, ...call),
+    changes: (range, limit, signal) => replays.changes(range, limit, signal),
     replay: (request, watch) => replays.replay(request, watch),
     afterCutover: createAfterCutover(parts),
     async remove({ force }) {

@@ -10,16 +10,13 @@ import { checkTable } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
 
 /** Finds all that would keep a pipeline from running, or from being right. Changes nothing. */
-export async function preflight({
-  definition,
-  source,
-  destination,
-  changeTopic,
-  store,
-}: FlowParts): Promise<Finding[]> {
+export async function preflight(
+  { definition, source, destination, changeTopic, store }: FlowParts,
+  signal?: AbortSignal,
+): Promise<Finding[]> {
   const planner = new Planner(definition, destination.capabilities);
   const stored = await store.loadOffset();
-  const { tables, identity, findings: sourceFindings } = await source.check(stored?.selection);
+  const { tables, identity, findings: sourceFindings } = await source.check(stored?.selection, signal);
   const findings = [...sourceFindings];
   const report = (table: string | null, work: () => void): void => {
     try {
@@ -40,8 +37,8 @@ export async function preflight({
   }
 
   const [checked, topic] = await Promise.all([
-    checkDestination(destination, targets, existingRows(definition)),
-    changeTopic && checkDestination(changeTopic, [], "keep"),
+    checkDestination(destination, targets, existingRows(definition), signal),
+    changeTopic && checkDestination(changeTopic, [], "keep", signal),
   ]);
   if (identity !== null && identity === checked.identity) report(null, () => planner.refuseOwnSource(tables));
   return [...findings, ...checked.findings, ...(topic?.findings ?? [])];
@@ -52,11 +49,12 @@ export function checkDestination(
   destination: Destination,
   targets: readonly Target[],
   existing: ExistingRows,
+  abandoned?: AbortSignal,
 ): Promise<{ identity: string | null; findings: Finding[] }> {
   return withScope(async (signal) => {
     const inspection = await destination.inspect(targets, signal);
     const findings = [...inspection.findings];
     for (const table of inspection.tables) findings.push(...(await checkTable(table, existing)));
     return { identity: inspection.identity, findings };
-  }).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)] }));
+  }, abandoned).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)] }));
 }

@@ -23,3 +23,21 @@ export async function withScope<Result>(
     scope.abort();
   }
 }
+
+/** Does not begin `work` once `signal` is aborted. Work that is under way then has `graceMs` before `force` is called. */
+export async function withGrace<Result>(
+  work: () => Promise<Result>,
+  signal: AbortSignal,
+  graceMs: number,
+  force: () => void,
+): Promise<Result> {
+  signal.throwIfAborted();
+  let timer: NodeJS.Timeout | undefined;
+  const listener = addAbortListener(signal, () => (timer = setTimeout(force, graceMs)));
+  try {
+    return await work();
+  } finally {
+    listener[Symbol.dispose]();
+    clearTimeout(timer);
+  }
+}

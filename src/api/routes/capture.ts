@@ -10,8 +10,8 @@ export const captureRoutes: readonly Route[] = [
   pipelineRoute(
     "POST /capture/start",
     { summary: "Check the pipeline and start it", reply: StatusReply, query: ForceQuery },
-    async (pipeline, { query }) => {
-      await command(pipeline, "START", query.force);
+    async (pipeline, { query, http }) => {
+      await command(pipeline, "START", query.force, http.req.raw.signal);
       return statusOf(pipeline);
     },
   ),

@@ -26,15 +26,20 @@ export const deadLetterRoutes: readonly Route[] = [
   pipelineRoute(
     "POST /dead-letters/replay",
     { summary: "Replay the pending dead letters in order", reply: DeadLettersReply, query: ReplayDeadLettersQuery },
-    async (pipeline, { query }) => ({
-      items: await replayOrDiscardAll(pipeline, { action: "replay", ...tableOf(query) }, query.force),
+    async (pipeline, { query, http }) => ({
+      items: await replayOrDiscardAll(
+        pipeline,
+        { action: "replay", ...tableOf(query) },
+        http.req.raw.signal,
+        query.force,
+      ),
     }),
   ),
   pipelineRoute(
     "DELETE /dead-letters",
     { summary: "Discard the pending dead letters", reply: DeadLettersReply, query: TableQuery },
-    async (pipeline, { query }) => ({
-      items: await replayOrDiscardAll(pipeline, { action: "discard", ...tableOf(query) }),
+    async (pipeline, { query, http }) => ({
+      items: await replayOrDiscardAll(pipeline, { action: "discard", ...tableOf(query) }, http.req.raw.signal),
     }),
   ),
   pipelineRoute(
@@ -45,12 +50,14 @@ export const deadLetterRoutes: readonly Route[] = [
   pipelineRoute(
     "POST /dead-letters/{letter}/replay",
     { summary: "Replay one dead letter", reply: DeadLetterReply, query: ForceQuery },
-    (pipeline, { http, query }) => replayOrDiscardOne(pipeline, "replay", http.req.param("letter") ?? "", query.force),
+    (pipeline, { http, query }) =>
+      replayOrDiscardOne(pipeline, "replay", http.req.param("letter") ?? "", http.req.raw.signal, query.force),
   ),
   pipelineRoute(
     "DELETE /dead-letters/{letter}",
     { summary: "Discard one dead letter", reply: DeadLetterReply },
-    (pipeline, { http }) => replayOrDiscardOne(pipeline, "discard", http.req.param("letter") ?? ""),
+    (pipeline, { http }) =>
+      replayOrDiscardOne(pipeline, "discard", http.req.param("letter") ?? "", http.req.raw.signal),
   ),
 ];
 

@@ -45,7 +45,11 @@ export const pipelineRoutes: readonly Route[] = [
     { summary: "Tell whether a definition differs from the stored one", reply: DiffReply, body: definitionBody },
     (pipeline, { body }) => diff(pipeline, body),
   ),
-  pipelineRoute("POST /check", { summary: "Check the source and the destination", reply: CheckReply }, check),
+  pipelineRoute(
+    "POST /check",
+    { summary: "Check the source and the destination", reply: CheckReply },
+    (pipeline, { http }) => check(pipeline, http.req.raw.signal),
+  ),
   pipelineRoute("GET /tables", { summary: "Each table's progress", reply: TablesReply }, async (pipeline) => ({
     items: (await progressOf(pipeline)).tables,
   })),

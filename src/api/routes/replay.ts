@@ -12,8 +12,12 @@ export const replayRoutes: readonly Route[] = [
   pipelineRoute(
     "GET /changes",
     { summary: "List delivered changes that are still kept", reply: ChangePage, query: ChangesQuery },
-    (pipeline, { query: { table, limit = DEFAULT_LIMIT, ...range } }) =>
-      pipeline.flow.changes({ ...rangeOf(range), tables: table === undefined ? table : [table] }, limit),
+    (pipeline, { http, query: { table, limit = DEFAULT_LIMIT, ...range } }) =>
+      pipeline.flow.changes(
+        { ...rangeOf(range), tables: table === undefined ? table : [table] },
+        limit,
+        http.req.raw.signal,
+      ),
   ),
   pipelineRoute(
     "POST /replay",

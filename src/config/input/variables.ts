@@ -34,7 +34,7 @@ export class Variables {
       });
     const walk = (node: unknown, path: InputIssue["path"]): unknown => {
       if (typeof node === "string") return fill(node, path);
-      // A YAML alias can make a node its own child. No valid input is this deep.
+      // No valid input is this deep.
       if (path.length > MAX_DEPTH)
         throw new InputError("file.invalid", [
           { path: path.slice(0, 4), message: "is nested too deeply", fix: "Flatten it." },

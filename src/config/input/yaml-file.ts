@@ -1,8 +1,9 @@
-import { readFileSync } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { stripComments } from "jsonc-parser";
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments, visit } from "yaml";
 import { type InputError, type InputIssue, inputError } from "../../domain/input-error.ts";
 import { decodeText } from "../../lib/text.ts";
+import { Aliases, type AliasFault } from "./aliases.ts";
 
 /** One document of a YAML or JSON file. */
 export interface YamlDocument {
@@ -24,6 +25,7 @@ export function readYamlFile(file: string, prepare = (text: string): string => t
   const text = /\.jsonc?$/i.test(file) ? stripComments(written) : written;
   const lineCounter = new LineCounter();
   const origin = (offset = 0): string => `${name}, line ${lineCounter.linePos(offset).line}`;
+  const aliases = new Aliases(MAX_BYTES, (fault, offset) => invalid(...ALIAS_FAULTS[fault], origin(offset)));
   return parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false })
     .map((document): YamlDocument => {
       visit(document, {
@@ -33,10 +35,8 @@ export function readYamlFile(file: string, prepare = (text: string): string => t
           if (mistake) throw invalid(...mistake, origin(start));
           if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
         },
-        Alias(_, node) {
-          if (!node.resolve(document)) throw invalid(...SPECIAL_START, origin(node.range?.[0]));
-        },
       });
+      aliases.writeOut(document);
       const [error] = [...document.errors, ...document.warnings];
       // The parser's own message may quote the line, and the line may hold a password.
       if (error) throw invalid(...(SYNTAX[error.code] ?? BAD_SYNTAX), origin(error.pos[0]));
@@ -65,6 +65,11 @@ const SYNTAX: Readonly<Record<string, Explanation>> = {
   BAD_SCALAR_START: SPECIAL_START,
   TAG_RESOLVE_FAILED: SPECIAL_START,
 };
+const ALIAS_FAULTS: Readonly<Record<AliasFault, Explanation>> = {
+  "no-anchor": SPECIAL_START,
+  "too-deep": ["is nested too deeply", "Do not use an alias inside its own anchor."],
+  "too-large": ["its aliases stand for more than 16MB", "Use fewer aliases inside anchors, or split the file."],
+};
 
 /** Refuses a key or value that is valid YAML but not what its author sees, such as a password that was misread. */
 function invisibleMistake(scalar: string): Explanation | undefined {
@@ -78,20 +83,35 @@ function invisibleMistake(scalar: string): Explanation | undefined {
 function readBytes(file: string, name: string): Buffer {
   let bytes: Buffer;
   try {
-    bytes = readFileSync(file === "-" ? 0 : file);
+    bytes = readStart(file, MAX_BYTES + 1);
   } catch (error) {
     const cause = error instanceof Error ? error.message.replace(/^\w+: |, .*$/g, "") : "unknown cause";
     throw inputError("file.unreadable", `cannot be read: ${cause}`, "Check the path and its permissions.", name);
   }
-  if (bytes.length > MAX_BYTES) throw invalid("is larger than 16MB", "Split the file.", name);
+  if (bytes.length > MAX_BYTES)
+    throw invalid("is larger than 16MB", "Check that it is the right file, or split it.", name);
   return bytes;
+}
+
+/** A pipe does not tell its size, so the reading itself is bounded. */
+function readStart(file: string, limit: number): Buffer {
+  const descriptor = file === "-" ? 0 : openSync(file, "r");
+  try {
+    const bytes = Buffer.allocUnsafe(limit);
+    let length = 0;
+    for (let read = 1; read > 0 && length < limit; length += read)
+      read = readSync(descriptor, bytes, length, limit - length, null);
+    return bytes.subarray(0, length);
+  } finally {
+    if (file !== "-") closeSync(descriptor);
+  }
 }
 
 function toValue(document: Document, name: string): unknown {
   try {
-    return document.toJS({ maxAliasCount: 10_000 });
+    return document.toJS();
   } catch {
-    throw invalid("its aliases or merges cannot be expanded", "Write the repeated parts out.", name);
+    throw invalid("its merges cannot be expanded", "Give << a mapping, or a list of mappings.", name);
   }
 }
 

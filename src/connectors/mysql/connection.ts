@@ -19,6 +19,7 @@ const SET_SESSION = `set names utf8mb4 collate utf8mb4_bin, time_zone = '+00:00'
   /*M! , max_statement_time = 0, idle_transaction_timeout = 0, idle_write_transaction_timeout = 0,
     idle_readonly_transaction_timeout = 0 */
   /*!80000 , max_execution_time = 0, information_schema_stats_expiry = 0 */`;
+const SERVER_NAME = "select concat_ws(':', @@hostname, @@port, @@server_id) as name";
 const COM_QUERY = Buffer.from([0x03]);
 const COM_QUIT = Buffer.from([0x01]);
 
@@ -27,12 +28,15 @@ export type ConnectionOptions = SqlConnectionOptions;
 /** A connection to MySQL or MariaDB with fixed session settings. Its statements fail with FlowErrors. */
 export class Connection extends SqlConnection {
   readonly #wire: Wire;
+  #serverName: string | null = null;
 
   static async open(options: ConnectionOptions): Promise<Connection> {
     const { url, side, name, signal, setUp } = options;
     const { socket, id } = await logIn(url, side, name, signal);
     const connection = new Connection(socket, id, options);
-    return connection.initialize(() => connection.script(setUp ? `${SET_SESSION}; ${setUp}` : SET_SESSION));
+    return connection.initialize(async () => {
+      connection.#serverName = await connection.value([SET_SESSION, setUp, SERVER_NAME].filter(Boolean).join("; "));
+    });
   }
 
   private constructor(
@@ -104,6 +108,18 @@ export class Connection extends SqlConnection {
     const { url, side, name } = this.options;
     const options = { url, side, name, signal: AbortSignal.timeout(timeoutMs) };
     return Connection.use(options, (other) => readActivity(other, side, this.id));
+  }
+
+  protected async endSession(timeoutMs: number): Promise<void> {
+    if (this.#serverName === null) return;
+    const { url, side, name } = this.options;
+    await Connection.use({ url, side, name, signal: AbortSignal.timeout(timeoutMs) }, async (other) => {
+      // This connection must not be ended in its turn, by yet another.
+      const isSameServer = other.#serverName === this.#serverName;
+      other.#serverName = null;
+      // Behind a proxy, or after a restart, the id may be someone else's.
+      if (isSameServer && other.id > this.id) await other.script(`kill ${this.id}`);
+    });
   }
 
   protected failReader(error: FlowError): void {

@@ -182,6 +182,13 @@ export class Connection extends SqlConnection {
     }
   }
 
+  protected async endSession(timeoutMs: number): Promise<void> {
+    const { url, side, name } = this.options;
+    const client = await connectClient(url, side, { connectionTimeoutMillis: timeoutMs, query_timeout: timeoutMs });
+    const end = "select pg_terminate_backend(pid) from pg_stat_activity where pid = $1 and application_name = $2";
+    await client.query(end, [this.#pid, name]).finally(() => client.end());
+  }
+
   protected failReader(error: FlowError): void {
     this.#wire?.fail(error);
   }

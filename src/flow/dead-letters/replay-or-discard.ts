@@ -4,7 +4,7 @@ import type { FlowStore } from "../../domain/pipeline-flow.ts";
 import type { StateStore } from "../../domain/state-store.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { chunksOf } from "../../lib/chunks.ts";
-import { withScope } from "../../lib/signals.ts";
+import { withGrace, withScope } from "../../lib/signals.ts";
 import { crashPoint } from "../crash-point.ts";
 import { openOwnDestination } from "../delivery/open-destination.ts";
 import type { WritePath } from "../delivery/write-path.ts";
@@ -16,6 +16,8 @@ import { replayDeadLetter } from "./replay.ts";
 
 /** Delivery waits for each such transaction, so they are kept short. */
 const DEAD_LETTERS_PER_TRANSACTION = 200;
+/** After its caller has gone, a transaction has this long to commit, so that the control database learns its outcome. */
+export const ABANDONED_GRACE_MS = 3000;
 
 /** The means to work on a pipeline's dead letters: those of a run, or those opened for one request. */
 export interface DeadLetterAccess {
@@ -42,8 +44,11 @@ export async function replayOrDiscard(
     .toSorted((a, b) => a - b);
   const done: number[] = [];
   try {
-    for (const some of chunksOf(ids, DEAD_LETTERS_PER_TRANSACTION))
+    for (const some of chunksOf(ids, DEAD_LETTERS_PER_TRANSACTION)) {
+      // The next transaction may end with a closed connection, after which nothing can be copied.
+      if (done.length > 0) await copyDeadLetters(access.state, store);
       done.push(...(await (request.action === "replay" ? replay(access, some) : update(access, some, discarded))));
+    }
   } finally {
     await copyDeadLetters(access.state, store);
   }
@@ -56,19 +61,26 @@ export function replayOrDiscardWithoutRun(
   request: DeadLetterRequest,
   epoch: number,
   outer: AbortSignal,
+  abandoned: AbortSignal,
 ): Promise<number[]> {
-  return withScope(async (signal) => {
-    // A pipeline that never ran has no dead letters, and its destination is left untouched.
-    if (!(await parts.store.loadOffset())) return [];
-    // Where the control database has the dead letters, they can be discarded while the destination is down.
-    const needsDestination = request.action === "replay" || parts.destination.capabilities.takes === "sets";
-    const { state, path } = needsDestination
-      ? await openOwnDestination(parts, epoch, signal)
-      : { state: parts.store.stateStore(epoch), path: null };
-    if (request.action === "replay") await loadIfControlIsCurrent(state, parts);
-    const deadLetters = new DeadLetters(state, Infinity);
-    return replayOrDiscard({ state, deadLetters, path, inTurn: (work) => work() }, parts.store, request);
-  }, outer);
+  const overdue = new AbortController();
+  const inTurn: DeadLetterAccess["inTurn"] = (work) =>
+    withGrace(work, abandoned, ABANDONED_GRACE_MS, () => overdue.abort());
+  return withScope(
+    async (signal) => {
+      // A pipeline that never ran has no dead letters, and its destination is left untouched.
+      if (!(await parts.store.loadOffset())) return [];
+      // Where the control database has the dead letters, they can be discarded while the destination is down.
+      const needsDestination = request.action === "replay" || parts.destination.capabilities.takes === "sets";
+      const { state, path } = needsDestination
+        ? await inTurn(() => openOwnDestination(parts, epoch, signal))
+        : { state: parts.store.stateStore(epoch), path: null };
+      if (request.action === "replay") await loadIfControlIsCurrent(state, parts);
+      const deadLetters = new DeadLetters(state, Infinity);
+      return replayOrDiscard({ state, deadLetters, path, inTurn }, parts.store, request);
+    },
+    AbortSignal.any([outer, overdue.signal]),
+  );
 }
 
 /** Those that are committed. */

@@ -20,7 +20,10 @@ export async function prepareCutover(run: ConnectedRun, signal: AbortSignal): Pr
   const delivered = run.eventCount();
   const requireQuiet = async (): Promise<Handover> => {
     // In this order no write is missed: it is either still open at this look, or committed before the catch-up.
-    const handover = await source.handover!(run.tables.all().map((table) => table.source));
+    const handover = await source.handover!(
+      run.tables.all().map((table) => table.source),
+      signal,
+    );
     if (handover.gaps[0]) throw capturedInPart(handover.gaps[0], handover.gaps.length - 1);
     if (handover.writing) throw stillWritten("a transaction that has written to a captured table is open");
     await run.catchUp();
@@ -34,7 +37,10 @@ export async function prepareCutover(run: ConnectedRun, signal: AbortSignal): Pr
   await sleep(QUIET_MS, null, { signal });
   const { counters } = await requireQuiet();
   signal.throwIfAborted();
-  const names = await destination.advanceCounters(counters.map((counter) => toTargetCounter(run, counter)));
+  const names = await destination.advanceCounters(
+    counters.map((counter) => toTargetCounter(run, counter)),
+    signal,
+  );
   await requireQuiet();
 
   const sequences = counters.map((counter, index): SequenceOutcome => ({

@@ -22,6 +22,7 @@ export async function listChanges(
   store: FlowStore,
   range: ChangeRange,
   limit: number,
+  signal?: AbortSignal,
 ): Promise<ChangePage> {
   for (let tries = 1; ; tries++) {
     try {
@@ -30,7 +31,7 @@ export async function listChanges(
       return {
         oldest: oldest?.position ?? null,
         newest: history.reach.position || null,
-        ...(await readPage(history, range, limit)),
+        ...(await readPage(history, range, limit, signal)),
         gap: !history.covers(range, oldest),
       };
     } catch (error) {
@@ -47,6 +48,7 @@ async function readPage(
   history: History,
   range: ChangeRange,
   limit: number,
+  signal?: AbortSignal,
 ): Promise<Pick<ChangePage, "items" | "next" | "more">> {
   const { after = "", since = 0, until = Infinity } = range;
   const chosen = tableMatcher(range.tables ?? ["*"]);
@@ -55,6 +57,7 @@ async function readPage(
   const page = (passed: string, more: boolean) => ({ items, more, next: (passed > after ? passed : after) || null });
 
   for await (const { frame } of history.frames(startOf(range))) {
+    signal?.throwIfAborted();
     if (frame.header.reach.time <= until && !frame.shapes.some(chosen)) continue;
     let passed = frame.header.from.position;
     for (const change of readSteps(frame).filter(isChange)) {

@@ -36,9 +36,14 @@ export async function guardPipeline(
   url: string,
   planner: Planner,
   captured: readonly Shape[],
+  signal: AbortSignal,
 ): Promise<(shape: Shape) => void> {
-  const check = (destination: Destination) => checkDestination(destination, [], "keep");
-  const [report, liveReport, sourceReport] = await Promise.all([check(other), check(live), source.check()]);
+  const check = (destination: Destination) => checkDestination(destination, [], "keep", signal);
+  const [report, liveReport, sourceReport] = await Promise.all([
+    check(other),
+    check(live),
+    source.check(undefined, signal),
+  ]);
   const problem = report.findings.find(({ level }) => level === "error");
   if (problem) throw FlowError.of(problem, "fatal");
 

@@ -27,8 +27,8 @@ export class Replays {
     this.#index = new FrameIndex(parts.queue);
   }
 
-  changes(range: ChangeRange, limit: number): Promise<ChangePage> {
-    return listChanges(this.#index, this.parts.store, range, limit);
+  changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage> {
+    return listChanges(this.#index, this.parts.store, range, limit, signal);
   }
 
   async replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport> {
@@ -59,14 +59,23 @@ export class Replays {
     const destination = this.parts.replayDestination(request.destination);
     const planner = new Planner({ ...definition, destination: request.destination }, destination.capabilities);
     const captured = offset?.progress.tables.map(({ table }) => shapeNamed(parseTableName(table)!)) ?? [];
-    const requireAllowed = await guardPipeline(this.parts, destination, request.destination.url, planner, captured);
+    const requireAllowed = await guardPipeline(
+      this.parts,
+      destination,
+      request.destination.url,
+      planner,
+      captured,
+      watch.signal,
+    );
     for (const shape of captured.filter(tableMatcher(request.tables ?? ["*"]))) requireAllowed(shape);
 
     const selection = new Selection(request, requireAllowed);
     const rejections = new Rejections(request.skipRejected ?? false);
     let bookmark = await readBookmark(destination);
     const goesOn =
-      bookmark && hasStart(request) && (await continues(bookmark, request, (range) => this.changes(range, 1)));
+      bookmark &&
+      hasStart(request) &&
+      (await continues(bookmark, request, (range) => this.changes(range, 1, watch.signal)));
     const existing = request.destination.existing ?? (goesOn ? "keep" : "fail");
     const committed = (position: string): void => void (bookmark = { position, tables: request.tables });
     const leftovers: Finding[] = [];

@@ -1,11 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DeadLetterRequest, PendingDeadLetter } from "../../domain/dead-letter.ts";
 import type { Progress, RunGauges, RunListener } from "../../domain/pipeline-flow.ts";
+import { withGrace } from "../../lib/signals.ts";
 import { alignedDelay, onTick } from "../../lib/ticker.ts";
 import type { CapturedTables } from "../capture/captured-tables.ts";
 import { applyEditedMappings } from "../capture/edited-mappings.ts";
 import type { CaptureRequests } from "../capture/requests.ts";
-import { type DeadLetterAccess, pendingDeadLetters, replayOrDiscard } from "../dead-letters/replay-or-discard.ts";
+import {
+  ABANDONED_GRACE_MS,
+  type DeadLetterAccess,
+  pendingDeadLetters,
+  replayOrDiscard,
+} from "../dead-letters/replay-or-discard.ts";
 import type { FlowParts } from "../parts.ts";
 import { assembleRun, type RunParts, type RunSessions } from "./assemble.ts";
 import { QueueTrimmer } from "./queue-trimmer.ts";
@@ -104,8 +110,12 @@ export class ConnectedRun {
     return pendingDeadLetters(this.#deadLetterAccess());
   }
 
-  replayOrDiscard(request: DeadLetterRequest): Promise<number[]> {
-    return replayOrDiscard(this.#deadLetterAccess(), this.parts.store, request);
+  /** The work shares the run's connection. If it is abandoned while it waits for a lock, only `endRun` can free that. */
+  replayOrDiscard(request: DeadLetterRequest, abandoned: AbortSignal, endRun: () => void): Promise<number[]> {
+    const access = this.#deadLetterAccess();
+    const inTurn: DeadLetterAccess["inTurn"] = (work) =>
+      access.inTurn(() => withGrace(work, abandoned, ABANDONED_GRACE_MS, endRun));
+    return replayOrDiscard({ ...access, inTurn }, this.parts.store, request);
   }
 
   resyncRequested(): void {

@@ -54,11 +54,14 @@ export class PipelineRun implements Run {
   }
 
   prepareCutover(signal: AbortSignal): Promise<CutoverReport> {
-    return this.#whenConnected((run) => prepareCutover(run, signal), signal);
+    return withScope((scope) => this.#whenConnected((run) => prepareCutover(run, scope), signal));
   }
 
   replayOrDiscard(request: DeadLetterRequest, signal: AbortSignal): Promise<number[]> {
-    return this.#whenConnected((run) => run.replayOrDiscard(request), signal);
+    return this.#whenConnected(
+      (run) => run.replayOrDiscard(request, signal, () => void this.#fail(runEnded())),
+      signal,
+    );
   }
 
   resyncRequested(): void {

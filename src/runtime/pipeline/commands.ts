@@ -18,7 +18,12 @@ const ALREADY_DONE: Readonly<Record<Command["type"], readonly Stage[]>> = {
 };
 
 /** Returns once the command is stored and in effect. Repeating a command stores nothing. */
-export async function command(pipeline: Pipeline, type: Command["type"], force = false): Promise<void> {
+export async function command(
+  pipeline: Pipeline,
+  type: Command["type"],
+  force = false,
+  signal?: AbortSignal,
+): Promise<void> {
   const { lifecycle } = pipeline;
   const event: Command = type === "START" && force ? { type, force } : { type };
   await pipeline.refresh();
@@ -26,7 +31,7 @@ export async function command(pipeline: Pipeline, type: Command["type"], force =
     if (lifecycle.closed) throw lifecycle.closed;
     if (type === "START") requireNotCutOver(pipeline, "a start", force);
     if (lifecycle.accepts(event)) {
-      if (await (type === "START" ? checkAndStart(pipeline, event) : lifecycle.record(event))) break;
+      if (await (type === "START" ? checkAndStart(pipeline, event, signal) : lifecycle.record(event))) break;
     } else if (lifecycle.stage === "starting" || lifecycle.stage === "stopping") await waitUntilReleased(pipeline);
     else throw wrongStage(pipeline, `cannot ${type.toLowerCase()}`);
   }
@@ -36,13 +41,14 @@ export async function command(pipeline: Pipeline, type: Command["type"], force =
   if (type === "START" && lifecycle.stage !== "failed") requireNotCutOver(pipeline, "a start");
 }
 
-export async function check(pipeline: Pipeline): Promise<CheckReply> {
+export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<CheckReply> {
   let findings: Finding[];
   try {
-    findings = await pipeline.flow.check();
+    findings = await pipeline.flow.check(signal);
   } catch (error) {
     findings = [toFinding(error)];
   }
+  signal?.throwIfAborted();
   pipeline.statusCache.warnings = findings.filter((finding) => finding.level === "warning");
   return { ok: findings.every((finding) => finding.level !== "error"), findings };
 }
@@ -58,11 +64,11 @@ export function wrongStage({ id, lifecycle }: Pipeline, consequence: string, fix
   return refuse("conflict", `pipeline.${lifecycle.stage}`, message, remedy);
 }
 
-async function checkAndStart(pipeline: Pipeline, start: Command): Promise<boolean> {
+async function checkAndStart(pipeline: Pipeline, start: Command, signal?: AbortSignal): Promise<boolean> {
   const { lifecycle, id } = pipeline;
   if (pipeline.removing) throw beingDeleted(id);
   const { revision } = lifecycle.summary;
-  const { findings } = await check(pipeline);
+  const { findings } = await check(pipeline, signal);
   const errors = findings.filter((finding) => finding.level === "error");
   // If two starts come at once, the second one's check may fail because the first one's run exists. Ignore that.
   if (errors[0] && lifecycle.accepts(start)) {

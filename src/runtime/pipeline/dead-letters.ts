@@ -15,11 +15,10 @@ export async function listDeadLetters({ store }: Pipeline, filter: DeadLetterFil
 export async function replayOrDiscardAll(
   pipeline: Pipeline,
   request: DeadLetterRequest,
+  signal: AbortSignal,
   force = false,
 ): Promise<DeadLetterReply[]> {
-  // The work goes on to its end even if the caller hangs up.
-  const watch = { signal: new AbortController().signal, progressed() {} };
-  const ids = await callRun(pipeline, { kind: "deadLetters", ...request, force }, watch);
+  const ids = await callRun(pipeline, { kind: "deadLetters", ...request, force }, { signal, progressed() {} });
   const message = request.action === "replay" ? "dead letters replayed" : "dead letters discarded";
   pipeline.node.log.info(message, { pipeline: pipeline.id, count: ids.length });
   return listDeadLetters(pipeline, { ids, limit: ids.length });
@@ -30,13 +29,14 @@ export async function replayOrDiscardOne(
   pipeline: Pipeline,
   action: DeadLetterRequest["action"],
   writtenId: string,
+  signal: AbortSignal,
   force = false,
 ): Promise<DeadLetterReply> {
   if (action === "replay") requireNotCutOver(pipeline, "replaying dead letters", force);
   const { id, status } = await findDeadLetter(pipeline, writtenId);
   if (status !== "pending") throw notPending(id, status);
   // The control database holds only a copy. The destination may have superseded the dead letter since.
-  const [deadLetter] = await replayOrDiscardAll(pipeline, { action, id }, force);
+  const [deadLetter] = await replayOrDiscardAll(pipeline, { action, id }, signal, force);
   if (deadLetter === undefined) throw notPending(id, "no longer pending");
   return deadLetter;
 }

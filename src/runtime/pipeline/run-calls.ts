@@ -71,7 +71,7 @@ async function callWithoutRun(pipeline: Pipeline, call: RunCall, watch: Watch): 
   if (call.kind === "deadLetters")
     return pipeline.inPlaceOfRun((epoch, signal) => {
       if (call.action === "replay") requireNotCutOver(pipeline, "replaying dead letters", call.force);
-      return pipeline.flow.replayOrDiscard(call, epoch, signal);
+      return pipeline.flow.replayOrDiscard(call, epoch, signal, watch.signal);
     });
   if (call.kind !== "verify") return (await markCutover(pipeline)) ?? {};
   const verifying = whileCutOver(pipeline, (flow, epoch, signal) =>

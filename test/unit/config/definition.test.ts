@@ -132,6 +132,33 @@ describe("a pipeline file", () => {
   });
 
   test.each([
+    ["words", "orders", "[%]"],
+    ["empty lists", "[]", "[%]"],
+    ["merges", "{ snapshot: never }", "{ <<: [%] }"],
+    ["long text", "x".repeat(100_000), "[%]"],
+  ])("is refused if its aliases multiply %s", (_, first, level) => {
+    const levels = Array.from(
+      { length: 9 },
+      (_, n) => `x-${n + 1}: &a${n + 1} ${level.replace("%", `*a${n},`.repeat(9))}`,
+    );
+    const text = [`x-0: &a0 ${first}`, ...levels, "pipelines: []"].join("\n");
+    expect(refusalOf(() => read(text))).toMatch(/line \d+: its aliases stand for more than 16MB/);
+  });
+
+  test("may share an anchor among more than 10,000 mappings, and an alias means the latest anchor of its name", () => {
+    const uses = Array.from({ length: 10_001 }, (_, n) => `  - { table: a.t${n}, ignore: *kept }\n`).join("");
+    const first =
+      "  - &first { table: a.first, ignore: &kept [delete] }\n  - { table: a.second, ignore: &kept [truncate] }\n";
+    const { mappings } = read(`${sample}mappings:\n${first}  - { <<: *first, table: a.merged }\n${uses}`)[0]!;
+    expect(mappings![2]).toEqual({ table: "a.merged", ignore: ["delete"] });
+    expect(mappings!.at(-1)).toEqual({ table: "a.t10000", ignore: ["truncate"] });
+  });
+
+  test("is not read beyond its limit, even if it never ends", () => {
+    expect(refusalOf(() => readPipelineFile("/dev/zero", {}))).toMatch(/larger than 16MB/);
+  });
+
+  test.each([
     [withValue("${MISSING}"), /line 10: .*the variable MISSING is not set/],
     [sample.replace("batchSize", "batchsize"), /line 7: settings.batchsize: .*"batchSize"/],
     [`${sample}---\n${sample}`, /line 9: id: "shop" is used twice/],

@@ -38,6 +38,7 @@ export abstract class SqlConnection {
   protected busy = false;
   readonly #statements = new Mutex();
   #initialized = false;
+  #awaitsReply = false;
   /** Set while a reply is overdue. */
   #overdue: Wait | null = null;
 
@@ -69,7 +70,12 @@ export abstract class SqlConnection {
     return !this.failure && !this.busy;
   }
 
-  readonly close = (): void => this.fail(connectionClosed(this.options.side));
+  readonly close = (): void => {
+    const abandonsStatement = this.#initialized && this.#awaitsReply && !this.failure;
+    this.fail(connectionClosed(this.options.side));
+    // A server that waits for a lock does not notice a closed socket, and would keep the session's own locks meanwhile.
+    if (abandonsStatement) this.endSession(PROBE_TIMEOUT_MS).catch(() => {});
+  };
 
   /** Closes the connection. Everything that waits on it fails with `error`. */
   fail(error: FlowError): void {
@@ -108,17 +114,20 @@ export abstract class SqlConnection {
   protected inTurn<Result>(statement: () => Promise<Result>): Promise<Result> {
     return this.#statements.run(async () => {
       if (this.failure) throw this.failure;
-      this.busy = true;
+      this.busy = this.#awaitsReply = true;
       try {
         return await statement();
       } finally {
-        this.busy = false;
+        this.busy = this.#awaitsReply = false;
       }
     });
   }
 
   /** Asks the server, on a second connection, what has become of this connection's statement. */
   protected abstract askServer(timeoutMs: number): Promise<Activity>;
+
+  /** Has the server end this connection's session, over a second connection. It must never end anyone else's. */
+  protected abstract endSession(timeoutMs: number): Promise<void>;
 
   /** Rejects any read that is waiting for the socket. */
   protected abstract failReader(error: FlowError): void;

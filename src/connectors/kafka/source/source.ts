@@ -22,9 +22,9 @@ export function createKafkaSource({ instance }: PipelineIdentity, definition: So
   const patterns = definition.topics ?? [];
   return {
     logOnly: true,
-    async check() {
+    async check(_, abandoned) {
       try {
-        const { id, topics } = await withScope((signal) => chosenTopics(clientFor(signal), patterns));
+        const { id, topics } = await withScope((signal) => chosenTopics(clientFor(signal), patterns), abandoned);
         return { identity: `kafka ${id}`, tables: [], findings: unmatchedPatternWarnings(patterns, topics) };
       } catch (error) {
         return { identity: null, tables: [], findings: [toFinding(error)] };

@@ -73,6 +73,7 @@ export function createMysqlDestination(
     probe: () => withConnection(probe),
     remove: () => withConnection(remove),
     snapshot: (signal) => openSnapshot(optionsFor(null, signal), own),
-    advanceCounters: (counters) => withConnection((connection) => advanceCounters(connection, counters)),
+    advanceCounters: (counters, signal) =>
+      Connection.use(optionsFor(null, signal), (connection) => advanceCounters(connection, counters)),
   };
 }

@@ -29,8 +29,13 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
     setUp: SET_UP,
   };
   const shared = { pipeline, selection: new TableSelection(definition), losses: new Losses(exact) };
-  const withContext = <Result>(work: (context: SourceContext) => Promise<Result>): Promise<Result> =>
-    Connection.use(options, async (control) => work(await readContext({ ...shared, options, control })));
+  const withContext = <Result>(
+    work: (context: SourceContext) => Promise<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result> =>
+    Connection.use({ ...options, signal }, async (control) =>
+      work(await readContext({ ...shared, options: { ...options, signal }, control })),
+    );
 
   async function check(context: SourceContext): Promise<SourceReport> {
     const catalog = await context.catalogReader.read();
@@ -49,7 +54,7 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
   }
 
   return {
-    check: () => withContext(check).catch(failedCheck),
+    check: (_, signal) => withContext(check, signal).catch(failedCheck),
     async connect(epoch, signal, needsEveryChange = () => false) {
       const runOptions = { ...options, name: sessionName(pipeline, "source", epoch), signal };
       const control = await Connection.open(runOptions);
@@ -59,7 +64,7 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
       refuse(checkSettings(context));
       return new MysqlSession(context, (await describeServer(control)).identity, definition.startAt, needsEveryChange);
     },
-    handover: (tables) => withContext((context) => readCutoverState(context, tables)),
+    handover: (tables, signal) => withContext((context) => readCutoverState(context, tables), signal),
     // The server expires its binlog by age, and retains nothing for the pipeline.
     retainedBytes: async () => 0,
     async releaseLog() {},

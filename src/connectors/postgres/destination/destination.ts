@@ -75,6 +75,7 @@ export function createPostgresDestination(
       return layout && { columns: layout.columns, primaryKey: layout.primaryKey?.columns ?? [] };
     },
     snapshot: (signal) => PostgresSnapshot.take(optionsFor(null, signal), own),
-    advanceCounters: (counters) => withConnection((connection) => advanceSequences(connection, counters)),
+    advanceCounters: (counters, signal) =>
+      Connection.use(optionsFor(null, signal), (connection) => advanceSequences(connection, counters)),
   };
 }

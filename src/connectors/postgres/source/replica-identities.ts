@@ -98,15 +98,14 @@ export class ReplicaIdentities {
 
   /** Call it once the pipeline's publications are dropped. */
   async restore(connection: Connection): Promise<void> {
-    const restorations = await connection.query<{ table: string; clause: string }>(RESTORATIONS, [this.#record]);
-    for (const { table, clause } of restorations) {
-      for (let attempt = 1; !(await alterIdentity(connection, table, clause)); attempt++) {
-        if (attempt < RESTORE_ATTEMPTS) continue;
-        const message = `${table} is in use by a long transaction, so its replica identity cannot be put back.`;
-        throw new FlowError("source.contention", message, "Delete the pipeline again once that transaction has ended.");
-      }
-    }
+    for (const { table, clause } of await this.restorations(connection))
+      await requireIdentity(connection, table, clause);
     await connection.script(`drop publication if exists ${identifier(this.#record)}`);
+  }
+
+  /** What `restore` would put back now. */
+  restorations(connection: Connection): Promise<{ table: string; clause: string }[]> {
+    return connection.query(RESTORATIONS, [this.#record]);
   }
 
   /** Returns how many of the tables were altered. */
@@ -158,6 +157,15 @@ export class ReplicaIdentities {
 
 function isOwnedAndFull({ identity, owned }: Relation): boolean {
   return identity === "f" && owned;
+}
+
+/** For a delete. Fails if the table stays locked. */
+export async function requireIdentity(connection: Connection, table: string, clause: string): Promise<void> {
+  for (let attempt = 1; !(await alterIdentity(connection, table, clause)); attempt++) {
+    if (attempt < RESTORE_ATTEMPTS) continue;
+    const message = `${table} is in use by a long transaction, so its replica identity cannot be put back.`;
+    throw new FlowError("source.contention", message, "Delete the pipeline again once that transaction has ended.");
+  }
 }
 
 /** Resolves to false if the table is locked or gone. */

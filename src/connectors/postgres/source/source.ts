@@ -6,6 +6,7 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { readCutoverState } from "./cutover-state.ts";
+import { createFootprint } from "./footprint.ts";
 import { checkReplicationThroughProxy, checkSettings, checkTablePatterns, requireAsynchronous } from "./preflight.ts";
 import { Publications } from "./publications.ts";
 import { ReplicaIdentities } from "./replica-identities.ts";
@@ -24,8 +25,10 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     // With this search path, the catalog qualifies the name of every type that is not built in.
     setUp: `set search_path = pg_catalog; set default_transaction_read_only = off; ${ASK_FOR_RAW_BYTES}`,
   });
-  const withConnection = <Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> =>
-    Connection.use(optionsFor(null), work);
+  const withConnection = <Result>(
+    work: (connection: Connection) => Promise<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result> => Connection.use({ ...optionsFor(null), signal }, work);
 
   // `retainedBytes` borrows the run's connection if it can, since a new one would be most of an idle pipeline's cost.
   let runControl: Connection | null = null;
@@ -58,7 +61,8 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
   }
 
   return {
-    check: (selection) => withConnection((connection) => check(connection, selection)).catch(failedCheck),
+    check: (selection, signal) =>
+      withConnection((connection) => check(connection, selection), signal).catch(failedCheck),
     async connect(epoch, signal, needsEveryChange = () => false) {
       const options = { ...optionsFor(epoch), signal };
       const control = await Connection.open(options);
@@ -77,7 +81,8 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     },
     retainedBytes: () =>
       runControl?.idle ? retained(runControl).catch(() => withConnection(retained)) : withConnection(retained),
-    handover: (tables) => withConnection((connection) => readCutoverState(connection, publications, tables)),
+    handover: (tables, signal) =>
+      withConnection((connection) => readCutoverState(connection, publications, tables), signal),
     unblockWrites: (selection) =>
       withConnection(async (connection) => {
         const server = await describeServer(connection);
@@ -87,6 +92,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
         await identities.ensure(connection, optionsFor(null), server, await plan());
         await publications.apply(connection, await plan());
       }),
+    footprint: createFootprint(pipeline, { slot, publications, identities }, optionsFor(null)),
     releaseLog: () => withConnection((connection) => slot.drop(connection)),
     remove: () =>
       withConnection(async (connection) => {
