@@ -13,6 +13,13 @@ export interface RowSum {
   readonly rows: number;
   /** It does not depend on the rows' order. */
   readonly hash: string;
+  /** About how much the database has read for it. */
+  readonly bytes: number;
+}
+
+/** The sum of a whole table. Two can be compared if they have the same `method`. */
+export interface WholeSum extends RowSum {
+  readonly method: string;
 }
 
 export const ALL_KEYS: KeyRange = { after: null, through: null };

@@ -25,6 +25,10 @@ export interface SourceDefinition {
   /** The topics that a kafka:// source reads, as names or `*` patterns. */
   readonly topics?: readonly string[];
   readonly snapshot?: "initial" | "never";
+  /** The most that a copy or a verify reads, such as `20MB/s`. */
+  readonly copyRate?: string;
+  /** The most connections on which a large Postgres table is read. */
+  readonly copyConnections?: number;
   readonly slot?: string;
   readonly publication?: string;
   /** What is done about a Postgres table without a key. The default sets REPLICA IDENTITY FULL. */

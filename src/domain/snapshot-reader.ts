@@ -1,3 +1,4 @@
+import type { WholeSum } from "./key-range.ts";
 import type { RangeReader, Rows } from "./source.ts";
 import type { Target } from "./table.ts";
 
@@ -5,7 +6,14 @@ import type { Target } from "./table.ts";
 export interface SnapshotReader {
   /** Null if the table, or one of its columns, is not there. */
   open(table: ComparedTable): Promise<StoredRows | null>;
+  /**
+   * Sums many tables whole, in a few round trips. The result is by table id, and any table may be left out of it. No
+   * more of a table is read than is needed to see that it holds more than `rows`.
+   */
+  sumSmall?(tables: readonly (ComparedTable & { readonly rows: number })[]): Promise<Map<string, StoredSum>>;
 }
+
+export type StoredSum = WholeSum & Pick<StoredRows, "retyped">;
 
 /** A table to be compared with its source. */
 export interface ComparedTable {

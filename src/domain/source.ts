@@ -14,7 +14,7 @@
 import type { Reference } from "./cascade.ts";
 import type { SourceCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
-import type { KeyRange, RowSum } from "./key-range.ts";
+import type { KeyRange, RowSum, WholeSum } from "./key-range.ts";
 import type { LogPoint } from "./position.ts";
 import type { Row } from "./row.ts";
 import type { TableName } from "./table-name.ts";
@@ -273,7 +273,19 @@ export interface Cut {
    * It resolves to "changed", having read nothing, if the table is locked or was altered since the cut. A table without
    * a key is read whole, because the stream could not tell which of its rows were already copied.
    */
-  copy(table: SourceTable, cursor: string | null, reader: RowReader): Promise<{ next: string | null } | "changed">;
+  copy(
+    table: SourceTable,
+    cursor: string | null,
+    reader: RowReader,
+    limits?: PartLimits,
+  ): Promise<{ next: string | null } | "changed">;
+  /**
+   * Copies many tables whole, one after another, in a few round trips. It passes over those that are locked or altered,
+   * or do not fit into one part or into `maxBytes`.
+   */
+  copySmall?(tables: readonly SourceTable[], reader: TablesReader<SourceTable>, maxBytes: number): Promise<void>;
+  /** For verify: the sums, by table id, of the tables that `copySmall` would copy. */
+  sumSmall?(tables: readonly SourceTable[], maxBytes: number): Promise<Map<string, WholeSum>>;
   /** Reads the rows with these keys, each in the form that `keyOf` returns. A key that has no row is skipped. */
   reread(table: SourceTable, keys: readonly string[], reader: RowReader): Promise<"done" | "changed">;
   /** For verify, which reads a table several times from one cut, while the stream goes on. */
@@ -296,6 +308,20 @@ export interface RangeReader {
 export interface SourceRanges extends RangeReader {
   /** The range of about `rows` rows that follows `after`, with a bound of so many columns. The last is open. */
   next(after: string | null, rows: number, columns: number): Promise<KeyRange | "changed">;
+}
+
+export interface PartLimits {
+  /** About the most that a part should hold, if that is less than the source's own choice. */
+  readonly maxBytes: number;
+  /** The rows may come in another order each time, as they do from several connections. */
+  readonly anyOrder: boolean;
+}
+
+/** Receives the rows of several tables. Each table ends before the next begins. */
+export interface TablesReader<Table> {
+  readonly maxRows: number;
+  take(table: Table, rows: Rows): Promise<void>;
+  ended(table: Table): Promise<void>;
 }
 
 /** Receives the rows of a copy. */

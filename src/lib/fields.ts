@@ -3,7 +3,7 @@ import type * as SchemaAST from "effect/SchemaAST";
 import * as SchemaGetter from "effect/SchemaGetter";
 import * as SchemaIssue from "effect/SchemaIssue";
 import { InputError } from "../domain/input-error.ts";
-import { parseDuration, parseSize } from "./units.ts";
+import { parseDuration, parseRate, parseSize } from "./units.ts";
 import { parseServerUrl } from "./url.ts";
 
 /** A schema's filter returns this to give its own message and fix. */
@@ -72,6 +72,10 @@ export function durationUpTo(longest: string, fix: string): Schema.String {
 
 export const SizeText = Schema.String.annotate({ expected: "a size such as 64MB" }).check(
   rule((value) => parseSize(value) !== null, "a size", "Write it with a unit: 512KB, 64MB or 1GB."),
+);
+
+export const RateText = Schema.String.annotate({ expected: "a rate such as 20MB/s" }).check(
+  rule((value) => (parseRate(value) ?? 0) >= 1024, "a rate of at least 1KB/s", "Write it as 512KB/s or 20MB/s."),
 );
 
 export function urlRefusal(url: string, schemes: readonly string[]): SchemaIssue.Issue | undefined {

@@ -14,6 +14,12 @@ export function parseSize(text: string): number | null {
   return measure(text.trim().replace(/(?<=[kmgt])ib$/i, "B"), BYTES);
 }
 
+/** Reads `20MB/s` as bytes a second. Anything else is null. */
+export function parseRate(text: string): number | null {
+  const [, size] = /^(.+)\/s$/i.exec(text.trim()) ?? [];
+  return size === undefined ? null : parseSize(size);
+}
+
 /** Shows at most the two largest units: `250ms`, `42s`, `3m 5s`. */
 export function formatDuration(milliseconds: number): string {
   if (Math.round(milliseconds) < 1000) return `${Math.round(milliseconds)}ms`;

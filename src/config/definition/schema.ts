@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema";
 import { schemesOf } from "../../connectors/registry.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import { durationUpTo, Flag, list, serverUrl, SizeText, text, wholeNumber } from "../../lib/fields.ts";
+import { durationUpTo, Flag, list, RateText, serverUrl, SizeText, text, wholeNumber } from "../../lib/fields.ts";
 import { Identifier, MOST_TABLES, PipelineId, TableList, TablePattern } from "../../protocol/names.ts";
 import { checkDestination, checkSource, optionFields } from "./connector-options.ts";
 import { MappingSchema } from "./mapping-schema.ts";
@@ -27,6 +27,7 @@ const SourceSchema = Schema.Struct({
   tables: optional(TableList),
   exclude: optional(list(TablePattern, MOST_TABLES)),
   snapshot: optional(Schema.Literals(["initial", "never"])),
+  copyRate: optional(RateText),
   slot: optional(SlotName),
   publication: optional(Identifier),
   startAt: optional(text(65_536)),

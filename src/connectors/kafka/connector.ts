@@ -6,7 +6,7 @@ import { parseKafkaUrl } from "./address.ts";
 import { KAFKA_SETTINGS, type KafkaSettings } from "./settings.ts";
 
 const MAX_TOPICS = 10_000;
-const DATABASE_FIELDS = ["slot", "publication", "startAt", "maxRetained", "onMaxRetained"];
+const DATABASE_FIELDS = ["slot", "publication", "startAt", "copyRate", "maxRetained", "onMaxRetained"];
 
 const TopicPattern = text(249).check(
   rule(

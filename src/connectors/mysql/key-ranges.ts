@@ -53,10 +53,12 @@ export function sumMethodOf(columns: readonly RangeColumn[]): string | null {
 /** `from` is all that follows FROM. */
 export async function sumRows(connection: Connection, columns: readonly RangeColumn[], from: string): Promise<RowSum> {
   const row = `concat_ws(',', ${columns.map((column) => `ifnull(${hashed(column)}, 'null')`).join()})`;
-  const { total, hash } = await connection.one<{ total: string; hash: string }>(`
-    select count(*) as total, coalesce(sum(cast(conv(left(sha2(${row}, 256), 16), 16, 10) as unsigned)), 0) as hash
+  const lengths = columns.map(({ name }) => `sum(length(${identifier(name)}))`);
+  const { total, hash, sizes } = await connection.one<{ total: string; hash: string; sizes: string }>(`
+    select count(*) as total, coalesce(sum(cast(conv(left(sha2(${row}, 256), 16), 16, 10) as unsigned)), 0) as hash,
+      concat_ws(',', ${lengths.join()}) as sizes
     from ${from}`);
-  return { rows: Number(total), hash };
+  return { rows: Number(total), hash, bytes: sizes.split(",").reduce((sum, size) => sum + Number(size), 0) };
 }
 
 /** A value as hex digits. Null for a type that sums do not cover. */

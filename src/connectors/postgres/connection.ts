@@ -1,11 +1,10 @@
 import type { Socket } from "node:net";
 import type pg from "pg";
 import type { FlowError } from "../../domain/errors.ts";
-import type { RowReader } from "../../domain/source.ts";
 import { SqlConnection, type SqlConnectionOptions } from "../common/sql/connection.ts";
 import type { Activity } from "../common/sql/wait-causes.ts";
 import { readActivity } from "./activity.ts";
-import { type CopyParts, readCopy, Script } from "./copy.ts";
+import { type CopyParts, type CopyReader, readCopy, Script } from "./copy.ts";
 import { classify, hasState } from "./errors.ts";
 import { markingInvalidText } from "./invalid-text.ts";
 import { backendPid, isProxied, refuseTransactionPooler } from "./pooler.ts";
@@ -145,7 +144,7 @@ export class Connection extends SqlConnection {
   }
 
   /** Runs a COPY TO STDOUT and passes its rows to `reader`. If the reader throws, the connection is closed. */
-  async copyOut(text: string, reader: RowReader): Promise<void> {
+  async copyOut(text: string, reader: CopyReader): Promise<void> {
     await this.#run(async () => {
       const wire = this.takeOver();
       wire.query(text);

@@ -1,12 +1,15 @@
 import * as Schema from "effect/Schema";
+import { wholeNumber } from "../../lib/fields.ts";
 import { type Connector, urlMistake } from "../common/connector.ts";
 import { postgresParameters } from "./parameters.ts";
+
+const copyConnections = { schema: wholeNumber(1, 16) };
 
 export const postgres: Connector = {
   schemes: ["postgres", "postgresql"],
   withOwnPassword: async (url) => (await import("./own-password.ts")).withOwnPassword(url),
   source: {
-    options: { keyless: { schema: Schema.Literals(["full", "insert-only"]) } },
+    options: { keyless: { schema: Schema.Literals(["full", "insert-only"]) }, copyConnections },
     validate: ({ url }) => urlMistake(() => postgresParameters(url, "source")),
     hasSlot: true,
     recordOrigin: ({ database, user }) => ({ connector: "postgresql", database: database ?? user ?? null }),

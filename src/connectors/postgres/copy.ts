@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import pg from "pg";
 import type { RowReader } from "../../domain/source.ts";
-import { COPY_DATA, ERROR, HEADER_BYTES, messageHeader, READY, type Wire } from "./wire.ts";
+import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, messageHeader, READY, type Wire } from "./wire.ts";
 
 /** Messages are kept small, because the server reads a whole one before it starts on its rows. */
 const COPY_IN_BYTES = 64 * 1024;
@@ -59,11 +59,16 @@ export function* coalesced(rows: readonly Buffer[]): Generator<Buffer> {
   }
 }
 
+export interface CopyReader extends RowReader {
+  /** For a script of several COPY statements: called after the last row of each. */
+  copyEnded?(): Promise<void>;
+}
+
 /**
  * Reads the reply to a COPY TO STDOUT, and resolves to the server's error, if any. Each row comes in its own message.
  * The rows are moved together in place, over the headers, so that the reader gets many in one buffer.
  */
-export async function readCopy(wire: Wire, reader: RowReader, fill: () => Promise<void>): Promise<Error | null> {
+export async function readCopy(wire: Wire, reader: CopyReader, fill: () => Promise<void>): Promise<Error | null> {
   for (let failure: Error | null = null; ;) {
     const { bytes, start: first } = wire;
     let [rowsEnd, count, end] = [first, 0, 0];
@@ -85,6 +90,7 @@ export async function readCopy(wire: Wire, reader: RowReader, fill: () => Promis
     } else {
       if (bytes[wire.start] === READY) return failure;
       if (bytes[wire.start] === ERROR) failure = wire.error(end);
+      if (bytes[wire.start] === COPY_DONE) await reader.copyEnded?.();
       wire.start = end;
     }
   }

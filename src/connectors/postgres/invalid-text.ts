@@ -14,7 +14,7 @@ export function markInvalidText(rows: Buffer): Buffer {
 }
 
 export function markingInvalidText(reader: RowReader): RowReader {
-  return { maxRows: reader.maxRows, take: ({ bytes, count }) => reader.take({ bytes: markInvalidText(bytes), count }) };
+  return { ...reader, take: ({ bytes, count }) => reader.take({ bytes: markInvalidText(bytes), count }) };
 }
 
 function markRow(row: Buffer): Buffer {

@@ -28,6 +28,16 @@ export function canBound(type: string): boolean {
   return BOUND_KINDS.has(parseType(type).kind);
 }
 
+export const WHOLE_READ_SETTINGS = settings(false);
+
+/** Selects a `RowSum`. `from` is all that follows FROM, and calls its rows `live`. */
+export function sumQuery(from: string): string {
+  // The OFFSET keeps each row from being printed twice.
+  return `select count(*)::float8 as rows, coalesce(sum(hashtextextended(line, 0)), 0)::text as hash,
+      coalesce(sum(octet_length(line)), 0)::float8 as bytes
+    from (select row(live.*)::text as line from ${from} offset 0) lines`;
+}
+
 /** Reads ranges of a query's rows, within a transaction. Both ends use it, so that their sums can be compared. */
 export class RangeQueries {
   constructor(
@@ -43,9 +53,7 @@ export class RangeQueries {
   }
 
   async sum(range: KeyRange): Promise<RowSum> {
-    const results = await this.connection.script(`${settings(isBounded(range))};
-      select count(*)::float8 as rows, coalesce(sum(hashtextextended(row(live.*)::text, 0)), 0)::text as hash
-      from ${this.#within(range)}`);
+    const results = await this.connection.script(`${settings(isBounded(range))}; ${sumQuery(this.#within(range))}`);
     return results.at(-1)!.rows[0] as RowSum;
   }
 

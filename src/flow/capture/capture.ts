@@ -4,10 +4,18 @@ import type { ResyncRequest } from "../../domain/pipeline-flow.ts";
 import { type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/source.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
+import type { Throttle } from "../throttle.ts";
 import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
 import { CopySlice } from "./copy-slice.ts";
-import { CUT_RETRY_MS, cutIsDue, emptyFrameIsDue, pauseAfterFailedCut, sliceMs } from "./decisions.ts";
+import {
+  CUT_RETRY_MS,
+  cutIsDue,
+  emptyFrameIsDue,
+  pauseAfterFailedCut,
+  sliceMs,
+  THROTTLED_CUT_MS,
+} from "./decisions.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { reconcile } from "./reconcile.ts";
 import type { CaptureRequests } from "./requests.ts";
@@ -19,6 +27,7 @@ export interface CaptureParts {
   readonly tables: CapturedTables;
   readonly sender: FrameSender;
   readonly requests: CaptureRequests;
+  readonly throttle: Throttle;
   readonly outline: LogSink["outline"];
   /** True while delivery looks for the transaction that a deferred constraint rejects. */
   readonly closesEveryTransaction: () => boolean;
@@ -116,6 +125,7 @@ export class Capture {
       taskWaits: requests.taskWaits,
       stalledForMs: this.#stalled.forMs(tables.awaitingCut),
       tablesNeed: tables.needOfCut(),
+      throttled: this.parts.throttle.waitMs > THROTTLED_CUT_MS,
       awaited: requests.awaited,
       sinceLastCutMs: now - this.#lastCutAt,
     });
@@ -135,7 +145,7 @@ export class Capture {
     stream.follow(tables.all().map((table) => table.source));
     await this.#closeIfUnsent();
 
-    const slice = new CopySlice(cut, tables, sender, () => this.#closeAndWait(), this.#cutOrdinal);
+    const slice = new CopySlice(cut, tables, sender, this.parts.throttle, () => this.#closeAndWait(), this.#cutOrdinal);
     const unreadable = await slice.run(copyForMs);
     this.#cutOrdinal = slice.nextOrdinal;
     this.#lastCutAt = performance.now();

@@ -1,9 +1,11 @@
 import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
-import type { Cut, RowReader, Rows } from "../../domain/source.ts";
+import type { Cut, RowReader, Rows, SourceTable, TablesReader } from "../../domain/source.ts";
 import { chunksOf } from "../../lib/chunks.ts";
 import { crashPoint } from "../crash-point.ts";
 import { PRESENCE_UNKNOWN } from "../frames/format.ts";
-import type { CopyState } from "../tables/copy-state.ts";
+import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
+import { groupSmallTables } from "../tables/small-tables.ts";
+import type { Throttle } from "../throttle.ts";
 import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import { openCursor, sealCursor } from "./cursor-seal.ts";
 import type { FrameSender } from "./frame-sender.ts";
@@ -11,12 +13,19 @@ import { mapRows } from "./row-mapper.ts";
 
 export const KEYS_PER_READ = 1000;
 
+/** Takes one part of a table's copy. */
+interface PartReader extends RowReader {
+  /** `next` is the cursor of the following part, or null after the last. */
+  end(next: string | null): void;
+}
+
 /** The reading that is done at one cut. Listed keys are read again, then tables are copied until the time is up. */
 export class CopySlice {
   constructor(
     private readonly cut: Cut,
     private readonly tables: CapturedTables,
     private readonly sender: FrameSender,
+    private readonly throttle: Throttle,
     /** Ends the frame at a point where the destination may commit. */
     private readonly closeFrame: () => Promise<void>,
     private ordinal: number,
@@ -33,8 +42,14 @@ export class CopySlice {
     const unreadable = new Set<CapturedTable>();
     for (const table of waiting)
       if (!(await this.#removeExtraRows(table)) || !(await this.#rereadKeys(table))) unreadable.add(table);
-    for (const table of waiting)
-      if (!unreadable.has(table) && !(await this.#copy(table, deadline))) unreadable.add(table);
+    const uncopied = waiting.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
+    const rowsOf = ({ copy, source }: CapturedTable): number =>
+      isAwaitingCopy(copy) ? this.cut.estimateRows(source) : Infinity;
+    for (const group of groupSmallTables(uncopied, rowsOf)) {
+      if (!(await this.throttle.waitBefore(deadline))) break;
+      for (const table of await this.#copyTogether(group))
+        if (!(await this.#copy(table, deadline))) unreadable.add(table);
+    }
     return unreadable;
   }
 
@@ -76,9 +91,26 @@ export class CopySlice {
     this.sender.writer.change(plan!.shape, "delete", PRESENCE_UNKNOWN, this.ordinal++, 1, row, row.length, row.length);
   }
 
+  /** Resolves to the tables that are left to be copied one by one. */
+  async #copyTogether(group: readonly CapturedTable[]): Promise<readonly CapturedTable[]> {
+    if (group.length < 2 || !this.cut.copySmall) return group;
+    const left = new Map(group.map((table) => [table.source, this.#partReader(table)]));
+    const reader: TablesReader<SourceTable> = {
+      maxRows: this.sender.credit.frameEvents,
+      take: (source, rows) => left.get(source)!.take(rows),
+      ended: (source) => {
+        left.get(source)!.end(null);
+        left.delete(source);
+        return this.closeFrame();
+      },
+    };
+    await this.cut.copySmall([...left.keys()], reader, this.throttle.bytesPerRead);
+    return group.filter(({ source }) => left.has(source));
+  }
+
   async #copy(table: CapturedTable, deadline: number): Promise<boolean> {
-    for (let { copy } = table; copy.name !== "streaming" && performance.now() < deadline; { copy } = table) {
-      if (!(await this.#copyPart(table, copy))) return false;
+    while (await this.throttle.waitBefore(deadline)) {
+      if (!(await this.#copyPart(table))) return false;
       await this.closeFrame();
       // A copy that must follow this one waits for a later cut, which shows what this one missed.
       if (table.copy.name !== "copying") break;
@@ -86,8 +118,24 @@ export class CopySlice {
     return true;
   }
 
-  async #copyPart(table: CapturedTable, copy: Exclude<CopyState, { name: "streaming" }>): Promise<boolean> {
+  async #copyPart(table: CapturedTable): Promise<boolean> {
+    const { cut, tables, throttle } = this;
+    const { copy, plan, source } = table;
+    const part = this.#partReader(table);
+    // A table without a key is one part, however large. Only a wait between its rows can keep it to the rate.
+    const take: RowReader["take"] = (rows) => throttle.wait().then(() => part.take(rows));
+    const reader = source.shape.key.length > 0 ? part : { maxRows: part.maxRows, take };
+    const cursor = copy.name === "copying" ? openCursor(plan!, copy.cursor) : null;
+    // A record's id comes from its place in the copy, so a part that is sent again must have the same order.
+    const limits = { maxBytes: throttle.bytesPerRead, anyOrder: tables.planner.capabilities.atomicWrites };
+    const read = await cut.copy(source, cursor, reader, limits);
+    if (read !== "changed") part.end(read.next);
+    return read !== "changed";
+  }
+
+  #partReader(table: CapturedTable): PartReader {
     const { tables, sender } = this;
+    const copy = table.copy as Exclude<CopyState, { name: "streaming" }>;
     const plan = table.plan!;
     let begun = copy.name === "copying";
     // Not before the source has locked the table, since beginning empties a table that has no key.
@@ -103,18 +151,18 @@ export class CopySlice {
       sender.markCopy({ round: copy.round, firstOrdinal: this.ordinal - table.copied });
       tables.countCopied(table, table.copied + count, table.estimated);
     });
-
-    const cursor = copy.name === "copying" ? openCursor(plan, copy.cursor) : null;
-    const part = await this.cut.copy(table.source, cursor, reader);
-    if (part === "changed") return false;
-    begin();
-    if (part.next === null) {
-      tables.countCopied(table, table.copied, table.copied);
-      sender.writer.table("finish-copy", plan.shape);
-    }
-    const next = part.next === null ? null : sealCursor(plan, part.next);
-    tables.advanceCopy(table, { type: "partCopied", next, now: Date.now() });
-    return true;
+    return {
+      ...reader,
+      end(next) {
+        begin();
+        if (next === null) {
+          tables.countCopied(table, table.copied, table.copied);
+          sender.writer.table("finish-copy", plan.shape);
+        }
+        const sealed = next === null ? null : sealCursor(plan, next);
+        tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now() });
+      },
+    };
   }
 
   /** Maps rows and writes them into frames. `seen` is shown them first, as the source has them. */
@@ -125,6 +173,7 @@ export class CopySlice {
       take: async (rows) => {
         await this.#makeRoom(rows.count);
         seen(rows);
+        this.throttle.count(rows.bytes.length);
         const { bytes, count } = mapRows(plan, rows);
         if (count > 0)
           this.sender.writer.change(plan.shape, "snapshot", flags, this.ordinal, count, bytes, 0, bytes.length);

@@ -5,6 +5,8 @@ import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
 
 /** The pause after a cut that could not be taken, or could not read a table. */
 export const CUT_RETRY_MS = 250;
+/** A copy that must wait longer than this for `source.copyRate` does so without a cut. */
+export const THROTTLED_CUT_MS = 250;
 /** Keys to read again wait this long, so that steady traffic does not ask for one cut after another. */
 const REREAD_DELAY_MS = 500;
 /** A table may stay locked or forbidden for days, and each cut costs the source a snapshot and a read of its catalog. */
@@ -21,16 +23,19 @@ export interface CutFacts {
   readonly stalledForMs: number | null;
   /** What the tables need of a cut: a copy or a new mapping, only some rows read again, or nothing. */
   readonly tablesNeed: "copy" | "rereads" | null;
+  /** `source.copyRate` lets no copy read for now. */
+  readonly throttled: boolean;
   /** Someone is waiting for the pipeline to catch up. */
   readonly awaited: boolean;
   readonly sinceLastCutMs: number;
 }
 
 export function cutIsDue(facts: CutFacts): boolean {
-  const { paused, requested, taskWaits, stalledForMs, tablesNeed, awaited, sinceLastCutMs } = facts;
+  const { paused, requested, taskWaits, stalledForMs, tablesNeed, throttled, awaited, sinceLastCutMs } = facts;
   if (paused) return false;
   if (requested) return true;
   if (stalledForMs !== null && sinceLastCutMs < Math.min(stalledForMs / 2, LONGEST_STALL_PAUSE_MS)) return false;
+  if (throttled && tablesNeed === "copy") return false;
   if (taskWaits || tablesNeed === "copy") return true;
   return tablesNeed === "rereads" && (awaited || sinceLastCutMs > REREAD_DELAY_MS);
 }

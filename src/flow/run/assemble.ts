@@ -18,6 +18,7 @@ import type { OpenDestination, Tap } from "../delivery/open-destination.ts";
 import { Credit } from "../frames/credit.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
+import { Throttle } from "../throttle.ts";
 import { LagMeter } from "./lag-meter.ts";
 import { OffsetCommitter } from "./offset-committer.ts";
 import type { RecoveryState } from "./recovery-state.ts";
@@ -72,6 +73,7 @@ export function assembleRun(
     tables,
     sender,
     requests,
+    throttle: new Throttle(definition.source, signal),
     outline: (table) => outlineOf(flow.destination, planner, table),
     closesEveryTransaction: () => recovery.commitsOneByOne(progress.checkpoint.eventCount),
   });

@@ -18,6 +18,14 @@ export function nextRangeRows(rows: number, tookMs: number): number {
   return Math.min(MOST_ROWS, Math.max(FEWEST_ROWS, Math.round(rows * factor)));
 }
 
+/** Until a range has shown how wide a table's rows are. */
+const GUESSED_ROW_BYTES = 1024;
+
+/** The rows that come to `maxBytes`, going by the last range that was read. */
+export function rowsWithin(maxBytes: number, last?: { readonly rows: number; readonly bytes: number }): number {
+  return Math.ceil(maxBytes / (last?.rows && last.bytes ? last.bytes / last.rows : GUESSED_ROW_BYTES));
+}
+
 export function narrowedRows(rows: number): number {
   return Math.ceil(rows / NARROWING);
 }

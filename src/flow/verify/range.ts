@@ -1,11 +1,12 @@
 import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
-import type { KeyRange } from "../../domain/key-range.ts";
+import { ALL_KEYS, type KeyRange } from "../../domain/key-range.ts";
 import { decodeRow, keyOf, type Row } from "../../domain/row.ts";
 import type { StoredRows } from "../../domain/snapshot-reader.ts";
 import type { Rows, SourceRanges } from "../../domain/source.ts";
 import type { DifferenceKind, DifferingKey } from "../../domain/verification.ts";
 import { mapRows } from "../capture/row-mapper.ts";
 import { replaceUnfit } from "../delivery/unfit-values.ts";
+import type { Throttle } from "../throttle.ts";
 import { compare, type Pass } from "./compare.ts";
 import type { PairedTable } from "./snapshot-pair.ts";
 import type { Tally } from "./tally.ts";
@@ -23,6 +24,7 @@ export interface TableOptions {
   readonly maxKeys: number;
   /** When the slice should end, by `performance.now()`. */
   readonly deadline: number;
+  readonly throttle: Throttle;
   /** Told how many of the table's rows were read so far, and whether some are being read again to locate differences. */
   read(rows: number, locating: boolean): void;
 }
@@ -33,6 +35,8 @@ export interface OpenTable extends TableOptions {
   readonly source: SourceRanges;
   /** Null if the destination lacks the table, or one of its columns. */
   readonly stored: StoredRows | null;
+  /** What the source read last, which tells how wide the rows are. */
+  lastRead?: { readonly rows: number; readonly bytes: number };
 }
 
 /** Whether the databases can tell by themselves that a range is equal. A mapping is applied only in SyncFlow. */
@@ -44,7 +48,9 @@ export function hasSums({ table, source, stored }: OpenTable): boolean {
 export async function compareSums(open: OpenTable, tally: Tally, range: KeyRange): Promise<Tally | null> {
   const { verdict } = tally;
   const summing = open.source.sum(range).then((sum) => {
-    if (sum !== "changed") open.read(verdict.rows + sum.rows, false);
+    if (sum === "changed") return sum;
+    countRead(open, sum.rows, sum.bytes);
+    open.read(verdict.rows + sum.rows, false);
     return sum;
   });
   const both = [summing, open.stored!.sum(range)] as const;
@@ -97,6 +103,9 @@ function sourcePass(open: OpenTable, range: KeyRange, rowsBefore: number): Pass 
     const outcome = await source.scan(range, {
       maxRows: ROWS_PER_READ,
       async take(rows) {
+        // A table that cannot be read in ranges can only be kept to the rate within its snapshot.
+        if (range === ALL_KEYS) await open.throttle.wait();
+        countRead(open, rows.count, rows.bytes.length);
         const mapped = mapRows(table.plan, rows);
         const sent = table.replacesUnfit ? { ...mapped, bytes: replaceUnfit(mapped.bytes, table.plan.shape) } : mapped;
         if (mapped.count > 0) take((stored?.asStored ? await stored.asStored(sent) : sent).bytes, mapped.bytes);
@@ -107,6 +116,11 @@ function sourcePass(open: OpenTable, range: KeyRange, rowsBefore: number): Pass 
     if (outcome === "changed") throw new TableChanged();
     locating = true;
   };
+}
+
+function countRead(open: OpenTable, rows: number, bytes: number): void {
+  open.throttle.count(bytes);
+  open.lastRead = { rows, bytes };
 }
 
 function shown({ plan: { shape } }: PairedTable, row: Row): DifferingKey["key"] {

@@ -3,9 +3,12 @@ import { FlowError } from "../../domain/errors.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { type Bookmark, differingRows, type VerifyWatch } from "../../domain/verification.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
+import { groupSmallTables } from "../tables/small-tables.ts";
+import { Throttle } from "../throttle.ts";
 import { checkColumnTypes } from "./column-types.ts";
 import { pauseBeforeSlice, SLICE_MS } from "./pace.ts";
 import { canRereadKeys, isUnaltered } from "./repair.ts";
+import { compareSmallTables, maySumWhole } from "./small-tables.ts";
 import { type PairedTable, type SnapshotPair, withSnapshotPair } from "./snapshot-pair.ts";
 import { compareTable } from "./table.ts";
 import { atLaterCut, idOf, listedKeys, postponed, startTally, type Tally } from "./tally.ts";
@@ -15,6 +18,9 @@ const KEYS_PER_TABLE = 25_000;
 
 export type Choice = (tables: readonly PairedTable[]) => PairedTable[];
 
+/** The rows that were compared so far, and the keys that are listed for a repair, in all tables. */
+type Totals = Readonly<Record<"rows" | "keys", number>>;
+
 /** Compares tables in slices. Each slice has a short-lived pair of snapshots, and goes on where the last one ended. */
 export class SlicedComparison {
   /** By table id. The unfinished ones take their turns in this order. */
@@ -22,6 +28,7 @@ export class SlicedComparison {
   #chosen = false;
   #estimatedRows = 1;
   #lastSliceMs = 0;
+  readonly #throttle: Throttle;
 
   constructor(
     private readonly run: VerifiedRun,
@@ -29,7 +36,9 @@ export class SlicedComparison {
     /** The most keys of all tables to remember for a repair. */
     private readonly maxKeys: number,
     private readonly watch: VerifyWatch,
-  ) {}
+  ) {
+    this.#throttle = new Throttle(run.parts.definition.source, watch.signal);
+  }
 
   async compareAll(): Promise<Tally[]> {
     const { run, watch } = this;
@@ -42,6 +51,7 @@ export class SlicedComparison {
       const [next] = this.#unfinished();
       if (!next) return [...this.#tallies.values()];
       await sleep(pauseBeforeSlice(next.tries, this.#lastSliceMs, watch.background ?? false), null, { signal });
+      await this.#throttle.wait();
     }
   }
 
@@ -51,44 +61,79 @@ export class SlicedComparison {
     else this.#start(pair);
     const began = performance.now();
     const deadline = began + SLICE_MS;
-    const all = [...this.#tallies.values()];
-    let rows = all.reduce((sum, { verdict }) => sum + verdict.rows, 0);
-    let keys = all.reduce((sum, tally) => sum + listedKeys(tally), 0);
     const compared: Tally[] = [];
-    for (const before of this.#unfinished()) {
-      [rows, keys] = [rows - before.verdict.rows, keys - listedKeys(before)];
-      const { tally, cutEnded } = await this.#turn(pair, before, { deadline, otherRows: rows, otherKeys: keys });
-      [rows, keys] = [rows + tally.verdict.rows, keys + listedKeys(tally)];
+    const all = [...this.#tallies.values()];
+    const totals = {
+      rows: all.reduce((sum, { verdict }) => sum + verdict.rows, 0),
+      keys: all.reduce((sum, tally) => sum + listedKeys(tally), 0),
+    };
+    for await (const tally of this.#turns(pair, deadline, totals)) {
+      const before = this.#tallies.get(idOf(tally))!;
+      totals.rows += tally.verdict.rows - before.verdict.rows;
+      totals.keys += listedKeys(tally) - listedKeys(before);
       compared.push(tally);
-      if (cutEnded || performance.now() >= deadline) break;
     }
     this.#lastSliceMs = performance.now() - began;
     return compared;
   }
 
+  /** Gives the tables their turns, at least one, until the time is up or the cut has ended. */
+  async *#turns(pair: SnapshotPair, deadline: number, totals: Totals): AsyncGenerator<Tally> {
+    const rowsOf = (tally: Tally): number =>
+      maySumWhole(tally) ? pair.cut.estimateRows(tally.table.source) : Infinity;
+    for (const group of groupSmallTables(this.#unfinished(), rowsOf)) {
+      let equal: Tally[];
+      try {
+        equal = group.length > 1 ? await compareSmallTables(pair, group, this.#throttle) : [];
+      } catch (error) {
+        if (!gaveWay(error)) throw error;
+        return yield* group.map(postponed);
+      }
+      yield* equal;
+      if (equal.length > 0) {
+        this.#report(equal.at(-1)!, totals.rows, false);
+        if (!(await this.#throttle.waitBefore(deadline))) return;
+      }
+      const done = new Set(equal.map(idOf));
+      for (const before of group.filter((tally) => !done.has(idOf(tally)))) {
+        const { tally, cutEnded } = await this.#turn(pair, before, deadline, totals);
+        yield tally;
+        if (cutEnded || !(await this.#throttle.waitBefore(deadline))) return;
+      }
+    }
+  }
+
   async #turn(
     pair: SnapshotPair,
     before: Tally,
-    { deadline, otherRows, otherKeys }: Readonly<Record<"deadline" | "otherRows" | "otherKeys", number>>,
+    deadline: number,
+    totals: Totals,
   ): Promise<{ tally: Tally; cutEnded: boolean }> {
-    const read = (rows: number, locating: boolean): void => {
-      const [stage, count] = [locating ? "locating" : "comparing", otherRows + rows] as const;
-      const share = Math.min(1, count / this.#estimatedRows);
-      this.watch.progressed({ stage, table: before.verdict.table, count, share });
-    };
+    const otherRows = totals.rows - before.verdict.rows;
+    const read = (rows: number, locating: boolean): void => this.#report(before, otherRows + rows, locating);
     const deadLetters = pair.deadLetters.filter(({ tableId }) => tableId === idOf(before));
-    const maxKeys = Math.min(this.maxKeys - otherKeys, KEYS_PER_TABLE);
+    const maxKeys = Math.min(this.maxKeys - totals.keys + listedKeys(before), KEYS_PER_TABLE);
     try {
-      const tally = await compareTable(pair, before, { deadLetters, maxKeys, deadline, read });
+      const tally = await compareTable(pair, before, {
+        deadLetters,
+        maxKeys,
+        deadline,
+        throttle: this.#throttle,
+        read,
+      });
       const known = new Set(before.repairKeys?.extra);
       const extra = tally.repairKeys?.extra.filter((key) => !known.has(key)) ?? [];
       if (await canRereadKeys(pair.cut, tally.table, extra)) return { tally, cutEnded: false };
       return { tally: { ...tally, repairKeys: null }, cutEnded: true };
     } catch (error) {
-      // The source ends a read that keeps an ALTER waiting, and the cut with it.
-      if (!(error instanceof FlowError) || error.code !== "source.copy-gave-way") throw error;
+      if (!gaveWay(error)) throw error;
       return { tally: postponed(before), cutEnded: true };
     }
+  }
+
+  #report({ verdict: { table } }: Tally, count: number, locating: boolean): void {
+    const share = Math.min(1, count / this.#estimatedRows);
+    this.watch.progressed({ stage: locating ? "locating" : "comparing", table, count, share });
   }
 
   #start({ tables, cut }: SnapshotPair): void {
@@ -132,6 +177,11 @@ export class SlicedComparison {
   #bookmark(): Bookmark {
     return Object.fromEntries([...this.#tallies].flatMap(([id, { equal }]) => (equal ? [[id, equal]] : [])));
   }
+}
+
+/** The source ends a read that keeps an ALTER waiting, and the cut with it. */
+function gaveWay(error: unknown): boolean {
+  return error instanceof FlowError && error.code === "source.copy-gave-way";
 }
 
 function foundMore({ verdict: before }: Tally, { verdict }: Tally): boolean {

@@ -7,7 +7,7 @@ import { formatTableName } from "../../domain/table-name.ts";
 import { differingRows } from "../../domain/verification.ts";
 import { type DataType, parseType } from "../../values/type.ts";
 import { transformsOf } from "../tables/planner.ts";
-import { MOST_ROWS_TO_LOCATE, narrowedRows, nextRangeRows } from "./pace.ts";
+import { MOST_ROWS_TO_LOCATE, narrowedRows, nextRangeRows, rowsWithin } from "./pace.ts";
 import { compareRows, compareSums, hasSums, type OpenTable, TableChanged, type TableOptions } from "./range.ts";
 import type { PairedTable, SnapshotPair } from "./snapshot-pair.ts";
 import { advanced, postponed, startTally, type Tally } from "./tally.ts";
@@ -37,7 +37,7 @@ export async function compareTable(pair: SnapshotPair, from: Tally, options: Tab
   if (!stored) tally = { ...tally, verdict: { ...tally.verdict, problem: absent(from.table) }, repairKeys: null };
   try {
     do tally = await compareNext(open, tally, columnsIn(tally.after) || most);
-    while (!tally.done && performance.now() < options.deadline);
+    while (!tally.done && (await options.throttle.waitBefore(options.deadline)));
   } catch (error) {
     if (!(error instanceof TableChanged)) throw error;
     tally = postponed(tally);
@@ -48,14 +48,17 @@ export async function compareTable(pair: SnapshotPair, from: Tally, options: Tab
 
 async function compareNext(open: OpenTable, tally: Tally, columns: number): Promise<Tally> {
   const began = performance.now();
-  const size = columns > 0 ? tally.rangeRows : null;
+  const { throttle, lastRead } = open;
+  const size =
+    columns > 0 && tally.rangeRows ? Math.min(tally.rangeRows, rowsWithin(throttle.bytesPerRead, lastRead)) : null;
   const range = size === null ? ALL_KEYS : await nextRange(open.source, tally.after, size, columns);
   const passed = (result: Tally): Tally => ({
     ...advanced(result, range.through),
     rangeRows: size && nextRangeRows(size, performance.now() - began),
   });
 
-  const summed = tally.usesSums && hasSums(open);
+  // The sum of a whole table cannot be slowed down.
+  const summed = tally.usesSums && hasSums(open) && !(size === null && throttle.limits);
   if (summed) {
     const equal = await compareSums(open, tally, range);
     if (equal) return passed(equal);

@@ -59,6 +59,11 @@ export class TransactionalOwnership implements OwnershipStore {
     return (await this.owners(this.own.named(table))).get(formatTableName(table));
   }
 
+  /** By formatted name. */
+  ownersOf(tables: readonly TableName[], lock = ""): Promise<Map<string, TableOwner>> {
+    return this.owners(tables.map((table) => `(${this.own.named(table)})`).join(" or "), lock);
+  }
+
   async reserve(table: TableName): Promise<TableOwner | undefined> {
     const owner = (await this.owners(this.own.named(table), this.lock)).get(formatTableName(table));
     if (!owner?.retired || owner.isThisPipeline) return owner;

@@ -18,6 +18,7 @@ import type { Writer } from "./values/text.ts";
 
 const PART_BYTES = 8 * 1024 * 1024;
 const FIRST_PART_ROWS = 1000;
+const GUESSED_ROW_BYTES = 1024;
 const MAX_PART_ROWS = 100_000;
 const LOCKED_OR_CHANGED = [ER.lockWaitTimeout, ER.tableChanged, ...NO_SUCH_TABLE];
 
@@ -25,7 +26,7 @@ const LOCKED_OR_CHANGED = [ER.lockWaitTimeout, ER.tableChanged, ...NO_SUCH_TABLE
 interface Cursor {
   /** The last key that was read, as SQL literals. */
   readonly after: readonly string[];
-  /** How many rows to read next, chosen so that they come to about `PART_BYTES`. */
+  /** How many rows to read next, chosen so that they come to about the size of a part. */
   readonly rows: number;
 }
 
@@ -86,7 +87,8 @@ export function createCut(parts: CutParts): Cut {
     },
     estimateRows: ({ shape }) => catalog.get(formatTableName(shape))?.rows ?? 0,
     copyNeed: async (known, now) => (catalogStateOf(known).revision === catalogStateOf(now).revision ? null : "whole"),
-    copy: (table, cursor, reader) => withLock(table, reader, (query) => copyPart(query, cursor)),
+    copy: (table, cursor, reader, limits) =>
+      withLock(table, reader, (query) => copyPart(query, cursor, Math.min(PART_BYTES, limits?.maxBytes ?? Infinity))),
     reread: (table, keys, reader) =>
       withLock(table, reader, async ({ key, fetch }) => {
         await fetch(`where ${keys.map((text) => whereKeyIs(key, text)).join(" or ") || "false"}`);
@@ -103,17 +105,18 @@ export function createCut(parts: CutParts): Cut {
 async function copyPart(
   { key, sortColumns, fetch }: TableQuery,
   cursor: string | null,
+  partBytes: number,
 ): Promise<{ next: string | null }> {
   if (key.length === 0) return fetch("").then(() => ({ next: null }));
   const from = cursor === null ? null : (JSON.parse(cursor) as Cursor);
-  const limit = from?.rows ?? FIRST_PART_ROWS;
+  const limit = from?.rows ?? Math.min(FIRST_PART_ROWS, Math.ceil(partBytes / GUESSED_ROW_BYTES));
   const where = from ? `where ${whereKeyAfter(key, from.after)}` : "";
   const order = key.map(({ name }) => `t.${identifier(name)}`).join();
   const { bytes, atLimit } = await fetch(`${where} order by ${order} limit ${limit}`, sortColumns, limit);
   if (!atLimit) return { next: null };
   const next: Cursor = {
     after: atLimit.map((value, place) => sortLiteral(key[place]!, value)),
-    rows: Math.min(MAX_PART_ROWS, Math.ceil((PART_BYTES * limit) / bytes)),
+    rows: Math.min(MAX_PART_ROWS, Math.ceil((partBytes * limit) / bytes)),
   };
   return { next: JSON.stringify(next) };
 }

@@ -1,8 +1,15 @@
 import { isKind } from "../../../domain/errors.ts";
 import { leadingColumns } from "../../../domain/key-range.ts";
 import { eachRow } from "../../../domain/row.ts";
-import type { ComparedTable, RetypedColumn, SnapshotReader, StoredRows } from "../../../domain/snapshot-reader.ts";
+import type {
+  ComparedTable,
+  RetypedColumn,
+  SnapshotReader,
+  StoredRows,
+  StoredSum,
+} from "../../../domain/snapshot-reader.ts";
 import type { Rows } from "../../../domain/source.ts";
+import { formatTableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import { isInteger, isText, parseType, userTypeOf } from "../../../values/type.ts";
 import type { OwnTables } from "../../common/sql/dialect.ts";
@@ -11,18 +18,20 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { loadIndexes } from "../index-loading.ts";
 import { canBound, RangeQueries, SUM_METHOD } from "../key-ranges.ts";
-import { identifier, literal, qualified } from "../quote.ts";
-import { sqlClient } from "./dialect.ts";
+import { identifier, qualified } from "../quote.ts";
+import { ownershipStore, sqlClient } from "./dialect.ts";
 import { KeptRows } from "./kept-rows.ts";
 import { namesOf } from "./keys.ts";
-import { columnOf, type Layout, readLayout } from "./layout.ts";
+import { columnOf, type Layout, readLayout, readLayouts } from "./layout.ts";
 import { withoutRounding } from "./narrow-columns.ts";
 import { currentRowsQuery } from "./reading.ts";
+import { isAsInSnapshot, LOCKED_OR_ALTERED, sumTogether } from "./small-sums.ts";
 
-/** What reading fails with when a table is locked, or it or a column is no longer what the snapshot shows. */
-const LOCKED_OR_ALTERED = ["55P03", "42P01", "42703", "3F000", "40P01"];
 /** The source's snapshot stays open while a read waits here. */
 const LOCK_TIMEOUT = "set lock_timeout = '2s'";
+/** The server then ends a long read whose client has gone. One on Windows refuses the setting. */
+const NOTICE_HANG_UP = "set client_connection_check_interval = '1s'";
+const INVALID_SETTING = "22023";
 /** As at the source, so that the catalog names types alike. */
 const PLAIN_PATH = "set search_path = pg_catalog";
 
@@ -41,6 +50,7 @@ export class PostgresSnapshot implements SnapshotReader {
 
   static async take(options: ConnectionOptions, own: OwnTables): Promise<PostgresSnapshot> {
     const connection = await Connection.open({ ...options, setUp: `${options.setUp}; ${PLAIN_PATH}; ${LOCK_TIMEOUT}` });
+    await connection.attempt(NOTICE_HANG_UP, INVALID_SETTING);
     const [, found] = await connection.script(`begin read only isolation level repeatable read;
       select current_setting('server_encoding') = 'UTF8' as unicode; savepoint unlocked`);
     return new PostgresSnapshot(connection, options, own, (found!.rows[0] as { unicode: boolean }).unicode);
@@ -57,7 +67,7 @@ export class PostgresSnapshot implements SnapshotReader {
   async open(table: ComparedTable): Promise<StoredRows | null> {
     const { target, key } = table;
     const layout = await readLayout(this.connection, target);
-    if (!layout || target.columns.some(({ name }) => !columnOf(layout, name))) return null;
+    if (!layout || !hasColumns(layout, target)) return null;
     const columns = comparedColumns(table, layout);
     const values = columns.map(({ name, type }) => (type ? identifier(name) : "null"));
     const rows = currentRowsQuery(target, layout, key, values) + (await this.#withoutKeptRows(target));
@@ -74,6 +84,32 @@ export class PostgresSnapshot implements SnapshotReader {
     };
   }
 
+  async sumSmall(tables: readonly (ComparedTable & { readonly rows: number })[]): Promise<Map<string, StoredSum>> {
+    if (tables.length === 0) return new Map();
+    const targets = tables.map(({ target }) => target);
+    const layouts = await readLayouts(this.connection, targets);
+    const owners = await ownershipStore(this.own, this.connection).ownersOf(targets);
+    const summed = tables.flatMap((table, place) => {
+      const [{ target, key, rows }, layout] = [table, layouts[place]];
+      // A history, or a table with rows of its own, may be far larger than its source.
+      const holdsMore = target.mode === "append" || owners.get(formatTableName(target))?.ownership.keptRows;
+      if (!layout || !hasColumns(layout, target) || holdsMore) return [];
+      const columns = comparedColumns(table, layout);
+      if (!columns.every(({ type }) => type)) return [];
+      const values = columns.map(({ name }) => identifier(name));
+      return { target, layout, query: `${currentRowsQuery(target, layout, key, values)} limit ${rows + 1}` };
+    });
+    const sums = await sumTogether(this.connection, summed);
+    return new Map(
+      summed.flatMap(({ target, layout }, place) => {
+        const sum = sums[place];
+        return sum
+          ? [[target.id, { ...sum, method: SUM_METHOD, retyped: retypedColumns(target, layout) }] as const]
+          : [];
+      }),
+    );
+  }
+
   /** What to add to the query of a table's rows. That of a soft-delete table has a condition already. */
   async #withoutKeptRows(target: Target): Promise<string> {
     const id = target.key.length > 0 && (await readKeptRowsId(this.own, sqlClient(this.connection), target));
@@ -82,15 +118,13 @@ export class PostgresSnapshot implements SnapshotReader {
     return ` ${target.mode === "mirror" ? "where" : "and"} ${kept.excludes(target, `${qualified(target)}.`)}`;
   }
 
-  // The lock lasts only while rows are read. A table that was rewritten would read as empty in this snapshot.
-  async #withLock<Result>(target: Target, { oid }: Layout, read: () => Promise<Result>): Promise<Result | "changed"> {
+  // The lock lasts only while rows are read.
+  async #withLock<Result>(target: Target, layout: Layout, read: () => Promise<Result>): Promise<Result | "changed"> {
     let result: Result | "changed" = "changed";
     try {
-      const [, found] = await this.connection.script(`lock ${qualified(target)} in access share mode;
-        select bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0)) and ${literal(qualified(target))}::regclass = ${oid}::oid as same
-        from pg_class where oid = ${oid}::oid or oid in (select relid from pg_partition_tree(${oid}::oid))`);
-      if ((found!.rows[0] as { same: boolean }).same)
-        result = await this.connection.script(loadIndexes(target)).then(read);
+      const lock = `lock ${qualified(target)} in access share mode; select ${isAsInSnapshot(target, layout)} as same`;
+      const [, found] = await this.connection.script([lock, ...loadIndexes([target])].join("; "));
+      if ((found!.rows[0] as { same: boolean }).same) result = await read();
     } catch (error) {
       if (!hasState(error, ...LOCKED_OR_ALTERED)) throw error;
     }
@@ -130,6 +164,10 @@ export class PostgresSnapshot implements SnapshotReader {
       return { bytes: Buffer.concat(converted), count };
     };
   }
+}
+
+function hasColumns(layout: Layout, { columns }: Target): boolean {
+  return columns.every(({ name }) => columnOf(layout, name));
 }
 
 function comparedColumns({ target, key, transformed }: ComparedTable, layout: Layout): ComparedColumn[] {

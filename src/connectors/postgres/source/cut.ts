@@ -1,30 +1,38 @@
 import { randomBytes } from "node:crypto";
 import type { FlowError } from "../../../domain/errors.ts";
+import type { WholeSum } from "../../../domain/key-range.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import { decodeValue } from "../../../domain/row.ts";
-import type { CopyNeed, Cut, RowReader, SourceRanges, SourceTable } from "../../../domain/source.ts";
-import type { Column } from "../../../domain/table.ts";
-import { readWithoutBlocking } from "../../common/sql/source.ts";
-import type { Connection } from "../connection.ts";
-import { loadIndexes } from "../index-loading.ts";
+import type {
+  CopyNeed,
+  Cut,
+  PartLimits,
+  RowReader,
+  SourceRanges,
+  SourceTable,
+  TablesReader,
+} from "../../../domain/source.ts";
+import type { Column, Shape } from "../../../domain/table.ts";
+import type { Connection, ConnectionOptions } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { catalogStateOf } from "./catalog-state.ts";
-import { FIRST_USER_OID, LOCKED_OR_CHANGED, type Relation, stampOf } from "./catalog.ts";
+import { FIRST_USER_OID, type Relation } from "./catalog.ts";
 import { readPublicationFingerprint } from "./fingerprints.ts";
 import { parseLsn } from "./offset.ts";
+import { copyStatement, PageReader, type SharedSnapshot } from "./page-reader.ts";
 import { withoutLostPartitions } from "./partitions.ts";
 import { sourceRanges } from "./ranges.ts";
 import { continuityOf, fillsDisagree } from "./relation-proof.ts";
 import { rowsMayDiffer } from "./schema-change.ts";
-import { canBeRead, type KnownTables, type TableTree } from "./tables.ts";
+import { MOST_LEAVES, SmallTables } from "./small-tables.ts";
+import { TableLocks } from "./table-locks.ts";
+import type { KnownTables, TableTree } from "./tables.ts";
 
-/** 16 MB of heap at the usual page size. */
-const PAGES_PER_PART = 2048;
+const PART_BYTES = 16 * 1024 * 1024;
+const NO_LIMITS: PartLimits = { maxBytes: Infinity, anyOrder: false };
 /** VACUUM FULL keeps the rows in order, so an old one is among the first if there is any. */
 const ROWS_SEARCHED_FOR_OLD = 100_000;
 const ROWS_RECOMPUTED = 1000;
-const BLOCKED_BY =
-  "select from pg_locks where not granted and locktype = 'relation' and $1 = any (pg_blocking_pids(pid))";
 
 /**
  * How far a copy has come. Tables are copied by ranges of pages, which reads them sequentially whatever their key. No
@@ -37,16 +45,22 @@ interface Cursor {
 }
 
 /** A cut before its tables are described. */
-type Snapshot = Pick<Cut, "point" | "takenAt">;
+type Snapshot = Pick<Cut, "point" | "takenAt"> & { readonly shared: SharedSnapshot | null };
+
+/** How many connections may read in a snapshot, and how to open the further ones. */
+interface Readers {
+  readonly connections: number;
+  readonly options: ConnectionOptions;
+}
 
 /**
  * Opens a transaction on a replication connection that sees exactly the commits below the returned point. Creating a
  * slot is the only way to get such a snapshot. It waits for open transactions, and fails after `timeoutMs`.
  */
-export async function takeSnapshot(connection: Connection, timeoutMs: number): Promise<Snapshot> {
+export async function takeSnapshot(connection: Connection, timeoutMs: number, readers: Readers): Promise<Snapshot> {
   for (;;) {
     const publications = await readPublicationFingerprint(connection);
-    const snapshot = await beginAtNewSlot(connection, timeoutMs);
+    const snapshot = await beginAtNewSlot(connection, timeoutMs, readers);
     if (publications === (await readPublicationFingerprint(connection))) return snapshot;
     // A table may have been published meanwhile. A transaction that wrote to it before that can still be open, and
     // those changes would be in neither the snapshot nor the stream.
@@ -54,16 +68,22 @@ export async function takeSnapshot(connection: Connection, timeoutMs: number): P
   }
 }
 
-async function beginAtNewSlot(connection: Connection, timeoutMs: number): Promise<Snapshot> {
+async function beginAtNewSlot(connection: Connection, timeoutMs: number, readers: Readers): Promise<Snapshot> {
   const slot = `syncflow_cut_${randomBytes(8).toString("hex")}`;
   await connection.script(`set lock_timeout = ${timeoutMs}; begin read only isolation level repeatable read`);
   const made = await connection.one<{ consistent_point: string }>(
     `CREATE_REPLICATION_SLOT ${slot} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT`,
   );
-  const now = await connection.value("select (extract(epoch from clock_timestamp()) * 1e6)::bigint");
+  const { now, name } = await connection.one<{ now: string; name: string | null }>(`
+    select (extract(epoch from clock_timestamp()) * 1e6)::bigint as now,
+      ${readers.connections > 1 ? "pg_export_snapshot()" : "null"} as name`);
   // Slots are scarce, and the snapshot outlives this one. Rolling back to the savepoint releases a table's lock later.
   await connection.script(`select pg_drop_replication_slot('${slot}'); set lock_timeout = '500ms'; savepoint unlocked`);
-  return { point: parseLsn(made.consistent_point), takenAt: Number(now) };
+  return {
+    point: parseLsn(made.consistent_point),
+    takenAt: Number(now),
+    shared: name === null ? null : { ...readers, name },
+  };
 }
 
 export class PostgresCut implements Cut {
@@ -72,10 +92,12 @@ export class PostgresCut implements Cut {
   readonly withoutLostParts = withoutLostPartitions;
   readonly #leaves: Map<string, readonly Relation[]>;
   readonly #estimates = new Map<number, number>();
+  readonly #locks: TableLocks;
+  readonly #pages: PageReader;
+  readonly #small: SmallTables;
 
   constructor(
     private readonly connection: Connection,
-    /** This connection is outside the snapshot, so it sees the catalog as it is now. */
     private readonly control: Connection,
     snapshot: Snapshot,
     trees: readonly TableTree[],
@@ -84,6 +106,9 @@ export class PostgresCut implements Cut {
     this.point = snapshot.point;
     this.takenAt = snapshot.takenAt;
     this.#leaves = new Map(trees.map(({ table, leaves }) => [String(table.oid), leaves]));
+    this.#locks = new TableLocks(connection, control, (error) => this.#end(error));
+    this.#pages = new PageReader(connection, control, snapshot.shared);
+    this.#small = new SmallTables(connection, this.#locks);
   }
 
   /** Uses statistics alone, because asking for a relation's size would wait for its lock. */
@@ -132,31 +157,52 @@ export class PostgresCut implements Cut {
     const before = new Set(catalogStateOf(known).leaves.map(({ oid }) => oid));
     const leaves: number[] = [];
     for (const leaf of all.filter(({ oid }) => !before.has(oid))) {
-      if ((await this.#withLock([leaf], async () => (await this.#measure(leaf)).pages)) !== 0) leaves.push(leaf.oid);
+      if ((await this.#locks.withAll([leaf], async (sizes) => sizes.get(leaf.oid)!.pages)) !== 0) leaves.push(leaf.oid);
     }
     if (leaves.length === 0) return null;
     return current.shape.key.length === 0 ? "whole" : { cursor: JSON.stringify({ leaves, page: 0 } satisfies Cursor) };
   }
 
-  async copy(table: SourceTable, cursor: string | null, reader: RowReader): ReturnType<Cut["copy"]> {
-    const all = this.#leaves.get(table.shape.id)!;
-    if (table.shape.key.length === 0) {
-      return this.#withLock(all, async () => {
-        for (const leaf of all) await this.#read(table, leaf, "true", reader);
-        return { next: null };
-      });
-    }
+  async copy(
+    { shape }: SourceTable,
+    cursor: string | null,
+    reader: RowReader,
+    { maxBytes, anyOrder } = NO_LIMITS,
+  ): ReturnType<Cut["copy"]> {
+    const all = this.#leaves.get(shape.id)!;
+    if (shape.key.length === 0)
+      return this.#locks.withAll(all, () => this.#read(shape, all, "true", reader).then(() => ({ next: null })));
     const { leaves, page } =
       cursor === null ? { leaves: all.map(({ oid }) => oid), page: 0 } : (JSON.parse(cursor) as Cursor);
     const leaf = all.find(({ oid }) => oid === leaves[0]);
     if (!leaf) return { next: null };
-    return this.#withLock([leaf], async () => {
-      const { pages, allPages } = await this.#measure(leaf);
-      const end = page + Math.ceil((PAGES_PER_PART * (pages + 1)) / (allPages + 1));
-      await this.#read(table, leaf, `ctid >= '(${page},0)'${end < pages ? ` and ctid < '(${end},0)'` : ""}`, reader);
-      const next: Cursor = end < pages ? { leaves, page: end } : { leaves: leaves.slice(1), page: 0 };
-      return { next: next.leaves.length > 0 ? JSON.stringify(next) : null };
+    const partBytes = Math.min(PART_BYTES, maxBytes);
+    const copied = page === 0 ? await this.#copySmallPartitions(shape, leaves, partBytes, reader) : new Set();
+    if (copied.size > 0) return toPart({ leaves: leaves.filter((oid) => !copied.has(oid)), page: 0 });
+    return this.#locks.withAll([leaf], async (sizes) => {
+      const { pages, bytes } = sizes.get(leaf.oid)!;
+      const end = Math.min(pages, page + Math.ceil((partBytes * (pages + 1)) / (bytes + 1)));
+      await this.#pages.read(shape, leaf, [page, end], reader, anyOrder);
+      return toPart(end < pages ? { leaves, page: end } : { leaves: leaves.slice(1), page: 0 });
     });
+  }
+
+  async copySmall(tables: readonly SourceTable[], reader: TablesReader<SourceTable>, maxBytes: number): Promise<void> {
+    const withLeaves = tables.map((table) => ({
+      table,
+      shape: table.shape,
+      leaves: this.#leaves.get(table.shape.id)!,
+    }));
+    await this.#small.copy(withLeaves, Math.min(PART_BYTES, maxBytes), {
+      maxRows: reader.maxRows,
+      take: ({ table }, rows) => reader.take(table, rows),
+      ended: ({ table }) => reader.ended(table),
+    });
+  }
+
+  sumSmall(tables: readonly SourceTable[], maxBytes: number): Promise<Map<string, WholeSum>> {
+    const withLeaves = tables.map(({ shape }) => ({ shape, leaves: this.#leaves.get(shape.id)! }));
+    return this.#small.sum(withLeaves, Math.min(PART_BYTES, maxBytes));
   }
 
   async reread(table: SourceTable, keys: readonly string[], reader: RowReader): Promise<"done" | "changed"> {
@@ -169,20 +215,20 @@ export class PostgresCut implements Cut {
     // A key of an extension's type needs the equality operator from the extension's schema.
     const schemas = types.filter(({ kind }) => kind === "extension").map(({ schema }) => identifier(schema));
     const leaves = this.#leaves.get(id)!;
-    return this.#withLock(leaves, async () => {
+    return this.#locks.withAll(leaves, async () => {
       await this.connection.script(`set local search_path = ${["pg_catalog", ...schemas].join()}`);
-      for (const leaf of leaves) await this.#read(table, leaf, where, reader);
+      await this.#read(table.shape, leaves, where, reader);
       return "done" as const;
     });
   }
 
   ranges({ shape }: SourceTable): SourceRanges {
     const leaves = this.#leaves.get(shape.id)!;
-    return sourceRanges(this.connection, shape, leaves, (read) => this.#withLock(leaves, read));
+    return sourceRanges(this.connection, shape, leaves, (read) => this.#locks.withAll(leaves, read));
   }
 
   async close(): Promise<void> {
-    this.connection.close();
+    await this.#end();
   }
 
   async #holdsOtherValues(tableId: string, { name, type, generated }: Column): Promise<boolean> {
@@ -192,7 +238,7 @@ export class PostgresCut implements Cut {
       const query = `
         select from (select * from only ${qualified(leaf)} limit ${ROWS_RECOMPUTED}) rows
         where ${identifier(name)}::text is distinct from cast(${generated} as ${type})::text limit 1`;
-      if ((await this.#withLock([leaf], () => this.connection.findsRows(query))) === true) return true;
+      if ((await this.#locks.withAll([leaf], () => this.connection.findsRows(query))) === true) return true;
     }
     return false;
   }
@@ -202,58 +248,44 @@ export class PostgresCut implements Cut {
     const query = `
       select from (select xmin::text::bigint as id from only ${qualified(leaf)} limit ${ROWS_SEARCHED_FOR_OLD}) rows
       where (id - ${horizon}) & 4294967295 > (select pg_snapshot_xmax(pg_current_snapshot())::text::bigint - ${horizon}) limit 1`;
-    return (await this.#withLock([leaf], () => this.connection.findsRows(query))) === true;
+    return (await this.#locks.withAll([leaf], () => this.connection.findsRows(query))) === true;
   }
 
-  /** `pages` counts the heap alone. `allPages` adds TOAST, so that a table with large values gets shorter ranges. */
-  async #measure({ oid }: Relation): Promise<{ pages: number; allPages: number }> {
-    return this.connection.one(`
-      select (pg_relation_size(${oid}::oid) / size)::float8 as pages, (pg_table_size(${oid}::oid) / size)::float8 as "allPages"
-      from cast(current_setting('block_size') as int) size`);
-  }
-
-  async #read({ shape }: SourceTable, leaf: Relation, where: string, reader: RowReader): Promise<void> {
-    const columns = columnList(shape.columns.map(({ name }) => name));
-    const query = `copy (select ${columns} from only ${qualified(leaf)} where ${where}) to stdout`;
-    await this.connection.copyOut(query, reader);
-  }
-
-  /**
-   * Locks the relations just for the length of `work`. Resolves to "changed" if they cannot be read or locked, or have
-   * changed since the snapshot, in which a rewritten table would read as empty.
-   */
-  async #withLock<Result>(leaves: readonly Relation[], work: () => Promise<Result>): Promise<Result | "changed"> {
-    if (leaves.length === 0) return work();
-    if (!leaves.every(canBeRead)) return "changed";
-    const { connection, control } = this;
-    const lock = `lock ${leaves.map((leaf) => `only ${qualified(leaf)}`).join()} in access share mode`;
-    const loads = leaves.filter(({ indexesExpressions }) => indexesExpressions).map(loadIndexes);
-    const locked = await connection.attempt([lock, ...loads].join("; "), ...LOCKED_OR_CHANGED);
-    const holder = {
-      blocksOthers: () => control.findsRows(BLOCKED_BY, [connection.pid]),
-      async abort(error: FlowError) {
-        connection.fail(error);
-        await control.query("select pg_terminate_backend($1)", [connection.pid]);
-      },
-    };
-    return readWithoutBlocking(leaves[0]!, holder, async () => {
-      const result = locked && (await this.#unchanged(leaves)) ? await work() : "changed";
-      await this.connection.script("rollback to unlocked");
-      return result;
+  /** Each part stores the table's whole state, which lists every partition. So small ones make one part together. */
+  async #copySmallPartitions(
+    shape: Shape,
+    oids: readonly number[],
+    maxBytes: number,
+    reader: RowReader,
+  ): Promise<ReadonlySet<number>> {
+    if (oids.length < 2) return new Set();
+    const next = new Set(oids.slice(0, MOST_LEAVES));
+    const partitions = this.#leaves
+      .get(shape.id)!
+      .flatMap((leaf) => (next.has(leaf.oid) ? { shape, leaves: [leaf] } : []));
+    const copied = await this.#small.copy(partitions, maxBytes, {
+      maxRows: reader.maxRows,
+      take: (_, rows) => reader.take(rows),
+      async ended() {},
     });
+    return new Set(copied.map(({ leaves }) => leaves[0]!.oid));
   }
 
-  async #unchanged(leaves: readonly Relation[]): Promise<boolean> {
-    const expected = leaves.map(({ oid, filenode, stamp, schema, name }) => ({ oid, filenode, stamp, schema, name }));
-    // This uses a subquery, because a join would be planned as a scan of all tables on every call.
-    const [found] = await this.control.prepared<{ same: number }>(
-      "unchanged",
-      `select count(*)::int as same from json_to_recordset($1) as was (oid oid, filenode oid, stamp text, schema name, name name)
-       where stamp = ${stampOf("was.oid")} and (
-         select relfilenode = filenode and relname = name and schema = (select nspname from pg_namespace where oid = relnamespace)
-         from pg_class where oid = was.oid)`,
-      [JSON.stringify(expected)],
-    );
-    return found!.same === leaves.length;
+  async #read(shape: Shape, leaves: readonly Relation[], where: string, reader: RowReader): Promise<void> {
+    for (const leaf of leaves) await this.connection.copyOut(copyStatement(shape, leaf, where), reader);
   }
+
+  /** A server that is busy with a statement would not notice that its client has gone, and would keep its locks. */
+  async #end(error?: FlowError): Promise<void> {
+    const { connection, control } = this;
+    const { busy } = connection;
+    if (error) connection.fail(error);
+    else connection.close();
+    this.#pages.close(error);
+    if (busy) await control.query("select pg_terminate_backend($1)", [connection.pid]);
+  }
+}
+
+function toPart(next: Cursor): { next: string | null } {
+  return { next: next.leaves.length > 0 ? JSON.stringify(next) : null };
 }

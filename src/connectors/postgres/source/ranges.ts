@@ -26,7 +26,7 @@ export function sourceRanges(
 }
 
 /** It names each partition, since the root would also give the rows of one that was attached after the snapshot. */
-function rowsQuery({ columns }: Shape, leaves: readonly Relation[]): string {
+export function rowsQuery({ columns }: Shape, leaves: readonly Relation[]): string {
   const names = columns.map(({ name }) => name);
   if (leaves.length === 0) return `select ${names.map((name) => `null as ${identifier(name)}`).join()} where false`;
   return leaves.map((leaf) => `select ${columnList(names)} from only ${qualified(leaf)}`).join(" union all ");

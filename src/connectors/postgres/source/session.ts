@@ -46,6 +46,7 @@ export interface SessionParts {
   readonly publications: Publications;
   readonly needsEveryChange: NeedsEveryChange;
   readonly identities: ReplicaIdentities;
+  readonly copyConnections: number;
 }
 
 export class PostgresSession implements SourceSession {
@@ -178,7 +179,7 @@ export class PostgresSession implements SourceSession {
     const connection = await Connection.open({ ...options, replication: true });
     const timeoutMs = this.#blocked?.timeoutMs ?? FIRST_CUT_TIMEOUT_MS;
     try {
-      const snapshot = await takeSnapshot(connection, timeoutMs);
+      const snapshot = await takeSnapshot(connection, timeoutMs, { options, connections: this.parts.copyConnections });
       this.#blocked = null;
       const plan = await publications.plan(connection, server);
       if (plan.alterations.length === 0) {

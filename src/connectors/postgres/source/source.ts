@@ -3,6 +3,7 @@ import type { Source, SourceReport } from "../../../domain/source.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { failedCheck } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { copyConnectionsOf } from "../copy-connections.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { readCutoverState } from "./cutover-state.ts";
@@ -77,6 +78,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
         publications: new Publications(pipeline, definition, needsEveryChange),
         identities,
         needsEveryChange,
+        copyConnections: copyConnectionsOf(definition),
       });
     },
     retainedBytes: () =>
