@@ -16,6 +16,20 @@ export interface OwnershipStore {
   change<Outcome>(before: Ownership | null, after: Ownership, ddl: Ddl<Outcome>): Promise<Outcome>;
   /** `ownership` is undefined if the table has gone to another source table. */
   saveUse(use: TableUse, ownership: Ownership | undefined): Promise<void>;
+  /** Needed if the writer has `groups`. */
+  readonly groups?: GroupOwnership;
+}
+
+/** The records of many tables, in one round trip. */
+export interface GroupOwnership {
+  /** As `reserve`. Resolves to the tables that no pipeline has a record of. */
+  reserveUnowned(targets: readonly Target[]): Promise<Target[]>;
+  saveAll(records: readonly TableRecord[], tables: "new" | "known"): Promise<void>;
+}
+
+export interface TableRecord {
+  readonly ownership: Ownership;
+  readonly use: TableUse;
 }
 
 /** `owe` stores statements that are run after the DDL, even if the process dies in between. */

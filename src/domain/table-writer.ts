@@ -22,6 +22,8 @@ export interface PartialWrite {
 /** Writes tables in a database. The flow decides what happens to a table, and the writer supplies the SQL. */
 export interface SetWriter {
   readonly definer: TableDefiner;
+  /** Without it, tables are defined and copied one by one. */
+  readonly groups?: GroupWriter;
   /** All of the writes take effect, or none. After a `rejected` or `contention` error the transaction goes on. */
   write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void>;
   rulesFor(table: OwnedTable): Promise<WriteRules>;
@@ -39,6 +41,23 @@ export interface SetWriter {
   /** Forgets the keys that a sweep has noted. */
   endSweep(tableId: string): Promise<void>;
   warnings(): readonly Finding[];
+}
+
+/** The usual steps of a first copy, for many tables in a few round trips. It needs transactional DDL. */
+export interface GroupWriter {
+  /**
+   * Describes each table that takes its target's rows as it is, and gives null for each that can simply be created. The
+   * others are left out. The targets' types are defined already.
+   */
+  survey(targets: readonly Target[]): Promise<Map<Target, TableDescription | null>>;
+  /** Resolves to false, having made none, if one is refused. With `deferKeys`, they get no primary key yet. */
+  create(targets: readonly Target[], deferKeys: boolean): Promise<boolean>;
+  /** For tables that need no sweep. */
+  startCopies(tables: readonly OwnedTable[]): Promise<void>;
+  /** Builds the keys that are pending. Resolves to false, having built none, if one is refused. */
+  buildKeys(tables: readonly OwnedTable[]): Promise<boolean>;
+  /** The rest of `SetWriter.finishCopy`, once the tables' records say that their copies have ended. */
+  copiesFinished(): Promise<void>;
 }
 
 export interface TableDefiner {

@@ -10,11 +10,15 @@ export async function startProxy(serverUrl: string) {
   const links = new Set<{ ends: readonly [Socket, Socket]; silent: boolean }>();
   let holding = false;
   let passed = 0;
+  let roundTrips = 0;
 
   const listener = createServer({ noDelay: true }, (client) => {
     const server = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
     const link = { ends: [client, server] as const, silent: holding };
     links.add(link);
+    let asked = false;
+    client.on("data", () => (asked = true));
+    server.on("data", () => ((roundTrips += Number(asked)), (asked = false)));
     for (const [from, to] of [link.ends, [server, client] as const]) {
       from.on("data", (bytes) => link.silent || to.write(bytes) || from.pause());
       from.on("data", (bytes) => (passed += bytes.length));
@@ -42,6 +46,8 @@ export async function startProxy(serverUrl: string) {
     url: Object.assign(new URL(serverUrl), { hostname: "127.0.0.1", port: String(port) }).href,
     /** How many bytes it has received, from both ends. */
     bytes: () => passed,
+    /** How often the server has answered, on all connections. */
+    roundTrips: () => roundTrips,
     /** Breaks the open connections, at both ends. */
     sever,
     /** The open connections stay open and never carry another byte. New ones work. */

@@ -13,6 +13,7 @@ import { SingleRowWriter } from "../dead-letters/single-row-writer.ts";
 import { type CascadeStep, type ClearedShape, isChange, type Step, type TableStep } from "../frames/format.ts";
 import { type Frame, readSteps } from "../frames/reader.ts";
 import type { Planner } from "../tables/planner.ts";
+import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
 import { Fold } from "./fold.ts";
 import type { Tap } from "./open-destination.ts";
 import { Router } from "./router.ts";
@@ -54,8 +55,12 @@ export class BatchWriter {
   async write(steps: readonly Step[]): Promise<void> {
     await this.parts.path.tables.expect(this.#definitionsAhead(steps));
     const changes: (Change<Shape> | CascadeStep)[] = [];
-    for (const step of steps) {
-      if (isChange(step) || step.operation === "cascade") {
+    for (const step of this.parts.path.tables.groups ? groupSteps(steps) : steps) {
+      if (step.operation === "group") {
+        await this.#writeWithCascades(changes.splice(0));
+        await this.#groupStep(step);
+        this.#router.reset();
+      } else if (isChange(step) || step.operation === "cascade") {
         changes.push(step);
       } else if (step.operation === "reject") {
         await this.parts.deadLetters.addUnreadable(step);
@@ -129,6 +134,17 @@ export class BatchWriter {
     const before = (await path.tables.target(edited.id)) ?? edited;
     await clearDeadLetters(deadLetters, formatTableName(shape), before, cleared);
     await path.tables.clear?.(edited, cleared, copied);
+  }
+
+  #groupStep({ phase, steps }: StepGroup): Promise<void> {
+    const { path, deadLetters } = this.parts;
+    const withDeadLetters = new Set(deadLetters.pending.all().map(({ tableId }) => tableId));
+    const members = steps.map((step) => ({
+      target: this.#router.target(step.table),
+      isPlain: step.operation !== "start-sweep" && !withDeadLetters.has(step.table.id),
+      alone: () => this.#tableStep(step),
+    }));
+    return path.tables.groups!.carryOut(phase, members);
   }
 
   async #tableStep({ operation, table }: TableStep): Promise<void> {

@@ -5,10 +5,13 @@ import type { OwnedTable, Ownership, TableUse } from "../../domain/ownership.ts"
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { sameTable } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
+import { TableGroups } from "./table-groups.ts";
 import { TableOwnership } from "./table-ownership.ts";
 
 /** What happens to a destination's tables as a whole, between the changes to their rows. */
 export interface DestinationTables {
+  /** Set where the steps of many tables can share their round trips. */
+  readonly groups?: TableGroups | undefined;
   /** The table's last definition. Null if the pipeline does not write it. */
   target(tableId: string): Promise<Target | null>;
   /** Told of a batch's definitions before any of its rows. */
@@ -31,6 +34,7 @@ export interface DestinationTables {
  * records again, so nothing here needs undoing.
  */
 export class TableKeeper implements DestinationTables {
+  readonly groups: TableGroups | undefined;
   readonly #warnings = new Map<string, Finding>();
 
   /** `existing` says what to do with the rows that a table holds when the pipeline first takes it. */
@@ -48,7 +52,11 @@ export class TableKeeper implements DestinationTables {
     private readonly uses: Map<string, TableUse>,
     private readonly transactionalDdl: boolean,
     private readonly existing: ExistingRows,
-  ) {}
+  ) {
+    const [writer, store] = [session.writer.groups, session.ownership.groups];
+    const shared = { owner, uses, existing, tableOf: this.tableOf, mayDeferKey: () => this.#mayDeferKey() };
+    this.groups = writer && store && new TableGroups({ writer, store, ...shared });
+  }
 
   readonly tableOf = (target: Target): OwnedTable => {
     const [use, ownership] = [this.#activeUse(target.id), this.owner.of(target.id)];

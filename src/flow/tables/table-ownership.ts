@@ -30,6 +30,11 @@ export class TableOwnership {
     return this.#byId.get(tableId);
   }
 
+  /** For a table that was taken, and recorded, together with others. */
+  remember(ownership: Ownership): void {
+    this.#byId.set(ownership.target.id, ownership);
+  }
+
   /** For a table that the pipeline does not write at present. */
   async take(target: Target, number: number, existing: ExistingRows, mayDeferKey: boolean): Promise<DdlOutcome> {
     const definitions = await this.#withDefinition(target, number);

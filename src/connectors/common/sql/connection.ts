@@ -35,7 +35,7 @@ export abstract class SqlConnection {
   /** Why the connection was closed. Null while it is open. */
   protected failure: FlowError | null = null;
   /** A statement is under way. */
-  busy = false;
+  protected busy = false;
   readonly #statements = new Mutex();
   #initialized = false;
   #awaitsReply = false;

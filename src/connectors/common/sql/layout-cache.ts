@@ -29,6 +29,11 @@ export class LayoutCache<Layout> {
     this.#known.clear();
   }
 
+  /** For a layout that was just read, together with others. */
+  remember({ current }: OwnedTable, layout: Layout): void {
+    this.#known.set(current.id, { layout, at: performance.now() });
+  }
+
   async of({ current }: OwnedTable, maxAgeMs = KEPT_MS): Promise<Layout> {
     const known = this.#known.get(current.id);
     if (known && performance.now() - known.at < maxAgeMs) return known.layout;

@@ -1,5 +1,15 @@
-import type { Ddl, Leftover, Ownership, OwnershipStore, TableOwner, TableUse } from "../../../domain/ownership.ts";
+import type {
+  Ddl,
+  GroupOwnership,
+  Leftover,
+  Ownership,
+  OwnershipStore,
+  TableOwner,
+  TableRecord,
+  TableUse,
+} from "../../../domain/ownership.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
+import type { Target } from "../../../domain/table.ts";
 import type { OwnTables, SqlClient } from "./dialect.ts";
 
 /** A row of `table_claims`, stored as JSON. It holds a table's `Ownership` and its `TableUse` in one. */
@@ -12,7 +22,8 @@ type StoredOwnership = Pick<Ownership, "target" | "created" | "keptRows"> &
 const UNUSED = { retired: true, copying: false, stale: false, sweeping: false, keyPending: false };
 
 /** Ownership for an engine whose DDL commits with the rows, so that a record is simply written after its DDL. */
-export class TransactionalOwnership implements OwnershipStore {
+export class TransactionalOwnership implements OwnershipStore, GroupOwnership {
+  readonly groups: GroupOwnership = this;
   readonly #table: string;
   readonly #uses = new Map<string, TableUse>();
 
@@ -82,11 +93,24 @@ export class TransactionalOwnership implements OwnershipStore {
     if (ownership) await this.#write(ownership.target, ownership, use);
   }
 
-  async #write(
-    replaced: TableName | null,
-    { target, created, leftovers, keptRows }: Ownership,
-    use?: TableUse,
-  ): Promise<void> {
+  async reserveUnowned(targets: readonly Target[]): Promise<Target[]> {
+    const owners = await this.ownersOf(targets, this.lock);
+    return targets.filter((target) => !owners.has(formatTableName(target)));
+  }
+
+  async saveAll(records: readonly TableRecord[], tables: "new" | "known"): Promise<void> {
+    const statements = records.map(({ ownership, use }) =>
+      this.#writing(tables === "new" ? null : ownership.target, ownership, use),
+    );
+    await this.client.execute(statements.join("; "));
+    for (const { use } of records) this.#uses.set(use.target.id, use);
+  }
+
+  async #write(replaced: TableName | null, ownership: Ownership, use?: TableUse): Promise<void> {
+    await this.client.execute(this.#writing(replaced, ownership, use));
+  }
+
+  #writing(replaced: TableName | null, { target, created, leftovers, keptRows }: Ownership, use?: TableUse): string {
     const { dialect, instance, ours } = this.own;
     const { retired, copying, stale, sweeping, keyPending } = use ?? UNUSED;
     const record: StoredOwnership = {
@@ -102,11 +126,9 @@ export class TransactionalOwnership implements OwnershipStore {
       keptRowsState: use?.keptRows,
     };
     const [schema, name, claim] = [target.schema, target.name, JSON.stringify(record)].map(dialect.literal);
-    await this.client.execute(
-      replaced
-        ? `update ${this.#table} set schema_name = ${schema}, table_name = ${name}, claim = ${claim} where ${ours} and ${this.own.named(replaced)}`
-        : `insert into ${this.#table} values (${schema}, ${name}, ${instance}, ${claim})`,
-    );
+    return replaced
+      ? `update ${this.#table} set schema_name = ${schema}, table_name = ${name}, claim = ${claim} where ${ours} and ${this.own.named(replaced)}`
+      : `insert into ${this.#table} values (${schema}, ${name}, ${instance}, ${claim})`;
   }
 }
 

@@ -12,6 +12,10 @@ import { ensureSchema } from "./own-tables.ts";
 import { identifyPublished } from "./published.ts";
 import { TypeKeeper } from "./types.ts";
 
+export function createTable(target: Target): string {
+  return `create table ${qualified(target)} (${target.columns.map(columnDefinition).join(", ")})`;
+}
+
 /** Creates, alters and renames tables, in the transaction that writes their rows. */
 export class PostgresDefiner implements TableDefiner {
   constructor(
@@ -42,9 +46,8 @@ export class PostgresDefiner implements TableDefiner {
 
   create(target: Target, mayDeferKey: boolean): Promise<DdlOutcome> {
     return this.altering(async () => {
-      const columns = target.columns.map(columnDefinition).join(", ");
       await ensureSchema(this.connection, target.schema);
-      await this.connection.script(`create table ${qualified(target)} (${columns})`);
+      await this.connection.script(createTable(target));
       if (!mayDeferKey) await this.connection.runAll(addPrimaryKey(target, await this.#layoutOf(target)));
       if (target.key.length === 0) await identifyPublished(this.connection, [target]);
       return { keyPending: mayDeferKey };

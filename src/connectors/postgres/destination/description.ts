@@ -2,12 +2,14 @@ import { FlowError } from "../../../domain/errors.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { TableDescription } from "../../../domain/table-writer.ts";
 import type { Column, Target, UserType } from "../../../domain/table.ts";
+import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, isIndexed, type Layout, scopeOf } from "./layout.ts";
 
 const NAME_BYTES = 63;
+const TABLES_PER_QUERY = 100;
 const SYSTEM_COLUMNS = new Set(["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"]);
 
 /** Why Postgres cannot hold this table, or null. It would silently truncate a name that is too long. */
@@ -41,6 +43,24 @@ export function describeTable(connection: Connection, target: Target, layout: La
     },
     holdsRows: () => connection.findsRows(`select from ${scopeOf(target, layout)} limit 1`),
   };
+}
+
+/** As `describeTable`, but one query tells of many of these tables whether they hold rows. We must have the right to read each. */
+export function describeTables(
+  connection: Connection,
+  tables: readonly { readonly target: Target; readonly layout: Layout }[],
+): Map<Target, TableDescription> {
+  const descriptions = new Map<Target, TableDescription>();
+  for (const chunk of chunksOf(tables, TABLES_PER_QUERY)) {
+    const tests = chunk.map(({ target, layout }) => `exists (select from ${scopeOf(target, layout)})`);
+    let answers: Promise<boolean[]> | undefined;
+    for (const [place, { target, layout }] of chunk.entries()) {
+      const holdsRows = async (): Promise<boolean> =>
+        (await (answers ??= connection.value<boolean[]>(`select array[${tests.join()}]`)))[place]!;
+      descriptions.set(target, { ...describeTable(connection, target, layout), holdsRows });
+    }
+  }
+  return descriptions;
 }
 
 function notGenerated(table: TableName, { name, type, generated }: Column): FlowError {

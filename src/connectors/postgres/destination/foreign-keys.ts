@@ -64,6 +64,12 @@ export class ForeignKeys {
     await this.#lift("$2 in (conrelid, confrelid)", table);
   }
 
+  async liftForCopies(tables: readonly number[]): Promise<void> {
+    if (await this.#lift("array[conrelid, confrelid] && $2::oid[]", tables)) return;
+    // One key that cannot be lifted must not keep the others in place.
+    for (const table of tables) await this.liftForCopy(table);
+  }
+
   /**
    * Runs `write`, with any foreign key lifted that is in its way. The source checks a key at the end of a statement, and
    * its log does not show statements, so rows can break a key for a moment and still be valid at the commit.

@@ -7,7 +7,7 @@ import { OwnTables } from "../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { checkServer, describeServer, type Server } from "../server.ts";
-import { describeTable, sameType, typeMissing, whyImpossible } from "./description.ts";
+import { describeTable, describeTables, sameType, typeMissing, whyImpossible } from "./description.ts";
 import { ownershipStore } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
 import { columnOf, type Layout, readLayouts } from "./layout.ts";
@@ -34,6 +34,12 @@ export async function inspect(
   const layouts = await readLayouts(connection, targets);
   const ownTypes = await connection.column<number>(OWN_COMPOSITES, [typeMark(own.pipeline.instance)]);
   const isReplica = await becomeReplica(connection);
+  const unowned = targets.flatMap((target, place) => {
+    const layout = layouts[place];
+    const isReadable = layout?.writable && (layout.kind === "r" || layout.kind === "p");
+    return isReadable && !owners?.has(formatTableName(target)) ? { target, layout } : [];
+  });
+  const descriptions = describeTables(connection, unowned);
   const tables: InspectedTable[] = [];
   for (const [place, target] of targets.entries()) {
     // A composite type that this pipeline made does not count, since it is renamed if a table needs its name.
@@ -44,7 +50,7 @@ export async function inspect(
       target,
       obstacle: cause ? tableImpossible(target, cause) : (denial ?? (await whyLocaleDiffers(connection, target))),
       owner: owners?.get(formatTableName(target)),
-      description: layout ? describeTable(connection, target, layout) : null,
+      description: layout ? (descriptions.get(target) ?? describeTable(connection, target, layout)) : null,
       warnings: layout ? warningsFor(target, layout, isReplica, server) : [],
     });
   }

@@ -35,13 +35,13 @@ export function dropDuplicates(target: Target, layout: Layout): string[] {
 }
 
 /** The index by which changes find their rows. Unlike a primary key, it lets stale rows have NULL in it. */
-export function indexKey(target: Target, layout: Layout): string[] {
+export function indexKey(target: Target, layout: Pick<Layout, "indexes">): string[] {
   const key = namesOf(target, target.key);
   if (key.length === 0 || isUnique(layout, key)) return [];
   return [`create unique index on ${qualified(target)} (${columnList(key)})`];
 }
 
-export function addPrimaryKey(target: Target, layout: Layout): string[] {
+export function addPrimaryKey(target: Target, layout: Pick<Layout, "kind" | "primaryKey" | "indexes">): string[] {
   // Changes may find their rows by another index than the primary key. Then a soft-deleted row must not keep a new row
   // from taking its primary key, so only a mirror gets the source's.
   const usesSourceKey = target.primaryKey.length > 0 && (target.mode === "mirror" || target.key.length === 0);

@@ -92,7 +92,7 @@ export function columnOf({ columns }: Layout, name: string): LayoutColumn | unde
   return columns.find((column) => column.name === name);
 }
 
-export function isUnique({ indexes }: Layout, key: readonly string[]): boolean {
+export function isUnique({ indexes }: Pick<Layout, "indexes">, key: readonly string[]): boolean {
   return indexes.some(({ unique, columns }) => unique && columns.every((name) => key.includes(name)));
 }
 

@@ -29,9 +29,6 @@ import { isAsInSnapshot, LOCKED_OR_ALTERED, sumTogether } from "./small-sums.ts"
 
 /** The source's snapshot stays open while a read waits here. */
 const LOCK_TIMEOUT = "set lock_timeout = '2s'";
-/** The server then ends a long read whose client has gone. One on Windows refuses the setting. */
-const NOTICE_HANG_UP = "set client_connection_check_interval = '1s'";
-const INVALID_SETTING = "22023";
 /** As at the source, so that the catalog names types alike. */
 const PLAIN_PATH = "set search_path = pg_catalog";
 
@@ -50,7 +47,6 @@ export class PostgresSnapshot implements SnapshotReader {
 
   static async take(options: ConnectionOptions, own: OwnTables): Promise<PostgresSnapshot> {
     const connection = await Connection.open({ ...options, setUp: `${options.setUp}; ${PLAIN_PATH}; ${LOCK_TIMEOUT}` });
-    await connection.attempt(NOTICE_HANG_UP, INVALID_SETTING);
     const [, found] = await connection.script(`begin read only isolation level repeatable read;
       select current_setting('server_encoding') = 'UTF8' as unicode; savepoint unlocked`);
     return new PostgresSnapshot(connection, options, own, (found!.rows[0] as { unicode: boolean }).unicode);

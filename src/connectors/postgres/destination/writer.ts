@@ -3,7 +3,7 @@ import { ddlRefused } from "../../../domain/destination-errors.ts";
 import type { Finding } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
 import type { Row } from "../../../domain/row.ts";
-import type { SetWriter, TableDefiner, Write, WriteRules } from "../../../domain/table-writer.ts";
+import type { GroupWriter, SetWriter, TableDefiner, Write, WriteRules } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { UnfitPolicy } from "../../../domain/unfit.ts";
 import type { SqlTransaction } from "../../common/sql/dialect.ts";
@@ -13,6 +13,7 @@ import { identifier } from "../quote.ts";
 import { PostgresDefiner } from "./definer.ts";
 import { sqlClient } from "./dialect.ts";
 import { Enforcement } from "./enforcement.ts";
+import { PostgresGroupWriter } from "./group-writer.ts";
 import { KeptRows } from "./kept-rows.ts";
 import { addPrimaryKey, namesOf } from "./keys.ts";
 import { type Layout, readLayout } from "./layout.ts";
@@ -25,6 +26,7 @@ import { TypeKeeper } from "./types.ts";
 /** Writes a Postgres database's tables, and keeps their triggers and foreign keys from acting on those writes. */
 export class PostgresWriter implements SetWriter {
   readonly definer: TableDefiner;
+  readonly groups: GroupWriter;
   readonly transaction: SqlTransaction;
   // The estimate changes all the time, and no write fails because of it.
   readonly #layouts = new LayoutCache<Layout>(
@@ -47,6 +49,12 @@ export class PostgresWriter implements SetWriter {
     this.#types = new TypeKeeper(connection, options, instance);
     this.#enforcement = isReplica ? null : new Enforcement(connection, instance);
     this.definer = new PostgresDefiner(connection, this.#types, instance, (ddl) => this.#altering(ddl));
+    this.groups = new PostgresGroupWriter({
+      connection,
+      foreignKeys: this.#enforcement?.keys ?? null,
+      altering: (ddl) => this.#altering(ddl),
+      remember: (table, layout) => this.#layouts.remember(table, layout),
+    });
     this.transaction = {
       ...sqlClient(connection),
       commit: (statements) => this.#commit(statements),

@@ -106,7 +106,7 @@ export class PostgresCut implements Cut {
     this.point = snapshot.point;
     this.takenAt = snapshot.takenAt;
     this.#leaves = new Map(trees.map(({ table, leaves }) => [String(table.oid), leaves]));
-    this.#locks = new TableLocks(connection, control, (error) => this.#end(error));
+    this.#locks = new TableLocks(connection, control, (error) => this.#abort(error));
     this.#pages = new PageReader(connection, control, snapshot.shared);
     this.#small = new SmallTables(connection, this.#locks);
   }
@@ -228,7 +228,8 @@ export class PostgresCut implements Cut {
   }
 
   async close(): Promise<void> {
-    await this.#end();
+    this.connection.close();
+    this.#pages.close();
   }
 
   async #holdsOtherValues(tableId: string, { name, type, generated }: Column): Promise<boolean> {
@@ -275,14 +276,10 @@ export class PostgresCut implements Cut {
     for (const leaf of leaves) await this.connection.copyOut(copyStatement(shape, leaf, where), reader);
   }
 
-  /** A server that is busy with a statement would not notice that its client has gone, and would keep its locks. */
-  async #end(error?: FlowError): Promise<void> {
-    const { connection, control } = this;
-    const { busy } = connection;
-    if (error) connection.fail(error);
-    else connection.close();
+  async #abort(error: FlowError): Promise<void> {
+    this.connection.fail(error);
     this.#pages.close(error);
-    if (busy) await control.query("select pg_terminate_backend($1)", [connection.pid]);
+    await this.control.query("select pg_terminate_backend($1)", [this.connection.pid]);
   }
 }
 

@@ -1,0 +1,69 @@
+import { beforeAll, expect, test } from "vitest";
+import { postgresPair } from "../../../support/postgres-pair.ts";
+import { createDatabase } from "../../../support/postgres.ts";
+import { startProxy } from "../../../support/proxy.ts";
+import { startService } from "../../../support/service.ts";
+
+let service;
+beforeAll(async () => void (service = await startService()));
+
+const each = (count: number, sql: (table: string) => string) =>
+  Array.from({ length: count }, (_, number) => sql(`t${number}`)).join(";");
+const create = (table: string) => `create table ${table} (id int primary key, state state default 'new')`;
+const fill = (table: string) => `insert into ${table} select generate_series(1, 20)`;
+const STATE = "create type state as enum ('new');";
+
+test.each([
+  ["makes", ""],
+  ["finds", STATE + each(300, create)],
+])("many small tables that SyncFlow %s are copied and verified in few round trips", async (_, atDestination) => {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  const [from, to] = [await startProxy(source.url), await startProxy(destination.url)];
+  const { pipeline, expectSame } = await postgresPair(service, {
+    source,
+    destination,
+    atSource: `${STATE} ${each(300, create)}; ${each(300, fill)}`,
+    atDestination,
+    definition: { source: { url: from.url }, destination: { url: to.url } },
+  });
+  const trips = () => from.roundTrips() + to.roundTrips();
+  const copying = trips();
+  expect(copying).toBeLessThan(600);
+  expect(
+    await destination.value(
+      "select count(*)::int from pg_constraint where conname like 't%\\_pkey' and connamespace = 'public'::regnamespace",
+    ),
+  ).toBe(300);
+
+  await destination.sql(
+    "delete from t7 where id = 1; update t150 set state = null where id = 2; insert into t299 values (0)",
+  );
+  const { tables } = await pipeline.call("POST", "/verify", {});
+  expect(trips() - copying).toBeLessThan(300);
+  expect(tables.filter(({ rows }) => rows === 20)).toHaveLength(300);
+  expect(tables.filter(({ keys }) => keys.length > 0)).toMatchObject([
+    { table: "public.t150", different: 1 },
+    { table: "public.t299", extra: 1 },
+    { table: "public.t7", missing: 1 },
+  ]);
+  await pipeline.call("POST", "/verify", { repair: true });
+  await expectSame();
+});
+
+test("tables that are empty, without a key, partitioned, or larger than they seem are copied among small ones", async () => {
+  const { pipeline, expectSame } = await postgresPair(service, {
+    atSource: `${STATE} ${each(3, create)}; ${fill("t1")};
+      create schema other; create table other.log (line int); ${fill("other.log")};
+      create table wide (id int primary key, body text) with (autovacuum_enabled = off);
+      alter table wide alter body set storage external;
+      insert into wide select n, repeat('x', 1000000) from generate_series(1, 18) n;
+      create table parted (id int primary key) partition by list (id);
+      ${Array.from({ length: 210 }, (_, id) => `create table parted_${id} partition of parted for values in (${id})`).join(";")};
+      insert into parted select generate_series(1, 209);
+      create table few (id int primary key) partition by hash (id);
+      create table few_0 partition of few for values with (modulus 2, remainder 0);
+      create table few_1 partition of few for values with (modulus 2, remainder 1); ${fill("few")}`,
+  });
+  await expectSame();
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+});
