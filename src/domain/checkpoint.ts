@@ -1,4 +1,6 @@
+import type { Problem } from "./errors.ts";
 import type { SourceTable } from "./source.ts";
+import type { Shape } from "./table.ts";
 
 /** How far a destination has come. Stored as JSON, in the transaction that wrote the rows. */
 export interface Checkpoint {
@@ -50,6 +52,18 @@ export interface TableState {
   readonly hidden?: readonly HiddenColumn[] | undefined;
   /** An edit has left the table out. The state stays, to tell what of it was shown if a later edit brings it back. */
   readonly leftOut?: true;
+  /** Present while the table waits alone. Its changes are skipped, and `copy` asks for a new copy. */
+  readonly suspended?: Suspension | undefined;
+}
+
+export interface Suspension {
+  readonly cause: Problem;
+  /** The table as its mapping last fitted it. By this, a hidden column is still known under a later name. */
+  readonly shape: Shape;
+  /** Present if the source could not read the table: the cursor of that part of the copy. */
+  readonly cursor?: string | null;
+  /** A resync was asked for, so what is missing of the destination's table is made again. */
+  readonly restores?: true;
 }
 
 /** A column that a mapping hides. One that it leaves out stays listed after the source has dropped it. */

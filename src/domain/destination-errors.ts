@@ -22,7 +22,7 @@ export function tableMissing(table: TableName): FlowError {
   return new FlowError(
     "destination.table-missing",
     `${formatTableName(table)} is gone from the destination.`,
-    "Run `syncflow resync` to make and copy it again, then start the pipeline.",
+    "Put it back, or run `syncflow resync` for this table to make it again.",
   );
 }
 
@@ -46,7 +46,7 @@ export function ddlRefused(table: TableName, what = "cannot follow its source's 
     throw new FlowError(
       "destination.schema-change",
       `${formatTableName(table)} ${what}: ${error.message}`,
-      "Remove what is in the way, such as a view or a foreign key, or make the change by hand, or rename, cast or drop the column in a mapping. Then start the pipeline.",
+      "Remove what is in the way, such as a view or a foreign key, or make the change by hand, or rename, cast or drop the column in a mapping.",
     );
   };
 }

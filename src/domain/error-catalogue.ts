@@ -1,12 +1,15 @@
 /** What SyncFlow does about an error that comes up in a run. */
 export type ErrorKind =
-  /** It passes by itself, or when a server is mended. The run ends, and the next one tries again. */
+  /**
+   * It passes by itself, or when a server is mended. The run ends, and the next one tries again. Of `*.server-error` and
+   * `pipeline.unexpected` that is only hoped: if they keep coming back, they suspend their table or become fatal.
+   */
   | "outage"
   /** A deadlock or serialization failure. The batch is tried again. */
   | "contention"
   /** One row cannot be written. It becomes a dead letter. */
   | "rejected"
-  /** A person must act. The pipeline is FAILED, or the check or task that met it is refused. */
+  /** A person must act. Its table is suspended, the pipeline is FAILED, or the check or task that met it is refused. */
   | "fatal";
 
 /** The part of a pipeline that an error comes from. */
@@ -40,6 +43,7 @@ export const ERROR_CATALOGUE = {
   "*.no-free-slot": "outage",
   "*.binlog-cache": "outage",
   "*.replicas-missing": "outage",
+  "*.server-error": "outage",
   "*.contention": "contention",
   "*.record-too-large": "rejected",
   "*.bad-url": "fatal",
@@ -70,6 +74,7 @@ export const ERROR_CATALOGUE = {
   "source.rewound": "fatal",
   "source.replaced": "fatal",
   "source.undecodable": "fatal",
+  "source.value-unprintable": "fatal",
   "source.start-at": "fatal",
   "source.wal-level": "fatal",
   "source.row-security": "fatal",
@@ -131,6 +136,7 @@ export const ERROR_CATALOGUE = {
   "destination.already-processed": "outage",
   "destination.earlier-run": "outage",
   "destination.schema-changed": "outage",
+  "destination.table-in-use": "outage",
   "destination.webhook-unreachable": "outage",
   "destination.webhook-timeout": "outage",
   "destination.webhook-unavailable": "outage",
@@ -211,6 +217,7 @@ export const ERROR_CATALOGUE = {
   // The pipeline itself, and its mappings.
   "pipeline.fenced": "outage",
   "pipeline.run-ended": "outage",
+  "pipeline.restarting": "outage",
   "pipeline.commit-rejected": "outage",
   "pipeline.unexpected": "outage",
   "pipeline.own-source": "fatal",

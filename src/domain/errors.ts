@@ -61,7 +61,7 @@ export function toFlowError(error: unknown): FlowError {
   const unexpected = new FlowError(
     "pipeline.unexpected",
     `unexpected error: ${messageOf(error)}`,
-    "SyncFlow tries again from its checkpoint. If this repeats, report it with the log.",
+    "If this repeats, report it with the log.",
   );
   unexpected.cause = error;
   return unexpected;

@@ -73,8 +73,10 @@ export interface Run {
   /**
    * Resolves once copies and stored resync requests are done, and all that the source had committed is delivered.
    * May be called at any time after `run`. Rejects if the run ends first, or with the signal's reason.
+   *
+   * Suspended tables are tried again, except those that have failed since `askedAt`. `progress` tells which remain.
    */
-  catchUp(signal: AbortSignal): Promise<void>;
+  catchUp(signal: AbortSignal, askedAt?: number): Promise<void>;
   /** Like `catchUp`, these reject if the run ends first. A fatal error of the side `pipeline` is a refusal. */
   verify(request: VerifyRequest, watch: VerifyWatch): Promise<VerifyReport>;
   prepareCutover(signal: AbortSignal): Promise<CutoverReport>;
@@ -95,6 +97,8 @@ export interface Progress {
   readonly eventCount: number;
   readonly phase: Phase;
   readonly tables: readonly TableProgress[];
+  /** A warning for each suspended table. Absent if there is none. */
+  readonly suspended?: readonly Finding[];
   /** When the copy was last known to be current, in milliseconds since 1970. Absent if it never was. */
   readonly caughtUpAt?: number;
 }

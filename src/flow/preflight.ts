@@ -11,7 +11,7 @@ import { requireReadable } from "./verify/snapshot-pair.ts";
 
 /** Finds all that would keep a pipeline from running, or from being right. Changes nothing. */
 export async function preflight(
-  { definition, source, destination, changeTopic, store }: FlowParts,
+  { definition, source, destination, changeTopic, store, control }: FlowParts,
   signal?: AbortSignal,
 ): Promise<Finding[]> {
   const planner = new Planner(definition, destination.capabilities);
@@ -41,7 +41,18 @@ export async function preflight(
     changeTopic && checkDestination(changeTopic, [], "keep", signal),
   ]);
   if (identity !== null && identity === checked.identity) report(null, () => planner.refuseOwnSource(tables));
-  return [...findings, ...checked.findings, ...(topic?.findings ?? [])];
+  // A suspended table must not keep the others from starting. After an edit, it is judged anew.
+  const suspended = stored?.revision === control.revision ? (stored.progress.suspended ?? []) : [];
+  const waiting = tables.filter((shape) => suspended.some(({ table }) => table === formatTableName(shape)));
+  const [sourceNames, targetNames] = [waiting, waiting.map((shape) => planner.target(shape))].map(
+    (names) => new Set<string | null>(names.map(formatTableName)),
+  );
+  return [
+    ...findings.filter(({ level, table }) => level !== "error" || !sourceNames!.has(table)),
+    ...checked.findings.filter(({ level, table }) => level !== "error" || !targetNames!.has(table)),
+    ...(topic?.findings ?? []),
+    ...suspended,
+  ];
 }
 
 /** A destination that cannot be reached gives a finding, and no identity. */

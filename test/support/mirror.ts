@@ -4,6 +4,8 @@ import type { ApiClient } from "./api-client.ts";
 import { cleanUp } from "./cleanup.ts";
 import { expectMirrored } from "./expect-mirrored.ts";
 
+const SUSPENDED = { code: "pipeline.table-suspended" };
+
 type End = { url: string };
 
 /** Starts a pipeline between a source and a destination of any kind. It is deleted when the test ends. */
@@ -52,6 +54,13 @@ export async function createMirror(service: ApiClient, source: End, destination:
     async expectMirrored() {
       await settle();
       await expectMirrored(source, destination);
+    },
+    /** The warning of a table that waits alone, once a catch-up is refused for it. */
+    async suspension() {
+      expect(await pipeline.call("POST", "/catch-up?timeout=45s", undefined, 409)).toMatchObject(SUSPENDED);
+      const { status, error, warnings } = await pipeline.status();
+      expect({ status, error }).toEqual({ status: "RUNNING", error: null });
+      return warnings.find(({ code }) => code === SUSPENDED.code);
     },
     failure: async () => (await pipeline.reaches({ status: "FAILED" })).error,
   };

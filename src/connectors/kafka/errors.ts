@@ -39,6 +39,9 @@ export const Code = {
   invalidRecord: 87,
 };
 
+/** More codes that pass by themselves: a broker, its network or its disk is away, or partitions are being moved. */
+const PASSING = new Set([...Object.values(TRANSIENT), 2, 8, 11, 13, 27, 56, 60, 72, 80, 100, 103]);
+
 export const REPLICATION_FIX = "Lower kafka.replication-factor, or add brokers.";
 const TOO_LARGE_FIX =
   "Raise max.message.bytes on the topic, or drop the large column in a mapping. Then start the pipeline.";
@@ -97,7 +100,9 @@ export function explainReply({ code, message, topic }: ErrorReply, side: Side): 
       return new FlowError(`${side}.replicas-missing`, refused, fix);
     }
     default:
-      return new FlowError(`${side}.refused`, refused, RETRIES_BY_ITSELF);
+      return PASSING.has(code)
+        ? new FlowError(`${side}.refused`, refused, RETRIES_BY_ITSELF)
+        : new FlowError(`${side}.server-error`, refused, "Look for its cause in the broker's log, and remove that.");
   }
 }
 

@@ -44,6 +44,10 @@ const FAULT_BY_ERRNO: readonly (readonly [numbers: readonly number[], fault: Fau
   ],
   [[1197], { name: "binlog-cache", fix: "Raise max_binlog_cache_size to hold the source's largest transaction." }],
   [[ER.deadlock, ER.lockWaitTimeout, 1020], FAULTS.contention],
+  // Storage, threads, a commit, a reader that was replaced, a table that was altered meanwhile, and timeouts.
+  [[1026, 1030, 1135, 1180, 1181, ER.cannotReadLog, ER.tableChanged, 1598, 1615, 1637, 3024, 4031], FAULTS.unavailable],
+  // A cluster without a quorum, and a proxy without a server.
+  [[2002, 2003, 2006, 2013, 3100, 3101, 9001, 9002, 9006], FAULTS.unavailable],
 ];
 
 /** Errors that a row's value causes, although their SQLSTATE does not say so. */
@@ -96,7 +100,9 @@ export function fromServer(errno: number, sqlState: string, message: string, sid
 function faultOf(errno: number, sqlState: string, side: Side, badValue: boolean): Fault {
   const listed = FAULT_BY_ERRNO.find(([numbers]) => numbers.includes(errno));
   if (listed) return listed[1];
-  if (side !== "destination") return FAULTS.unavailable;
+  // The classes of a broken connection, a rollback, and a statement that was killed.
+  if (/^(08|40|70)/.test(sqlState)) return FAULTS.unavailable;
+  if (side !== "destination") return FAULTS.serverError;
   if (badValue || errno === ER.rowTooLarge) return FAULTS.rowRejected;
-  return BAD_DEFINITIONS.has(errno) || /^(42|0A)/.test(sqlState) ? FAULTS.schemaMismatch : FAULTS.unavailable;
+  return BAD_DEFINITIONS.has(errno) || /^(42|0A)/.test(sqlState) ? FAULTS.schemaMismatch : FAULTS.serverError;
 }

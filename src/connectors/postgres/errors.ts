@@ -22,6 +22,27 @@ const FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
   },
   "40001": FAULTS.contention,
   "40P01": FAULTS.contention,
+  "08": FAULTS.unavailable, // connection exception
+  "40": FAULTS.unavailable, // transaction rollback
+  "53": FAULTS.unavailable, // insufficient resources
+  "57": FAULTS.unavailable, // a shutdown, a start, or a statement that was cancelled
+  "25P03": FAULTS.unavailable, // idle in transaction for too long
+  "25P04": FAULTS.unavailable, // transaction timeout
+  "55006": FAULTS.unavailable, // object in use, as a slot that an earlier run still holds
+  "55P03": FAULTS.unavailable, // lock not available
+  "58030": FAULTS.unavailable, // I/O error
+  "72000": FAULTS.unavailable, // snapshot too old
+};
+
+const UNPRINTABLE: Fault = {
+  name: "value-unprintable",
+  fix: "Delete the row that holds the value, or change the value. Postgres prints no bytea over 512 MB, and no character that UTF-8 lacks.",
+};
+
+const SOURCE_FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
+  ...FAULT_BY_STATE,
+  "22021": UNPRINTABLE, // character not in repertoire
+  "22P05": UNPRINTABLE, // untranslatable character
 };
 
 /** Only a destination is written to, so only there can a row or a table's definition be at fault. */
@@ -65,17 +86,32 @@ export function passwordWanted(side: Side, address: string): FlowError {
 }
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
-  Partial<Pick<pg.DatabaseError, "detail" | "constraint" | "column" | "table">>;
+  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "table">>;
 
 export function fromServer(error: ServerError, side: Side): PostgresError {
   const state = error.code ?? "";
-  const faults = side === "destination" ? DESTINATION_FAULT_BY_STATE : FAULT_BY_STATE;
-  const fault = faults[state] ?? faults[state.slice(0, 2)] ?? FAULTS.unavailable;
+  const faults = side === "destination" ? DESTINATION_FAULT_BY_STATE : SOURCE_FAULT_BY_STATE;
+  const fault = faults[state] ?? faults[state.slice(0, 2)] ?? faultWithoutState(error, side);
   // The server's message may quote the value. Our message is logged, so it names only the column or constraint.
   const quotesValues = fault === FAULTS.rowRejected || state.startsWith("22");
-  const message = quotesValues ? withoutValues(error, side) : `the ${side} says: ${error.message}.`;
+  const message = quotesValues ? withoutValues(error, side) : `the ${side} says: ${error.message}${dependents(error)}.`;
   const detail = [error.message, error.detail].filter(Boolean).join(". ");
   return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), { sqlState: state });
+}
+
+/** For the errors that their SQLSTATE does not tell from others. */
+function faultWithoutState({ severity, message }: ServerError, side: Side): Fault {
+  // The session is over, or never began. Proxies refuse a login in this way while their server is away.
+  if (severity === "FATAL" || severity === "PANIC") return FAULTS.unavailable;
+  // The server is a standby, as it is for a while in a failover.
+  if (/\brecovery\b|\bstandby\b/.test(message)) return FAULTS.unavailable;
+  const tooLarge = /^(invalid memory alloc request size|out of memory|string buffer exceeds)/.test(message);
+  return side === "source" && tooLarge ? UNPRINTABLE : FAULTS.serverError;
+}
+
+/** The views and other objects that are in the way of DDL. For these classes the detail holds only names. */
+function dependents({ code = "", detail }: ServerError): string {
+  return detail && /^(2B|0A)/.test(code) ? ` (${detail.split("\n").slice(0, 5).join("; ")})` : "";
 }
 
 function withoutValues({ code, constraint, column, table }: ServerError, side: Side): string {

@@ -107,7 +107,8 @@ export class Wire {
   error(end: number): FlowError {
     const fields = this.bytes.toString("utf8", this.start + HEADER_BYTES, end).split("\0");
     const field = (letter: string): string | undefined => fields.find((text) => text.startsWith(letter))?.slice(1);
-    return fromServer({ code: field("C"), message: field("M") ?? "", detail: field("D") }, this.side);
+    const error = { code: field("C"), severity: field("V"), message: field("M") ?? "", detail: field("D") };
+    return fromServer(error, this.side);
   }
 
   /** Gives the socket back to the driver, after ReadyForQuery. */

@@ -31,6 +31,8 @@ export interface CaptureParts {
   readonly outline: LogSink["outline"];
   /** True while delivery looks for the transaction that a deferred constraint rejects. */
   readonly closesEveryTransaction: () => boolean;
+  /** True while the run looks for the table that made an earlier run fail. */
+  readonly readsByTable: () => boolean;
 }
 
 /** Reads the source into the queue: the stream, and at each cut the catalog and a slice of the copies. */
@@ -146,7 +148,7 @@ export class Capture {
     await this.#closeIfUnsent();
 
     const slice = new CopySlice(cut, tables, sender, this.parts.throttle, () => this.#closeAndWait(), this.#cutOrdinal);
-    const unreadable = await slice.run(copyForMs);
+    const unreadable = await slice.run(copyForMs, this.parts.readsByTable());
     this.#cutOrdinal = slice.nextOrdinal;
     this.#lastCutAt = performance.now();
     this.#stalled.note(unreadable, this.#lastCutAt);

@@ -1,4 +1,4 @@
-import type { HiddenColumn, TableState } from "../../domain/checkpoint.ts";
+import type { HiddenColumn, Suspension, TableState } from "../../domain/checkpoint.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
@@ -17,6 +17,8 @@ import {
 } from "../tables/copy-state.ts";
 import { goneColumns } from "../tables/hidden-columns.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";
+import { type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
+import { onTable } from "../tables/table-fault.ts";
 import { clearStep, withEarlierIds } from "./clear-step.ts";
 import { type CutFacts, howToReread } from "./decisions.ts";
 import { cannotCopy, historyGap, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
@@ -26,8 +28,9 @@ export interface CapturedTable {
   readonly source: SourceTable;
   /** A digest of the mapping that its rows went through. */
   readonly mapping: string;
-  /** Null while the table waits for a cut to bring its edited mapping into effect. */
+  /** Null while the table is suspended, or waits for a cut to bring its edited mapping into effect. */
   readonly plan: TablePlan | null;
+  readonly suspended?: Suspension | undefined;
   /** What the mapping hid in earlier runs. It counts while there is no plan. */
   readonly hidden?: readonly HiddenColumn[] | undefined;
   readonly copy: CopyState;
@@ -47,6 +50,8 @@ export interface CapturedTablesParts {
   readonly logOnly: boolean;
   /** The destination is the source's own database. */
   readonly sameDatabase: boolean;
+  /** Why the table has ended an earlier run, and must be suspended. */
+  readonly faultOf?: (table: Shape) => SuspensionCause | null;
 }
 
 /** The captured tables. What changes here goes out with the next closing frame. */
@@ -57,6 +62,7 @@ export class CapturedTables {
   readonly #leftOut: Map<string, TableState>;
   readonly #changedIds = new Set<string>();
   readonly #awaitingCut = new Set<CapturedTable>();
+  readonly #suspended = new Set<CapturedTable>();
   readonly #warnings = new Map<string, Finding>();
 
   constructor(
@@ -74,10 +80,13 @@ export class CapturedTables {
       const { shape } = state.source;
       const copy = fromStoredCopy(state.copy);
       const gone = goneColumns(state.hidden ?? [], shape, shape);
+      // An edit of its mapping gives a suspended table a new start.
+      const edited = planner.digest(state.suspended?.shape ?? shape) !== state.mapping;
       const table = {
         ...state,
+        suspended: edited ? undefined : state.suspended,
         copy: mayHaveBeenSent ? nextCopyState(copy, { type: "mayHaveBeenSent" }) : copy,
-        plan: planner.digest(shape) === state.mapping ? planner.plan(shape, gone) : null,
+        plan: edited || state.suspended ? null : planner.plan(shape, gone),
         rereads: new Set(state.rereads),
         extraKeys: [],
       };
@@ -85,6 +94,8 @@ export class CapturedTables {
       this.#noteNeedOfCut(table);
       // A later edit is compared with this, and older states lack it.
       if (!state.hidden && table.plan) this.#changedIds.add(shape.id);
+      const fault = edited ? null : parts.faultOf?.(shape);
+      if (fault) this.suspend(table, fault);
     }
     // No cut will bring an edited mapping into effect, so that is done here, without a copy.
     for (const table of logOnly ? this.all().filter(({ plan }) => !plan) : []) {
@@ -105,6 +116,10 @@ export class CapturedTables {
 
   get awaitingCut(): ReadonlySet<CapturedTable> {
     return this.#awaitingCut;
+  }
+
+  get suspended(): ReadonlySet<CapturedTable> {
+    return this.#suspended;
   }
 
   needOfCut(): CutFacts["tablesNeed"] {
@@ -144,7 +159,9 @@ export class CapturedTables {
 
   add(source: SourceTable, copies: boolean, estimated = 0): CapturedTable {
     const { writer, existing } = this.parts;
-    const plan = this.planner.plan(source.shape);
+    const fault = this.parts.faultOf?.(source.shape);
+    const misfits = fault?.cause.code.startsWith("pipeline.mapping-");
+    const plan = misfits ? null : onTable(source.shape, () => this.planner.plan(source.shape));
     const table: CapturedTable = {
       source,
       mapping: this.planner.digest(source.shape),
@@ -155,10 +172,11 @@ export class CapturedTables {
       rereads: new Set(),
       extraKeys: [],
     };
-    this.#takeBack(source.shape, plan);
+    if (plan) this.#takeBack(source.shape, plan);
     this.#tables.set(source.shape.id, table);
-    writer.table("define", plan.shape);
-    if (!copies) writer.table("finish-copy", plan.shape);
+    if (fault) this.suspend(table, fault);
+    if (table.plan) writer.table("define", table.plan.shape);
+    if (table.plan && !copies) writer.table("finish-copy", table.plan.shape);
     this.#update(table, {});
     return table;
   }
@@ -177,10 +195,30 @@ export class CapturedTables {
     const known = table.source.shape;
     this.#update(table, { source });
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
-    const plan = this.planner.plan(source.shape, goneColumns(table.plan.hidden, known, source.shape));
-    this.planner.checkRenames(known, source.shape);
+    const { hidden } = table.plan;
+    const plan = onTable(known, () => this.#planChange(known, source.shape, hidden));
     this.#update(table, { plan });
     this.parts.writer.table("define", plan.shape);
+  }
+
+  /** From now on the table's changes are skipped, and nothing of it is sent. */
+  suspend(table: CapturedTable, fault: SuspensionCause): void {
+    const suspended = suspensionOf(table.source.shape, fault, table.suspended);
+    this.#update(table, { suspended, hidden: (table.plan ?? table).hidden, plan: null, extraKeys: [] });
+    this.recopy(table);
+  }
+
+  /** Fails if the mapping does not fit what has become of a suspended table. */
+  planToResume({ source, suspended, hidden = [] }: CapturedTable): TablePlan {
+    return this.#planChange(suspended!.shape, source.shape, hidden);
+  }
+
+  resume(table: CapturedTable): void {
+    const fitting = this.planToResume(table);
+    // It may have been given a mapped table's name. The next cut then treats that mapping as an edit.
+    const plan = this.planner.digest(table.source.shape) === table.mapping ? fitting : null;
+    this.#update(table, { suspended: undefined, plan });
+    if (plan) this.parts.writer.table("define", plan.shape);
   }
 
   /** For a table whose mapping was edited: has the old values cleared of each column that it now hides. */
@@ -208,6 +246,7 @@ export class CapturedTables {
     this.parts.writer.table("forget", { ...shapeNamed(shape), id: shape.id });
     this.#tables.delete(shape.id);
     this.#awaitingCut.delete(table);
+    this.#suspended.delete(table);
     this.#changedIds.add(shape.id);
   }
 
@@ -259,6 +298,7 @@ export class CapturedTables {
   }
 
   resync(table: CapturedTable): void {
+    if (table.suspended) this.#update(table, { suspended: { ...table.suspended, restores: true } });
     if (table.plan) this.parts.writer.table("restore", table.plan.shape);
     if (table.plan && this.logOnly) this.parts.writer.table("finish-copy", table.plan.shape);
     this.recopy(table);
@@ -292,6 +332,12 @@ export class CapturedTables {
     if (this.planner.needsEveryChange(source.shape)) this.warn(historyGap(source.shape));
   }
 
+  #planChange(known: Shape, current: Shape, hidden: readonly HiddenColumn[]): TablePlan {
+    const plan = this.planner.plan(current, goneColumns(hidden, known, current));
+    this.planner.checkRenames(known, current);
+    return plan;
+  }
+
   /** A table that was left out may come back under a mapping that hides more. */
   #takeBack(source: Shape, plan: TablePlan): void {
     for (const [id, earlier] of this.#leftOut) {
@@ -311,9 +357,12 @@ export class CapturedTables {
   }
 
   #noteNeedOfCut(table: CapturedTable): void {
-    const { copy, plan, rereads, extraKeys } = table;
-    if (copy.name !== "streaming" || !plan || rereads.size + extraKeys.length > 0) this.#awaitingCut.add(table);
+    const { copy, plan, rereads, extraKeys, suspended } = table;
+    const needsCut = copy.name !== "streaming" || !plan || rereads.size + extraKeys.length > 0;
+    if (needsCut && !suspended) this.#awaitingCut.add(table);
     else this.#awaitingCut.delete(table);
+    if (suspended) this.#suspended.add(table);
+    else this.#suspended.delete(table);
   }
 }
 
@@ -336,5 +385,6 @@ function toTableState(table: CapturedTable): TableState {
     estimated,
     rereads: [...rereads],
     hidden,
+    suspended: table.suspended,
   };
 }

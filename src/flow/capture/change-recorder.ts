@@ -8,6 +8,7 @@ import { planCascade } from "../cascades/plan.ts";
 import { PARTIAL, PRESENCE_UNKNOWN } from "../frames/format.ts";
 import type { CopyEvent } from "../tables/copy-state.ts";
 import type { TablePlan } from "../tables/planner.ts";
+import { blame, placeOf } from "../tables/table-fault.ts";
 import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { mapChange } from "./map-change.ts";
@@ -64,7 +65,11 @@ export class ChangeRecorder implements LogSink {
     const keepsOldRows = ignoresDeletes && plan.mapping?.mode !== "append";
     const flags = copying || incomplete || keepsOldRows || image.repeatable ? PRESENCE_UNKNOWN : 0;
     if (plan.rows || plan.needsRereads) {
-      this.#writeMapped(table, plan, operation, flags, ordinal, image);
+      try {
+        this.#writeMapped(table, plan, operation, flags, ordinal, image);
+      } catch (error) {
+        blame(placeOf(table.source.shape))(error);
+      }
     } else {
       const { bytes, beforeEnd, afterEnd } = image;
       const allFlags = flags | (image.partial ? PARTIAL : 0);

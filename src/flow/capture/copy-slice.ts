@@ -5,6 +5,7 @@ import { crashPoint } from "../crash-point.ts";
 import { PRESENCE_UNKNOWN } from "../frames/format.ts";
 import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
 import { groupSmallTables } from "../tables/small-tables.ts";
+import { blame, placeOf } from "../tables/table-fault.ts";
 import type { Throttle } from "../throttle.ts";
 import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import { openCursor, sealCursor } from "./cursor-seal.ts";
@@ -36,15 +37,17 @@ export class CopySlice {
   }
 
   /** Resolves to the tables that could not be read at this cut, because they are locked, forbidden or altered since. */
-  async run(milliseconds: number): Promise<ReadonlySet<CapturedTable>> {
+  async run(milliseconds: number, oneByOne = false): Promise<ReadonlySet<CapturedTable>> {
     const deadline = performance.now() + milliseconds;
     const waiting = [...this.tables.awaitingCut];
     const unreadable = new Set<CapturedTable>();
-    for (const table of waiting)
-      if (!(await this.#removeExtraRows(table)) || !(await this.#rereadKeys(table))) unreadable.add(table);
+    for (const table of waiting) {
+      const read = this.#removeExtraRows(table).then((done) => done && this.#rereadKeys(table));
+      if (!(await read.catch(blame(placeOf(table.source.shape))))) unreadable.add(table);
+    }
     const uncopied = waiting.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
     const rowsOf = ({ copy, source }: CapturedTable): number =>
-      isAwaitingCopy(copy) ? this.cut.estimateRows(source) : Infinity;
+      isAwaitingCopy(copy) && !oneByOne ? this.cut.estimateRows(source) : Infinity;
     for (const group of groupSmallTables(uncopied, rowsOf)) {
       if (!(await this.throttle.waitBefore(deadline))) break;
       for (const table of await this.#copyTogether(group))
@@ -110,7 +113,11 @@ export class CopySlice {
 
   async #copy(table: CapturedTable, deadline: number): Promise<boolean> {
     while (await this.throttle.waitBefore(deadline)) {
-      if (!(await this.#copyPart(table))) return false;
+      const place = {
+        ...placeOf(table.source.shape),
+        cursor: table.copy.name === "copying" ? table.copy.cursor : null,
+      };
+      if (!(await this.#copyPart(table).catch(blame(place)))) return false;
       await this.closeFrame();
       // A copy that must follow this one waits for a later cut, which shows what this one missed.
       if (table.copy.name !== "copying") break;

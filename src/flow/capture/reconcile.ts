@@ -1,4 +1,5 @@
 import type { Cut, SourceTable } from "../../domain/source.ts";
+import { onTable } from "../tables/table-fault.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 
 /**
@@ -13,9 +14,14 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   for (const table of tables.all()) {
     const { id } = table.source.shape;
     const source = current.get(id);
-    if (source && table.plan) planner.checkRenames(table.source.shape, source.shape);
-    for (const part of table.plan?.rows ? (table.source.parts ?? []) : [])
+    if (source && table.plan) onTable(source.shape, () => planner.checkRenames(table.source.shape, source.shape));
+    const mapsRows = table.suspended ? planner.mapsColumns(table.suspended.shape) : table.plan?.rows;
+    for (const part of mapsRows ? (table.source.parts ?? []) : [])
       if (current.has(part)) planner.checkDetached(table.source.shape, current.get(part)!.shape);
+    if (source && table.suspended) {
+      tables.reshape(table, source);
+      continue;
+    }
     if (source && table.plan && planner.digest(source.shape) === table.mapping) continue;
     if (source) tables.clearNewlyHidden(table, source);
     // It was dropped, or its mapping was edited. In that case it is added again below.

@@ -133,6 +133,6 @@ function truncateRejected(table: string, error: FlowError): FlowError {
   return new FlowError(
     "destination.truncate-rejected",
     `${table} was truncated, and cannot be emptied: ${error.message}`,
-    "Remove what is in the way at the destination, or ignore truncates in the table's mapping; then start the pipeline.",
+    "Remove what is in the way at the destination, or ignore truncates in the table's mapping.",
   );
 }

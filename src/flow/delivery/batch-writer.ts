@@ -14,6 +14,8 @@ import { type CascadeStep, type ClearedShape, isChange, type Step, type TableSte
 import { type Frame, readSteps } from "../frames/reader.ts";
 import type { Planner } from "../tables/planner.ts";
 import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
+import { blame, placeOf } from "../tables/table-fault.ts";
+import { byTable } from "./by-table.ts";
 import { Fold } from "./fold.ts";
 import type { Tap } from "./open-destination.ts";
 import { Router } from "./router.ts";
@@ -30,6 +32,8 @@ export interface BatchWriterParts {
   readonly dropKeptChanges?: () => Promise<void>;
   /** For a feed, which has no tables in which a cascade's rows could be found. */
   readonly cascadeRows?: CascadeRows;
+  /** True while the run looks for the table that made an earlier run's batch fail. */
+  readonly writesByTable?: () => boolean;
 }
 
 /** Carries out a batch's steps in the open transaction: changes, and what happens to tables between them. */
@@ -47,15 +51,21 @@ export class BatchWriter {
   async writeFrames(frames: readonly Frame[]): Promise<void> {
     const { path, tap } = this.parts;
     // Routing opens tables, and that must not happen before the destination has heard of their alterations.
-    const mayFoldByFrame = frames.length > 1 && !tap && !frames.some(({ header }) => header.alters);
+    const mayFoldByFrame =
+      frames.length > 1 && !tap && !this.parts.writesByTable?.() && !frames.some(({ header }) => header.alters);
     if (mayFoldByFrame && path instanceof SetPath && (await this.#writeFoldedByFrame(path, frames))) return;
     await this.write(frames.flatMap(readSteps));
   }
 
   async write(steps: readonly Step[]): Promise<void> {
-    await this.parts.path.tables.expect(this.#definitionsAhead(steps));
+    const defined = this.#definitionsAhead(steps);
+    const blameShape = (at: number) => blame(placeOf(defined[at]!));
+    await this.parts.path.tables.expect(
+      defined.map((shape) => this.#router.target(shape)),
+      blameShape,
+    );
     const changes: (Change<Shape> | CascadeStep)[] = [];
-    for (const step of this.parts.path.tables.groups ? groupSteps(steps) : steps) {
+    for (const step of this.parts.path.tables.groups && !this.parts.writesByTable?.() ? groupSteps(steps) : steps) {
       if (step.operation === "group") {
         await this.#writeWithCascades(changes.splice(0));
         await this.#groupStep(step);
@@ -96,14 +106,23 @@ export class BatchWriter {
   }
 
   async #writeWithCascades(steps: readonly (Change<Shape> | CascadeStep)[]): Promise<void> {
-    const { path, tap, cascadeRows } = this.parts;
+    const { tap, cascadeRows } = this.parts;
     const write = async (changes: readonly Change<Shape>[]): Promise<void> => {
       await cascadeRows?.apply(changes);
       await tap?.(changes);
-      await this.#router.route(changes, (routed) => path.write(routed, this.#singleRows));
+      await this.#router.route(changes, (routed) => this.#writeRouted(routed));
     };
     if (steps.every(isChange)) return write(steps);
     await new Cascades({ find: (shape, filters, limit) => this.#findRows(shape, filters, limit), write }).write(steps);
+  }
+
+  async #writeRouted(changes: readonly RoutedChange[]): Promise<void> {
+    const { path, writesByTable } = this.parts;
+    if (!writesByTable?.()) return path.write(changes, this.#singleRows);
+    for (const group of byTable(changes)) {
+      const { target, table } = group[0]!.table;
+      await path.write(group, this.#singleRows).catch(blame({ id: target.id, table }));
+    }
   }
 
   async #findRows(shape: Shape, filters: readonly ValueFilter[], limit: number): Promise<Row[]> {
@@ -112,18 +131,19 @@ export class BatchWriter {
     // A replay may have left the table out.
     if (!(await path.tables.target(shape.id))) return [];
     const target = this.#router.target(shape);
-    const find = (most: number): Promise<Row[]> => path.findRows(target, shape.key, filters, most);
+    const find = (most: number): Promise<Row[]> =>
+      path.findRows(target, shape.key, filters, most).catch(blame(placeOf(shape)));
     return this.#rejectedRows.among(shape, target, filters, limit, find);
   }
 
   /** Only those before the first table is forgotten, since a later definition may take over its name or id. */
-  #definitionsAhead(steps: readonly Step[]): Target[] {
-    const targets: Target[] = [];
+  #definitionsAhead(steps: readonly Step[]): Shape[] {
+    const shapes: Shape[] = [];
     for (const { operation, table } of steps) {
       if (operation === "forget") break;
-      if (operation === "define") targets.push(this.#router.target(table));
+      if (operation === "define") shapes.push(table);
     }
-    return targets;
+    return shapes;
   }
 
   async #clear(edited: Target, shape: ClearedShape): Promise<void> {
@@ -147,7 +167,13 @@ export class BatchWriter {
     return path.tables.groups!.carryOut(phase, members);
   }
 
-  async #tableStep({ operation, table }: TableStep): Promise<void> {
+  #tableStep(step: TableStep): Promise<void> {
+    const done = this.#carryOut(step);
+    // The values that an edit hides must be cleared, so that step cannot wait with its table.
+    return step.operation === "clear" ? done : done.catch(blame(placeOf(step.table)));
+  }
+
+  async #carryOut({ operation, table }: TableStep): Promise<void> {
     const { path, deadLetters } = this.parts;
     if (operation === "forget") return path.tables.forget(table.id);
     const target = this.#router.target(table);

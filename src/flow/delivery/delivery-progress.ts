@@ -8,6 +8,7 @@ import type { Shape } from "../../domain/table.ts";
 import type { TableProgress } from "../../domain/task.ts";
 import { type FrameHeader, isChange } from "../frames/format.ts";
 import { type Frame, readSteps } from "../frames/reader.ts";
+import { suspensionWarnings } from "../tables/suspension.ts";
 
 class OpenTransaction {
   /** Both by table id. */
@@ -34,7 +35,7 @@ export class DeliveryProgress {
   ) {
     this.#checkpoint = checkpoint;
     this.#tables = new Map(tables.map((table) => [table.state.source.shape.id, table]));
-    for (const [id, { state }] of this.#tables) if (state.copy) this.#copying.add(id);
+    for (const [id, { state }] of this.#tables) if (state.copy && !state.suspended) this.#copying.add(id);
   }
 
   get checkpoint(): Checkpoint {
@@ -94,7 +95,7 @@ export class DeliveryProgress {
     for (const [id, state] of states) {
       if (state && !state.leftOut) this.#tables.set(id, { state, eventCount: this.#tables.get(id)?.eventCount ?? 0 });
       else this.#tables.delete(id);
-      if (state?.copy) this.#copying.add(id);
+      if (state?.copy && !state.suspended) this.#copying.add(id);
       else this.#copying.delete(id);
     }
     for (const [id, eventCount] of eventCounts) {
@@ -109,6 +110,10 @@ export class DeliveryProgress {
     this.expectsCopy = false;
   }
 
+  isSuspended(tableId: string): boolean {
+    return this.#tables.get(tableId)?.state.suspended !== undefined;
+  }
+
   hiding(): NonNullable<StoredOffset["hiding"]> {
     const states = Array.from(this.#tables.values(), ({ state }) => state).filter(({ hidden }) => hidden?.length);
     return Object.fromEntries(
@@ -119,14 +124,21 @@ export class DeliveryProgress {
   summary(): Progress {
     const tables = Array.from(this.#tables.values(), ({ state, eventCount }): TableProgress => ({
       table: formatTableName(state.source.shape),
-      state: !state.copy ? "streaming" : state.copy.cursor === null ? "waiting" : "copying",
+      state: stateName(state),
       copied: state.copy?.cursor === null ? 0 : state.copied,
       estimated: Math.max(state.estimated, state.copied),
       eventCount,
     }));
     tables.sort((a, b) => (a.table < b.table ? -1 : 1));
-    return { eventCount: this.#checkpoint.eventCount, phase: this.phase, tables };
+    const suspended = suspensionWarnings(Array.from(this.#tables.values(), ({ state }) => state));
+    const { eventCount } = this.#checkpoint;
+    return { eventCount, phase: this.phase, tables, ...(suspended.length > 0 && { suspended }) };
   }
+}
+
+function stateName({ copy, suspended }: TableState): TableProgress["state"] {
+  if (suspended) return "suspended";
+  return !copy ? "streaming" : copy.cursor === null ? "waiting" : "copying";
 }
 
 /** The changes of the first frame that has any. */

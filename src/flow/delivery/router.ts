@@ -3,6 +3,7 @@ import { fillAbsent, pickFields } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 import type { Planner } from "../tables/planner.ts";
+import { blame, placeOf } from "../tables/table-fault.ts";
 import { asHistory, needsEarlierRow, withSoftDeletes } from "./modes.ts";
 import type { Route, RoutedChange, WritePath } from "./write-path.ts";
 
@@ -42,7 +43,7 @@ export class Router {
       if (needsEarlierRow(change, route.target)) {
         await write(routed);
         routed = [];
-        whole = await this.#completed(change, route.target);
+        whole = await this.#completed(change, route.target).catch(blame(placeOf(change.table)));
       }
       for (const each of mode === "append" ? asHistory(whole, route) : withSoftDeletes(whole, route)) routed.push(each);
     }
@@ -59,7 +60,8 @@ export class Router {
 
   async #addRoute(shape: Shape): Promise<Route> {
     const target = this.target(shape);
-    const route = { ...(await this.path.rulesFor(target)), target, table: formatTableName(shape) };
+    const rules = await this.path.rulesFor(target).catch(blame(placeOf(shape)));
+    const route = { ...rules, target, table: formatTableName(shape) };
     this.#routes.set(shape, route);
     return route;
   }

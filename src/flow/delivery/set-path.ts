@@ -27,7 +27,7 @@ export class SetPath implements WritePath {
     private readonly unfit: UnfitValues,
   ) {}
 
-  rulesFor(target: Target): Promise<WriteRules> {
+  async rulesFor(target: Target): Promise<WriteRules> {
     return this.writer.rulesFor(this.tables.tableOf(target));
   }
 

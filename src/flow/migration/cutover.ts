@@ -5,6 +5,7 @@ import type { Handover } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { CutoverReport, SequenceOutcome } from "../../domain/verification.ts";
 import type { ConnectedRun } from "../run/connected-run.ts";
+import { suspensionWarnings } from "../tables/suspension.ts";
 
 /** The source must take no write for this long. */
 const QUIET_MS = 2000;
@@ -27,6 +28,8 @@ export async function prepareCutover(run: ConnectedRun, signal: AbortSignal): Pr
     if (handover.gaps[0]) throw capturedInPart(handover.gaps[0], handover.gaps.length - 1);
     if (handover.writing) throw stillWritten("a transaction that has written to a captured table is open");
     await run.catchUp();
+    const [suspended] = suspensionWarnings([...run.tables.suspended]);
+    if (suspended) throw FlowError.of(suspended, "fatal");
     const more = run.eventCount() - delivered;
     if (more > 0) throw stillWritten(`${more} more ${more === 1 ? "change" : "changes"} came during the cutover`);
     return handover;

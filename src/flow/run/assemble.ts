@@ -18,6 +18,7 @@ import type { OpenDestination, Tap } from "../delivery/open-destination.ts";
 import { Credit } from "../frames/credit.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
+import { TableRetrier } from "../tables/table-retrier.ts";
 import { Throttle } from "../throttle.ts";
 import { LagMeter } from "./lag-meter.ts";
 import { OffsetCommitter } from "./offset-committer.ts";
@@ -63,9 +64,18 @@ export function assembleRun(
     revision: flow.control.revision,
   };
   const sender = new FrameSender(queue, credit, runStart, checkpoint.generation);
+  const worksByTable = (): boolean => recovery.worksByTable(progress.checkpoint.eventCount);
+  const history = recovery.tableFaults;
   const existing = existingRows(definition);
   const sameDatabase = source.identity === destination.identity;
-  const tables = new CapturedTables(start, { planner, writer: sender.writer, existing, logOnly, sameDatabase });
+  const tables = new CapturedTables(start, {
+    planner,
+    writer: sender.writer,
+    existing,
+    logOnly,
+    sameDatabase,
+    faultOf: (shape) => history.causeOf(shape),
+  });
   const requests = new CaptureRequests(() => stream.wake(), copiesFirst);
   const capture = new Capture(checkpoint, {
     source,
@@ -75,6 +85,7 @@ export function assembleRun(
     requests,
     throttle: new Throttle(definition.source, signal),
     outline: (table) => outlineOf(flow.destination, planner, table),
+    readsByTable: worksByTable,
     closesEveryTransaction: () => recovery.commitsOneByOne(progress.checkpoint.eventCount),
   });
 
@@ -84,7 +95,18 @@ export function assembleRun(
   const deadLetters = new DeadLetters(state, maxDeadLetters);
   const dropKeptChanges = () => flow.queue.trim({ maxAgeMs: 0, maxBytes: 0 }, queue.startSequence);
   const cascadeRows = state.cascadeRows && new CascadeRows(state.cascadeRows);
-  const writer = new BatchWriter({ planner, path, deadLetters, maxAttempts, dropKeptChanges, cascadeRows, tap });
+  // A feed must get the changes in their order.
+  const writesByTable = planner.capabilities.takes === "sets" ? worksByTable : undefined;
+  const writer = new BatchWriter({
+    planner,
+    path,
+    deadLetters,
+    maxAttempts,
+    dropKeptChanges,
+    cascadeRows,
+    tap,
+    writesByTable,
+  });
   const lag = new LagMeter(
     { undeliveredMs: () => sender.lagMs(), copying: () => progress.phase === "snapshot" },
     caughtUpAt,
@@ -102,11 +124,24 @@ export function assembleRun(
   };
   const delivery = new Delivery({ collector, writer, state, deadLetters, progress, recovery, committed });
 
+  const retrier = new TableRetrier({
+    flow,
+    source,
+    destination,
+    tables,
+    requests,
+    delivery,
+    progress,
+    history,
+    signal,
+  });
+
   const capturing = { stream, tables, requests, capture, sender };
   return {
     ...capturing,
     collector,
     delivery,
+    retrier,
     deadLetters,
     cascadeRows,
     progress,

@@ -74,6 +74,7 @@ export class ConnectedRun {
       collector.collect(queue.frames(), progress.checkpoint.frame + 1),
       delivery.run(),
       committer.run(),
+      this.run.retrier.run(),
       this.#pollCatalog(),
       new QueueTrimmer(this.parts, this.sessions, this.run).run(),
       this.#keepCopyRecent(),
@@ -95,6 +96,12 @@ export class ConnectedRun {
     await this.#takeResyncRequests();
     await this.#drain();
     await this.run.committer.flush();
+  }
+
+  /** As `catchUp`, but suspended tables are tried again, except those that have failed since `askedAt`. */
+  async catchUpWithSuspended(askedAt: number): Promise<void> {
+    await this.catchUp();
+    if (await this.run.retrier.tryNow(askedAt)) await this.catchUp();
   }
 
   /** Resolves once the destination has committed this frame. */

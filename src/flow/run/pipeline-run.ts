@@ -3,6 +3,7 @@ import type { DeadLetterRequest } from "../../domain/dead-letter.ts";
 import { type FlowError, toFlowError } from "../../domain/errors.ts";
 import type { Progress, Run, RunGauges, RunListener } from "../../domain/pipeline-flow.ts";
 import type { SourceSession } from "../../domain/source.ts";
+import { parseTableName } from "../../domain/table-name.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "../../domain/verification.ts";
 import { waitsOf } from "../../domain/waits.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
@@ -11,6 +12,7 @@ import { openChangeTopic, openOwnDestination } from "../delivery/open-destinatio
 import { prepareCutover } from "../migration/cutover.ts";
 import type { FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
+import { maySuspend } from "../tables/suspension.ts";
 import { verify } from "../verify/verify.ts";
 import { ConnectedRun } from "./connected-run.ts";
 import type { RecoveryState } from "./recovery-state.ts";
@@ -27,9 +29,10 @@ export class PipelineRun implements Run {
   #source: SourceSession | null = null;
   #ending: Promise<void> | null = null;
   #stopped = false;
+  readonly #startedAt = Date.now();
 
   constructor(
-    parts: FlowParts,
+    private readonly parts: FlowParts,
     epoch: number,
     private readonly recovery: RecoveryState,
     private readonly listener: RunListener,
@@ -43,8 +46,8 @@ export class PipelineRun implements Run {
     await (this.#ending ??= this.#end(runEnded(), true));
   }
 
-  catchUp(signal: AbortSignal): Promise<void> {
-    return this.#whenConnected((run) => run.catchUp(), signal);
+  catchUp(signal: AbortSignal, askedAt = Date.now()): Promise<void> {
+    return this.#whenConnected((run) => run.catchUpWithSuspended(askedAt), signal);
   }
 
   verify(request: VerifyRequest, watch: VerifyWatch): Promise<VerifyReport> {
@@ -106,8 +109,17 @@ export class PipelineRun implements Run {
     return untilEnded(work(await untilEnded(this.#connecting)));
   }
 
-  async #fail(error: FlowError): Promise<void> {
+  async #fail(thrown: FlowError): Promise<void> {
     if (this.#ending) return;
+    const { parts } = this;
+    const planner = new Planner(parts.definition, parts.destination.capabilities);
+    const error = this.recovery.runFailed(thrown, {
+      eventCount: this.#connected?.eventCount() ?? null,
+      startedAt: this.#startedAt,
+      now: Date.now(),
+      writesTables: planner.capabilities.takes === "sets",
+      maySuspend: (table) => maySuspend(parts, planner, parseTableName(table)!),
+    });
     if (this.#connected) this.recovery.connectedRunFailed(error);
     await (this.#ending = this.#end(error, false));
     if (!this.#stopped) this.listener.ended(error);

@@ -1,10 +1,11 @@
 import { ddlRefused, tableMissing } from "../../domain/destination-errors.ts";
 import type { SetSession } from "../../domain/destination.ts";
-import type { Finding } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { OwnedTable, Ownership, TableUse } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { sameTable } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
+import { whyNotAdoptable } from "./table-checks.ts";
 import { TableGroups } from "./table-groups.ts";
 import { TableOwnership } from "./table-ownership.ts";
 
@@ -14,8 +15,8 @@ export interface DestinationTables {
   readonly groups?: TableGroups | undefined;
   /** The table's last definition. Null if the pipeline does not write it. */
   target(tableId: string): Promise<Target | null>;
-  /** Told of a batch's definitions before any of its rows. */
-  expect(targets: readonly Target[]): Promise<void>;
+  /** Told of a batch's definitions before any of its rows. `failed` gives what to do with the error of each. */
+  expect(targets: readonly Target[], failed: (index: number) => (error: unknown) => never): Promise<void>;
   /** Takes the table, and creates or alters it to fit. */
   define(target: Target): Promise<void>;
   /** Ahead of a resync: makes again what is missing of a table that was defined before. */
@@ -27,11 +28,15 @@ export interface DestinationTables {
   /** With `replaces`, the rows that are not written between now and `finishCopy` are removed then. */
   startCopy(target: Target, replaces: boolean): Promise<void>;
   finishCopy(target: Target): Promise<void>;
+  /** Defines a suspended table, and fails unless it can take rows then. `restores` is as for `restore`. */
+  mend?(target: Target, restores: boolean): Promise<void>;
+  /** After a rollback of `mend`. */
+  reload?(): Promise<void>;
 }
 
 /**
  * Carries out the definitions and copies of a database's tables. A failure ends the run, and the next one loads the
- * records again, so nothing here needs undoing.
+ * records again, so nothing here needs undoing. Only `mend` may fail in a run that goes on.
  */
 export class TableKeeper implements DestinationTables {
   readonly groups: TableGroups | undefined;
@@ -74,13 +79,13 @@ export class TableKeeper implements DestinationTables {
   }
 
   // DDL on a connection of its own would wait for the transaction's locks, so it runs before any row is written.
-  async expect(targets: readonly Target[]): Promise<void> {
+  async expect(targets: readonly Target[], failed: (index: number) => (error: unknown) => never): Promise<void> {
     const numbers = new Map<string, number>();
-    for (const target of this.transactionalDdl ? [] : targets) {
+    for (const [index, target] of this.transactionalDdl ? [] : targets.entries()) {
       const last = numbers.get(target.id) ?? this.#activeUse(target.id)?.definition;
       if (last === undefined) continue;
       numbers.set(target.id, last + 1);
-      await this.owner.follow(target, last + 1);
+      await this.owner.follow(target, last + 1).catch(failed(index));
     }
   }
 
@@ -103,6 +108,25 @@ export class TableKeeper implements DestinationTables {
     const { keyPending } = await this.owner.restore(target, this.#mayDeferKey());
     // It counts as being copied from now on: its foreign keys cannot hold, even if their other tables are done first.
     await this.#save({ ...use, copying: true, keyPending: use.keyPending || keyPending });
+  }
+
+  async mend(target: Target, restores: boolean): Promise<void> {
+    // Another source table may have taken its name meanwhile, and with that its table here.
+    if (!this.owner.of(target.id)) await this.#take(target);
+    await this.define(target).catch((error: unknown) => {
+      if (!restores || !(error instanceof FlowError) || error.code !== "destination.table-missing") throw error;
+    });
+    if (restores) await this.restore(target);
+    const description = await this.session.writer.definer.describe(target);
+    const refusal = description ? await whyNotAdoptable(target, description, "keep") : tableMissing(target);
+    if (refusal) throw refusal;
+  }
+
+  async reload(): Promise<void> {
+    const { ownerships, uses } = await this.session.ownership.load();
+    this.owner.replaceAll(ownerships);
+    this.uses.clear();
+    for (const use of uses) this.uses.set(use.target.id, use);
   }
 
   async clear(edited: Target, columnIds: readonly number[], copied: boolean): Promise<void> {

@@ -30,6 +30,12 @@ export class TableOwnership {
     return this.#byId.get(tableId);
   }
 
+  /** After a rollback. */
+  replaceAll(ownerships: readonly Ownership[]): void {
+    this.#byId.clear();
+    for (const ownership of ownerships) this.remember(ownership);
+  }
+
   /** For a table that was taken, and recorded, together with others. */
   remember(ownership: Ownership): void {
     this.#byId.set(ownership.target.id, ownership);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { type Bookmark, differingRows, type VerifyWatch } from "../../domain/verification.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
@@ -16,13 +16,15 @@ import { atLaterCut, idOf, listedKeys, postponed, startTally, type Tally } from 
 /** With more differing keys than these, a repair copies the table again. */
 const KEYS_PER_TABLE = 25_000;
 
-export type Choice = (tables: readonly PairedTable[]) => PairedTable[];
+export type Choice = (tables: readonly PairedTable[], suspended: readonly Finding[]) => PairedTable[];
 
 /** The rows that were compared so far, and the keys that are listed for a repair, in all tables. */
 type Totals = Readonly<Record<"rows" | "keys", number>>;
 
 /** Compares tables in slices. Each slice has a short-lived pair of snapshots, and goes on where the last one ended. */
 export class SlicedComparison {
+  /** By name, the tables that were suspended at any of the cuts, whether chosen or not. */
+  readonly suspended = new Map<string, Finding>();
   /** By table id. The unfinished ones take their turns in this order. */
   readonly #tallies = new Map<string, Tally>();
   #chosen = false;
@@ -57,6 +59,7 @@ export class SlicedComparison {
 
   /** Resolves to the new tallies of the tables that had a turn. */
   async #slice(pair: SnapshotPair): Promise<Tally[]> {
+    for (const warning of pair.suspended) this.suspended.set(warning.table!, warning);
     if (this.#chosen) this.#follow(pair.tables);
     else this.#start(pair);
     const began = performance.now();
@@ -136,8 +139,8 @@ export class SlicedComparison {
     this.watch.progressed({ stage: locating ? "locating" : "comparing", table, count, share });
   }
 
-  #start({ tables, cut }: SnapshotPair): void {
-    for (const table of this.choose(tables)) {
+  #start({ tables, suspended, cut }: SnapshotPair): void {
+    for (const table of this.choose(tables, suspended)) {
       const { id } = table.source.shape;
       this.#tallies.set(id, startTally(table, this.watch.bookmark?.[id]));
       this.#estimatedRows += cut.estimateRows(table.source);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { SnapshotReader } from "../../domain/snapshot-reader.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { Target } from "../../domain/table.ts";
@@ -8,6 +8,7 @@ import { orAborted, withScope } from "../../lib/signals.ts";
 import type { FlowParts } from "../parts.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
 import type { TablePlan } from "../tables/planner.ts";
+import { suspensionWarnings } from "../tables/suspension.ts";
 
 /** How long a cut first waits for the destination to reach it. This doubles with each cut that is given up. */
 const DELIVERY_MS = 2000;
@@ -26,6 +27,8 @@ export interface SnapshotPair {
   readonly cut: Cut;
   readonly snapshot: SnapshotReader;
   readonly tables: readonly PairedTable[];
+  /** A warning for each table that is suspended, and so is not among `tables`. */
+  readonly suspended: readonly Finding[];
   readonly deadLetters: readonly PendingDeadLetter[];
 }
 
@@ -78,6 +81,7 @@ async function takePair(run: VerifiedRun, cut: Cut, signal: AbortSignal): Promis
   const replacesUnfit = run.parts.definition.destination.unfit === "replace";
   const tables = run.tables
     .all()
+    .filter(({ suspended }) => !suspended)
     .map(({ source, plan }) => ({ source, plan: plan!, target: planner.target(plan!.shape), replacesUnfit }));
-  return { cut, snapshot, tables, deadLetters };
+  return { cut, snapshot, tables, suspended: suspensionWarnings([...run.tables.suspended]), deadLetters };
 }

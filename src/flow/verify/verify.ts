@@ -1,5 +1,6 @@
+import type { Finding } from "../../domain/errors.ts";
 import { inputError } from "../../domain/input-error.ts";
-import { formatTableName, tableMatcher } from "../../domain/table-name.ts";
+import { formatTableName, parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import {
   differingRows,
   type TableVerdict,
@@ -8,6 +9,7 @@ import {
   type VerifyWatch,
 } from "../../domain/verification.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
+import { suspensionWarnings } from "../tables/suspension.ts";
 import { RETYPED } from "./column-types.ts";
 import { repair } from "./repair.ts";
 import { type Choice, SlicedComparison } from "./slices.ts";
@@ -23,12 +25,21 @@ const KEYS_IN_ALL = 100_000;
 export async function verify(run: VerifiedRun, request: VerifyRequest, watch: VerifyWatch): Promise<VerifyReport> {
   requireReadable(run.parts);
   const maxKeys = request.repair ? KEYS_IN_ALL : 0;
-  const results = await new SlicedComparison(run, named(request.tables), maxKeys, watch).compareAll();
+  const comparison = new SlicedComparison(run, named(request.tables), maxKeys, watch);
+  const results = await comparison.compareAll();
   const verdicts = new Map(results.map((result) => [idOf(result), result.verdict]));
+  const chosen = tableMatcher(request.tables ?? ["*"]);
+  const report = (): VerifyReport => {
+    const suspended = [...comparison.suspended.values(), ...suspensionWarnings([...run.tables.suspended])];
+    return reportOf(
+      verdicts.values(),
+      suspended.filter(({ table }) => chosen(parseTableName(table!)!)),
+    );
+  };
 
   const damaged = results.filter(({ verdict }) => isRepairable(verdict));
   if (request.repair && damaged.length > 0) {
-    await watch.repairing?.(reportOf(verdicts.values()));
+    await watch.repairing?.(report());
     const count = results.reduce((sum, { verdict }) => sum + verdict.rows, 0);
     watch.progressed({ stage: "repairing", table: null, count, share: 1 });
     const unrepaired = new Set((await repairAll(run, damaged, watch)).map(idOf));
@@ -37,11 +48,16 @@ export async function verify(run: VerifiedRun, request: VerifyRequest, watch: Ve
       verdicts.set(idOf(result), { ...result.verdict, repair: outcome });
     }
   }
-  return reportOf(verdicts.values());
+  return report();
 }
 
-function reportOf(verdicts: Iterable<TableVerdict>): VerifyReport {
-  const tables = [...verdicts].toSorted((a, b) => (a.table < b.table ? -1 : 1));
+/** A table that was suspended at any time is not equal, whatever was found of it before. */
+function reportOf(verdicts: Iterable<TableVerdict>, suspended: readonly Finding[]): VerifyReport {
+  const byName = new Map(Array.from(verdicts, (verdict) => [verdict.table, verdict]));
+  const nothing = { rows: 0, missing: 0, extra: 0, different: 0, keys: [], deadLetters: 0 };
+  for (const { table, code, message, fix } of suspended)
+    byName.set(table!, { table: table!, ...nothing, problem: { code, message, fix } });
+  const tables = [...byName.values()].toSorted((a, b) => (a.table < b.table ? -1 : 1));
   return { ok: !tables.some(differs), tables };
 }
 
@@ -71,8 +87,11 @@ async function repairAll(run: VerifiedRun, damaged: readonly Tally[], watch: Ver
 }
 
 function named(patterns: readonly string[] | undefined): Choice {
-  return (tables) => {
-    const shapes = tables.map(({ source }) => source.shape);
+  return (tables, suspended) => {
+    const shapes = [
+      ...tables.map(({ source }) => source.shape),
+      ...suspended.map(({ table }) => parseTableName(table!)!),
+    ];
     const unknown = patterns?.find((pattern) => !shapes.some(tableMatcher([pattern])));
     if (unknown !== undefined) {
       const fix = "Use the source's name, as `syncflow status` lists it for this pipeline.";

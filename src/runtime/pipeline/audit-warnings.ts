@@ -8,7 +8,8 @@ export function auditWarnings(pipelineId: string, { tables }: VerifyReport): Fin
   return tables.flatMap((verdict): Finding[] => {
     const { table, problem, repair } = verdict;
     const problems = differingRows(verdict) > 0 ? [difference(pipelineId, verdict)] : [];
-    if (problem && !(repair?.mended && problems.length > 0)) problems.push(problem);
+    if (problem?.code === "pipeline.table-suspended") problems.push(notCompared(table));
+    else if (problem && !(repair?.mended && problems.length > 0)) problems.push(problem);
     return problems.map((each) => ({ level: "warning", table, ...each }));
   });
 }
@@ -16,6 +17,12 @@ export function auditWarnings(pipelineId: string, { tables }: VerifyReport): Fin
 export function auditFailed({ message, fix }: Problem): Finding {
   const text = withoutPasswords(`the audit could not be finished, and is being tried again: ${message}`);
   return finding("warning", "pipeline.audit-failed", null, text, withoutPasswords(fix));
+}
+
+/** The table has its own warning while it is suspended. This one stays until the next audit. */
+function notCompared(table: string): Problem {
+  const message = `the latest audit did not compare ${table}, which was suspended then.`;
+  return { code: "pipeline.table-unsettled", message, fix: "Verify it once it is back, or wait for the next audit." };
 }
 
 function difference(pipelineId: string, verdict: TableVerdict): Problem {

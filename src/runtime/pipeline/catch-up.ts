@@ -3,22 +3,35 @@ import { formatDuration } from "../../lib/units.ts";
 import { refuse } from "../refusal.ts";
 import { wrongStage } from "./commands.ts";
 import type { Pipeline } from "./pipeline.ts";
+import { progressOf } from "./status.ts";
 
 const FACTS_STORED_MS = 1000;
 const REQUESTED_CATCH_UP_MS = 60_000;
 
 const answering = new WeakSet<Pipeline>();
 
-/** Waits until the pipeline has caught up, through starts, outages and takeovers. `abandoned` ends the wait early. */
+/**
+ * Waits until the pipeline has caught up, through starts, outages and takeovers. `abandoned` ends the wait early.
+ * Suspended tables are tried again, and it is refused if one remains.
+ */
 export async function catchUp(pipeline: Pipeline, timeoutMs: number, abandoned?: AbortSignal): Promise<void> {
+  await waitForRun(pipeline, timeoutMs, abandoned);
+  const [first, ...others] = (await progressOf(pipeline)).suspended ?? [];
+  if (!first) return;
+  const more = others.length > 0 ? ` (and ${others.length} more: see the status)` : "";
+  throw refuse("conflict", "pipeline.table-suspended", first.message + more, first.fix);
+}
+
+async function waitForRun(pipeline: Pipeline, timeoutMs: number, abandoned?: AbortSignal): Promise<void> {
   const { lifecycle } = pipeline;
+  const askedAt = Date.now();
   // Another node may have stored a command or a resync a moment ago.
   if (pipeline.node.database.reachable) await lifecycle.refresh().catch(() => {});
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(), timeoutMs);
   const signal = abandoned ? AbortSignal.any([deadline.signal, abandoned]) : deadline.signal;
   try {
-    while (!(await (lifecycle.owned ? catchUpHere : askOwner)(pipeline, signal))) {
+    while (!(await (lifecycle.owned ? catchUpHere(pipeline, signal, askedAt) : askOwner(pipeline, signal)))) {
       if (!lifecycle.active) throw wrongStage(pipeline, "cannot catch up");
       if (signal.aborted) throw timedOut(pipeline, timeoutMs);
     }
@@ -34,20 +47,20 @@ export function answerCatchUps(pipeline: Pipeline): void {
   const { summary } = pipeline.lifecycle;
   if (summary.catchUpsAsked <= summary.catchUpsDone || !pipeline.lifecycle.active || answering.has(pipeline)) return;
   answering.add(pipeline);
-  catchUp(pipeline, REQUESTED_CATCH_UP_MS)
+  waitForRun(pipeline, REQUESTED_CATCH_UP_MS)
     .then(() => pipeline.node.pipelines.answerCatchUp(summary, summary.catchUpsAsked))
     // The request stays open, and the next heartbeat tries again.
     .catch(() => {})
     .finally(() => answering.delete(pipeline));
 }
 
-async function catchUpHere(pipeline: Pipeline, signal: AbortSignal): Promise<boolean> {
+async function catchUpHere(pipeline: Pipeline, signal: AbortSignal, askedAt: number): Promise<boolean> {
   const stoppedOrMoved = (): boolean => !pipeline.lifecycle.active || !pipeline.lifecycle.owned;
   await pipeline.until(() => pipeline.run !== null || stoppedOrMoved(), signal);
   const run: Run | null = pipeline.run;
   if (run === null || stoppedOrMoved()) return false;
   try {
-    await run.catchUp(signal);
+    await run.catchUp(signal, askedAt);
     return true;
   } catch {
     await pipeline.until(() => pipeline.run !== run || signal.aborted, AbortSignal.timeout(FACTS_STORED_MS));

@@ -49,7 +49,10 @@ export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<C
     findings = [toFinding(error)];
   }
   signal?.throwIfAborted();
-  pipeline.statusCache.warnings = findings.filter((finding) => finding.level === "warning");
+  // The status has the suspended tables from the run's progress, which also tells when they are back.
+  pipeline.statusCache.warnings = findings.filter(
+    ({ level, code }) => level === "warning" && code !== "pipeline.table-suspended",
+  );
   return { ok: findings.every((finding) => finding.level !== "error"), findings };
 }
 

@@ -38,7 +38,17 @@ export function runService(
     }
   });
 
+  // A run that ends to set one table aside is no outage. The next follows at once, and the chart does not see it.
+  const restarts = ({ code }: FlowError): boolean => code === "pipeline.restarting";
+  const noteRestart = (error: FlowError): Effect.Effect<void> => {
+    if (!restarts(error)) return Effect.void;
+    log.warn(withoutPasswords(error.message), { pipeline: pipeline.id, code: error.code });
+    return report({ type: "UNTHROTTLED" });
+  };
+
   return Effect.scoped(oneRun).pipe(
+    Effect.tapError(noteRestart),
+    Effect.retry({ while: restarts }),
     Effect.retry({
       while: ({ kind, side, code }) => !connected && kind !== "fatal" && side !== "destination" && code === knownOutage,
       schedule: retryBackoff,
@@ -65,7 +75,11 @@ function listenerFor(send: (item: Fact | FlowError) => void): RunListener {
   let throttledAt: number[] = [];
   let unthrottling: NodeJS.Timeout | undefined;
   return {
-    connected: (phase) => send({ type: "CONNECTED", phase }),
+    // After a restart that the chart has not seen, it takes only the second of these.
+    connected: (phase) => {
+      send({ type: "CONNECTED", phase });
+      send({ type: "PHASE_CHANGED", phase });
+    },
     phaseChanged: (phase) => send({ type: "PHASE_CHANGED", phase }),
     healthy: () => send({ type: "RECOVERED" }),
     ended: (error) => send(toFlowError(error)),

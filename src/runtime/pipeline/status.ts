@@ -64,6 +64,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
     node: lifecycle.summary.node,
     warnings: distinct([
       ...statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
+      ...(progress.suspended ?? []),
       ...(owner?.warnings ?? []),
       ...(live?.warnings ?? []),
       ...waitWarnings(waits ?? []),

@@ -6,7 +6,7 @@ export type ServerFault = CodeEnding<"control.", FlowErrorCode> & CodeEnding<"*.
 
 /** What a server's error means, and what the user can do. The error catalogue says how SyncFlow responds to it. */
 export interface Fault {
-  readonly name: ServerFault | "row-rejected" | "schema-mismatch";
+  readonly name: ServerFault | "row-rejected" | "schema-mismatch" | "value-unprintable";
   readonly fix: string;
 }
 
@@ -35,9 +35,11 @@ export const FAULTS = {
   },
   schemaMismatch: {
     name: "schema-mismatch",
-    fix: "Make the destination's table fit the source's and start the pipeline; `syncflow resync` recreates a missing table or column.",
+    fix: "Make the destination's table fit the source's, and mend any trigger of it. `syncflow resync` makes a missing table or column again.",
   },
   unavailable: { name: "unavailable", fix: CONTINUES },
+  /** For an error that no list has. Nothing says that it passes, so it promises no retry. */
+  serverError: { name: "server-error", fix: "Look for its cause in the server's log, and remove that." },
   unreachable: {
     name: "unreachable",
     fix: `Check the host and port in the URL, and that the server is running. ${CONTINUES}`,
@@ -49,6 +51,7 @@ export const FAULTS = {
 } as const satisfies Record<string, Fault>;
 
 export function codeOf({ name }: Fault, side: Side): FlowErrorCode {
+  if (name === "value-unprintable") return `source.${name}`;
   return name === "row-rejected" || name === "schema-mismatch" ? `destination.${name}` : `${side}.${name}`;
 }
 

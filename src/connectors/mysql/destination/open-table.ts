@@ -152,6 +152,6 @@ function columnGone(target: Target, name: string): FlowError {
   return new FlowError(
     "destination.schema-mismatch",
     `${formatTableName(target)} has no column ${name} any more.`,
-    "Run `syncflow resync` to make and copy it again, then start the pipeline.",
+    "Put it back, or run `syncflow resync` for this table to make it again.",
   );
 }

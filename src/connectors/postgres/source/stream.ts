@@ -19,6 +19,7 @@ import {
   readRelation,
   readTruncate,
   RELATION,
+  type RelationMessage,
   TRUNCATE,
   TupleDecoder,
   TYPE,
@@ -28,6 +29,7 @@ import {
   WAL_HEADER_BYTES,
 } from "./pgoutput.ts";
 import type { SlotReader } from "./slot-reader.ts";
+import { inLog, withDescribed } from "./unprintable.ts";
 
 const COMMAND_COMPLETE = 0x43;
 /** Rounds arrive as a binary COPY: the first byte and length of its header, and the bytes before a row's value. */
@@ -60,6 +62,7 @@ export class PostgresStream implements ChangeStream {
   #typesChecked = false;
   #committedAt = Infinity;
   #committedBeforeRound = Infinity;
+  #described: readonly number[] = [];
   readonly #decoder: TupleDecoder;
 
   constructor(
@@ -165,7 +168,7 @@ export class PostgresStream implements ChangeStream {
         this.urgent = bytes[end - 1] === 1;
         if (this.urgent) this.reader.feedback.send(false);
       } else if (type === ERROR) {
-        throw wire.error(end);
+        throw inLog(wire.error(end), this.#described, this.bindings);
       } else if (type === COPY_DONE || type === COMMAND_COMPLETE) {
         throw new FlowError("source.unavailable", "the source ended the replication stream.", FAULTS.unavailable.fix);
       }
@@ -210,7 +213,7 @@ export class PostgresStream implements ChangeStream {
         sink.commit();
         return null;
       case RELATION:
-        this.bindings.onRelation(readRelation(bytes, at, end));
+        this.#onRelation(readRelation(bytes, at, end));
         return null;
       case TRUNCATE:
         return { truncated: readTruncate(bytes, at, end), end };
@@ -221,6 +224,11 @@ export class PostgresStream implements ChangeStream {
       default:
         throw undecodable(`a message of the unknown type ${type}`);
     }
+  }
+
+  #onRelation(message: RelationMessage): void {
+    this.#described = withDescribed(this.#described, message.oid);
+    this.bindings.onRelation(message);
   }
 
   #advance(high: number, low: number): void {

@@ -182,16 +182,17 @@ test.for([
 ])("a mapping fails closed when %s", async ([, change, code]) => {
   const { source, destination, pipeline } = await mapped(USERS, HIDES_PASSWORD);
   await source.sql(`${change}; update ${change!.endsWith("to u") ? "u" : "users"} set id = 2`);
-  expect((await pipeline.failure()).code).toBe(`pipeline.mapping-${code}`);
+  // A mapped table under a new name could be any table, so that stops them all.
+  if (code === "table-missing") expect((await pipeline.failure()).code).toBe(`pipeline.mapping-${code}`);
+  else expect((await pipeline.suspension()).message).toContain(`pipeline.mapping-${code}`);
   expect(JSON.stringify(await destination.sql("select * from users"))).not.toContain("hunter2");
 });
 
 test("a column that has its name back lets the pipeline go on", async () => {
   const { source, destination, pipeline } = await mapped(USERS, HIDES_PASSWORD);
   await source.sql("alter table users rename password to secret; update users set id = 2");
-  await pipeline.failure();
+  await pipeline.suspension();
   await source.sql("alter table users rename secret to password");
-  await pipeline.command("start");
   await pipeline.settle();
   expect(await destination.sql("select * from users")).toEqual([{ id: 2, note: "n" }]);
 });
@@ -209,7 +210,7 @@ test("a detached partition does not arrive unmasked, and an unlisted column can 
   await edit(HIDES_PASSWORD, { table: "public.old_users", columns, unlisted: "fail" });
   expect(await destination.sql("select * from old_users")).toEqual([{ id: 1 }]);
   await source.sql("alter table old_users add pin text; update old_users set pin = '1234'");
-  expect((await pipeline.failure()).code).toBe("pipeline.mapping-unlisted-column");
+  expect((await pipeline.suspension()).message).toContain("pipeline.mapping-unlisted-column");
 });
 
 test("what a mapping hides is nowhere: not in the broker, the log, the control database or the destination", async () => {

@@ -18,9 +18,9 @@ test("a table that holds rows is refused, and left as it is", async () => {
 });
 
 test("a table that the source gains later is refused too", async () => {
-  const { source, destination, failsWith } = await postgresPair(service, { atSource: "", atDestination: OCCUPIED });
+  const { source, destination, pipeline } = await postgresPair(service, { atSource: "", atDestination: OCCUPIED });
   await source.sql(ITEMS + addItems(1, 10));
-  await failsWith("destination.table-not-empty");
+  expect((await pipeline.suspension()).message).toContain("destination.table-not-empty");
   expect(await destination.value(SUMMARY)).toBe("10 rows, sum 0");
 });
 

@@ -33,13 +33,32 @@ async function plainMirror(atSource: string, atDestination: string) {
   });
 }
 
-test("a right that is taken away is an outage, and makes no dead letter", async () => {
+test("a right that is taken away suspends its table, and makes no dead letter", async () => {
   const { source, destination, pipeline, expectSame } = await plainMirror(ITEMS + addItems(1, 10), ITEMS);
   await destination.sql(`revoke insert on items from ${ROLE}`);
   await source.sql(addItems(11, 20));
-  await pipeline.reaches({ status: "RUNNING", breaker: "open", error: { code: "destination.privilege" } });
+  expect((await pipeline.suspension()).message).toContain("destination.privilege");
+  await pipeline.command("stop");
+  await pipeline.command("start");
+  expect((await pipeline.suspension()).fix).toContain("GRANT");
   await destination.sql(`grant insert on items to ${ROLE}`);
-  expect(await expectSame()).toMatchObject({ eventCount: 20, deadLetters: 0 });
+  expect(await expectSame()).toMatchObject({ deadLetters: 0 });
+});
+
+test("the children of a suspended table go on, and their foreign key holds again afterwards", async () => {
+  const tables = `${ITEMS} create table parts (id int primary key, item int references items);`;
+  const { source, destination, pipeline, expectSame } = await plainMirror(tables, tables);
+  await destination.sql("alter table items rename note to remark");
+  await source.sql(`${addItems(1, 2)} insert into parts values (1, 1), (2, 2)`);
+  expect(await pipeline.suspension()).toMatchObject({ table: "public.items" });
+  expect(await destination.value("select count(*) from parts")).toBe("2");
+  await destination.sql("alter table items rename remark to note");
+  expect(await expectSame()).toMatchObject({ deadLetters: 0 });
+  expect(
+    await destination.sql(
+      "select convalidated from pg_constraint where conrelid = 'parts'::regclass and contype = 'f'",
+    ),
+  ).toEqual([{ convalidated: true }]);
 });
 
 test("a child of a rejected parent arrives, with a warning that its foreign key no longer holds", async () => {

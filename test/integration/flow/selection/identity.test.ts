@@ -84,7 +84,7 @@ describe.for(["postgres", "mariadb"] as const)("from %s", (engine) => {
     await whileStopped("insert into a values (3, 'c', 0)");
     expect(await contents(destination)).toEqual({ a: "1a 2b 3c" });
     await source.sql("alter table a add z int, drop y");
-    expect((await pipeline.failure()).code).toBe("pipeline.mapping-missing-column");
+    expect((await pipeline.suspension()).message).toContain("pipeline.mapping-missing-column");
   });
 });
 

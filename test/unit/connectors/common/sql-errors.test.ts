@@ -7,7 +7,10 @@ test.for([
   ["23505", "destination", "destination.row-rejected", "rejected"],
   ["42703", "destination", "destination.schema-mismatch", "fatal"],
   ["42501", "destination", "destination.privilege", "outage"],
-  ["42703", "source", "source.unavailable", "outage"],
+  ["42703", "source", "source.server-error", "outage"],
+  ["57P01", "source", "source.unavailable", "outage"],
+  ["XX001", "destination", "destination.server-error", "outage"],
+  ["22P05", "source", "source.value-unprintable", "fatal"],
   ["28P01", "source", "source.password", "outage"],
   ["28000", "source", "source.login-refused", "outage"],
 ] as const)("Postgres's %s at the %s is %s", ([state, side, code, kind]) => {
@@ -20,7 +23,9 @@ test.for([
   [1062, "23000", "destination", "destination.row-rejected", "rejected"],
   [1054, "42S22", "destination", "destination.schema-mismatch", "fatal"],
   [1142, "42000", "destination", "destination.privilege", "outage"],
-  [1054, "42S22", "source", "source.unavailable", "outage"],
+  [1054, "42S22", "source", "source.server-error", "outage"],
+  [1927, "70100", "source", "source.unavailable", "outage"],
+  [1449, "HY000", "destination", "destination.server-error", "outage"],
   [1040, "08004", "source", "source.connection-limit", "outage"],
 ] as const)("MySQL's %i (%s) at the %s is %s", ([errno, sqlState, side, code, kind]) => {
   expect(mysql.fromServer(errno, sqlState, "no", side)).toMatchObject({ code, kind });
