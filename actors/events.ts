@@ -1,3 +1,4 @@
+import type { DefinitionChange } from "../src/domain/edit-plan.ts";
 import type { Side } from "../src/domain/error-catalogue.ts";
 import type { Problem } from "../src/domain/errors.ts";
 import type { Phase } from "../src/domain/pipeline-flow.ts";
@@ -11,7 +12,7 @@ import type { Phase } from "../src/domain/pipeline-flow.ts";
  * - Raise this version with either addition. An older build then refuses the log, where it would otherwise skip what
  *   it does not know and restore a wrong state.
  */
-export const EVENT_VERSION = 2;
+export const EVENT_VERSION = 3;
 
 export interface BreakerPolicy {
   readonly failureThreshold: number;
@@ -32,9 +33,11 @@ interface CutOver {
   readonly since?: number;
 }
 
-/** What happened to the pipeline. Only its owner may store a fact, except for a cutover. */
+/** What happened to the pipeline. Only its owner may store a fact, except for a cutover and an edit. */
 export type Fact =
   | CutOver
+  /** It is stored together with the new definition, and changes no state. */
+  | { readonly type: "EDITED"; readonly changes: readonly DefinitionChange[] }
   /** A node took the pipeline over, or restarted. Any earlier run has lost its connections. */
   | { readonly type: "OWNED" }
   /** The last run has stopped, and can write no more. */
@@ -63,5 +66,5 @@ export function stamp(event: Command | Fact, at: number): PipelineEvent {
 }
 
 export function needsOwner(event: Command | Fact): boolean {
-  return !["START", "STOP", "PAUSE", "RESUME", "CUT_OVER"].includes(event.type);
+  return !["START", "STOP", "PAUSE", "RESUME", "CUT_OVER", "EDITED"].includes(event.type);
 }

@@ -8,6 +8,7 @@ import { Refusal, type RefusalReason } from "../runtime/refusal.ts";
 const STATUS_OF: Readonly<Record<RefusalReason, number>> = {
   "not-found": 404,
   conflict: 409,
+  stale: 412,
   "too-large": 413,
   unusable: 422,
   unavailable: 503,

@@ -28,6 +28,8 @@ interface Description<Query, Body> {
   readonly mediaType?: string;
   /** The route replies at once with a job if the request has `Prefer: respond-async`. */
   readonly job?: true;
+  /** The route answers 412 if the request's `If-Match` is not the ETag of the pipeline's definition. */
+  readonly conditional?: true;
   readonly query?: Schema.ConstraintDecoder<Query>;
   /** `parse` is used in place of the schema if the body has rules that the schema cannot express. */
   readonly body?: { readonly schema: Schema.ConstraintDecoder<Body>; readonly parse?: (json: unknown) => Body };

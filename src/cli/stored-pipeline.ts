@@ -1,6 +1,6 @@
 import type { ApiClient } from "../client/api-client.ts";
 import { isRefusal } from "../client/failure.ts";
-import { pipelinePath, PIPELINES } from "../client/request.ts";
+import { ifMatch, pipelinePath, PIPELINES } from "../client/request.ts";
 import type { PipelineDefinition } from "../domain/pipeline.ts";
 import type { DiffReply, PipelineReply } from "../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../protocol/status.ts";
@@ -27,10 +27,25 @@ export async function differsFromStored(api: ApiClient, definition: PipelineDefi
   return (await api.call<DiffReply>("POST", pipelinePath(definition.id, "/diff"), { body: definition })).changed;
 }
 
-/** Leaves the pipeline stopped. */
-export async function replacePipeline(api: ApiClient, definition: PipelineDefinition): Promise<void> {
-  await sendCommand(api, definition.id, "stop");
-  await api.call("PUT", pipelinePath(definition.id), { body: definition });
+/**
+ * Leaves the pipeline stopped. With `etag`, it is neither stopped nor replaced if someone else has edited it since. If
+ * that happens between the two steps, a pipeline that was running is started again.
+ */
+export async function replacePipeline(
+  api: ApiClient,
+  definition: PipelineDefinition,
+  etag?: string | null,
+): Promise<void> {
+  const { id } = definition;
+  const headers = ifMatch(etag);
+  const wasRunning = (await findPipeline(api, id))?.status === "RUNNING";
+  await api.call("POST", pipelinePath(id, "/capture/stop"), { headers });
+  try {
+    await api.call("PUT", pipelinePath(id), { body: definition, headers });
+  } catch (error) {
+    if (wasRunning) await sendCommand(api, id, "start").catch(() => warn(`${id} is stopped.`));
+    throw error;
+  }
 }
 
 export function sendCommand(

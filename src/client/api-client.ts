@@ -89,6 +89,7 @@ export class ApiClient {
           );
         sent.on("error", reject).end(JSON.stringify(options.body));
       });
+      options.onHeaders?.((name) => response.headers[name]?.toString());
       return { status: response.statusCode ?? 0, body: await text(response) };
     } catch (error) {
       options.signal?.throwIfAborted();

@@ -2,6 +2,9 @@
 
 export const PIPELINES = "/api/pipelines";
 
+/** In the reply to a delete: what could not be removed, as percent-encoded text. */
+export const LEFT_BEHIND = "syncflow-left-behind";
+
 export type Method = "GET" | "POST" | "PUT" | "DELETE";
 
 /** A parameter that is undefined is left out. */
@@ -13,10 +16,16 @@ export interface CallOptions {
   readonly body?: unknown;
   readonly headers?: Readonly<Record<string, string>>;
   readonly signal?: AbortSignal;
+  /** Is given the means to read the reply's headers. */
+  readonly onHeaders?: (header: (name: string) => string | undefined) => void;
 }
 
 export function pipelinePath(id: string, rest = ""): string {
   return `${PIPELINES}/${encodeURIComponent(id)}${rest}`;
+}
+
+export function ifMatch(etag: string | null | undefined): Record<string, string> {
+  return etag ? { "if-match": etag } : {};
 }
 
 export function withQuery(path: string, query: Query = {}): string {

@@ -1,3 +1,4 @@
+import type { DefinitionChange } from "../domain/edit-plan.ts";
 import { counted } from "../lib/counts.ts";
 import type { DeadLetterReply } from "../protocol/dead-letters.ts";
 import type { ChartState } from "../protocol/history.ts";
@@ -5,6 +6,11 @@ import type { ChartState } from "../protocol/history.ts";
 /** The names of the innermost active states. */
 export function activeStates(state: ChartState = {}): string[] {
   return typeof state === "string" ? [state] : Object.values(state).flatMap(activeStates);
+}
+
+export function describeChange({ path, from, to }: DefinitionChange): string {
+  if (from === null) return `+ ${path}: ${to}`;
+  return to === null ? `- ${path}: ${from}` : `~ ${path}: ${from} -> ${to}`;
 }
 
 /** Sums up a replay or a discard, as in `2 dead letters replayed, 1 dead letter rejected again`. */

@@ -1,4 +1,4 @@
-import { and, eq, gt, sql } from "drizzle-orm";
+import { and, eq, gt, sql, type SQL } from "drizzle-orm";
 import type { StateValue } from "xstate";
 import { EVENT_VERSION, needsOwner, type PipelineEvent } from "../../actors/events.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
@@ -23,15 +23,16 @@ export class EventLog {
 
   /**
    * Stores the event as the next one after `summary`. Returns false if another event or an edit came first, or if the
-   * event needs the owner and this node is not it.
+   * event needs the owner and this node is not it. `edit` is from `PipelineTable.replacing`, and is stored with it.
    */
-  async append(summary: PipelineSummary, event: PipelineEvent, state: StateValue): Promise<boolean> {
+  async append(summary: PipelineSummary, event: PipelineEvent, state: StateValue, edit?: SQL): Promise<boolean> {
     const { version, type, at, ...data } = event;
     const allowed = and(isUnchanged(summary), needsOwner(event) ? eq(pipelines.owner, this.lease.session) : undefined);
+    const assignments = sql.join([sql`sequence = sequence + 1`, ...(edit ? [edit] : [])], sql`, `);
     // This is one statement, so that a node that freezes halfway holds no lock.
     const { rowCount } = await this.database.use((db) =>
       db.execute(sql`
-        with head as (update ${pipelines} set sequence = sequence + 1 where ${allowed} returning id, instance, sequence)
+        with head as (update ${pipelines} set ${assignments} where ${allowed} returning id, instance, sequence)
         insert into ${pipelineEvents} (pipeline_id, instance, sequence, version, type, at, data, node, state)
         select id, instance, sequence, ${version}, ${type}, ${new Date(at).toISOString()}, ${JSON.stringify(data)},
           ${this.lease.nodeId}, ${JSON.stringify({ value: state })}

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { and, eq, sql, type SQL } from "drizzle-orm";
 import type { AnyPgColumn, PgUpdateSetSource } from "drizzle-orm/pg-core";
 import { FlowError } from "../domain/errors.ts";
-import type { PipelineDefinition, PipelineIdentity } from "../domain/pipeline.ts";
+import type { PipelineDefinition, PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
 import { BULK_TIMEOUT_MS } from "./cascade-row-store.ts";
 import type { Cipher } from "./cipher.ts";
 import { nextByClock, type ControlDatabase } from "./database.ts";
@@ -18,6 +18,12 @@ export interface PipelineSummary extends PipelineIdentity {
   /** The owner's session, and its node id. */
   readonly owner: string | null;
   readonly node: string | null;
+}
+
+/** What a pipeline's row holds encrypted. */
+export interface StoredDefinition extends PipelineDefinition {
+  /** The sources that edits have replaced. They may still have the pipeline's slot, which a delete removes. */
+  readonly formerSources?: readonly SourceDefinition[];
 }
 
 const { id, instance, revision, sequence, lastResync, catchUpsAsked, catchUpsDone, owner, epoch } = pipelines;
@@ -64,13 +70,13 @@ export class PipelineTable {
     );
   }
 
-  async definition(identity: PipelineIdentity): Promise<PipelineDefinition | null> {
+  async definition(identity: PipelineIdentity): Promise<StoredDefinition | null> {
     const [row] = await this.database.use((db) =>
       db.select({ encrypted: pipelines.definition }).from(pipelines).where(isPipeline(identity)),
     );
     if (!row) return null;
     const text = this.cipher.decrypt(row.encrypted, `pipeline ${identity.id}`);
-    if (text !== null) return JSON.parse(text) as PipelineDefinition;
+    if (text !== null) return JSON.parse(text) as StoredDefinition;
     throw new FlowError(
       "control.wrong-secret-key",
       `the pipeline ${identity.id} cannot be decrypted with this node's secret-key.`,
@@ -78,10 +84,9 @@ export class PipelineTable {
     );
   }
 
-  /** Returns false if an event or an edit has come since `summary` was read. */
-  async edit(summary: PipelineSummary, definition: PipelineDefinition): Promise<boolean> {
-    const change = { definition: this.#encrypt(definition), revision: nextByClock(revision) };
-    return (await this.#update(isUnchanged(summary), change)) !== undefined;
+  /** The assignments that store an edit. The event log makes them, in one statement with the edit's event. */
+  replacing(definition: StoredDefinition): SQL {
+    return sql`definition = ${this.#encrypt(definition)}, revision = ${nextByClock(revision)}`;
   }
 
   /** Returns false if an event or an edit has come since `summary` was read. */

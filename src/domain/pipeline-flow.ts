@@ -1,8 +1,11 @@
 import type { Checkpoint, TableState } from "./checkpoint.ts";
 import type { DeadLetter, DeadLetterRequest } from "./dead-letter.ts";
+import type { PlannedTable } from "./edit-plan.ts";
 import type { Finding, FlowError } from "./errors.ts";
+import type { PipelineDefinition } from "./pipeline.ts";
 import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "./replay.ts";
 import type { ChangeStateStore } from "./state-store.ts";
+import type { TableName } from "./table-name.ts";
 import type { TableProgress, Watch } from "./task.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "./verification.ts";
 import type { NamedWait } from "./waits.ts";
@@ -11,6 +14,11 @@ import type { NamedWait } from "./waits.ts";
 export interface PipelineFlow {
   /** Changes nothing, and reports a server that cannot be reached as a finding. */
   check(signal?: AbortSignal): Promise<Finding[]>;
+  /** The check, and what a start would do differently than under the `stored` definition. Changes nothing. */
+  plan(stored: PipelineDefinition, signal: AbortSignal): Promise<EditPlan>;
+  survey(signal?: AbortSignal): Promise<Survey>;
+  /** Warns of what the pipeline still has at the sources that edits have replaced. */
+  leftBehind(signal?: AbortSignal): Promise<Finding[]>;
   /** `epoch` is a safe integer above that of every earlier run. */
   run(epoch: number, listener: RunListener): Run;
   /** Resolves if the destination takes a write now. */
@@ -21,8 +29,10 @@ export interface PipelineFlow {
   unblockWrites?(): Promise<void>;
   /** Lets go of the source's log. Only a resync brings the pipeline back. No run may be active. */
   releaseLog(): Promise<void>;
-  /** Removes all that the pipeline made, except rows. With `force`, passes over servers that do not answer. */
-  remove(options: { readonly force: boolean }): Promise<void>;
+  /** Changes nothing, and fails as `remove` would now. A run may be active. */
+  requireRemovable(): Promise<void>;
+  /** Removes all that the pipeline made, except rows. With `force`, passes over servers that fail, and warns of each. */
+  remove(options: { readonly force: boolean }): Promise<Finding[]>;
   /** As `Run.replayOrDiscard`, while there is no run. It needs an epoch of its own, as a run does. */
   replayOrDiscard(
     request: DeadLetterRequest,
@@ -34,6 +44,21 @@ export interface PipelineFlow {
   changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage>;
   replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport>;
   readonly afterCutover: AfterCutover;
+}
+
+export interface EditPlan {
+  readonly findings: readonly Finding[];
+  readonly tables: readonly PlannedTable[];
+}
+
+/** Where a pipeline's rows come from and go to. */
+export interface Survey {
+  /** The identities of the two databases. Null for one that does not answer. */
+  readonly source: string | null;
+  readonly destination: string | null;
+  readonly tables: readonly TableName[];
+  /** Where a table of this name is written, whether or not it exists yet. Null if it is not chosen. */
+  targetOf(table: TableName): TableName | null;
 }
 
 /** For a pipeline that was cut over, and so has no run. None of these writes a row. Each needs an epoch of its own. */
@@ -120,6 +145,8 @@ export interface StoredOffset extends Omit<Checkpoint, "eventCount"> {
   readonly selection?: string | undefined;
   /** By name, the tables whose mappings hide a column. The check lets a left-out column be missing by this. */
   readonly hiding?: Readonly<Record<string, Pick<TableState, "mapping" | "hidden">>>;
+  /** By name, each table's `TableState.mapping`. A plan tells by this which tables an edit copies again. */
+  readonly digests?: Readonly<Record<string, string>>;
 }
 
 export interface ResyncRequest {

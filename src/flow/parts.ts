@@ -10,6 +10,8 @@ export interface FlowParts {
   readonly settings: SyncSettings;
   readonly retention: Retention;
   readonly source: Source;
+  /** The sources that edits have replaced, each with its address for messages. */
+  readonly formerSources: readonly { readonly source: Source; readonly location: string }[];
   readonly queue: Queue;
   readonly destination: Destination;
   /** Where set, every change is also sent there as a record, before the checkpoint commits. */

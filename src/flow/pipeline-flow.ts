@@ -1,18 +1,31 @@
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
+import type { TableName } from "../domain/table-name.ts";
+import { shapeNamed } from "../domain/table.ts";
 import { replayOrDiscardWithoutRun } from "./dead-letters/replay-or-discard.ts";
+import { leftAtFormerSources, removeFootprint, requireRemovable } from "./edits/footprints.ts";
+import { planEdit } from "./edits/plan.ts";
 import { createAfterCutover } from "./migration/after-cutover.ts";
 import type { FlowParts } from "./parts.ts";
 import { preflight } from "./preflight.ts";
 import { Replays } from "./replay/replay.ts";
 import { PipelineRun } from "./run/pipeline-run.ts";
 import { RecoveryState } from "./run/recovery-state.ts";
+import { Planner } from "./tables/planner.ts";
 
 export function createPipelineFlow(parts: FlowParts): PipelineFlow {
-  const { source, queue, destination, changeTopic } = parts;
+  const { source, destination, changeTopic } = parts;
   const recovery = new RecoveryState(parts.settings.batchSize);
   const replays = new Replays(parts);
   return {
-    check: (signal) => preflight(parts, signal),
+    check: async (signal) => (await preflight(parts, signal)).findings,
+    plan: (stored, signal) => planEdit(parts, stored, signal),
+    async survey(signal) {
+      const { tables, sourceIdentity, destinationIdentity } = await preflight(parts, signal);
+      const planner = new Planner(parts.definition, destination.capabilities);
+      const targetOf = (table: TableName) => (planner.selects(table) ? planner.target(shapeNamed(table)) : null);
+      return { source: sourceIdentity, destination: destinationIdentity, tables, targetOf };
+    },
+    leftBehind: (signal) => leftAtFormerSources(parts, signal),
     run: (epoch, listener) => new PipelineRun(parts, epoch, recovery, listener),
     async probe() {
       await Promise.all([destination.probe(), changeTopic?.probe()]);
@@ -28,13 +41,7 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
     changes: (range, limit, signal) => replays.changes(range, limit, signal),
     replay: (request, watch) => replays.replay(request, watch),
     afterCutover: createAfterCutover(parts),
-    async remove({ force }) {
-      // If no run got as far as the destination, only the source can hold something: a slot.
-      const hasRun = (await parts.store.loadOffset()) !== null;
-      for (const part of [source, destination, queue]) {
-        const mustSucceed = !force && (hasRun || part === source);
-        await part.remove().catch((error: unknown) => (mustSucceed ? Promise.reject(error) : undefined));
-      }
-    },
+    requireRemovable: () => requireRemovable(parts),
+    remove: ({ force }) => removeFootprint(parts, force),
   };
 }

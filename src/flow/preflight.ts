@@ -2,18 +2,28 @@ import type { Destination } from "../domain/destination.ts";
 import { type Finding, toFinding } from "../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../domain/pipeline.ts";
 import { formatTableName } from "../domain/table-name.ts";
-import type { Target } from "../domain/table.ts";
+import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
 import type { FlowParts } from "./parts.ts";
 import { Planner } from "./tables/planner.ts";
 import { checkTable } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
 
+export interface Preflight {
+  readonly findings: Finding[];
+  readonly tables: readonly Shape[];
+  /** Null for an end that does not answer. */
+  readonly sourceIdentity: string | null;
+  readonly destinationIdentity: string | null;
+  /** The destination has one of the tables as this pipeline's. */
+  readonly ownsTables: boolean;
+}
+
 /** Finds all that would keep a pipeline from running, or from being right. Changes nothing. */
 export async function preflight(
   { definition, source, destination, changeTopic, store, control }: FlowParts,
   signal?: AbortSignal,
-): Promise<Finding[]> {
+): Promise<Preflight> {
   const planner = new Planner(definition, destination.capabilities);
   const stored = await store.loadOffset();
   const { tables, identity, findings: sourceFindings } = await source.check(stored?.selection, signal);
@@ -47,12 +57,19 @@ export async function preflight(
   const [sourceNames, targetNames] = [waiting, waiting.map((shape) => planner.target(shape))].map(
     (names) => new Set<string | null>(names.map(formatTableName)),
   );
-  return [
+  const all = [
     ...findings.filter(({ level, table }) => level !== "error" || !sourceNames!.has(table)),
     ...checked.findings.filter(({ level, table }) => level !== "error" || !targetNames!.has(table)),
     ...(topic?.findings ?? []),
     ...suspended,
   ];
+  return {
+    findings: all,
+    tables,
+    sourceIdentity: identity,
+    destinationIdentity: checked.identity,
+    ownsTables: checked.ownsTables,
+  };
 }
 
 /** A destination that cannot be reached gives a finding, and no identity. */
@@ -61,11 +78,12 @@ export function checkDestination(
   targets: readonly Target[],
   existing: ExistingRows,
   abandoned?: AbortSignal,
-): Promise<{ identity: string | null; findings: Finding[] }> {
+): Promise<{ identity: string | null; findings: Finding[]; ownsTables: boolean }> {
   return withScope(async (signal) => {
     const inspection = await destination.inspect(targets, signal);
     const findings = [...inspection.findings];
     for (const table of inspection.tables) findings.push(...(await checkTable(table, existing)));
-    return { identity: inspection.identity, findings };
-  }, abandoned).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)] }));
+    const ownsTables = inspection.tables.some(({ owner }) => owner?.isThisPipeline);
+    return { identity: inspection.identity, findings, ownsTables };
+  }, abandoned).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)], ownsTables: false }));
 }

@@ -85,6 +85,12 @@ export function restoreUrl(url: string, original: string | undefined): string | 
   return sameAccount ? join(restored) : null;
 }
 
+/** The host, port and database, as in `db:5432/shop`. It holds no secret. */
+export function locationOf(url: string): string {
+  const { host, port, database } = parseServerUrl(url);
+  return `${host}${port === undefined ? "" : `:${port}`}${database === undefined ? "" : `/${database}`}`;
+}
+
 export function withPassword(url: string, password: string): string {
   const parts = split(url);
   return join({ ...parts, user: parts.user ?? "", password: encodeURIComponent(password) });

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import { DefinitionChange } from "../domain/edit-plan.ts";
 import { ProblemSchema } from "../domain/problem-schemas.ts";
 import { described, Timestamp } from "../domain/report-fields.ts";
 
@@ -22,5 +23,7 @@ export const HistoryItem = Schema.Struct({
   node: described(Schema.String, "The node that stored the event."),
   /** The cause, if the event is a failure. */
   error: Schema.optionalKey(ProblemSchema),
+  /** What changed, if the event is an edit. */
+  changes: Schema.optionalKey(Schema.Array(DefinitionChange)),
 }).annotate({ identifier: "StoredEvent" });
 export type HistoryItem = typeof HistoryItem.Type;

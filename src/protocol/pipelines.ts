@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import { DefinitionChange, PlannedTable } from "../domain/edit-plan.ts";
 import type { PipelineDefinition } from "../domain/pipeline.ts";
 import { FindingSchema } from "../domain/problem-schemas.ts";
 import { described } from "../domain/report-fields.ts";
@@ -15,6 +16,18 @@ export type PipelineReply = PipelineDefinition & typeof PipelineReply.Type;
 
 export const CheckReply = Schema.Struct({ ok: Schema.Boolean, findings: Schema.Array(FindingSchema) });
 export type CheckReply = typeof CheckReply.Type;
+
+export const PlanReply = Schema.Struct({
+  ...CheckReply.fields,
+  changes: described(
+    Schema.Array(DefinitionChange),
+    "How it differs from the stored definition. Empty for a new pipeline.",
+  ),
+  copiedAgain: Schema.Array(Schema.String),
+  tables: Schema.Array(PlannedTable),
+  etag: described(Schema.NullOr(Schema.String), "The stored definition's ETag, for If-Match. Null for a new pipeline."),
+});
+export type PlanReply = typeof PlanReply.Type;
 
 export const DiffReply = Schema.Struct({
   changed: described(Schema.Boolean, "A PUT of the same body would change the definition or one of its secrets."),

@@ -1,17 +1,22 @@
 import type { ConnectorFactories } from "../connectors/registry.ts";
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
-import type { PipelineIdentity } from "../domain/pipeline.ts";
+import type { PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
 import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/guard.ts";
+import { locationOf } from "../lib/url.ts";
 
-interface FlowOptions extends Omit<FlowParts, "source" | "destination" | "changeTopic" | "replayDestination"> {
+interface FlowOptions extends Omit<
+  FlowParts,
+  "source" | "formerSources" | "destination" | "changeTopic" | "replayDestination"
+> {
   readonly identity: PipelineIdentity;
+  readonly formerSources: readonly SourceDefinition[];
   readonly connectors: ConnectorFactories;
 }
 
 /** Connects to nothing. */
-export function createFlow({ identity, connectors, ...parts }: FlowOptions): PipelineFlow {
+export function createFlow({ identity, connectors, formerSources, ...parts }: FlowOptions): PipelineFlow {
   const { source } = parts.definition;
   const definition = { ...parts.definition, ...connectors.withDefaults(parts.definition) };
   const mapped = definition.mappings?.map(({ table }) => table);
@@ -19,6 +24,10 @@ export function createFlow({ identity, connectors, ...parts }: FlowOptions): Pip
     ...parts,
     definition,
     source: connectors.source(identity, { source: { ...source, mapped }, destination: definition.destination }),
+    formerSources: formerSources.map((former) => ({
+      source: connectors.source(identity, { source: former, destination: definition.destination }),
+      location: locationOf(former.url),
+    })),
     destination: connectors.destination(identity, definition),
     changeTopic: connectors.changeTopic(identity, definition),
     replayDestination: (destination) =>
@@ -26,6 +35,7 @@ export function createFlow({ identity, connectors, ...parts }: FlowOptions): Pip
   });
   return {
     ...flow,
+    plan: (stored, signal) => flow.plan({ ...stored, ...connectors.withDefaults(stored) }, signal),
     replay(request, watch) {
       const { destination } = connectors.withDefaults({ source, destination: request.destination });
       return flow.replay({ ...request, destination }, watch);

@@ -4,13 +4,14 @@ import type { EventLog } from "../control/event-log.ts";
 import type { Lease } from "../control/lease.ts";
 import type { PipelineTable } from "../control/pipeline-table.ts";
 import type { ControlMarks, FlowStore, PipelineFlow } from "../domain/pipeline-flow.ts";
-import type { PipelineDefinition, PipelineIdentity, SyncSettings } from "../domain/pipeline.ts";
+import type { PipelineDefinition, PipelineIdentity, SourceDefinition, SyncSettings } from "../domain/pipeline.ts";
 import type { Peers } from "./cluster/peers.ts";
 import type { Logger } from "./log.ts";
 
 export interface FlowRequest {
   readonly identity: PipelineIdentity;
   readonly definition: PipelineDefinition;
+  readonly formerSources: readonly SourceDefinition[];
   readonly settings: SyncSettings;
   readonly store: FlowStore;
   readonly control: ControlMarks;

@@ -2,7 +2,7 @@ import * as Data from "effect/Data";
 import type { ErrorCode } from "../domain/error-catalogue.ts";
 import type { Finding } from "../domain/errors.ts";
 
-export type RefusalReason = "not-found" | "conflict" | "too-large" | "unusable" | "unavailable" | "timed-out";
+export type RefusalReason = "not-found" | "conflict" | "stale" | "too-large" | "unusable" | "unavailable" | "timed-out";
 
 /** A valid request that cannot be carried out. The API turns `reason` into an HTTP status. */
 export class Refusal extends Data.TaggedError("Refusal")<{

@@ -192,7 +192,7 @@ export class Supervisor {
   async #open(summary: PipelineSummary): Promise<Pipeline> {
     const definition = await this.node.pipelines.definition(summary);
     if (definition === null) throw noSuchPipeline(summary.id);
-    const pipeline = new Pipeline(this.node, summary, definition, machineFor);
+    const pipeline = new Pipeline(this.node, summary, definition, machineFor, () => this.list());
     await pipeline.lifecycle.refresh();
     if (this.#closed) await pipeline.close(shuttingDown());
     this.#pipelines.set(summary.id, pipeline);

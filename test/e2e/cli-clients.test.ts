@@ -39,11 +39,34 @@ test("apply restarts only what changed, secrets included", async () => {
   expect(await says("apply shop.yaml --start", 1, wrong)).toMatch(/shop +created +STOPPED.*was not started.*password/s);
   expect(await says("apply shop.yaml --start")).toMatch(/shop +updated +(RUNNING|STARTING)/);
   expect(await says("apply shop.yaml --start")).toMatch(/shop +unchanged/);
-  expect(await says("apply shop.yaml --dry-run", 0, wrong)).toMatch(/shop +updated/);
+  expect(await says("apply shop.yaml --dry-run", 1, wrong)).toMatch(/~ source\.url.*password.*shop +failed +RUNNING/s);
+  expect(await says("apply shop.yaml", 1, wrong)).toMatch(/shop +failed +RUNNING/);
   expect(await commands()).toEqual(["START"]);
 
   await says("apply shop.yaml", 0, { SOURCE: `${source.url}?sslmode=disable` });
   expect(await commands()).toEqual(["START", "STOP", "START"]);
+});
+
+test("a file is planned before it is applied, and its state is brought about", async () => {
+  const { shell, says, json, catchUp } = await setUp();
+  const write = (more: string) => writeFile(`${shell.folder}/shop.yaml`, PIPELINE.replace(/ }\n$/, `, ${more} }\n`));
+  const dropping = (column: string) => `mappings: [{ table: public.notes, columns: { ${column}: { drop: true } } }]`;
+  await write(`state: running, ${dropping("body")}`);
+  expect(await says("apply shop.yaml")).toMatch(/shop +created +RUNNING/);
+  await catchUp();
+
+  await write(`state: stopped, ${dropping("bdoy")}`);
+  for (const line of ["check shop.yaml", "apply shop.yaml"]) expect(await says(line, 1)).toContain("bdoy");
+  expect(await json("pause shop")).toMatchObject({ status: "PAUSED" });
+  await write(`state: running, ${dropping("body")}`);
+  expect(await says("apply shop.yaml")).toMatch(/shop +unchanged +RUNNING/);
+
+  await write("state: stopped");
+  expect(await says("apply shop.yaml --dry-run")).toMatch(
+    /Copied again: public\.notes.*STOPS HIDING: .*column body.*RUNNING/s,
+  );
+  expect(await says("apply shop.yaml --start")).toMatch(/shop +updated +STOPPED/);
+  expect(await says("history shop")).toMatch(/EDITED .*- mappings\[public\.notes\]\.columns\.body\.drop: true/);
 });
 
 test("the client commands check, start, pause, resync, stop and delete a pipeline", async () => {

@@ -52,6 +52,19 @@ test("a pipeline is created, checked, paused, inspected in its history and delet
   await shows("No pipelines yet");
 });
 
+test("the form does not overwrite an edit that was made after it was opened", async () => {
+  const service = await startService();
+  const { pipeline } = await postgresPair(service, { start: false });
+  const { page, press, follow, shows } = await openPage(service.url);
+  await follow(pipeline.id);
+  await follow("Manage");
+  await page.getByLabel("Schema in the destination").fill("mine");
+  await pipeline.call("PUT", "", { ...pipeline.definition, settings: { batchSize: 7 } });
+  await press("Save and check");
+  await shows("someone else has edited");
+  expect(await pipeline.call("GET")).toMatchObject({ settings: { batchSize: 7 } });
+});
+
 test("markup in names and values stays text, in dead letters, changes and verify", async () => {
   const [table, column, value] = ["<img src=x onerror=alert(1)>", "<u>note</u>", "</dd><script>alert(2)</script>"];
   const [source, destination, scratch] = [await createDatabase(), await createDatabase(), await createDatabase()];

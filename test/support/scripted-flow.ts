@@ -13,6 +13,8 @@ export class ScriptedFlow implements PipelineFlow {
   readonly calls: string[] = [];
   readonly runs: { epoch: number; listener: RunListener; active: boolean; fail(error: FlowError): void }[] = [];
 
+  readonly plan = unscripted;
+  readonly survey = unscripted;
   readonly changes = unscripted;
   readonly replay = unscripted;
   readonly replayOrDiscard = unscripted;
@@ -68,9 +70,18 @@ export class ScriptedFlow implements PipelineFlow {
     this.retained = 0;
   }
 
+  async leftBehind() {
+    return [];
+  }
+
+  async requireRemovable() {
+    if (this.down) throw this.down;
+  }
+
   async remove({ force }: { force: boolean }) {
     if (this.down && !force) throw this.down;
     this.calls.push("remove");
+    return [];
   }
 }
 

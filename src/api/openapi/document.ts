@@ -16,6 +16,13 @@ const PREFER = {
   schema: { type: "string", enum: ["respond-async"] },
 };
 
+const IF_MATCH = {
+  name: "If-Match",
+  in: "header",
+  description: "The ETag from reading the pipeline. The reply is 412 if its definition was edited since.",
+  schema: { type: "string" },
+};
+
 /** Builds the OpenAPI 3.1 document from the routes' own schemas. */
 export function openApiDocument(routes: readonly Route[]): object {
   const schemas = new Components();
@@ -48,6 +55,7 @@ function operation(route: Route, schemas: Components): object {
       ...pathParameters.map((name) => ({ name, in: "path", required: true, schema: { type: "string" } })),
       ...(query ? queryParameters(schemas.ofRequest(query)) : []),
       ...(job ? [PREFER] : []),
+      ...(route.conditional ? [IF_MATCH] : []),
     ],
     requestBody: bodySchema && {
       required: "required" in bodySchema || bodySchema === DEFINITION,

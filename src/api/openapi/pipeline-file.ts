@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { PipelineSchema } from "../../config/definition/schema.ts";
+import { FileFields, PipelineSchema } from "../../config/definition/schema.ts";
 
 const PIPELINE = { $ref: "#/$defs/pipeline" };
 const LIST = { type: "array", items: PIPELINE };
@@ -8,7 +8,9 @@ const VARIABLE = { type: "string", pattern: String.raw`\$\{.+\}`, description: "
 /** The JSON Schema of a file for `syncflow apply`: one pipeline, a list, or `pipelines: [...]`. */
 export function pipelineFileSchema(): object {
   const { schema, definitions } = Schema.toJsonSchemaDocument(PipelineSchema, { onExcessProperty: "error" });
-  const withVariables = JSON.parse(JSON.stringify({ ...definitions, pipeline: schema }), allowVariable) as object;
+  const inFile = Schema.toJsonSchemaDocument(FileFields).schema;
+  const pipeline = { ...schema, properties: { ...(schema.properties as object), ...(inFile.properties as object) } };
+  const withVariables = JSON.parse(JSON.stringify({ ...definitions, pipeline }), allowVariable) as object;
   return {
     $schema: "https://json-schema.org/draft/2020-12/schema",
     title: "SyncFlow pipeline file",

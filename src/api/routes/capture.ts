@@ -9,9 +9,9 @@ import { pipelineRoute, type Route } from "../route.ts";
 export const captureRoutes: readonly Route[] = [
   pipelineRoute(
     "POST /capture/start",
-    { summary: "Check the pipeline and start it", reply: StatusReply, query: ForceQuery },
+    { summary: "Check the pipeline and start it", reply: StatusReply, query: ForceQuery, conditional: true },
     async (pipeline, { query, http }) => {
-      await command(pipeline, "START", query.force, http.req.raw.signal);
+      await command(pipeline, "START", { ...query, signal: http.req.raw.signal, ifMatch: http.req.header("If-Match") });
       return statusOf(pipeline);
     },
   ),
@@ -30,8 +30,12 @@ export const captureRoutes: readonly Route[] = [
 ];
 
 function commandRoute(type: Command["type"], summary: string): Route {
-  return pipelineRoute(`POST /capture/${type.toLowerCase()}`, { summary, reply: StatusReply }, async (pipeline) => {
-    await command(pipeline, type);
-    return statusOf(pipeline);
-  });
+  return pipelineRoute(
+    `POST /capture/${type.toLowerCase()}`,
+    { summary, reply: StatusReply, conditional: true },
+    async (pipeline, { http }) => {
+      await command(pipeline, type, { ifMatch: http.req.header("If-Match") });
+      return statusOf(pipeline);
+    },
+  );
 }

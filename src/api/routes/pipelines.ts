@@ -1,11 +1,16 @@
+import type { Context } from "hono";
+import { LEFT_BEHIND } from "../../client/request.ts";
 import { parseDefinition } from "../../config/definition/parse.ts";
 import { PipelineSchema } from "../../config/definition/schema.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { itemsOf } from "../../protocol/items.ts";
-import { CheckReply, DiffReply, PipelineReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
+import { CheckReply, DiffReply, PipelineReply, PlanReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
 import { ForceQuery, ResyncBody } from "../../protocol/requests.ts";
 import { check } from "../../runtime/pipeline/commands.ts";
 import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
+import { etagOf } from "../../runtime/pipeline/etag.ts";
+import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
+import { plan } from "../../runtime/pipeline/plan.ts";
 import { describe, progressOf } from "../../runtime/pipeline/status.ts";
 import { pipelineRoute, route, type Route } from "../route.ts";
 
@@ -18,27 +23,48 @@ export const pipelineRoutes: readonly Route[] = [
     async ({ service, body, http }) => {
       const pipeline = await service.supervisor.create(body);
       http.header("Location", `/api/pipelines/${pipeline.id}`);
-      return describe(pipeline);
+      return withEtag(pipeline, http);
     },
+  ),
+  route(
+    "POST /api/plan",
+    { summary: "Tell what a definition would do, and store nothing", reply: PlanReply, body: definitionBody },
+    ({ service, body, http }) => plan(service.supervisor, body, http.req.raw.signal),
   ),
   route(
     "GET /api/pipelines",
     { summary: "List the pipelines", reply: itemsOf(PipelineReply) },
     async ({ service }) => ({ items: (await service.supervisor.list()).map(describe) }),
   ),
-  pipelineRoute("GET /", { summary: "Read a pipeline", reply: PipelineReply }, async (pipeline) => describe(pipeline)),
+  pipelineRoute(
+    "GET /",
+    { summary: "Read a pipeline, with its ETag", reply: PipelineReply },
+    async (pipeline, { http }) => {
+      // Another node may have stored an edit a moment ago.
+      if (pipeline.node.database.reachable) await pipeline.lifecycle.refresh().catch(() => {});
+      return withEtag(pipeline, http);
+    },
+  ),
   pipelineRoute(
     "PUT /",
-    { summary: "Replace a stopped pipeline's definition", reply: PipelineReply, body: definitionBody },
-    async (pipeline, { body }) => {
-      await edit(pipeline, body);
-      return describe(pipeline);
+    {
+      summary: "Replace a stopped pipeline's definition",
+      reply: PipelineReply,
+      body: definitionBody,
+      conditional: true,
+    },
+    async (pipeline, { body, http }) => {
+      await edit(pipeline, body, http.req.header("If-Match"));
+      return withEtag(pipeline, http);
     },
   ),
   pipelineRoute(
     "DELETE /",
     { summary: "Stop a pipeline and remove all that it made, except rows", status: 204, query: ForceQuery },
-    (pipeline, { query }) => remove(pipeline, query.force ?? false),
+    async (pipeline, { query, http }) => {
+      const left = await remove(pipeline, query.force ?? false);
+      if (left.length > 0) http.header(LEFT_BEHIND, encodeURIComponent(left.map(({ message }) => message).join("\n")));
+    },
   ),
   pipelineRoute(
     "POST /diff",
@@ -59,6 +85,11 @@ export const pipelineRoutes: readonly Route[] = [
     (pipeline, { body, query }) => resync(pipeline, body.tables ?? null, query.force),
   ),
 ];
+
+function withEtag(pipeline: Pipeline, http: Context): PipelineReply {
+  http.header("ETag", etagOf(pipeline));
+  return describe(pipeline);
+}
 
 /** Ignores `status`, so that a client can read a pipeline, change it and send it back. */
 function parseWithoutStatus(json: unknown): PipelineDefinition {

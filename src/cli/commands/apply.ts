@@ -1,16 +1,20 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import type { ApiClient } from "../../client/api-client.ts";
 import { Failure } from "../../client/failure.ts";
 import { pipelinePath, PIPELINES } from "../../client/request.ts";
+import type { FilePipeline } from "../../config/definition/file.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import type { HistoryItem } from "../../protocol/history.ts";
 import type { Items } from "../../protocol/items.ts";
+import type { PlanReply } from "../../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { FAILED, reportFailure } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
-import { differsFromStored, findPipeline, replacePipeline, sendCommand } from "../stored-pipeline.ts";
-import { printReply, warn } from "../terminal/print.ts";
+import { askForPlan, planLines, readPipelines } from "../plan.ts";
+import { findPipeline, replacePipeline, sendCommand } from "../stored-pipeline.ts";
+import { print, printReply, warn } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
 
 interface ApplyOptions extends ClientOptions {
@@ -21,7 +25,9 @@ interface ApplyOptions extends ClientOptions {
 interface Step {
   readonly definition: PipelineDefinition;
   readonly change: "created" | "updated" | "unchanged";
-  readonly start: boolean;
+  /** The state to bring about afterwards, if any. */
+  readonly wanted: FilePipeline["state"];
+  plan: PlanReply;
 }
 
 interface Outcome {
@@ -29,8 +35,11 @@ interface Outcome {
   readonly change: Step["change"] | "failed";
   /** Null if the pipeline does not exist. */
   readonly status: StatusName | null;
+  readonly plan: PlanReply;
 }
 
+const START_WITHIN_MS = 60_000;
+const POLL_MS = 250;
 const MEANT_TO_RUN: readonly StatusName[] = ["STARTING", "RUNNING", "FAILED"];
 
 export function addApply(program: Command): void {
@@ -38,28 +47,34 @@ export function addApply(program: Command): void {
     .argument("<file>", "YAML or JSON; - for standard input")
     .summary("Create or update pipelines from a file")
     .description(
-      "Create or update pipelines from a file, restarting those that change. Never deletes. " +
+      "Create or update pipelines from a file, restarting those that change. An edit that fails its check is not made. Never deletes. " +
         "${NAME} in the file stands for an environment variable.",
     )
     .option("--start", "start the pipelines that have never run")
-    .option("--dry-run", "only say what would change")
+    .option("--dry-run", "only say what would change, and exit with 1 if a check fails")
     .addHelpText("after", examples("apply pipelines.yaml --start", "apply shop.json --dry-run"))
     .action(apply);
 }
 
 async function apply(file: string, options: ApplyOptions): Promise<void> {
-  const { readPipelineFile } = await import("../../config/definition/file.ts");
-  const { withOwnPasswords } = await import("../../connectors/registry.ts");
-  const definitions = await Promise.all(readPipelineFile(file, process.env).map(withOwnPasswords));
+  const pipelines = await readPipelines(file);
   const api = await connect(options);
   const steps: Step[] = [];
-  for (const definition of definitions) steps.push(await plan(api, definition, options.start === true));
+  for (const { definition, state } of pipelines)
+    steps.push(await prepare(api, definition, state, options.start === true));
 
   const items: Outcome[] = [];
-  for (const step of steps) {
+  // Stops come first, so that one file can turn the direction between two databases round.
+  for (const step of steps.toSorted((a, b) => Number(b.wanted === "stopped") - Number(a.wanted === "stopped"))) {
     const { id } = step.definition;
-    const change = options.dryRun ? step.change : await applyStep(api, step);
-    items.push({ id, change, status: (await findPipeline(api, id))?.status ?? null });
+    // What the file stops by now may have been in this pipeline's way.
+    if (!options.dryRun && !step.plan.ok && items.length > 0) step.plan = await planAgain(api, step);
+    if (!options.json && (options.dryRun || step.change !== "unchanged")) print(...planLines(id, step.plan));
+    const refused = step.change === "updated" && !step.plan.ok;
+    if (refused) warn(`${id} was not updated, and is left as it is: the edit fails the check.`);
+    if (refused || (options.dryRun && !step.plan.ok)) process.exitCode = FAILED;
+    const change = refused ? "failed" : options.dryRun ? step.change : await applyStep(api, step);
+    items[steps.indexOf(step)] = { id, change, status: (await findPipeline(api, id))?.status ?? null, plan: step.plan };
   }
   printReply(options, { items }, () => [
     ...table([["PIPELINE", "CHANGE", "STATUS"], ...items.map(({ id, change, status }) => [id, change, status ?? "-"])]),
@@ -67,34 +82,61 @@ async function apply(file: string, options: ApplyOptions): Promise<void> {
   ]);
 }
 
-async function plan(api: ApiClient, definition: PipelineDefinition, startNew: boolean): Promise<Step> {
-  const stored = await findPipeline(api, definition.id);
-  if (stored === null) return { definition, change: "created", start: startNew };
-  const changed =
-    (await differsFromStored(api, definition)) ||
-    (stored.status === "FAILED" && (await wasRestored(api, definition.id)));
+async function prepare(
+  api: ApiClient,
+  definition: PipelineDefinition,
+  state: Step["wanted"],
+  startNew: boolean,
+): Promise<Step> {
+  const { id } = definition;
+  const plan = await askForPlan(api, definition);
+  const status = plan.etag === null ? undefined : (await findPipeline(api, id))?.status;
+  if (!status) return { definition, plan, change: "created", wanted: state ?? (startNew ? "running" : undefined) };
+  const changed = plan.changes.length > 0 || (status === "FAILED" && (await wasRestored(api, id)));
   // A pipeline whose first start was refused still counts as new. One that a user stopped or paused is not started.
-  const start =
-    (changed && MEANT_TO_RUN.includes(stored.status)) || (startNew && !(await wasEverStarted(api, definition.id)));
-  return { definition, change: changed ? "updated" : "unchanged", start };
+  const start = (changed && MEANT_TO_RUN.includes(status)) || (startNew && !(await wasEverStarted(api, id)));
+  return {
+    definition,
+    plan,
+    change: changed ? "updated" : "unchanged",
+    wanted: state ?? (start ? "running" : undefined),
+  };
+}
+
+/** The first plan's ETag stays, since the step was decided on that definition. */
+async function planAgain(api: ApiClient, { definition, plan }: Step): Promise<PlanReply> {
+  return { ...(await askForPlan(api, definition)), etag: plan.etag };
 }
 
 /** Reports a failure without throwing it, so that the file's other pipelines are still applied. */
-async function applyStep(api: ApiClient, { definition, change, start }: Step): Promise<Outcome["change"]> {
+async function applyStep(api: ApiClient, { definition, plan, change, wanted }: Step): Promise<Outcome["change"]> {
+  const { id } = definition;
   let done: Outcome["change"] = "failed";
   try {
     if (change === "created") await api.call("POST", PIPELINES, { body: definition });
-    if (change === "updated") await replacePipeline(api, definition);
+    if (change === "updated") await replacePipeline(api, definition, plan.etag);
     done = change;
-    const started = start ? await sendCommand(api, definition.id, "start") : undefined;
-    if (started?.status === "FAILED" && started.error) throw new Failure(started.error);
+    if (wanted === "stopped") await sendCommand(api, id, "stop");
+    if (wanted === "running") await bringToRunning(api, id);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    warn(`${definition.id} was not ${done === "failed" ? change : "started"}:`);
+    warn(`${id} was not ${done === "failed" ? change : wanted === "stopped" ? wanted : "started"}:`);
     reportFailure(error);
     process.exitCode = FAILED;
   }
   return done;
+}
+
+async function bringToRunning(api: ApiClient, id: string): Promise<void> {
+  const paused = (await findPipeline(api, id))?.status === "PAUSED";
+  let { status, error } = await sendCommand(api, id, paused ? "resume" : "start");
+  for (const deadline = Date.now() + START_WITHIN_MS; status === "STARTING" && Date.now() < deadline;) {
+    await sleep(POLL_MS);
+    ({ status, error } = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status")));
+  }
+  if (status === "RUNNING") return;
+  const code = `pipeline.${status.toLowerCase() as Lowercase<StatusName>}` as const;
+  throw new Failure(error ?? { code, message: `the pipeline ${id} is ${status}.`, fix: `See: syncflow status ${id}` });
 }
 
 /** After a restore of the control database, the definition must be stored again even if it is the same. */

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
+import { LEFT_BEHIND, pipelinePath } from "../../client/request.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
 import { printReply } from "../terminal/print.ts";
@@ -11,10 +11,19 @@ export function addDelete(program: Command): void {
     .addHelpText("after", examples("delete shop"))
     .action(async (id: string, options: ClientOptions & { force?: boolean }) => {
       const api = await connect(options);
-      await api.call("DELETE", pipelinePath(id), { query: { force: options.force } });
-      printReply(options, { id, deleted: true }, () => [
+      const leftBehind: string[] = [];
+      await api.call("DELETE", pipelinePath(id), {
+        query: { force: options.force },
+        onHeaders: (header) =>
+          leftBehind.push(
+            ...decodeURIComponent(header(LEFT_BEHIND) ?? "")
+              .split("\n")
+              .filter(Boolean),
+          ),
+      });
+      printReply(options, { id, deleted: true, ...(leftBehind.length > 0 && { leftBehind }) }, () => [
         `${id} is deleted. The destination keeps its rows.`,
-        ...(options.force ? ["If the source did not answer, its slot is still there: see pg_replication_slots."] : []),
+        ...leftBehind.map((message) => `Remove by hand: ${message}`),
       ]);
     });
 }

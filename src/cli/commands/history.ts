@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { pipelinePath } from "../../client/request.ts";
-import { activeStates } from "../../client/summaries.ts";
+import { activeStates, describeChange } from "../../client/summaries.ts";
 import type { ChartState, HistoryItem } from "../../protocol/history.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, examples, wholeNumber } from "../options.ts";
@@ -17,12 +17,15 @@ export function addHistory(program: Command): void {
       const api = await connect(options);
       const range = { after: options.after, limit: options.limit };
       const reply = await api.list<HistoryItem>(pipelinePath(id, "/history"), (item) => item.sequence, range);
-      printReply(options, reply, ({ items }) => table([["#", "TIME", "EVENT", "STATE", "CAUSE"], ...items.map(rowOf)]));
+      printReply(options, reply, ({ items }) =>
+        table([["#", "TIME", "EVENT", "STATE", "DETAIL"], ...items.map(rowOf)]),
+      );
     });
 }
 
-function rowOf({ sequence, at, type, state, error }: HistoryItem): string[] {
-  return [String(sequence), at, type, describeState(state), error ? `${error.code}: ${error.message}` : ""];
+function rowOf({ sequence, at, type, state, error, changes = [] }: HistoryItem): string[] {
+  const detail = error ? `${error.code}: ${error.message}` : changes.map(describeChange).join("; ");
+  return [String(sequence), at, type, describeState(state), detail];
 }
 
 /** Gives text such as `running (streaming, closed, flowing)`. */

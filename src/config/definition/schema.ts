@@ -57,3 +57,6 @@ export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.
   settings: optional(Schema.Struct(SYNC_FIELDS)),
   audit: optional(AuditSchema),
 });
+
+/** What a file may say of a pipeline beside its definition. */
+export const FileFields = Schema.Struct({ state: optional(Schema.Literals(["running", "stopped"])) });

@@ -1,8 +1,8 @@
-import { optionsOf, type PipelineEnd } from "../../connectors/registry.ts";
+import { connectorFor, optionsOf, type PipelineEnd } from "../../connectors/registry.ts";
 import { InputError, type InputIssue } from "../../domain/input-error.ts";
 import type { Mapping, PipelineDefinition } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
-import { REDACTED, redactUrl, restoreUrl } from "../../lib/url.ts";
+import { parseServerUrl, REDACTED, redactUrl, restoreUrl } from "../../lib/url.ts";
 
 type Path = InputIssue["path"];
 
@@ -36,7 +36,7 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
     });
   return mapSecrets(edited, {
     url: (url, end) =>
-      restoreUrl(url, stored?.[end].url) ??
+      restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
       refuse([end, "url"], "a part of it is redacted, and none is stored for this host, port and user"),
     // Unlike a password, an option is kept when the URL changes. A webhook's secret signs requests and is never sent.
     option: (value, end, name) =>
@@ -48,6 +48,31 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
         ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for this column"))
         : key,
   });
+}
+
+/**
+ * For a plan, which connects to any server that its caller names and leaves no trace in the history. Takes out of
+ * `kept` the secret options that `keepSecrets` filled in for an end that `written` moves to another server.
+ */
+export function withoutMovedSecrets(
+  kept: PipelineDefinition,
+  written: PipelineDefinition,
+  stored: PipelineDefinition | null,
+): PipelineDefinition {
+  const serverOf = (url: string): string => JSON.stringify(parseServerUrl(url), ["scheme", "host", "port"]);
+  const strip = <End extends PipelineEnd>(end: End): PipelineDefinition[End] => {
+    if (!stored || serverOf(kept[end].url) === serverOf(stored[end].url)) return kept[end];
+    const safe = { ...kept[end] };
+    for (const [name, { secret }] of Object.entries(optionsOf(end)))
+      if (secret && optionOf(written[end], name) === REDACTED) Reflect.deleteProperty(safe, name);
+    return safe;
+  };
+  return { ...kept, source: strip("source"), destination: strip("destination") };
+}
+
+/** Another connector has another default port, so the same host and user could mean another server. */
+function ofSameConnector(url: string, stored: string | undefined): string | undefined {
+  return stored !== undefined && connectorFor(stored) === connectorFor(url) ? stored : undefined;
 }
 
 function mapSecrets(definition: PipelineDefinition, change: SecretChanges): PipelineDefinition {

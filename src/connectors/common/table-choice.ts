@@ -128,6 +128,17 @@ export class TableChoice {
     });
   }
 
+  /** Warns of each pattern of `source.exclude` that leaves nothing out. A typo there lets a table through. */
+  idleExclusions(present: readonly TableName[]): Finding[] {
+    const names = [...present, ...[...this.#origins.values()].map(({ judgedAs }) => judgedAs)];
+    const fix = "Check its spelling. No action is needed if it is meant for tables that are made later.";
+    return (this.definition.exclude ?? [])
+      .filter((pattern) => !names.some(tableMatcher([pattern])))
+      .map((pattern) =>
+        finding("warning", "source.nothing-excluded", null, `${pattern} in source.exclude matches no table.`, fix),
+      );
+  }
+
   /** Undefined while there is nothing to remember. */
   stored(): StoredChoice | undefined {
     if (this.#origins.size + this.#vacated.size === 0) return undefined;

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Failure } from "../../client/failure.ts";
-import { pipelinePath, PIPELINES } from "../../client/request.ts";
+import { ifMatch, pipelinePath, PIPELINES } from "../../client/request.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import type { CheckReply, PipelineReply } from "../../protocol/pipelines.ts";
+import type { CheckReply } from "../../protocol/pipelines.ts";
 import { Button, Field, Form, type Entries } from "../parts/controls.tsx";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
-import { call } from "../state/api.ts";
+import { call, callForDefinition, type Versioned } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 import { navigate } from "../state/store.ts";
 
@@ -22,9 +22,12 @@ export function NewPipeline(): VNode {
 }
 
 /** Stores the pipeline stopped, shows what the check finds, and only then offers to start it. */
-export function DefinitionForm({ given }: { readonly given?: PipelineDefinition }): VNode {
+export function DefinitionForm({ loaded }: { readonly loaded?: Versioned }): VNode {
   const action = useAction();
-  const [stored, setStored] = useState(given);
+  // The fields show the definition that the form began with, so a save must send that one's ETag, not a later one's.
+  const [given] = useState(loaded?.definition);
+  const [version, setVersion] = useState(loaded);
+  const stored = version?.definition;
   const [existing, setExisting] = useState<string>(given?.destination.existing ?? "");
   const [check, setCheck] = useState<CheckReply>();
 
@@ -32,9 +35,9 @@ export function DefinitionForm({ given }: { readonly given?: PipelineDefinition 
     setCheck(undefined);
     const body = definitionOf(entry, stored);
     const path = stored ? pipelinePath(stored.id) : PIPELINES;
-    const saved = await call<PipelineReply>(stored ? "PUT" : "POST", path, { body });
-    setStored(saved);
-    setCheck(await call<CheckReply>("POST", pipelinePath(saved.id, "/check")));
+    const saved = await callForDefinition(stored ? "PUT" : "POST", path, { body, headers: ifMatch(version?.etag) });
+    setVersion(saved);
+    setCheck(await call<CheckReply>("POST", pipelinePath(saved.definition.id, "/check")));
   }
   async function start(id: string): Promise<void> {
     await call("POST", pipelinePath(id, "/capture/start"));

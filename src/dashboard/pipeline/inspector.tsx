@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { activeStates } from "../../client/summaries.ts";
+import { activeStates, describeChange } from "../../client/summaries.ts";
 import type { HistoryItem } from "../../protocol/history.ts";
 import type { Items } from "../../protocol/items.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
@@ -61,6 +61,8 @@ export function Inspector({ status }: { readonly status: LiveStatus }): VNode {
               </time>
               <small>{activeStates(item.state).join(" · ")}</small>
               {item.error && item.sequence === picked?.sequence && <small class="bad">{item.error.message}</small>}
+              {item.sequence === picked?.sequence &&
+                item.changes?.map((change) => <small>{describeChange(change)}</small>)}
             </label>
           ))}
           {end > PAGE && <button onClick={() => setPageEnd(end - PAGE)}>Earlier events</button>}

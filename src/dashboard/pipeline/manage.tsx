@@ -4,12 +4,12 @@ import { pipelinePath } from "../../client/request.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { CutoverReport } from "../../domain/verification.ts";
 import { counted } from "../../lib/counts.ts";
-import type { CheckReply, PipelineReply } from "../../protocol/pipelines.ts";
+import type { CheckReply } from "../../protocol/pipelines.ts";
 import { DefinitionForm } from "../pages/definition-form.tsx";
 import { Button } from "../parts/controls.tsx";
 import { Failed, Findings, Loading, Success } from "../parts/notices.tsx";
-import { call } from "../state/api.ts";
-import { useAction, useReply } from "../state/requests.ts";
+import { call, callForDefinition } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
 import { navigate } from "../state/store.ts";
 
 interface Outcome {
@@ -20,7 +20,7 @@ interface Outcome {
 export function Manage({ id, stopped }: { readonly id: string; readonly stopped: boolean }): VNode {
   const action = useAction();
   const [outcome, setOutcome] = useState<Outcome>({});
-  const { value, failure } = useReply<PipelineReply>(id, "", { inputs: [stopped] });
+  const { value, failure } = useLoaded((signal) => callForDefinition("GET", pipelinePath(id), { signal }), [stopped]);
   const reporting = (work: () => Promise<Outcome>) => async (): Promise<void> => {
     setOutcome({});
     setOutcome(await work());
@@ -80,9 +80,9 @@ export function Manage({ id, stopped }: { readonly id: string; readonly stopped:
         {!value && !failure && <Loading />}
         {value &&
           (stopped ? (
-            <DefinitionForm given={value} />
+            <DefinitionForm key={value.etag} loaded={value} />
           ) : (
-            <pre>{JSON.stringify({ ...value, status: undefined }, null, 2)}</pre>
+            <pre>{JSON.stringify({ ...value.definition, status: undefined }, null, 2)}</pre>
           ))}
       </section>
     </>

@@ -121,6 +121,12 @@ export class DeliveryProgress {
     );
   }
 
+  digests(): Record<string, string> {
+    return Object.fromEntries(
+      Array.from(this.#tables.values(), ({ state }) => [formatTableName(state.source.shape), state.mapping]),
+    );
+  }
+
   summary(): Progress {
     const tables = Array.from(this.#tables.values(), ({ state, eventCount }): TableProgress => ({
       table: formatTableName(state.source.shape),

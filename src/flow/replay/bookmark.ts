@@ -11,8 +11,8 @@ export interface Bookmark {
   readonly tables: ChangeRange["tables"];
 }
 
-export async function readBookmark(destination: Destination): Promise<Bookmark | null> {
-  const stored = await withState(destination, (state) => state.load());
+export async function readBookmark(destination: Destination, signal: AbortSignal): Promise<Bookmark | null> {
+  const stored = await withState(destination, (state) => state.load(), signal);
   return stored ? (JSON.parse(stored.checkpoint.offset) as Bookmark) : null;
 }
 
@@ -41,10 +41,11 @@ export async function continues(
 async function withState<Result>(
   destination: Destination,
   work: (state: StateStore) => Promise<Result>,
+  abandoned?: AbortSignal,
 ): Promise<Result | null> {
   if (destination.capabilities.takes !== "sets") return null;
   return withScope(async (signal) => {
     const session = await destination.connect(Date.now(), signal);
     return session.takes === "sets" ? work(session.state) : null;
-  });
+  }, abandoned);
 }

@@ -71,7 +71,7 @@ export class Replays {
 
     const selection = new Selection(request, requireAllowed);
     const rejections = new Rejections(request.skipRejected ?? false);
-    let bookmark = await readBookmark(destination);
+    let bookmark = await readBookmark(destination, watch.signal);
     const goesOn =
       bookmark &&
       hasStart(request) &&

@@ -74,7 +74,7 @@ export class OffsetCommitter {
 
   #offset(): StoredOffset {
     const { epoch, progress, summary, source } = this.parts;
-    const aboutTables = { selection: source.selection, hiding: progress.hiding() };
+    const aboutTables = { selection: source.selection, hiding: progress.hiding(), digests: progress.digests() };
     const { generation, frame, offset, resync, queued } = progress.checkpoint;
     return { version: 1, epoch, generation, frame, offset, resync, queued, progress: summary(), ...aboutTables };
   }

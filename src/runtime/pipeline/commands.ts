@@ -4,6 +4,8 @@ import { toFinding, type Finding } from "../../domain/errors.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, Refusal, refuse } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
+import { findCircle } from "./circles.ts";
+import { requireMatch } from "./etag.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 /** Long enough for another node to take over from an owner that has died. */
@@ -17,21 +19,32 @@ const ALREADY_DONE: Readonly<Record<Command["type"], readonly Stage[]>> = {
   RESUME: ["starting", "running"],
 };
 
+interface CommandOptions {
+  readonly force?: boolean | undefined;
+  /** Ends a start's check, and so the start. */
+  readonly signal?: AbortSignal;
+  /** The command is refused unless the definition has this ETag. */
+  readonly ifMatch?: string | undefined;
+}
+
 /** Returns once the command is stored and in effect. Repeating a command stores nothing. */
 export async function command(
   pipeline: Pipeline,
   type: Command["type"],
-  force = false,
-  signal?: AbortSignal,
+  { force = false, signal, ifMatch }: CommandOptions = {},
 ): Promise<void> {
   const { lifecycle } = pipeline;
   const event: Command = type === "START" && force ? { type, force } : { type };
   await pipeline.refresh();
+  requireMatch(pipeline, ifMatch);
   while (!ALREADY_DONE[type].includes(lifecycle.stage)) {
     if (lifecycle.closed) throw lifecycle.closed;
+    requireMatch(pipeline, ifMatch);
+    const { revision } = lifecycle.summary;
+    const unedited = (): boolean => lifecycle.summary.revision === revision;
     if (type === "START") requireNotCutOver(pipeline, "a start", force);
     if (lifecycle.accepts(event)) {
-      if (await (type === "START" ? checkAndStart(pipeline, event, signal) : lifecycle.record(event))) break;
+      if (await (type === "START" ? checkAndStart(pipeline, event, signal) : lifecycle.record(event, unedited))) break;
     } else if (lifecycle.stage === "starting" || lifecycle.stage === "stopping") await waitUntilReleased(pipeline);
     else throw wrongStage(pipeline, `cannot ${type.toLowerCase()}`);
   }
@@ -44,14 +57,17 @@ export async function command(
 export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<CheckReply> {
   let findings: Finding[];
   try {
-    findings = await pipeline.flow.check(signal);
+    const { flow } = pipeline;
+    findings = (await Promise.all([flow.check(signal), flow.leftBehind(signal), circleOf(pipeline, signal)])).flat();
   } catch (error) {
     findings = [toFinding(error)];
   }
   signal?.throwIfAborted();
   // The status has the suspended tables from the run's progress, which also tells when they are back.
+  // An exclusion may be meant for tables to come, and then the status would warn of it for ever.
   pipeline.statusCache.warnings = findings.filter(
-    ({ level, code }) => level === "warning" && code !== "pipeline.table-suspended",
+    ({ level, code }) =>
+      level === "warning" && code !== "pipeline.table-suspended" && code !== "source.nothing-excluded",
   );
   return { ok: findings.every((finding) => finding.level !== "error"), findings };
 }
@@ -80,7 +96,17 @@ async function checkAndStart(pipeline: Pipeline, start: Command, signal?: AbortS
     const reason = code.startsWith("control.") ? "unavailable" : "unusable";
     throw new Refusal({ reason, code, message: message + more, fix, findings });
   }
-  return lifecycle.record(start, () => lifecycle.summary.revision === revision && !pipeline.removing);
+  if (!(await lifecycle.record(start, () => lifecycle.summary.revision === revision && !pipeline.removing)))
+    return false;
+  // Two pipelines that start at once do not see each other in their checks. At least one of them does now.
+  const [circle] = await circleOf(pipeline).catch(() => []);
+  if (!circle) return true;
+  await command(pipeline, "STOP");
+  throw new Refusal({ reason: "unusable", ...circle, findings: [circle] });
+}
+
+async function circleOf(pipeline: Pipeline, signal?: AbortSignal): Promise<Finding[]> {
+  return findCircle({ definition: pipeline.lifecycle.definition, flow: pipeline.flow }, await pipeline.all(), signal);
 }
 
 export async function waitUntilReleased(pipeline: Pipeline): Promise<void> {

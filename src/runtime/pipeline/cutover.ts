@@ -25,7 +25,7 @@ export async function cutOver(pipeline: Pipeline, timeoutMs: number, signal: Abo
 /** A repair travels in the stream. So this runs the pipeline for as long as it takes, and leaves it cut over. */
 export async function repairByForce(pipeline: Pipeline, request: VerifyRequest, watch: Watch): Promise<VerifyReport> {
   const since = pipeline.lifecycle.cutOver ?? undefined;
-  await command(pipeline, "START", true);
+  await command(pipeline, "START", { force: true });
   try {
     return await callRun(pipeline, { kind: "verify", ...request }, watch);
   } finally {

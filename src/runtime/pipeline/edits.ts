@@ -1,17 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
+import { stamp } from "../../../actors/events.ts";
+import { definitionChanges } from "../../config/definition/changes.ts";
 import { keepSecrets } from "../../config/definition/secrets.ts";
+import { connectorFor } from "../../connectors/registry.ts";
 import type { Finding } from "../../domain/errors.ts";
 import { InputError } from "../../domain/input-error.ts";
-import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { PipelineDefinition, SourceDefinition } from "../../domain/pipeline.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
+import { locationOf } from "../../lib/url.ts";
 import type { DiffReply, ResyncReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, noSuchPipeline } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
 import { command, wrongStage } from "./commands.ts";
+import { requireMatch } from "./etag.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { progressOf } from "./status.ts";
 
-export async function edit(pipeline: Pipeline, edited: PipelineDefinition): Promise<void> {
+export async function edit(pipeline: Pipeline, edited: PipelineDefinition, ifMatch?: string): Promise<void> {
   const { lifecycle, node } = pipeline;
   if (edited.id !== pipeline.id) {
     const fix = `Keep the id ${pipeline.id}, or create another pipeline.`;
@@ -20,12 +25,37 @@ export async function edit(pipeline: Pipeline, edited: PipelineDefinition): Prom
   do {
     await pipeline.refresh();
     // Storing the definition again is the way out of this failure, so it needs no stop first.
-    if (lifecycle.state.context.error?.code === "control.restored") await command(pipeline, "STOP");
-    if (lifecycle.stage !== "stopped") throw wrongStage(pipeline, "cannot be edited", "Stop it first.");
-  } while (!(await node.pipelines.edit(lifecycle.summary, keepSecrets(edited, lifecycle.definition))));
-  pipeline.statusCache.warnings = [];
+    if (lifecycle.state.context.error?.code === "control.restored") await command(pipeline, "STOP", { ifMatch });
+  } while (!(await storeEdit(pipeline, edited, ifMatch)));
+  node.peers.announce();
   node.log.info("pipeline edited", { pipeline: pipeline.id });
   await pipeline.refresh();
+  pipeline.statusCache.warnings = await pipeline.flow.leftBehind();
+}
+
+/** Returns false if an event or another edit came first. Nothing is awaited between the tests and the statement. */
+function storeEdit(pipeline: Pipeline, edited: PipelineDefinition, ifMatch: string | undefined): Promise<boolean> {
+  const { lifecycle, node } = pipeline;
+  requireMatch(pipeline, ifMatch);
+  if (pipeline.removing) throw beingDeleted(pipeline.id);
+  if (lifecycle.stage !== "stopped") throw wrongStage(pipeline, "cannot be edited", "Stop it first.");
+  const definition = keepSecrets(edited, lifecycle.definition);
+  const event = stamp({ type: "EDITED", changes: definitionChanges(lifecycle.definition, definition) }, Date.now());
+  const formerSources = formerSourcesAfter(pipeline, definition);
+  const replacing = node.pipelines.replacing({ ...definition, ...(formerSources.length > 0 && { formerSources }) });
+  return node.events.append(lifecycle.summary, event, lifecycle.state.value, replacing);
+}
+
+/** An edit drops no slot, since it may be a mistake that the next one undoes. So the replaced source is remembered. */
+export function formerSourcesAfter({ lifecycle }: Pipeline, { source }: PipelineDefinition): SourceDefinition[] {
+  const keyOf = ({ url, slot, publication }: SourceDefinition) => JSON.stringify([locationOf(url), slot, publication]);
+  const replaced = lifecycle.definition.source;
+  const mayHoldSlot = lifecycle.everStarted && connectorFor(replaced.url)?.source?.hasSlot;
+  const sources = new Map(
+    [...lifecycle.formerSources, ...(mayHoldSlot ? [replaced] : [])].map((each) => [keyOf(each), each]),
+  );
+  sources.delete(keyOf(source));
+  return [...sources.values()];
 }
 
 /** The server compares, because a client never sees the stored secrets. */
@@ -35,21 +65,31 @@ export async function diff(pipeline: Pipeline, edited: PipelineDefinition): Prom
   return { changed: !isDeepStrictEqual(keepSecrets(edited, stored), stored) };
 }
 
-/** Deletes the pipeline's row last, so that an interrupted delete can be repeated. */
-export async function remove(pipeline: Pipeline, force: boolean): Promise<void> {
+/**
+ * Resolves to warnings of what had to be left behind. The servers are asked before the stop, so that a refusal changes
+ * nothing. The pipeline's row goes last, so that an interrupted delete can be repeated.
+ */
+export async function remove(pipeline: Pipeline, force: boolean): Promise<Finding[]> {
   const { lifecycle, node } = pipeline;
+  await pipeline.refresh();
+  if (!force && lifecycle.everStarted) await pipeline.flow.requireRemovable();
+  let leftBehind: Finding[];
   pipeline.removing = true;
   try {
     do {
       await command(pipeline, "STOP");
       await pipeline.endWorkInPlaceOfRun(beingDeleted(pipeline.id));
-      await pipeline.flow.remove({ force });
+      // One that was never started is still tried, since a restore of the control database may have lost its start.
+      const left = await pipeline.flow.remove({ force: force || !lifecycle.everStarted });
+      leftBehind = lifecycle.everStarted ? left : [];
     } while (!(lifecycle.stage === "stopped" && (await node.pipelines.remove(lifecycle.summary))));
   } finally {
     pipeline.removing = false;
   }
   await pipeline.close(noSuchPipeline(pipeline.id));
   node.log.info("pipeline deleted", { pipeline: pipeline.id });
+  for (const { message, code, fix } of leftBehind) node.log.warn(message, { pipeline: pipeline.id, code, fix });
+  return leftBehind;
 }
 
 export async function resync(

@@ -12,6 +12,7 @@ export async function history({ node, lifecycle }: Pipeline, after: number, limi
     state,
     node: storedBy,
     ...("error" in event && { error: event.error }),
+    ...("changes" in event && { changes: event.changes }),
   }));
 }
 

@@ -2,8 +2,8 @@ import { createActor, type Actor } from "xstate";
 import { stamp, type Command, type Fact, type PipelineEvent } from "../../../actors/events.ts";
 import { stageOf, type pipelineMachine, type PipelineState, type Stage } from "../../../actors/pipeline.ts";
 import { withoutServices, restoreState } from "../../../actors/restore-state.ts";
-import type { PipelineSummary } from "../../control/pipeline-table.ts";
-import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { PipelineSummary, StoredDefinition } from "../../control/pipeline-table.ts";
+import type { PipelineDefinition, SourceDefinition } from "../../domain/pipeline.ts";
 import { Mutex } from "../../lib/mutex.ts";
 import type { Node } from "../node.ts";
 import { noSuchPipeline, type Refusal } from "../refusal.ts";
@@ -16,7 +16,9 @@ const PAGE = 1000;
  */
 export class Lifecycle {
   #summary: PipelineSummary;
-  #definition: PipelineDefinition;
+  #definition!: PipelineDefinition;
+  #formerSources: readonly SourceDefinition[] = [];
+  #everStarted = false;
   #state = restoreState([]);
   #actor: Actor<typeof pipelineMachine> | null = null;
   #closed: Refusal | null = null;
@@ -26,12 +28,12 @@ export class Lifecycle {
   constructor(
     private readonly node: Node,
     summary: PipelineSummary,
-    definition: PipelineDefinition,
+    definition: StoredDefinition,
     private readonly machine: typeof pipelineMachine,
     private readonly changed: () => void,
   ) {
     this.#summary = { ...summary, sequence: 0 };
-    this.#definition = definition;
+    this.#adopt(definition);
   }
 
   get summary(): PipelineSummary {
@@ -40,6 +42,15 @@ export class Lifecycle {
 
   get definition(): PipelineDefinition {
     return this.#definition;
+  }
+
+  get formerSources(): readonly SourceDefinition[] {
+    return this.#formerSources;
+  }
+
+  /** If not, the pipeline has created nothing anywhere. */
+  get everStarted(): boolean {
+    return this.#everStarted;
   }
 
   get state(): PipelineState {
@@ -135,7 +146,8 @@ export class Lifecycle {
       return this.close(noSuchPipeline(known.id));
     if (summary.owner !== lease.session) this.#stopActor();
     if (summary.revision !== known.revision) {
-      this.#definition = (await pipelines.definition(summary)) ?? this.#definition;
+      const stored = await pipelines.definition(summary);
+      if (stored) this.#adopt(stored);
       this.#summary = { ...this.#summary, revision: summary.revision };
     }
     while (this.#summary.sequence < summary.sequence) {
@@ -147,6 +159,11 @@ export class Lifecycle {
     this.#summary = summary;
     if (summary.owner === lease.session && !this.owned) await this.#startActor();
     this.changed();
+  }
+
+  #adopt({ formerSources = [], ...definition }: StoredDefinition): void {
+    this.#definition = definition;
+    this.#formerSources = formerSources;
   }
 
   async #startActor(): Promise<void> {
@@ -181,6 +198,7 @@ export class Lifecycle {
   #apply(event: PipelineEvent): void {
     const delivered = delivers(this.#state);
     this.#summary = { ...this.#summary, sequence: this.#summary.sequence + 1 };
+    this.#everStarted ||= event.type === "START";
     this.#actor?.send(event);
     this.#state = this.#actor?.getSnapshot() ?? restoreState([event], this.#state);
     if (delivered && !delivers(this.#state)) this.#haltedAt = event.at;

@@ -58,6 +58,8 @@ export class Pipeline {
     summary: PipelineSummary,
     definition: PipelineDefinition,
     machineFor: (pipeline: Pipeline) => typeof pipelineMachine,
+    /** Lists every pipeline of the cluster, this one included. */
+    readonly all: () => Promise<Pipeline[]>,
   ) {
     this.id = summary.id;
     this.#lastResync = summary.lastResync;
@@ -70,11 +72,18 @@ export class Pipeline {
   }
 
   get flow(): PipelineFlow {
-    const { definition, summary } = this.lifecycle;
+    const { definition, formerSources, summary } = this.lifecycle;
     if (this.#flow?.definition !== definition) {
       const identity = { id: summary.id, instance: summary.instance };
       const control = { revision: summary.revision, lastCutOver: () => this.lifecycle.state.context.lastCutOver };
-      const flow = this.node.createFlow({ identity, definition, control, settings: this.settings, store: this.store });
+      const flow = this.node.createFlow({
+        identity,
+        definition,
+        formerSources,
+        control,
+        settings: this.settings,
+        store: this.store,
+      });
       this.#flow = { definition, flow };
     }
     return this.#flow.flow;

@@ -11,9 +11,8 @@ const measuredAt = new WeakMap<Pipeline, number>();
 
 /** Measures the retained log in the background, unless that was done within `maxAgeMs`, and enforces `maxRetained`. */
 export function measureRetention(pipeline: Pipeline, maxAgeMs: number): void {
-  const neverStarted = pipeline.lifecycle.summary.sequence === 0;
   const fresh = performance.now() - (measuredAt.get(pipeline) ?? -Infinity) < maxAgeMs;
-  if (neverStarted || fresh || pipeline.removing) return;
+  if (!pipeline.lifecycle.everStarted || fresh || pipeline.removing) return;
   measuredAt.set(pipeline, Infinity);
   measure(pipeline)
     .then(() => (pipeline.lifecycle.owned && !pipeline.run?.progress() ? pipeline.flow.unblockWrites?.() : undefined))

@@ -94,7 +94,7 @@ test("delete needs its servers unless forced, and a new pipeline with that id in
   await oldStore.saveOffset(offset);
   flow.down = new FlowError("source.unreachable", "refused.", "Start it.");
   await pipeline.call("DELETE", "", undefined, 422);
-  expect(await pipeline.status()).toMatchObject({ status: "STOPPED", eventCount: 9 });
+  expect(await pipeline.status()).toMatchObject({ status: "RUNNING", eventCount: 9 });
   await pipeline.call("DELETE", "?force=true", undefined, 204);
   await pipeline.call("GET", "", undefined, 404);
 

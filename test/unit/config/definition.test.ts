@@ -164,6 +164,7 @@ describe("a pipeline file", () => {
     [`${sample}---\n${sample}`, /line 9: id: "shop" is used twice/],
     [`${sample}id: again`, /line 8: a key is given twice/],
     ["a: &a [*a]", /nested too deeply/],
+    [`${sample}state: runing`, /line 8: state: .*"running"/],
     ["# nothing", /holds no pipeline/],
   ])("mistake %# is named with its line", (text, expected) => expect(refusalOf(() => read(text))).toMatch(expected));
 });

@@ -20,6 +20,8 @@ import { Losses } from "./values/losses.ts";
 const SET_UP =
   "set sql_mode = 'ALLOW_INVALID_DATES' /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */";
 
+const ALL_TABLES = "select table_schema as `schema`, table_name as name from information_schema.tables";
+
 /** `exact` says that the destination can hold every MySQL value, including zero dates and NUL characters. */
 export function createMysqlSource(pipeline: PipelineIdentity, definition: SourceDefinition, exact = false): Source {
   const options: ConnectionOptions = {
@@ -47,6 +49,7 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
         ...catalog.gaps,
         ...engineWarnings(catalog.tables),
         ...(await checkOptions(context, definition, catalog)),
+        ...(definition.exclude ? shared.selection.choice.idleExclusions(await context.control.query(ALL_TABLES)) : []),
       ],
       tables: assignIds(catalog.tables, [], 0n).map(({ shape }) => shape),
       identity: (await describeServer(context.control)).identity,

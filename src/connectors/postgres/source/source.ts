@@ -15,6 +15,9 @@ import { PostgresSession } from "./session.ts";
 import { Slot } from "./slot.ts";
 import { describeTables } from "./tables.ts";
 
+const ALL_TABLES = `select nspname as schema, relname as name from pg_class join pg_namespace n on n.oid = relnamespace
+  where relkind in ('r', 'p', 'f', 'm', 'v')`;
+
 export function createPostgresSource(pipeline: PipelineIdentity, definition: SourceDefinition): Source {
   const slot = new Slot(pipeline, definition);
   const publications = new Publications(pipeline, definition);
@@ -50,12 +53,14 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     const settings = await checkSettings(connection, server, definition, slot, publications);
     if (connection.proxied && settings.length === 0)
       settings.push(...(await checkReplicationThroughProxy(optionsFor(null))));
-    const plan = await publicationsWith(selection).plan(connection, server);
+    const checked = publicationsWith(selection);
+    const plan = await checked.plan(connection, server);
+    const idle = definition.exclude ? checked.selection.choice.idleExclusions(await connection.query(ALL_TABLES)) : [];
     const tables = await describeTables(connection, plan);
     // The start sets these identities, so nothing waits yet.
     const lasting = plan.findings.filter(({ code }) => code !== "source.identity-waiting");
     return {
-      findings: [...settings, ...lasting, ...checkTablePatterns(definition, plan)],
+      findings: [...settings, ...lasting, ...checkTablePatterns(definition, plan), ...idle],
       tables: tables.map(({ shape }) => shape),
       identity: server.running,
     };
