@@ -1,8 +1,8 @@
-import { type Alias, type Document, isAlias, isScalar, type Node, visit } from "yaml";
+import { type Alias, type Document, isAlias, isCollection, isPair, isScalar, type Node, visit } from "yaml";
 
 /** What a value counts for beside its text, so that empty lists cannot multiply for free. */
 const BYTES_PER_VALUE = 16;
-/** An alias can make a node its own child. No valid input is this deep. */
+/** No valid input is this deep. */
 const MAX_DEPTH = 100;
 
 export type AliasFault = "no-anchor" | "too-deep" | "too-large";
@@ -21,33 +21,30 @@ export class Aliases {
   writeOut(document: Document): void {
     const anchors = new Map<string, Node>();
     const targets = new Map<Alias, Node>();
-    let writtenBytes = 0;
+    const sizes = new Map<Node, number>();
+    const sizeOf = (node: unknown): number => {
+      if (isAlias(node)) return sizes.get(targets.get(node)!)!;
+      if (isPair(node)) return sizeOf(node.key) + sizeOf(node.value);
+      if (isCollection(node)) return node.items.reduce<number>((sum, item) => sum + sizeOf(item), BYTES_PER_VALUE);
+      return BYTES_PER_VALUE + (isScalar(node) ? (node.source?.length ?? 0) : 0);
+    };
     visit(document, {
-      Node: (_, node) => {
-        if (isAlias(node)) {
-          const target = anchors.get(node.source);
-          if (!target) throw this.refuse("no-anchor", node.range?.[0]);
-          targets.set(node, target);
-        } else if (node.anchor) anchors.set(node.anchor, node);
-        writtenBytes += sizeOf(node);
+      Node: (_, node, path) => {
+        if (!isAlias(node)) return void (node.anchor && anchors.set(node.anchor, node));
+        const target = anchors.get(node.source);
+        if (!target || path.includes(target)) throw this.refuse(target ? "too-deep" : "no-anchor", node.range?.[0]);
+        targets.set(node, target);
+        if (!sizes.has(target)) sizes.set(target, sizeOf(target));
+        this.spareBytes -= sizeOf(node);
+        if (this.spareBytes < 0) throw this.refuse("too-large", node.range?.[0]);
       },
     });
     if (targets.size === 0) return;
-
-    this.spareBytes += writtenBytes;
-    let offset: number | undefined;
     visit(document, {
-      Node: (_, node, path) => {
-        if (isAlias(node)) offset = node.range?.[0];
-        if (path.length > MAX_DEPTH) throw this.refuse("too-deep", offset);
-        if ((this.spareBytes -= sizeOf(node)) < 0) throw this.refuse("too-large", offset);
-        // The visit goes on into the replacement, so each use of an anchor is counted in full.
-        return isAlias(node) ? targets.get(node) : undefined;
+      Alias: (_, node, path) => {
+        if (path.length > MAX_DEPTH) throw this.refuse("too-deep", node.range?.[0]);
+        return targets.get(node);
       },
     });
   }
-}
-
-function sizeOf(node: Node): number {
-  return BYTES_PER_VALUE + (isScalar(node) ? (node.source?.length ?? 0) : 0);
 }

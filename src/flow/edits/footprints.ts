@@ -16,10 +16,14 @@ export async function leftAtFormerSources(
   const [current, ...formers] = await Promise.all(
     [source, ...formerSources.map((former) => former.source)].map((each) => findObjects(each, signal)),
   );
+  // While the present source does not answer, nothing tells its own slot from one that was left.
+  if (source.footprint && !current) return [];
+  // A former URL may be another address of the database that the pipeline reads now, or of another former one.
+  const accountedFor = new Set(current?.objects.map((name) => `${current.identity} ${name}`));
   return formers.flatMap((found, index) => {
-    // The former URL may be another address of the database that the pipeline reads now.
-    const inUse = current && current.identity === found?.identity ? current.objects : [];
-    const unused = found?.objects.filter((name) => !inUse.includes(name)) ?? [];
+    if (!found) return [];
+    const unused = found.objects.filter((name) => !accountedFor.has(`${found.identity} ${name}`));
+    for (const name of unused) accountedFor.add(`${found.identity} ${name}`);
     if (unused.length === 0) return [];
     const message = `the former source ${formerSources[index]!.location} still has ${unused.join(", ")}. A slot keeps its log until it is dropped.`;
     const fix =

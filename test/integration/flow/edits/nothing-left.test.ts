@@ -5,7 +5,6 @@ import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { holdOpen, OWN_SLOT } from "../../../support/postgres-faults.ts";
 import { addItems, ITEMS, postgresPair } from "../../../support/postgres-pair.ts";
 import { createDatabase, type TestDatabase } from "../../../support/postgres.ts";
-import { startProxy } from "../../../support/proxy.ts";
 import { startService } from "../../../support/service.ts";
 import { until } from "../../../support/until.ts";
 
@@ -49,25 +48,25 @@ test("a former source's objects are named, and go with the pipeline", async () =
 
 test("a refused delete changes nothing, and a forced one names what it leaves", async () => {
   const [source, destination] = [await createDatabase(), await createDatabase()];
-  const [toSource, toDestination] = [await startProxy(source.url), await startProxy(destination.url)];
   await source.sql("create table bare (id int)");
-  const pipeline = await startMirror(service, toSource, toDestination);
+  const pipeline = await startMirror(service, source, destination);
   await pipeline.catchUp();
   const objects = await source.sql(OBJECTS);
 
   const commit = await holdOpen(source, "select from bare");
   expect(await pipeline.call("DELETE", "", undefined, 422)).toMatchObject({ code: "source.contention" });
   await commit();
-  toDestination.cut();
+  await source.sql(`alter database ${destination.name} allow_connections false`);
   await pipeline.call("DELETE", "", undefined, 422);
-  toDestination.heal();
+  await source.sql(`alter database ${destination.name} allow_connections true`);
   expect(await source.sql(OBJECTS)).toEqual(objects);
   await source.sql("insert into bare values (1)");
   expect(await pipeline.catchUp()).toMatchObject({ status: "RUNNING", eventCount: 1 });
 
-  toSource.cut();
+  await destination.sql(`alter database ${source.name} allow_connections false`);
   const { headers } = await pipeline.remove();
   expect(decodeURIComponent(headers.get("SyncFlow-Left-Behind")!)).toContain(`the slot ${objects[0].slot_name}`);
+  await destination.sql(`alter database ${source.name} allow_connections true`);
 });
 
 test("a pipeline that was edited but never started is deleted without its servers", async () => {

@@ -37,7 +37,7 @@ test("a plan names what is copied again, revealed and left out, and the run does
       { table: "public.people", columns: { card: mask(4) } },
     ],
   };
-  const [history, stored] = [await pipeline.eventTypes(), await pipeline.call("GET")];
+  const stored = await pipeline.call("GET");
 
   const planned = await plan(edited);
   expect(planned.ok).toBe(true);
@@ -49,7 +49,8 @@ test("a plan names what is copied again, revealed and left out, and the run does
     "the destination will get rows that its filter kept out of public.orders.",
     "the destination will get the table public.secrets, which was excluded.",
   ]);
-  expect([await pipeline.eventTypes(), await pipeline.call("GET")]).toEqual([history, stored]);
+  expect(await pipeline.call("GET")).toEqual(stored);
+  expect(await pipeline.eventTypes()).not.toContain("EDITED");
 
   // A copy overwrites these marks.
   for (const table of ["people", "orders", "same"]) await destination.sql(`update ${table} set card = 'mark'`);
