@@ -84,6 +84,16 @@ export class TableChoice {
     return inherited === "unlisted" ? own : inherited;
   }
 
+  /** The name by which the patterns chose the table. */
+  chosenAs(table: TableName): TableName {
+    return this.#byPatterns(table) === "chosen" ? table : (this.#originOf(table)?.judgedAs ?? table);
+  }
+
+  /** Whether a table that took this name would take another's place. */
+  isVacated(table: TableName): boolean {
+    return this.#vacated.has(formatTableName(table));
+  }
+
   /** Follows one step of DDL, in which tables may have traded names. `left` has every name that a table gave up. */
   follow(left: readonly TableName[], arrivals: readonly Arrival[]): void {
     const freed = new Set(left.filter((table) => this.verdict(table) !== "unlisted").map(formatTableName));

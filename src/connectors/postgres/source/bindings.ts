@@ -52,6 +52,8 @@ export class Bindings {
     private readonly needsEveryChange: NeedsEveryChange,
     /** Reads a table as it is now, which may be newer than the change that the stream is reading. */
     private readonly readTable: (known: SourceTable) => Promise<SourceTable | undefined>,
+    /** Hears of each relation in the stream that belongs to no followed table. */
+    private readonly onUnfollowed: (message: RelationMessage) => void,
   ) {}
 
   readonly known: KnownTables = (id) => this.#tables.get(id);
@@ -85,6 +87,7 @@ export class Bindings {
   async bind(oid: number, xid: number, sink: ChangeSink): Promise<void> {
     const message = this.#messages.get(oid);
     const tableId = await this.#tableIdOf(oid, xid, sink);
+    if (tableId === undefined && message) this.onUnfollowed(message);
     if (tableId === undefined) return void this.byOid.set(oid, null);
     if (!message || this.#invalidated.has(tableId)) return this.#invalidate(tableId, oid, sink);
     this.#notePartition(tableId, oid, sink);

@@ -25,6 +25,8 @@ export interface CatalogState {
   readonly printing?: Readonly<Record<number, number>>;
   /** The partitions that no cut has shown, but whose changes have arrived under their root's name. */
   readonly seenInStream?: readonly number[];
+  /** The ids of the generated columns whose values could not be read yet, to compare them with their expressions. */
+  readonly unchecked?: readonly number[];
   /** A 64-bit transaction id. Every transaction below it had ended when the catalog was first seen in this state. */
   readonly horizon?: string;
 }

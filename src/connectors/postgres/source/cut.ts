@@ -128,15 +128,20 @@ export class PostgresCut implements Cut {
     const tables: SourceTable[] = [];
     for (const table of this.tables) {
       const { shape } = table;
-      const met = new Set(known(shape.id)?.shape.columns.map(({ id }) => id));
+      const earlier = known(shape.id);
+      const met = new Set(earlier?.shape.columns.map(({ id }) => id));
+      for (const id of (earlier && catalogStateOf(earlier).unchecked) ?? []) met.delete(id);
+      const unchecked: number[] = [];
       const columns: Column[] = [];
       for (const column of shape.columns) {
         const { generated, ...plain } = column;
-        columns.push(
-          generated && !met.has(column.id) && (await this.#holdsOtherValues(shape.id, column)) ? plain : column,
-        );
+        const differs = generated && !met.has(column.id) && (await this.#holdsOtherValues(shape.id, column));
+        if (differs === "changed") unchecked.push(column.id);
+        columns.push(differs === true ? plain : column);
       }
-      tables.push({ ...table, shape: { ...shape, columns } });
+      // Such a state differs from the catalog's, so the next poll asks for another cut.
+      const basis = unchecked.length > 0 ? JSON.stringify({ ...catalogStateOf(table), unchecked }) : table.basis;
+      tables.push({ ...table, basis, shape: { ...shape, columns } });
     }
     this.tables = tables;
   }
@@ -232,14 +237,15 @@ export class PostgresCut implements Cut {
     this.#pages.close();
   }
 
-  async #holdsOtherValues(tableId: string, { name, type, generated }: Column): Promise<boolean> {
+  async #holdsOtherValues(tableId: string, { name, type, generated }: Column): Promise<boolean | "changed"> {
     // No conversion to this type loses anything, and computing it is slow.
     if (type === "tsvector") return false;
     for (const leaf of this.#leaves.get(tableId)!) {
       const query = `
         select from (select * from only ${qualified(leaf)} limit ${ROWS_RECOMPUTED}) rows
         where ${identifier(name)}::text is distinct from cast(${generated} as ${type})::text limit 1`;
-      if ((await this.#locks.withAll([leaf], () => this.connection.findsRows(query))) === true) return true;
+      const found = await this.#locks.withAll([leaf], () => this.connection.findsRows(query));
+      if (found) return found;
     }
     return false;
   }

@@ -31,6 +31,8 @@ const KEPT_BYTES = 1024 * 1024;
 
 export interface RelationMessage {
   readonly oid: number;
+  readonly schema: string;
+  readonly name: string;
   readonly fullIdentity: boolean;
   readonly columns: readonly Readonly<{ name: string; typeOid: number; modifier: number; inIdentity: boolean }>[];
 }
@@ -62,8 +64,7 @@ export function readRelation(bytes: Buffer, at: number, end: number): RelationMe
     return bytes.toString("utf8", take((stop < 0 ? end : stop) + 1 - at), at - 1);
   };
   const oid = bytes.readUInt32BE(take(4));
-  text(); // the schema
-  text(); // the table's name
+  const names = { schema: text(), name: text() };
   const fullIdentity = bytes[take(1)] === 0x66;
   const columns = Array.from({ length: bytes.readUInt16BE(take(2)) }, () => ({
     inIdentity: (bytes[take(1)]! & 1) === 1,
@@ -71,7 +72,7 @@ export function readRelation(bytes: Buffer, at: number, end: number): RelationMe
     typeOid: bytes.readUInt32BE(take(4)),
     modifier: bytes.readInt32BE(take(4)),
   }));
-  return { oid, fullIdentity, columns };
+  return { oid, ...names, fullIdentity, columns };
 }
 
 export function readTruncate(bytes: Buffer, at: number, end: number): number[] {

@@ -6,6 +6,7 @@ import type { Connection } from "../connection.ts";
 import { lacksIdentity } from "../identity-queries.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
+import { readBirthNames } from "./birth-names.ts";
 import { LOCKED_OR_CHANGED, readRelations, type Relation } from "./catalog.ts";
 import { identityFindings } from "./identity-checks.ts";
 import { canPublishRoot } from "./partitions.ts";
@@ -125,7 +126,10 @@ export class Publications {
     const trees: TableTree[] = [];
     // A table that is asked for by its OID is not matched against the patterns, since it may have been renamed.
     const selection = only === undefined ? this.selection : new TableSelection({ url: "", tables: ["*"] });
-    if (only === undefined) selection.observe(server.identity, relations);
+    if (only === undefined) {
+      const birthNames = await readBirthNames(connection, selection.created(server.identity, relations));
+      selection.observe(server.identity, relations, birthNames);
+    }
     findings.push(...selection.warnings(relations));
     for (const tree of selection.select(relations)) {
       const refusal = whyNotCapturable(tree, server, userPublication);

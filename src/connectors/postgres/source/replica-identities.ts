@@ -59,8 +59,8 @@ interface CapturedTrees {
  * Each pipeline that captures such a table copies the entry, so that whichever is deleted last can put it back.
  */
 export class ReplicaIdentities {
-  /** A table still lacks its identity, because it could not be locked. */
-  waiting = false;
+  /** The tables that still lack their identity, because they could not be locked. */
+  #waiting: readonly Relation[] = [];
   readonly #record: string;
   /** The transactions that were in the way. No table that they have locked is tried again until they end. */
   readonly #blockers = new Set<string>();
@@ -80,7 +80,7 @@ export class ReplicaIdentities {
       tree.leaves.filter((leaf) => getsFull(tree, leaf, plan.rules, server, this.definition)),
     );
     const full = new Set(plan.trees.flatMap(({ leaves }) => leaves.filter(isOwnedAndFull).map(({ oid }) => oid)));
-    this.waiting = lacking.length > 0;
+    this.#waiting = lacking;
     if (!server.mayCreate || (lacking.length === 0 && full.size === 0)) return false;
 
     const records = await control.query<Original & { record: string }>(RECORDS);
@@ -92,8 +92,13 @@ export class ReplicaIdentities {
     const altered = await Connection.use(options, (connection) =>
       this.#setFull(connection, unblocked, [...ours, ...adopted]),
     );
-    this.waiting = altered < lacking.length;
-    return altered > 0;
+    this.#waiting = lacking.filter(({ oid }) => !altered.has(oid));
+    return altered.size > 0;
+  }
+
+  /** Whether `ensure` would now try a table that waits for its lock. */
+  async mayTryAgain(control: Connection): Promise<boolean> {
+    return (await this.#unblocked(control, this.#waiting)).length > 0;
   }
 
   /** Call it once the pipeline's publications are dropped. */
@@ -108,8 +113,12 @@ export class ReplicaIdentities {
     return connection.query(RESTORATIONS, [this.#record]);
   }
 
-  /** Returns how many of the tables were altered. */
-  async #setFull(connection: Connection, tables: readonly Relation[], known: readonly Original[]): Promise<number> {
+  /** Returns the OIDs of the tables that were altered. */
+  async #setFull(
+    connection: Connection,
+    tables: readonly Relation[],
+    known: readonly Original[],
+  ): Promise<Set<number>> {
     const originals = await connection.query<Original>(ORIGINALS, [tables.map(({ oid }) => oid)]);
     // The record comes first, so that a crash cannot leave a table altered and forgotten.
     await this.#write(connection, [...known, ...originals]);
@@ -128,7 +137,7 @@ export class ReplicaIdentities {
     }
     if (altered.size < tables.length)
       await this.#write(connection, [...known, ...originals.filter(({ oid }) => altered.has(oid))]);
-    return altered.size;
+    return altered;
   }
 
   #pause({ oid }: Relation): void {

@@ -53,6 +53,7 @@ export class PostgresSession implements SourceSession {
   readonly identity: string;
   readonly #bindings: Bindings;
   #stream: PostgresStream | null = null;
+  #lastCut: PostgresCut | null = null;
   #findings: readonly Finding[] = [];
   /** The catalog's fingerprint and the transaction snapshot at the last check that found no change. */
   #lastUnchanged = { fingerprint: "", snapshot: "" };
@@ -65,9 +66,14 @@ export class PostgresSession implements SourceSession {
   constructor(private readonly parts: SessionParts) {
     const { control, server, publications, needsEveryChange } = parts;
     this.identity = server.running;
-    this.#bindings = new Bindings(control, publications, needsEveryChange, async ({ shape }) => {
+    const readTable = async ({ shape }: SourceTable): Promise<SourceTable | undefined> => {
       const plan = await publications.plan(control, server, Number(shape.id));
       return (await this.#describe(control, plan)).find((table) => table.shape.id === shape.id);
+    };
+    this.#bindings = new Bindings(control, publications, needsEveryChange, readTable, (message) => {
+      // The stream is read up to a cut before its tables are taken up, so an excluded one can still be taken out.
+      if (publications.selection.noteLoggedName(message.oid, message) && this.#lastCut)
+        this.#lastCut.tables = this.#lastCut.tables.filter(({ shape }) => shape.id !== String(message.oid));
     });
   }
 
@@ -96,6 +102,9 @@ export class PostgresSession implements SourceSession {
 
   async stream(offset: string, tables: readonly SourceTable[]): Promise<ChangeStream> {
     this.parts.publications.selection.know(this.parts.server.identity, tables);
+    // An edit may name a table by a name that it got while the pipeline was stopped.
+    if (!tables.every((table) => this.chooses(table)))
+      await this.parts.publications.plan(this.parts.control, this.parts.server);
     this.#bindings.follow(tables);
     const stream = await this.#openStream(offset, offset);
     if (!decoderGoesStale(this.parts.server.version)) return stream;
@@ -129,8 +138,8 @@ export class PostgresSession implements SourceSession {
     }
   }
 
-  chooses({ shape }: SourceTable): boolean {
-    return this.parts.publications.selection.choice.includes(shape);
+  chooses(table: SourceTable): boolean {
+    return this.parts.publications.selection.chooses(table);
   }
 
   get selection(): string | undefined {
@@ -142,7 +151,7 @@ export class PostgresSession implements SourceSession {
   }
 
   async tables(): Promise<SourceTable[]> {
-    return describeTables(this.parts.control, await this.#publish());
+    return describeTables(this.parts.control, await this.#publish(), this.#bindings.known);
   }
 
   async catalogChanged(): Promise<boolean> {
@@ -150,7 +159,7 @@ export class PostgresSession implements SourceSession {
     const { snapshot, standbys } = await control.one<{ snapshot: string; standbys: string }>(POLL);
     requireAsynchronous(standbys);
     // A table whose replica identity waits for a lock is tried again, though the catalog has not changed.
-    if (identities.waiting) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
+    if (await identities.mayTryAgain(control)) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
     // If no transaction has ended, the catalog cannot have changed, and that is far cheaper to check.
     if (snapshot === this.#lastUnchanged.snapshot) return false;
     const fingerprint = await readFingerprint(control);
@@ -187,6 +196,7 @@ export class PostgresSession implements SourceSession {
         this.#stream?.requestPosition();
         this.#lastUnchanged = { fingerprint: "", snapshot: "" };
         const cut = new PostgresCut(connection, control, snapshot, plan.trees, tables);
+        this.#lastCut = cut;
         await cut.checkGeneratedColumns(this.#bindings.known);
         return await cut.loadEstimates();
       }

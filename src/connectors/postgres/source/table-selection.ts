@@ -9,6 +9,9 @@ import type { TableTree } from "./tables.ts";
 /** The working tables of pg_repack and pg-osc. pg_squeeze's exists only within one transaction. */
 const WORKING_TABLE = /^(?:repack\.(?:table|log)_\d+|[^.]+\.pgosc_(?:st|at|op_table)_.+)$/;
 
+/** How many tables are remembered that DDL has taken out of the pipeline. */
+const MAX_RETIRED = 1000;
+
 /** Stored as JSON, with the offset's copy. */
 interface StoredSelection {
   /** The database in which the OIDs have their meaning. */
@@ -18,6 +21,12 @@ interface StoredSelection {
   /** By OID, the excluded table that each partition belongs to. */
   readonly roots: Readonly<Record<string, string>>;
   readonly choice?: StoredChoice;
+  /** The OIDs of all other tables. Present while there is a `source.exclude`, which a new table could have escaped. */
+  readonly unlisted?: readonly number[];
+  /** The OIDs of the tables that appeared under a name of their own, and may have had an excluded one before. */
+  readonly newcomers?: readonly number[];
+  /** The tables that were dropped or replaced, oldest first, with the names by which they had been chosen. */
+  readonly retired?: readonly (readonly [oid: string, name: string])[];
 }
 
 /** Decides which tables a pipeline captures. The WAL shows no renames, so they are found by comparing OIDs. */
@@ -47,32 +56,87 @@ export class TableSelection {
     this.#seen = { identity, names, roots: {} };
   }
 
-  /** Follows the renames since the last call. `relations` must be all that the database has. */
-  observe(identity: string, relations: readonly Relation[]): void {
+  /** Whether a table from the checkpoint is still chosen. Its name there may be several renames old. */
+  chooses({ shape }: SourceTable): boolean {
+    const { names, retired } = this.#seen;
+    const known = [names[shape.id], retired?.find(([oid]) => oid === shape.id)?.[1]].filter(
+      (name) => name !== undefined,
+    );
+    if (known.length === 0) return this.choice.includes(shape);
+    return known.some((name) => this.choice.includes(parseTableName(name)!));
+  }
+
+  /** The tables that were created since the last `observe`. None if there was none, or nothing is excluded. */
+  created(identity: string, relations: readonly Relation[]): Relation[] {
+    if (!this.#seen.unlisted || this.#seen.identity !== identity || !this.definition.exclude?.length) return [];
+    const unlisted = new Set(this.#seen.unlisted);
+    return relations.filter(({ oid, root }) => root === null && !unlisted.has(oid) && !this.#knows(oid));
+  }
+
+  /** Takes the name that the WAL has for a table that is not captured yet. Returns whether that excludes the table. */
+  noteLoggedName(oid: number, logged: TableName): boolean {
+    const { names, unlisted, newcomers } = this.#seen;
+    if (!unlisted || !this.#excludes(logged) || unlisted.includes(oid)) return false;
+    if (!this.#knows(oid)) {
+      this.#store({ ...this.#seen, names: { ...names, [oid]: formatTableName(logged) } });
+      return true;
+    }
+    if (!newcomers?.includes(oid)) return false;
+    const table = parseTableName(names[oid]!)!;
+    this.choice.follow([], [{ table, from: logged }]);
+    this.#store({ ...this.#seen, newcomers: newcomers.filter((other) => other !== oid) });
+    return this.#excludes(table);
+  }
+
+  /**
+   * Follows the renames since the last call. `relations` must be all that the database has. `birthNames` has an entry
+   * for each table that `created` gave.
+   */
+  observe(identity: string, relations: readonly Relation[], birthNames: ReadonlyMap<number, TableName[]>): void {
     const { tables, exclude, mapped } = this.definition;
     if (!tables && !exclude && !mapped?.length) return;
     this.know(identity, []);
     const byOid = new Map(relations.map((relation) => [relation.oid, relation]));
     const { names, roots } = this.#seen;
-    const left = Object.entries(names).flatMap(([oid, name]) => {
+    const moved = Object.entries(names).flatMap(([oid, name]) => {
       const now = byOid.get(Number(oid));
-      return now && formatTableName(now) === name ? [] : parseTableName(name)!;
+      return now && formatTableName(now) === name ? [] : { oid, name, table: parseTableName(name)! };
     });
+    const wereChosen = moved
+      .filter(({ table }) => this.choice.includes(table))
+      .map(({ oid, table }) => [oid, formatTableName(this.choice.chosenAs(table))] as const);
+    const freed = new Set(moved.map(({ name }) => name));
+    const newcomers = new Set(this.#seen.newcomers);
     const arrivals = relations.flatMap((table): Arrival | [] => {
       if (table.root !== null && table.oid in roots) return [];
       const from = roots[table.oid] ?? names[table.oid];
-      return from === formatTableName(table) ? [] : { table, from: from ? parseTableName(from)! : undefined };
+      if (from) return from === formatTableName(table) ? [] : { table, from: parseTableName(from)! };
+      // In a swap, the table takes another's place whatever it was called before.
+      if (!birthNames.has(table.oid) || freed.has(formatTableName(table)) || this.choice.isVacated(table))
+        return { table };
+      newcomers.add(table.oid);
+      return { table, from: birthNames.get(table.oid)!.find((name) => this.#excludes(name)) };
     });
-    this.choice.follow(left, arrivals);
+    this.choice.follow(
+      moved.map(({ table }) => table),
+      arrivals,
+    );
 
     const seen = { identity, names: {} as Record<string, string>, roots: {} as Record<string, string> };
+    const unlisted: number[] = [];
     for (const relation of relations) {
       const root = byOid.get(relation.root ?? 0);
       if (root && this.#excludes(root)) seen.roots[relation.oid] = formatTableName(root);
       else if (this.choice.verdict(relation) !== "unlisted") seen.names[relation.oid] = formatTableName(relation);
+      else unlisted.push(relation.oid);
     }
-    this.#seen = seen;
-    this.#stored = JSON.stringify({ ...seen, choice: this.choice.stored() } satisfies StoredSelection);
+    const isChosen = (oid: number): boolean => byOid.has(oid) && this.choice.includes(byOid.get(oid)!);
+    const retired = [...(this.#seen.retired ?? []), ...wereChosen].filter(([oid]) => !isChosen(Number(oid)));
+    this.#store({
+      ...seen,
+      ...(exclude?.length && { unlisted, newcomers: [...newcomers].filter(isChosen) }),
+      retired: retired.slice(-MAX_RETIRED),
+    });
   }
 
   /** A partition belongs to its root, and counts as a table of its own only if it is selected and the root is not. */
@@ -100,6 +164,15 @@ export class TableSelection {
       return unlisted && this.choice.includes(table) ? heirsLeftOut(table, unlisted) : [];
     });
     return [...this.choice.warnings(relations), ...heirWarnings];
+  }
+
+  #store(seen: StoredSelection): void {
+    this.#seen = seen;
+    this.#stored = JSON.stringify({ ...seen, choice: this.choice.stored() } satisfies StoredSelection);
+  }
+
+  #knows(oid: number): boolean {
+    return oid in this.#seen.names || oid in this.#seen.roots;
   }
 
   #excludes(table: TableName): boolean {

@@ -5,6 +5,7 @@ import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { postgresPair } from "../../../support/postgres-pair.ts";
 import { createDatabase, type TestDatabase } from "../../../support/postgres.ts";
 import { startService } from "../../../support/service.ts";
+import { until } from "../../../support/until.ts";
 
 let service: ApiClient;
 beforeAll(async () => void (service = await startService()));
@@ -105,4 +106,61 @@ test("the status tells of heirs that are left out, and no longer of a pattern th
   const { pipeline, write } = await postgresPair(service, { atSource: "", definition: { source: { tables: ["a"] } } });
   expect(codes(await pipeline.status())).toEqual(["source.no-tables"]);
   expect(codes(await write(`${table("a")} create table heir () inherits (a)`))).toEqual(["source.heirs-left-out"]);
+});
+
+describe("in Postgres, whose log shows no renames", () => {
+  test("a table that is created under an excluded name and renamed unseen stays out, unless it is swapped in", async () => {
+    const { source, destination, pipeline } = await postgresPair(service, {
+      atSource: `${table("users")} ${table("tmp_old")} alter table tmp_old rename to old; ${table("card")}`,
+      definition: { source: { exclude: ["tmp_*", "card"] } },
+    });
+    await pipeline.backlog(() =>
+      source.sql(`${table("tmp_a")} alter table tmp_a rename to a;
+        create table tmp_b (id serial, v text); alter table tmp_b rename to b;
+        create table card_kinds (id serial, v text unique); insert into card_kinds values (1, 'k');
+        ${table("tmp_users")} drop table users; alter table tmp_users rename to users`),
+    );
+    await pipeline.settle();
+    expect(await contents(destination)).toEqual({ users: "1tmp_users", old: "1tmp_old", card_kinds: "1k" });
+    expect((await pipeline.status()).warnings.map((each) => each.table)).toEqual(["public.a", "public.b"]);
+  });
+
+  test("so does one whose excluded name only a publication of all tables has logged", async () => {
+    const { source, destination, pipeline } = await postgresPair(service, {
+      atSource: `${table("users")} create schema staging; create publication everything for all tables`,
+      definition: { source: { exclude: ["staging.*"], publication: "everything" } },
+    });
+    await pipeline.backlog(() => source.sql(`${table("staging.a")} alter table staging.a set schema public`));
+    await pipeline.settle();
+    await source.sql("insert into a values (2, 'secret')").then(pipeline.settle);
+    expect(await contents(destination)).toEqual({ users: "1users" });
+  });
+
+  test.for(["", "drop table c"])(
+    "a table that is renamed twice while delivery is behind keeps its backlog: %s",
+    async (end) => {
+      const { source, destination, pipeline, write } = await postgresPair(service, {
+        atSource: table("orders") + table("other"),
+        definition: { source: { tables: ["orders", "other"] } },
+      });
+      await write("alter table orders rename to a");
+      const publication = String(await source.value("select min(pubname) from pg_publication"));
+      await destination.sql("begin; lock table other");
+      await source.sql("insert into other values (2, 'x')");
+      await source.sql("insert into a values (2, 'b'); alter table a rename to c");
+      await source.sql(
+        `${end}; create table unseen (id int primary key); alter publication ${publication} add table unseen`,
+      );
+      // The poll that takes this table out of the publication has seen the rename too.
+      await until(
+        "a poll",
+        async () => (await source.sql("select from pg_publication_tables where tablename = 'unseen'")).length === 0,
+      );
+      await pipeline.command("stop").finally(() => destination.sql("rollback"));
+      await pipeline.command("start");
+      await pipeline.settle();
+      expect((await contents(destination))[end ? "a" : "c"]).toBe("1orders 2b");
+      expect((await pipeline.status()).eventCount).toBe(4);
+    },
+  );
 });
