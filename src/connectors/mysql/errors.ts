@@ -90,11 +90,20 @@ export function fromServer(errno: number, sqlState: string, message: string, sid
   // The server's message may quote a value or the statement. Our message is logged, so it leaves those out.
   const safeMessage = badValue
     ? `the ${side} refused a value (error ${errno}, SQLSTATE ${sqlState}).`
-    : `the ${side} says: ${message.replace(/ near '.*/s, "").replace(/\.$/, "")} (error ${errno}).`;
+    : mayBeSignal(errno, sqlState, side)
+      ? `the ${side} gave error ${errno} (SQLSTATE ${sqlState}). Its text is left out, since a trigger may have put a row there.`
+      : `the ${side} says: ${message.replace(/ near '.*/s, "").replace(/\.$/, "")} (error ${errno}).`;
   const error = Object.assign(new MysqlError(codeOf(fault, side), safeMessage, fault.fix, message), { errno });
   // After contention, delivery retries the batch inside the open transaction. InnoDB may have rolled the whole
   // transaction back, so here the run must start again from its checkpoint instead.
   return fault === FAULTS.contention ? error.as("outage") : error;
+}
+
+/** A trigger's SIGNAL can have any number and text. So of a destination's errors, only those that we know are quoted. */
+function mayBeSignal(errno: number, sqlState: string, side: Side): boolean {
+  if (side !== "destination" || BAD_DEFINITIONS.has(errno)) return false;
+  if (FAULT_BY_ERRNO.some(([numbers]) => numbers.includes(errno))) return false;
+  return !(errno >= 1000 && errno < 5000 && /^(08|0A|42|70)/.test(sqlState));
 }
 
 function faultOf(errno: number, sqlState: string, side: Side, badValue: boolean): Fault {

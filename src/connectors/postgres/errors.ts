@@ -86,7 +86,11 @@ export function passwordWanted(side: Side, address: string): FlowError {
 }
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
-  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "table">>;
+  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "table" | "where" | "routine">>;
+
+/** The context of an error in a function, such as a trigger's. Our own DO blocks and functions are left out. */
+const IN_USERS_FUNCTION = /^(?:PL\/\w|SQL.function)(?!.*(?:inline_code_block|syncflow\.|pg_temp))/im;
+const FUNCTION_NAME = /^PL\/pgSQL function ([\w.]+)\(/m;
 
 export function fromServer(error: ServerError, side: Side): PostgresError {
   const state = error.code ?? "";
@@ -94,7 +98,9 @@ export function fromServer(error: ServerError, side: Side): PostgresError {
   const fault = faults[state] ?? faults[state.slice(0, 2)] ?? faultWithoutState(error, side);
   // The server's message may quote the value. Our message is logged, so it names only the column or constraint.
   const quotesValues = fault === FAULTS.rowRejected || state.startsWith("22");
-  const message = quotesValues ? withoutValues(error, side) : `the ${side} says: ${error.message}${dependents(error)}.`;
+  const message = quotesValues
+    ? withoutValues(error, side)
+    : (fromFunction(error, side) ?? `the ${side} says: ${error.message}${dependents(error)}.`);
   const detail = [error.message, error.detail].filter(Boolean).join(". ");
   return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), { sqlState: state });
 }
@@ -112,6 +118,14 @@ function faultWithoutState({ severity, message }: ServerError, side: Side): Faul
 /** The views and other objects that are in the way of DDL. For these classes the detail holds only names. */
 function dependents({ code = "", detail }: ServerError): string {
   return detail && /^(2B|0A)/.test(code) ? ` (${detail.split("\n").slice(0, 5).join("; ")})` : "";
+}
+
+/** A function can put a row into its message, under any SQLSTATE. Only the server's own check of a privilege cannot. */
+function fromFunction({ code, where = "", routine }: ServerError, side: Side): string | null {
+  if (!IN_USERS_FUNCTION.test(where) || routine === "aclcheck_error") return null;
+  const name = FUNCTION_NAME.exec(where)?.[1];
+  const subject = name ? `the function ${name}` : "a function";
+  return `${subject} failed at the ${side} (SQLSTATE ${code}). Its message may quote a row, so only the server's log has it.`;
 }
 
 function withoutValues({ code, constraint, column, table }: ServerError, side: Side): string {

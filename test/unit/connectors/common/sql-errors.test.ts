@@ -39,3 +39,17 @@ test.for([
   for (const { classify } of [postgres, mysql])
     expect(classify(error, "source", "db:1")).toMatchObject({ code, message: expect.stringContaining("db:1") });
 });
+
+test("a trigger's own text is kept out of the message, whatever its code", () => {
+  const where = 'SQL statement "select guard()"\nPL/pgSQL function public.guard() line 1 at RAISE';
+  const errors = [
+    postgres.fromServer({ code: "42501", message: "secret", where, routine: "exec_stmt_raise" }, "destination"),
+    postgres.fromServer({ code: "U0001", message: "secret", where }, "destination"),
+    mysql.fromServer(30_001, "42000", "secret", "destination"),
+    mysql.fromServer(1643, "02000", "secret", "destination"),
+  ];
+  for (const { message } of errors) expect(message).not.toContain("secret");
+  expect(errors[0].message).toContain("public.guard");
+  const denied = { code: "42501", message: "permission denied for table log", where, routine: "aclcheck_error" };
+  expect(postgres.fromServer(denied, "destination").message).toContain("table log");
+});
