@@ -21,8 +21,8 @@ export interface BreakerPolicy {
 
 /** What a user asks for. Any node may store a command. */
 export type Command =
-  /** After a cutover, it needs `force`. */
-  | { readonly type: "START"; readonly force?: true }
+  /** After a cutover, it needs `force`. With `forRepair`, the cutover holds again when the repair's owner is gone. */
+  | { readonly type: "START"; readonly force?: true; readonly forRepair?: true }
   | { readonly type: "STOP" }
   | { readonly type: "PAUSE" }
   | { readonly type: "RESUME" };

@@ -10,7 +10,7 @@ const fail = (releasing: "run" | "log") =>
   chart.assign(({ event }) => ({ ...NO_FAILURES, error: "error" in event ? event.error : null, releasing }));
 const noteCutover = chart.assign(({ event }) => {
   const time = event.type === "CUT_OVER" ? (event.since ?? event.at) : "cutOver" in event ? event.cutOver : undefined;
-  return time === undefined ? {} : { cutOver: time, lastCutOver: time };
+  return time === undefined ? {} : { cutOver: time, lastCutOver: time, repairing: false };
 });
 
 // XState does not wait for an invoked service to clean up. So every transition out of `running` leads to a state that
@@ -24,7 +24,18 @@ const release = {
 const START = {
   guard: "mayStart",
   target: "starting",
-  actions: chart.assign({ ...NO_FAILURES, releasing: "run", cutOver: null }),
+  actions: chart.assign(({ event }) => ({
+    ...NO_FAILURES,
+    releasing: "run",
+    cutOver: null,
+    repairing: "forRepair" in event,
+  })),
+} as const;
+const ABANDON_REPAIR = {
+  guard: "repairing",
+  target: "stopping",
+  reenter: true,
+  actions: [leaveRun, chart.assign(({ context }) => ({ cutOver: context.lastCutOver, repairing: false }))],
 } as const;
 const CUT_OVER = { target: "stopping", actions: [leaveRun, noteCutover] } as const;
 const STOP = { target: "stopping", actions: leaveRun } as const;
@@ -38,13 +49,13 @@ export const pipelineMachine = chart.createMachine({
   initial: "stopped",
   states: {
     stopped: {
-      on: { START, CUT_OVER: { actions: noteCutover }, RETENTION_EXCEEDED },
+      on: { START, OWNED: ABANDON_REPAIR, CUT_OVER: { actions: noteCutover }, RETENTION_EXCEEDED },
     },
     starting: {
       invoke: release,
       on: {
         RELEASED: { target: "running", actions: released },
-        OWNED: { target: "starting", reenter: true },
+        OWNED: [ABANDON_REPAIR, { target: "starting", reenter: true }],
         STOP,
         CUT_OVER,
         FAILED,
@@ -56,6 +67,7 @@ export const pipelineMachine = chart.createMachine({
       on: {
         PAUSE: { target: "paused", actions: leaveRun },
         OWNED: [
+          ABANDON_REPAIR,
           { guard: "breakerTripped", target: [".capture.suspended", ".breaker.open"], reenter: true },
           { target: "running", reenter: true },
         ],
@@ -69,7 +81,7 @@ export const pipelineMachine = chart.createMachine({
       invoke: release,
       on: {
         RELEASED: { guard: "releasing", actions: released },
-        OWNED: { guard: "releasing", target: "paused", reenter: true },
+        OWNED: [ABANDON_REPAIR, { guard: "releasing", target: "paused", reenter: true }],
         RESUME: { target: "running", actions: released },
         STOP,
         CUT_OVER,
@@ -80,7 +92,7 @@ export const pipelineMachine = chart.createMachine({
       invoke: release,
       on: {
         RELEASED: { target: "stopped", actions: released },
-        OWNED: { target: "stopping", reenter: true },
+        OWNED: [ABANDON_REPAIR, { target: "stopping", reenter: true }],
         CUT_OVER: { actions: noteCutover },
       },
     },
@@ -88,7 +100,7 @@ export const pipelineMachine = chart.createMachine({
       invoke: release,
       on: {
         RELEASED: { guard: "releasing", actions: released },
-        OWNED: { guard: "releasing", target: "failed", reenter: true },
+        OWNED: [ABANDON_REPAIR, { guard: "releasing", target: "failed", reenter: true }],
         START,
         STOP,
         CUT_OVER,

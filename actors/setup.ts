@@ -19,6 +19,8 @@ export interface PipelineContext {
   readonly cutOver: number | null;
   /** The time of the latest cutover, even after a forced start. 0 if there was none. */
   readonly lastCutOver: number;
+  /** A cutover is set aside for a forced repair, and must hold again afterwards. */
+  readonly repairing: boolean;
 }
 
 /** The part of the context that is reset when a run is left, or has recovered. */
@@ -33,7 +35,7 @@ export const NO_FAILURES = {
   releasing: null,
 } satisfies Partial<PipelineContext>;
 
-export const INITIAL_CONTEXT: PipelineContext = { ...NO_FAILURES, cutOver: null, lastCutOver: 0 };
+export const INITIAL_CONTEXT: PipelineContext = { ...NO_FAILURES, cutOver: null, lastCutOver: 0, repairing: false };
 
 /** The services that the chart invokes. A service reports by storing a fact, which the chart receives afterwards. */
 export interface ServiceInputs {
@@ -66,6 +68,7 @@ export const chart = setup({
       event.side === "destination" &&
       context.destinationFailures + 1 >= event.policy.failureThreshold,
     mayStart: ({ context, event }) => context.cutOver === null || "force" in event,
+    repairing: ({ context }) => context.repairing,
     breakerTripped: ({ context }) => context.probeAt !== null,
     hasFailures: ({ context }) => context.failures > 0,
     releasing: ({ context }) => context.releasing !== null,

@@ -63,9 +63,10 @@ export async function applyAndStart(
   definition: PipelineDefinition,
   stored: StoredPipeline | null,
   signal: AbortSignal,
+  storeAgain = false,
 ): Promise<void> {
   const { id } = definition;
-  const changed = stored !== null && (await differsFromStored(api, definition));
+  const changed = stored !== null && (storeAgain || (await differsFromStored(api, definition)));
   if (stored === null) await api.call("POST", PIPELINES, { body: definition });
   else if (changed) await replacePipeline(api, definition);
   try {

@@ -10,7 +10,7 @@ import { attempt, succeedsWithin } from "./attempt.ts";
 import { Balancer } from "./cluster/balancer.ts";
 import { requestHandlers } from "./cluster/request-handlers.ts";
 import type { Node } from "./node.ts";
-import { lookForLateWrites } from "./pipeline/after-cutover.ts";
+import { endAbandonedRepair, lookForLateWrites } from "./pipeline/after-cutover.ts";
 import { answerCatchUps } from "./pipeline/catch-up.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
@@ -172,6 +172,7 @@ export class Supervisor {
       if (!pipeline.lifecycle.owned) return;
       measureRetention(pipeline, RETENTION_MS);
       lookForLateWrites(pipeline, RETENTION_MS);
+      endAbandonedRepair(pipeline);
       answerCatchUps(pipeline);
     } catch (error) {
       // A refusal here means that the pipeline was deleted, or that the node is stopping.

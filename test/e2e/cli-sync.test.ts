@@ -46,6 +46,23 @@ test("sync copies, resumes with its last options, takes new ones, and releases",
   expect([await rows("b"), await slots()]).toEqual([[1], 0]);
 });
 
+test("sync gets past a restored control database with --store-again", async () => {
+  const { source, destination, shell, words, rows } = await setUp();
+  expect(await shell.run([...words, "--once"])).toMatchObject({ code: 0 });
+  // To a control database from a backup, the destination looks like this.
+  await destination.sql(
+    `update syncflow.checkpoints set checkpoint = jsonb_set(checkpoint::jsonb, '{revision}', '99')::text`,
+  );
+  await source.sql("insert into a values (3)");
+  expect(await shell.run([...words, "--once"])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("--store-again"),
+  });
+  expect(await shell.run([...words, "--once", "--store-again"])).toMatchObject({ code: 0 });
+  expect(await rows("a")).toEqual([1, 2, 3]);
+  await shell.run([...words, "--release"]);
+});
+
 test("sync takes a password that its URLs lack from the password file or PGPASSWORD", async () => {
   const { source, destination, shell, rows, slots } = await setUp();
   const { password } = new URL(source.url);

@@ -22,6 +22,7 @@ export function addSync(program: Command): void {
     .option("--once", "exit when caught up, with code 1 if dead letters are pending")
     .addOption(timeout.argParser(duration).implies({ once: true }))
     .option("--release", "remove the pipeline and its slot; with --once, after catching up")
+    .option("--store-again", "after data-dir was restored: take its definition, with these options, as current")
     .option("--id <id>", "the pipeline's name (default: made from the two databases)")
     .addOption(configOption())
     .addHelpText("after", examples(`sync ${URLS}`, `sync ${URLS} --once --tables 'sales.*'`, `sync ${URLS} --release`))

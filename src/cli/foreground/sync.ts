@@ -19,6 +19,7 @@ export interface SyncOptions extends SyncChoices {
   readonly once?: boolean;
   readonly timeout?: number;
   readonly release?: boolean;
+  readonly storeAgain?: boolean;
 }
 
 const STOP_TIMEOUT_MS = 5000;
@@ -41,7 +42,7 @@ async function mirror(server: LocalServer, given: PipelineDefinition, options: S
   const definition = mergeWithStored(given, stored?.definition);
   let exists = stored !== null;
   try {
-    await applyAndStart(api, definition, stored, signal);
+    await applyAndStart(api, definition, stored, signal, options.storeAgain);
     exists = true;
     print(
       `${stored ? "Resuming" : "Starting"} ${id}`,

@@ -6,6 +6,8 @@ import type { Pipeline } from "./pipeline.ts";
 
 /** Each look reads all of the log since the cutover. Looking may take this share of the time. */
 const LOOK_SHARE = 0.05;
+/** A repair that is still wanted reaches its run within this time, or gives up. */
+const REPAIR_IDLE_MS = 70_000;
 
 /** What the owner has found out about a pipeline that was cut over. It holds until an event or an edit is stored. */
 interface Lookout {
@@ -18,6 +20,7 @@ interface Lookout {
 }
 
 const lookouts = new WeakMap<Pipeline, Lookout>();
+const repairsIdleSince = new WeakMap<Pipeline, number>();
 
 /** Guards all that would write to the destination. */
 export function requireNotCutOver({ id, lifecycle }: Pipeline, action: string, force = false): void {
@@ -64,6 +67,17 @@ export function lookForLateWrites(pipeline: Pipeline, maxAgeMs: number): void {
     // The old server may be gone by now. The next look tries again.
     .catch(() => {})
     .finally(() => (lookout.endedAt = performance.now()));
+}
+
+/** Restores the cutover if the node that asked for a forced repair has died. The chart covers the owner's own death. */
+export function endAbandonedRepair(pipeline: Pipeline): void {
+  const { lifecycle } = pipeline;
+  const { repairing, lastCutOver } = lifecycle.state.context;
+  if (!repairing || !lifecycle.owned || pipeline.runCalls > 0) return void repairsIdleSince.delete(pipeline);
+  if (!repairsIdleSince.has(pipeline)) repairsIdleSince.set(pipeline, performance.now());
+  if (performance.now() - repairsIdleSince.get(pipeline)! < REPAIR_IDLE_MS) return;
+  // After a failure, the next call tries again.
+  lifecycle.record({ type: "CUT_OVER", since: lastCutOver }, () => lifecycle.state.context.repairing).catch(() => {});
 }
 
 export function lateWriteWarnings(pipeline: Pipeline): Finding[] {

@@ -21,6 +21,8 @@ const ALREADY_DONE: Readonly<Record<Command["type"], readonly Stage[]>> = {
 
 interface CommandOptions {
   readonly force?: boolean | undefined;
+  /** A forced start lasts only for a repair. */
+  readonly forRepair?: boolean;
   /** Ends a start's check, and so the start. */
   readonly signal?: AbortSignal;
   /** The command is refused unless the definition has this ETag. */
@@ -31,10 +33,10 @@ interface CommandOptions {
 export async function command(
   pipeline: Pipeline,
   type: Command["type"],
-  { force = false, signal, ifMatch }: CommandOptions = {},
+  { force = false, forRepair = false, signal, ifMatch }: CommandOptions = {},
 ): Promise<void> {
   const { lifecycle } = pipeline;
-  const event: Command = type === "START" && force ? { type, force } : { type };
+  const event: Command = type === "START" && force ? { type, force, ...(forRepair && { forRepair }) } : { type };
   await pipeline.refresh();
   requireMatch(pipeline, ifMatch);
   while (!ALREADY_DONE[type].includes(lifecycle.stage)) {

@@ -25,11 +25,13 @@ export async function cutOver(pipeline: Pipeline, timeoutMs: number, signal: Abo
 /** A repair travels in the stream. So this runs the pipeline for as long as it takes, and leaves it cut over. */
 export async function repairByForce(pipeline: Pipeline, request: VerifyRequest, watch: Watch): Promise<VerifyReport> {
   const since = pipeline.lifecycle.cutOver ?? undefined;
-  await command(pipeline, "START", { force: true });
   try {
+    await command(pipeline, "START", { force: true, forRepair: since !== undefined });
     return await callRun(pipeline, { kind: "verify", ...request }, watch);
   } finally {
-    if (since !== undefined && (await pipeline.lifecycle.record({ type: "CUT_OVER", since })))
+    // A start that was refused has left the cutover as it was.
+    const { lifecycle } = pipeline;
+    if (since !== undefined && (await lifecycle.record({ type: "CUT_OVER", since }, () => lifecycle.cutOver === null)))
       await completeCutover(pipeline);
   }
 }

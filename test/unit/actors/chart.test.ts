@@ -101,3 +101,16 @@ test("replaying any stored log gives the live state", () => {
     { seed: 1, numRuns: 100 },
   );
 });
+
+test.for([[], ["RELEASED"], ["RELEASED", "PAUSE", "RELEASED"], ["STOP"], ["STOP", "RELEASED"]])(
+  "a cutover holds again when the owner of a forced repair is gone (%j)",
+  (between) => {
+    const start = [
+      { type: "CUT_OVER", since: 7 },
+      { type: "START", force: true, forRepair: true },
+    ];
+    const events = [...start, ...[...between, "OWNED", "RELEASED"].map((type) => ({ type }))];
+    const state = restoreState(events.map((event) => stamp(event, 9)));
+    expect([stageOf(state), state.context.cutOver]).toEqual(["stopped", 7]);
+  },
+);
