@@ -5,6 +5,7 @@ import { parseType } from "../../../values/type.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { keepingTimes } from "./auto-update.ts";
 import { codecFor } from "./codecs.ts";
+import { allowingNull, type ColumnAttributes, withDefaultAsExpression } from "./column-attributes.ts";
 import { definitions, type Dialect, EXACT_COLLATION, tableKey } from "./column-types.ts";
 import { columnOf, type Layout, type LayoutColumn, PRIMARY, uniqueIndexOn } from "./layout.ts";
 import { outlastsChange } from "./own-type.ts";
@@ -43,6 +44,7 @@ export function planAlteration(
   layout: Layout,
   dialect: Dialect,
   fallbacks: Fallbacks,
+  ownAttributes: ColumnAttributes,
 ): Alteration {
   const { previous, target, created, kept, dropped, leftovers, displaced } = change;
   const [before, now] = [definitions(previous, dialect), definitions(target, dialect)];
@@ -77,12 +79,20 @@ export function planAlteration(
       ? oldDefinition !== now[place]
       : withoutNull(oldDefinition) !== withoutNull(now[place]!) &&
         !(mayStay && outlastsChange(present, [oldDefinition, now[place]!], column.type, dialect));
+    const allowsNullNow = !present.nullable && old.notNull && !column.notNull && !key.includes(column);
+    // A column that joins the key cannot go on allowing NULL.
+    const attributes = present.nullable && key.includes(column) ? undefined : ownAttributes.get(present.name);
     if (retyped && fallbacks.emptyColumns && old.type !== column.type && !key.includes(column)) {
       clauses.push(target.mode === "mirror" ? `drop ${from}` : setAside(layout, present), `add ${to} ${wanted[place]}`);
     } else if (retyped && !present.generated) {
-      clauses.push(`change ${from} ${to} ${wanted[place]}${present.counts ? " auto_increment" : ""}`);
-    } else if (!present.nullable && old.notNull && !column.notNull && !key.includes(column)) {
-      clauses.push(nullable(present, column.name));
+      const ownDefinition =
+        attributes !== undefined &&
+        withAttributes(wanted[place]!, allowsNullNow ? allowingNull(attributes) : attributes, dialect);
+      clauses.push(
+        `change ${from} ${to} ${ownDefinition || wanted[place] + (present.counts ? " auto_increment" : "")}`,
+      );
+    } else if (allowsNullNow) {
+      clauses.push(nullable(present, column.name, attributes));
     } else if (old.name !== column.name) {
       clauses.push(`rename column ${from} to ${to}`);
     }
@@ -148,12 +158,17 @@ function withoutNull(definition: string): string {
   return definition.replace(/( not)? null$/, "");
 }
 
+function withAttributes(definition: string, attributes: string, { flavor }: Dialect): string {
+  const needsExpression = flavor === "mysql" && NO_LITERAL_DEFAULT.test(/^\w+/.exec(definition)![0]);
+  return `${withoutNull(definition)} ${needsExpression ? withDefaultAsExpression(attributes) : attributes}`;
+}
+
 function setAside(layout: Layout, present: LayoutColumn): string {
   let number = 1;
   while (columnOf(layout, formerName(present.name, number))) number++;
   return nullable(present, formerName(present.name, number));
 }
 
-export function nullable({ name, type, collation }: LayoutColumn, newName: string): string {
-  return `change ${identifier(name)} ${identifier(newName)} ${type}${collation ? ` collate ${collation}` : ""} null`;
+export function nullable({ name, type, collation }: LayoutColumn, newName: string, attributes = "null"): string {
+  return `change ${identifier(name)} ${identifier(newName)} ${type}${collation ? ` collate ${collation}` : ""} ${allowingNull(attributes)}`;
 }

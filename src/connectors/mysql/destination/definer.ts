@@ -10,6 +10,7 @@ import { ER, hasErrno } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { createTable, nullable, planAlteration } from "./alteration.ts";
 import { keepingTimes } from "./auto-update.ts";
+import { readAttributes } from "./column-attributes.ts";
 import type { Dialect } from "./column-types.ts";
 import { valueConversions } from "./convert-values.ts";
 import { describeTable, whyImpossible } from "./description.ts";
@@ -61,10 +62,11 @@ export class MysqlDefiner implements TableDefiner {
   async alter(change: TableChange, owe: (statements: readonly string[]) => Promise<void>): Promise<DdlOutcome> {
     const { target } = change;
     const layout = (await readLayout(this.connection, target))!;
+    const attributes = change.created ? new Map() : await readAttributes(this.connection, target, layout);
     const fallbacks = { compact: false, emptyColumns: false };
     this.rows.tablesChanged();
     for (let emptiedTable = false; ;) {
-      const { clauses, afterwards, keyIsNew } = planAlteration(change, layout, this.dialect, fallbacks);
+      const { clauses, afterwards, keyIsNew } = planAlteration(change, layout, this.dialect, fallbacks, attributes);
       if (clauses.length === 0) return KEY_BUILT;
       await owe(afterwards);
       try {

@@ -206,7 +206,12 @@ export class Transactions {
     const watched = this.tracker.databases();
     const { target } = statement;
     const reached = target ? [target.schema] : [database, ...[...watched].filter((name) => tokens.mentions([name]))];
-    const hit = reached.find((name) => watched.has(name));
+    // MySQL lists a database that the statement only read, too. A SELECT that names it explains that.
+    const selectsFrom = (name: string): boolean =>
+      /\bselect\b/i.test(sql) && (name === database || tokens.mentions([name]));
+    const accessed =
+      query.accessed === "many" ? [...watched] : query.accessed.map((schema) => spell({ schema, name: "" }).schema);
+    const hit = [...reached, ...accessed.filter((name) => !selectsFrom(name))].find((name) => watched.has(name));
     if (hit !== undefined) throw loggedAsStatement(hit);
   }
 

@@ -284,6 +284,26 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
     expect(types.slice(1)).toEqual(cases.map((each) => each[3]));
   });
 
+  test("an owner's column that is too narrow keeps all but its type", async () => {
+    const columnsOf = (...types: string[]) => ["integer", ...types].map((type, at) => column(at + 1, `c${at}`, type));
+    const { target, commit, sql, rows } = await setUp(
+      flavor,
+      columnsOf("smallint", "character varying(5)", "character varying(5)"),
+    );
+    await sql(`create table t (c0 int primary key, c1 smallint not null default 7 comment 'mine, all',
+      c2 varchar(5) charset latin1 not null default 'it''s', c3 varchar(5) not null default 'a')`);
+    await commit((transaction) => transaction.tables.define(target));
+    const columns = columnsOf("bigint", "character varying(9)", "text");
+    await commit((transaction) => transaction.tables.define({ ...target, columns }));
+    await sql("insert into t (c0) values (1)");
+    expect(await rows()).toEqual(["1|7|it's|a"]);
+    expect((await sql("show full columns from t")).slice(1)).toMatchObject([
+      { Type: expect.stringMatching(/^bigint/), Null: "NO", Comment: "mine, all" },
+      { Type: "varchar(9)", Null: "NO" },
+      { Type: "longtext", Null: "NO" },
+    ]);
+  });
+
   test("ON UPDATE CURRENT_TIMESTAMP overwrites no time when a column is filled or cleared, or a label renamed", async () => {
     const mood = (label: string) => [
       { kind: "enum" as const, id: "7", schema: "public", name: "public.mood", labels: [{ id: "1", label }] },

@@ -138,3 +138,15 @@ test("MariaDB keeps a newer collation, and a TIMESTAMP in a key, also where the 
     ),
   ).toEqual([{ at: "2020-01-01 00:00:00", rules: "utf8mb4_uca1400_ai_ci" }]);
 });
+
+test("MySQL shows a statement that another database's trigger carries to a captured table", async () => {
+  const [source, destination] = [await createMysqlDatabase(await startMysql("mysql")), await createDatabase()];
+  await source.sql(`create table t (id int primary key); create database other; create table other.sums (n int);
+    create table other.inbox (n int); set binlog_format = STATEMENT;
+    create trigger other.carry after insert on other.inbox for each row insert into ${source.name}.t values (new.n)`);
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.settle();
+  await source.sql("insert into other.sums select count(*) from t; update other.sums set n = 1").then(pipeline.settle);
+  await source.sql("insert into other.inbox values (1)");
+  expect((await pipeline.failure()).code).toBe("source.statement-format");
+});

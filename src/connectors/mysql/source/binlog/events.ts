@@ -66,7 +66,13 @@ export interface Query {
   readonly failed: boolean;
   /** The statement may have run on a temporary table, which hides a real table of the same name. */
   readonly mayUseTemporaryTable: boolean;
+  /** The databases that it read or wrote, also through triggers, views and functions. Only MySQL logs them. */
+  readonly accessed: readonly string[] | "many";
 }
+
+/** By their codes, the sizes of the status variables that we have no use for. */
+const SKIPPED_STATUS_BYTES: Readonly<Record<number, number>> = { 0: 4, 3: 4, 7: 2, 8: 2, 9: 8, 10: 4 };
+const MAX_LISTED_DATABASES = 16;
 
 export function readQuery(event: Buffer): Query {
   const reader = new Reader(event, HEADER_BYTES + 8);
@@ -77,18 +83,35 @@ export function readQuery(event: Buffer): Query {
   let collation: number | undefined;
   let connectionCollation: number | undefined;
   // Status variables carry no length, so an unknown one cannot be skipped. The ones that we need come first.
-  while (!status.done && collation === undefined) {
+  let accessed: Query["accessed"] | undefined;
+  while (!status.done && !accessed) {
     const code = status.uint(1);
-    if (code === 0 || code === 3) status.take(4);
+    if (code in SKIPPED_STATUS_BYTES) status.take(SKIPPED_STATUS_BYTES[code]!);
     else if (code === 1) mode = status.take(8).readUIntLE(0, 6);
-    else if (code === 6) status.take(status.uint(1));
-    else if (code === 4) [collation, connectionCollation] = [status.uint(2), status.uint(2)];
+    else if (code === 5 || code === 6) status.take(status.uint(1));
+    else if (code === 4) [collation, connectionCollation] = [status.uint(2), status.uint(2), status.uint(2)];
+    else if (code === 11) for (const _ of ["user", "host"]) status.take(status.uint(1));
+    else if (code === 12) accessed = readDatabases(status);
     else break;
   }
   const database = reader.take(databaseLength + 1).toString("utf8", 0, databaseLength);
   const text = event[TYPE_AT] === EVENT.compressedQuery ? inflateEvent(reader.rest()) : reader.rest();
   const mayUseTemporaryTable = (event[FLAGS_AT]! & THREAD_SPECIFIC) !== 0;
-  return { database, text, mode, collation, connectionCollation, failed: error !== 0, mayUseTemporaryTable };
+  return {
+    database,
+    text,
+    mode,
+    collation,
+    connectionCollation,
+    failed: error !== 0,
+    mayUseTemporaryTable,
+    accessed: accessed ?? [],
+  };
+}
+
+function readDatabases(status: Reader): Query["accessed"] {
+  const count = status.uint(1);
+  return count > MAX_LISTED_DATABASES ? "many" : status.rest().toString().split("\0").slice(0, count);
 }
 
 /** Decompresses part of a MariaDB event: a byte that gives the size of the length, the length, then zlib data. */
