@@ -119,7 +119,6 @@ export const ERROR_CATALOGUE = {
   "source.types-assumed": "warning",
   "source.columns-changed": "warning",
   "source.type-changed": "warning",
-  "source.times-rounded": "warning",
   "source.truncate-order": "warning",
   "source.table-shared": "warning",
 

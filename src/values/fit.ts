@@ -4,7 +4,7 @@ import { decimalSortKey, parseDecimal, roundDecimal } from "./decimal.ts";
 import { countCodePoints } from "./text.ts";
 import { parseInstant, parseTime } from "./time/instant.ts";
 import { readInterval } from "./time/printed.ts";
-import { type CalendarKind, type DataType, elementOf, precisionOf } from "./type.ts";
+import { type CalendarKind, type DataType, elementOf, parseType, precisionOf } from "./type.ts";
 
 /** Whether a column keeps a value, given as text, as it is. */
 export type FitTest = (text: string) => boolean;
@@ -12,6 +12,8 @@ export type FitTest = (text: string) => boolean;
 const NAME_BYTES = 63;
 const MONEY_SCALE = 2;
 const FRACTION = /\.(\d+)/;
+const BEYOND_MICROSECONDS = /\.\d{6}0*[1-9]/;
+const TIME_KINDS = new Set<DataType["kind"]>(["time", "timetz", "timestamp", "timestamptz", "interval"]);
 /** What an interval with these fields leaves out. */
 const INTERVAL_UNITS = { hour: 3_600_000_000n, minute: 60_000_000n };
 
@@ -57,6 +59,12 @@ export function fitTest(from: DataType, to: DataType): FitTest | null {
     default:
       return null;
   }
+}
+
+/** Whether the text is a valid time or interval, or an array of them, but for digits beyond the microsecond. */
+export function isTooPreciseTime(text: string, type: DataType): boolean {
+  if (!TIME_KINDS.has(elementOf(type).kind) || !BEYOND_MICROSECONDS.test(text)) return false;
+  return fitTest(parseType(type.kind === "array" ? "text[]" : "text"), type)!(text.replace(/\.\d+/g, ""));
 }
 
 function keepsScale(scale: number): FitTest {

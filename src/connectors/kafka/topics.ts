@@ -24,7 +24,6 @@ export const READ_COMMITTED = 1;
 export const BROKER_TIMEOUT_MS = 8000;
 const TOPIC_RESOURCE = 2 as const;
 const DEFAULT_MAX_MESSAGE_BYTES = 1_048_588;
-const DEFAULT_TOMBSTONE_MS = 86_400_000;
 
 /** Creates the topic unless it exists, and waits until each of its partitions answers. */
 export function ensureTopic(client: KafkaClient, spec: TopicSpec): Promise<Topic> {
@@ -63,7 +62,7 @@ export function deleteTopic(client: KafkaClient, name: string): Promise<void> {
   });
 }
 
-/** The settings that SyncFlow heeds. They are Kafka's defaults if the user may not read the topic's settings. */
+/** The settings that SyncFlow heeds. If the user may not read them, they are Kafka's defaults, or null. */
 export async function topicSettings(client: KafkaClient, { name }: Pick<Topic, "name">) {
   const configurationKeys = ["max.message.bytes", "cleanup.policy", "delete.retention.ms"];
   const resource = { resourceType: TOPIC_RESOURCE, resourceName: name, configurationKeys };
@@ -76,7 +75,7 @@ export async function topicSettings(client: KafkaClient, { name }: Pick<Topic, "
   return {
     maxBatchBytes: Number(maxBytes ?? DEFAULT_MAX_MESSAGE_BYTES),
     compacted: policy?.includes("compact") ?? false,
-    tombstoneMs: Number(tombstoneMs ?? DEFAULT_TOMBSTONE_MS),
+    tombstoneMs: tombstoneMs ? Number(tombstoneMs) : null,
   };
 }
 

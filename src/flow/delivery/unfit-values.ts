@@ -3,6 +3,7 @@ import { type Finding, FlowError } from "../../domain/errors.ts";
 import { decodeValue, eachRow, joinFields, NULL_FIELD, type Row, splitFields, UNFIT_MARK } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy, valueUnfit } from "../../domain/unfit.ts";
+import { isTooPreciseTime } from "../../values/fit.ts";
 import { isJson } from "../../values/json.ts";
 import { isText, parseType } from "../../values/type.ts";
 import { type RoutedChange, rowByRow } from "./write-path.ts";
@@ -47,13 +48,18 @@ export function mayBeUnfit({ markedUnfit, before, after }: Change<unknown>): boo
   return markedUnfit === true && Boolean(after?.includes(UNFIT_MARK) || before?.includes(UNFIT_MARK));
 }
 
-/** Replaces the unfit values in rows that have the shape's columns. Text and JSON keep their nearest spelling, and the rest is NULL. */
+/**
+ * Replaces the unfit values in rows that have the shape's columns. Text and JSON keep their nearest spelling, a time in
+ * nanoseconds is left for the destination to round, and the rest is NULL.
+ */
 export function replaceUnfit(rows: Buffer, { columns, types }: Shape): Buffer {
   if (!rows.includes(UNFIT_MARK)) return rows;
   const replace = (field: string, place: number): string => {
     if (!field.startsWith(UNFIT_MARK)) return field;
     const type = parseType(columns[place]!.type, types);
-    const keeps = isText(type) || ((type.kind === "json" || type.kind === "jsonb") && isJson(decodeValue(field)!));
+    const text = decodeValue(field)!;
+    const keeps =
+      isText(type) || (type.kind === "json" || type.kind === "jsonb" ? isJson(text) : isTooPreciseTime(text, type));
     return keeps ? field.slice(UNFIT_MARK.length) : NULL_FIELD;
   };
   return Buffer.concat(Array.from(eachRow(rows), (row) => joinFields(splitFields(row).map(replace))));

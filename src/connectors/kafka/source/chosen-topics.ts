@@ -33,6 +33,11 @@ export function tombstonesLostError(topic: string, partition: number, tombstoneM
   return new FlowError("source.offsets-lost", message, fix);
 }
 
+export function settingsDeniedError(topic: string): FlowError {
+  const message = `the topic ${topic} is compacted, and the Kafka user may not read its delete.retention.ms, which tells whether deletes are missing.`;
+  return new FlowError("source.permission", message, "Grant the user DescribeConfigs on that topic.");
+}
+
 export function outOfRangeError(topic: string, partition: number, offset: number): FlowError {
   const where = `partition ${partition} of the topic ${topic}`;
   return offsetsLostError(`${where} no longer has offset ${offset}, which was next to be read`);

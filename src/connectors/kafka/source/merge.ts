@@ -31,7 +31,7 @@ export class PartitionMerger {
   next(): NextChange | undefined {
     let first: Partition | undefined;
     for (const partition of this.partitions) {
-      partition.skipRepeats();
+      partition.skipRepeats(this.partitions.length === 1);
       const entry = partition.peek();
       if (entry && (!first || precedes(entry, first.peek()!))) first = partition;
     }

@@ -1,6 +1,7 @@
 import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint } from "../../../domain/position.ts";
 import type { TableName } from "../../../domain/table-name.ts";
+import type { TableProgress } from "./debezium-repeats.ts";
 
 export interface PartitionOffset {
   /** The first offset that has not been read. */
@@ -10,6 +11,8 @@ export interface PartitionOffset {
    * A record at or below that is a repeat.
    */
   readonly reached: Readonly<Record<string, string>>;
+  /** By origin and table, how far Debezium's changes have come, for the tables to which a repeat would add rows. */
+  readonly tables?: Readonly<Record<string, TableProgress>> | undefined;
   /** When the last change read was published, in microseconds since 1970. */
   readonly publishedAt: number;
   /** The table that the partition's changes belong to. Null if there are several, and absent before the first. */

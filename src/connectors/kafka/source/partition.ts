@@ -1,8 +1,10 @@
 import { MOMENT_LENGTH, POSITION_LENGTH } from "../../../domain/position.ts";
+import type { NeedsEveryChange } from "../../../domain/source.ts";
 import type { ChangeEvent, EventReader } from "../../common/formats/debezium/decode/event.ts";
 import { Malformed } from "../../common/formats/debezium/decode/malformed.ts";
 import { headerOf, type KafkaRecord } from "../batch-reader.ts";
 import type { Fetched } from "../fetch.ts";
+import { DebeziumRepeats } from "./debezium-repeats.ts";
 import type { PartitionOffset } from "./offset.ts";
 import { TombstoneClock } from "./tombstone-clock.ts";
 import { type KnownTables, Tombstones } from "./tombstones.ts";
@@ -20,6 +22,7 @@ export interface Decoding {
   readonly tables: KnownTables;
   /** Whether the pipeline wants this change. */
   readonly selects: (event: ChangeEvent) => boolean;
+  readonly needsEveryChange: NeedsEveryChange;
 }
 
 /** Tracks how far one partition has been passed on to capture, and holds the changes that are fetched beyond that. */
@@ -29,6 +32,7 @@ export class Partition {
   caughtUpInRound = 0;
   publishedAt: number;
   readonly tombstoneClock: TombstoneClock;
+  readonly debeziumRepeats: DebeziumRepeats;
   private readonly reached: Map<string, string>;
   private readonly tombstones: Tombstones;
   private entries: Entry[] = [];
@@ -37,8 +41,10 @@ export class Partition {
   constructor(
     readonly topic: string,
     readonly index: number,
-    { next, reached, publishedAt, table, unreadSince }: PartitionOffset,
+    { next, reached, publishedAt, table, tables, unreadSince }: PartitionOffset,
+    private readonly needsEveryChange: NeedsEveryChange,
   ) {
+    this.debeziumRepeats = new DebeziumRepeats(tables);
     this.fetchOffset = next;
     this.reached = new Map(Object.entries(reached));
     this.publishedAt = publishedAt;
@@ -54,7 +60,14 @@ export class Partition {
   get offset(): PartitionOffset {
     const { nextOffset: next, publishedAt, tombstones } = this;
     const unreadSince = this.tombstoneClock.unreadSince(this.peek() !== undefined);
-    return { next, reached: Object.fromEntries(this.reached), publishedAt, table: tombstones.table, unreadSince };
+    return {
+      next,
+      reached: Object.fromEntries(this.reached),
+      publishedAt,
+      table: tombstones.table,
+      tables: this.debeziumRepeats.stored,
+      unreadSince,
+    };
   }
 
   peek(ahead = 0): Entry | undefined {
@@ -80,10 +93,14 @@ export class Partition {
     if (nextOffset >= endOffset) this.caughtUpInRound = round;
   }
 
-  /** Drops the repeats at the front. */
-  skipRepeats(): void {
+  /** Drops the repeats at the front. `isOnly` says that the topic has no other partition. */
+  skipRepeats(isOnly: boolean): void {
     for (let entry = this.peek(); entry; entry = this.peek()) {
-      if (entry.event instanceof Malformed || !this.isRepeat(entry.event)) return;
+      const { event } = entry;
+      if (event instanceof Malformed) return;
+      // A record without a key may have gone to another partition the first time, and been lost there.
+      const staysHere = isOnly || event.key !== null;
+      if (!this.isRepeat(event) && !(staysHere && this.debeziumRepeats.isRepeat(event))) return;
       this.take();
     }
   }
@@ -111,6 +128,7 @@ export class Partition {
     const { event } = this.entries[this.taken++]!;
     if (event instanceof Malformed) return;
     this.publishedAt = event.publishedAt;
+    this.debeziumRepeats.note(event, this.needsEveryChange);
     if (event.own && !this.hasPassedLaterThan(event))
       this.reached.set(event.own.instance, sortKey(event.own.position, event.operation));
   }

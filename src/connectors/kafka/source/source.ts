@@ -1,6 +1,6 @@
 import { type Finding, FlowError, toFinding } from "../../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
-import type { Source, SourceSession } from "../../../domain/source.ts";
+import type { NeedsEveryChange, Source, SourceSession } from "../../../domain/source.ts";
 import { tableSelector } from "../../../domain/table-name.ts";
 import { withScope } from "../../../lib/signals.ts";
 import { EventTables } from "../../common/formats/debezium/decode/event-tables.ts";
@@ -30,19 +30,25 @@ export function createKafkaSource({ instance }: PipelineIdentity, definition: So
         return { identity: null, tables: [], findings: [toFinding(error)] };
       }
     },
-    connect: async (epoch, signal) => openSession(clientFor(signal), definition, instance, epoch, signal),
+    connect: async (epoch, signal, needsEveryChange = () => false) =>
+      openSession(clientFor(signal), definition, { instance, epoch, signal, needsEveryChange }),
     retainedBytes: async () => 0,
     releaseLog: async () => {},
     remove: async () => {},
   };
 }
 
+interface RunFacts {
+  readonly instance: string;
+  readonly epoch: number;
+  readonly signal: AbortSignal;
+  readonly needsEveryChange: NeedsEveryChange;
+}
+
 async function openSession(
   client: KafkaClient,
   definition: SourceDefinition,
-  instance: string,
-  epoch: number,
-  signal: AbortSignal,
+  { instance, epoch, signal, needsEveryChange }: RunFacts,
 ): Promise<SourceSession> {
   const patterns = definition.topics ?? [];
   const isChosen = tableSelector(definition);
@@ -84,6 +90,7 @@ async function openSession(
         reader: new EventReader(),
         tables: new KnownTables(tables.map(({ shape }) => shape)),
         selects,
+        needsEveryChange,
       };
       subscription = new Subscription(client, patterns, decoding, warnings, offset.topics);
       await subscription.ends();

@@ -126,6 +126,7 @@ export class KafkaStream implements ChangeStream {
     try {
       if (event instanceof Malformed) throw event;
       if (event.operation === "truncate") this.checkTruncateOrder(merger, change, event);
+      else if (event.key === null) refuseIfSentAgain(merger, event);
       this.tables.pass(sink, event, removal?.event);
     } catch (error) {
       if (!(error instanceof Malformed)) throw error;
@@ -154,6 +155,14 @@ export class KafkaStream implements ChangeStream {
     this.low = (this.low + 1) >>> 0;
     if (this.low === 0) this.high++;
   }
+}
+
+function refuseIfSentAgain({ partitions }: PartitionMerger, event: ChangeEvent) {
+  if (partitions.length === 1 || !partitions.some(({ debeziumRepeats }) => debeziumRepeats.wasOvertaken(event))) return;
+  const reason = "it has no key and was sent again, on a topic of several partitions, so it may have arrived before";
+  const fix =
+    "Discard the dead letter if the destination has this change. Give the topic one partition, or the table a key.";
+  throw new Malformed(reason, fix);
 }
 
 function reject(sink: LogSink, { partition, entry: { record, event } }: NextChange, cause: Malformed) {

@@ -6,6 +6,7 @@ import {
   chosenTopics,
   offsetsLostError,
   outOfRangeError,
+  settingsDeniedError,
   tombstonesLostError,
   unmatchedPatternWarnings,
 } from "./chosen-topics.ts";
@@ -40,7 +41,9 @@ export class Subscription {
     stored: KafkaOffset["topics"],
   ) {
     for (const { name, id, partitions } of stored) {
-      const merger = new PartitionMerger(partitions.map((each, index) => new Partition(name, index, each)));
+      const merger = new PartitionMerger(
+        partitions.map((each, index) => new Partition(name, index, each, decoding.needsEveryChange)),
+      );
       this.known.set(name, { id, merger });
     }
   }
@@ -119,6 +122,7 @@ export class Subscription {
       const age = tombstoneClock.missingAge(fetched, now);
       if (age === null) continue;
       const limit = this.tombstoneMs.get(topic) ?? (await topicSettings(this.client, { name: topic })).tombstoneMs;
+      if (limit === null) throw settingsDeniedError(topic);
       this.tombstoneMs.set(topic, limit);
       if (age >= limit) throw tombstonesLostError(topic, index, limit);
     }
@@ -150,7 +154,7 @@ export class Subscription {
       if (!this.known.has(name)) this.known.set(name, { id, merger: new PartitionMerger([]) });
       const { partitions } = this.mergerOf(name);
       for (let index = partitions.length; index < starts.length; index++) {
-        partitions.push(new Partition(name, index, startingAt(starts[index]!)));
+        partitions.push(new Partition(name, index, startingAt(starts[index]!), this.decoding.needsEveryChange));
         if (starts[index]! > 0) this.warnOfLateStart(name);
       }
     }

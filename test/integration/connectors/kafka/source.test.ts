@@ -287,6 +287,58 @@ test("a tombstone deletes its row if compaction has removed the delete, and othe
   expect(await pipeline.status()).toMatchObject({ eventCount: 5 });
 });
 
+/** An insert as Debezium's Postgres connector writes it, published now or at `ts_ms`. */
+function logged(lsn: number, id: number, { committed = 1000, ...more }: Record<string, number> = {}) {
+  const source = { ...SOURCE, connector: "postgresql", sequence: `["1","${lsn}"]`, ts_ms: committed };
+  return envelope("c", { id }, { source, ...more });
+}
+
+test("what Debezium sends again adds no row to a table without a key, but equal rows and a restored log do", async () => {
+  const { send, start, rows } = await setUp();
+  const sendAll = async () => {
+    for (const [lsn, id] of [
+      [9, 1],
+      [10, 2],
+      [10, 2],
+    ])
+      await send(null, logged(lsn, id));
+  };
+  await sendAll();
+  const pipeline = await start();
+  await pipeline.settle();
+  await pipeline.backlog(sendAll);
+  await send(null, logged(10, 3));
+  await send(null, logged(5, 4, { committed: 2000 }));
+  await pipeline.settle();
+  expect(await rows()).toEqual(["(1)", "(2)", "(2)", "(3)", "(4)"]);
+});
+
+test("a repeat adds no row to an append table, and is a dead letter where it may have changed partitions", async () => {
+  const more = { mappings: [{ table: "dbo.orders", mode: "append" }] };
+  const { send, start, destination } = await setUp({ partitions: 2, more });
+  for (const id of [1, 2, 2, 1, 2, 3]) await send({ id }, logged(id, id));
+  const pipeline = await start();
+  await pipeline.settle();
+  expect(await destination.value("select array_agg(id::int order by id) from dbo.orders")).toEqual([1, 2, 3]);
+  await send(null, logged(2, 2, { ts_ms: Date.now() + 1 }), { partition: 1 });
+  expect(await pipeline.catchUp()).toMatchObject({ deadLetters: 1 });
+});
+
+test("a time in nanoseconds is a dead letter, or is rounded and counted", async () => {
+  const fields = [{ type: "int64", name: "io.debezium.time.NanoTime", field: "at" }];
+  const schema = JSON.stringify({ type: "struct", fields: [{ type: "struct", field: "after", fields }] });
+  const { send, start, rows } = await setUp();
+  for (const at of [1000, 2700]) await send(null, `{"schema":${schema},"payload":${envelope("c", { at })}}`);
+  const pipeline = await start();
+  expect(await pipeline.catchUp()).toMatchObject({ deadLetters: 1 });
+  expect(await rows()).toEqual(["(00:00:00.000001)"]);
+  const destination = { ...pipeline.definition.destination, unfit: "replace" };
+  await pipeline.backlog(() => pipeline.call("PUT", "", { ...pipeline.definition, destination }));
+  await pipeline.call("POST", "/dead-letters/replay");
+  expect(await rows()).toEqual(["(00:00:00.000001)", "(00:00:00.000003)"]);
+  expect(codes(await pipeline.status())).toContain("destination.values-replaced");
+});
+
 test("a tombstone that expired unread fails the pipeline, but neither a first read nor a resync", async () => {
   const { send, start, rows, client, topic, service } = await setUp();
   const config = {

@@ -8,7 +8,6 @@ import type { Reading } from "./readers.ts";
 export type Declared = ReadonlyMap<string, Reading>;
 
 const reading = (type: string, read = readers.plain): Reading => ({ type, read });
-const inNanoseconds = (type: string, read: readers.Reader): Reading => ({ type, read, rounds: true });
 const TIMESTAMP = "timestamp without time zone";
 const TIME = "time without time zone";
 
@@ -35,16 +34,16 @@ const LOGICAL = new Map([
   ["IsoDate", reading("date", readers.date)],
   ["Time", reading("time(3) without time zone", readers.time(3))],
   ["MicroTime", reading(TIME, readers.time(6))],
-  ["NanoTime", inNanoseconds(TIME, readers.time(9))],
+  ["NanoTime", reading(TIME, readers.time(9))],
   ["IsoTime", reading(TIME, readers.time(6))],
   ["ZonedTime", reading("time with time zone", readers.zonedTime)],
   ["Timestamp", reading("timestamp(3) without time zone", readers.timestamp(3))],
   ["MicroTimestamp", reading(TIMESTAMP, readers.timestamp(6))],
-  ["NanoTimestamp", inNanoseconds(TIMESTAMP, readers.timestamp(9))],
+  ["NanoTimestamp", reading(TIMESTAMP, readers.timestamp(9))],
   ["IsoTimestamp", reading(TIMESTAMP, readers.timestamp(6))],
   ["ZonedTimestamp", reading("timestamp with time zone", readers.timestamp(6, true))],
   ["MicroDuration", reading("interval", readers.interval(6))],
-  ["NanoDuration", inNanoseconds("interval", readers.interval(9))],
+  ["NanoDuration", reading("interval", readers.interval(9))],
   ["Interval", reading("interval")],
   ["VariableScaleDecimal", reading("numeric", readers.variableDecimal)],
   ["Uuid", reading("uuid")],
@@ -57,7 +56,7 @@ const LOGICAL = new Map([
 /** MySQL's TIME runs from -838 to 838 hours. */
 const MYSQL_TIMES = new Map([
   ["MicroTime", reading("interval", readers.interval(6))],
-  ["NanoTime", inNanoseconds("interval", readers.interval(9))],
+  ["NanoTime", reading("interval", readers.interval(9))],
 ]);
 
 /** Reads the row's columns from the schema of an envelope. */

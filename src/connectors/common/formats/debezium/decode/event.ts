@@ -29,6 +29,8 @@ export interface ChangeEvent {
   /** Microseconds since 1970: when the database made the change, and when the connector passed it on. */
   readonly committedAt: number;
   readonly publishedAt: number;
+  /** Debezium's `source`, which tells where in the log the change lies. */
+  readonly source?: Json | undefined;
   /** A key change comes as a delete and an insert. Each of the two names the other's key here. */
   readonly otherKey: JsonObject | null;
   /** Present in SyncFlow's own records. */
@@ -86,6 +88,7 @@ export class EventReader {
       columns: own?.layout.columns ?? columns,
       committedAt: timeOf(source) ?? publishedAt,
       publishedAt,
+      source,
       otherKey: otherKey ? keyIfJson(otherKey) : null,
       own,
     };

@@ -2,6 +2,7 @@ import type { CodeEnding } from "../../../../../domain/error-catalogue.ts";
 import type { SourceTable } from "../../../../../domain/source.ts";
 import { formatTableName, type TableName } from "../../../../../domain/table-name.ts";
 import type { Column, Shape, TableOutline } from "../../../../../domain/table.ts";
+import { isTooPreciseTime } from "../../../../../values/fit.ts";
 import type { Json, JsonObject } from "../../../../../values/json.ts";
 import { type DataType, elementOf, parseType } from "../../../../../values/type.ts";
 import { BARE_TEXT, type Declared } from "./by-schema.ts";
@@ -109,16 +110,16 @@ export class LearnedTable {
     return reader;
   }
 
+  /** Whether the column's type would round the value, as it does a time in nanoseconds. */
+  rounds({ type }: Column, text: string): boolean {
+    return isTooPreciseTime(text, this.parsed(type));
+  }
+
   private fitDeclared({ own }: ChangeEvent, declared: Declared) {
     if (declared === this.fitted) return;
     this.fitted = declared;
     for (const [name, reading] of declared) {
       const [present, existing] = [this.typeOf(name), this.existing.get(name)];
-      if (reading.rounds) {
-        const message = "has times in nanoseconds, which the destination's types round to microseconds";
-        const fix = "Where the last three digits matter, have the connector send them as text.";
-        this.warn("times-rounded", message, fix);
-      }
       const known = present ?? existing;
       const isDecimal = !own && reading === BARE_TEXT && known !== undefined && this.holdsDecimals(known);
       const type = isDecimal ? known : reading.type;

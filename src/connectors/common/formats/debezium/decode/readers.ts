@@ -13,8 +13,6 @@ export type Reader = (value: NonNullable<Json>) => string;
 export interface Reading {
   readonly type: string;
   readonly read: Reader;
-  /** Set if the values have more digits than the type keeps. */
-  readonly rounds?: true;
 }
 
 const BASE64 = /^[A-Za-z\d+/]*={0,2}$/;

@@ -1,4 +1,4 @@
-import { ABSENT_FIELD, encodeValue, NULL_FIELD } from "../../../../../domain/row.ts";
+import { ABSENT_FIELD, encodeValue, NULL_FIELD, UNFIT_MARK } from "../../../../../domain/row.ts";
 import type { RowImage } from "../../../../../domain/source.ts";
 import { memberOf, textOf, type Json, type JsonObject } from "../../../../../values/json.ts";
 import type { ChangeEvent } from "./event.ts";
@@ -67,7 +67,8 @@ function fieldOf(
   if (value === null) return NULL_FIELD;
   const column = table.shape.columns[index]!;
   try {
-    return encodeValue(exactText(event, side, column.name) ?? table.readerOf(column, event)(value));
+    const text = exactText(event, side, column.name) ?? table.readerOf(column, event)(value);
+    return (table.rounds(column, text) ? UNFIT_MARK : "") + encodeValue(text);
   } catch (error) {
     if (!(error instanceof Malformed)) throw error;
     throw new Malformed(`the value of ${column.name} is not a valid ${column.type}: ${error.message}`, error.fix);
