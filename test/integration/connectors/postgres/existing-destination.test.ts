@@ -25,7 +25,8 @@ const RENTALS = `
   create table payments_1 partition of payments for values in (1);
   create table payments_2 partition of payments for values in (2);
   create table notes (id int primary key, body text);
-  create table urgent_notes (primary key (id)) inherits (notes);
+  create table urgent_notes () inherits (notes);
+  alter table urgent_notes add primary key (id);
   create table journal (id serial primary key, entry text);
   create function note_edit() returns trigger language plpgsql as
     'begin insert into public.journal (entry) values (tg_table_name); if tg_table_name = ''stores'' then new.edits := new.edits + 1; end if; return new; end';
