@@ -19,7 +19,7 @@ export function keptColumns(shape: Shape, mapping: Mapping, markUnfit: () => voi
   const listed = new Map(Object.entries(mapping.columns ?? {}));
   for (const name of listed.keys()) columnIndex(shape, name, "columns");
   const stageOf = stageCompiler(shape, listed, markUnfit);
-  const hidden = hiddenColumns(shape, mapping, listed);
+  const hidden = hiddenColumnIds(shape, mapping, listed);
 
   const kept = shape.columns.flatMap((source, index) => {
     const entry = listed.get(source.name);
@@ -40,7 +40,7 @@ export function keptColumns(shape: Shape, mapping: Mapping, markUnfit: () => voi
 }
 
 /** The ids of the columns whose values must not be seen. An unlisted column that is computed from one is hidden too. */
-function hiddenColumns(shape: Shape, mapping: Mapping, listed: ReadonlyMap<string, ColumnMapping>): Set<number> {
+function hiddenColumnIds(shape: Shape, mapping: Mapping, listed: ReadonlyMap<string, ColumnMapping>): Set<number> {
   const hides = ({ name }: Column): boolean => {
     const { drop = false, transforms = [] } = listed.get(name) ?? { drop: mapping.unlisted === "drop" };
     return drop || transforms.some(({ type }) => type === "mask" || type === "hash" || type === "constant");

@@ -6,12 +6,14 @@ import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { chunksOf } from "../../lib/chunks.ts";
 import { withGrace, withScope } from "../../lib/signals.ts";
 import { crashPoint } from "../crash-point.ts";
-import { openOwnDestination } from "../delivery/open-destination.ts";
+import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
 import type { WritePath } from "../delivery/write-path.ts";
-import type { FlowParts } from "../parts.ts";
+import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { loadIfControlIsCurrent } from "../run/control-marks.ts";
+import { Planner } from "../tables/planner.ts";
 import { copyDeadLetters } from "./copy-to-control.ts";
 import { causeOf, DeadLetters } from "./dead-letters.ts";
+import { lateRecords, type PublishLate } from "./late-records.ts";
 import { replayDeadLetter } from "./replay.ts";
 
 /** Delivery waits for each such transaction, so they are kept short. */
@@ -25,6 +27,7 @@ export interface DeadLetterAccess {
   readonly deadLetters: DeadLetters;
   /** Null where the dead letters can only be discarded. */
   readonly path: WritePath | null;
+  readonly publishLate: PublishLate;
   /** Runs `work` while no other transaction is open, so that no newer change can slip in before a replayed one. */
   inTurn<Result>(work: () => Promise<Result>): Promise<Result>;
 }
@@ -77,7 +80,9 @@ export function replayOrDiscardWithoutRun(
         : { state: parts.store.stateStore(epoch), path: null };
       if (request.action === "replay") await loadIfControlIsCurrent(state, parts);
       const deadLetters = new DeadLetters(state, Infinity);
-      return replayOrDiscard({ state, deadLetters, path, inTurn }, parts.store, request);
+      const tap = request.action === "replay" ? await inTurn(() => openChangeTopic(parts, epoch, signal)) : null;
+      const publishLate = lateRecords(tap, state, new Planner(parts.definition, capabilitiesOf(parts)));
+      return replayOrDiscard({ state, deadLetters, path, publishLate, inTurn }, parts.store, request);
     },
     AbortSignal.any([outer, overdue.signal]),
   );
@@ -95,7 +100,11 @@ async function discarded(deadLetter: DeadLetter): Promise<DeadLetter> {
 // A deferred constraint rejects the commit, and that does not tell whose row it was. So the list is halved.
 async function replay(access: DeadLetterAccess, ids: readonly number[]): Promise<number[]> {
   try {
-    return await update(access, ids, (deadLetter) => replayDeadLetter(access.path!, deadLetter));
+    return await update(access, ids, async (deadLetter) => {
+      const tried = await replayDeadLetter(access.path!, deadLetter);
+      if (tried.status === "replayed") await access.publishLate(tried);
+      return tried;
+    });
   } catch (error) {
     if (!isKind(error, "rejected")) throw error;
     if (ids.length === 1)

@@ -1,12 +1,12 @@
 import type { Change } from "../../domain/change.ts";
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import { ABSENT_FIELD, encodeValue, joinFields, keyOf, type Row, splitFields } from "../../domain/row.ts";
-import type { Target } from "../../domain/table.ts";
+import type { Shape, Target } from "../../domain/table.ts";
 
 export type ChangedRows = Pick<Change<unknown>, "operation" | "before" | "after">;
 
 /** The dead letter's rows, in the table's present columns. */
-export function rowsOf({ operation, columns, before, after }: DeadLetter, target: Target): ChangedRows {
+export function rowsOf({ operation, columns, before, after }: DeadLetter, target: Shape): ChangedRows {
   const places = new Map(columns.map(({ id }, place) => [id, place]));
   const reshape = (text: string | null): Row | null => {
     if (text === null) return null;

@@ -1,6 +1,7 @@
-import { type Finding, FlowError } from "../../domain/errors.ts";
+import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { ChangeStateStore } from "../../domain/state-store.ts";
+import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import { DeadLetters } from "../dead-letters/dead-letters.ts";
 import type { RoutedChange } from "../delivery/write-path.ts";
 
@@ -27,6 +28,16 @@ export class Rejections extends DeadLetters {
 
   constructor(private readonly skips: boolean) {
     super(NO_STATE, 0);
+  }
+
+  /** For a feed, which has no tables in which the rows that a cascade changes could be found. */
+  addCascade(child: TableName, position: string): void {
+    const table = formatTableName(child);
+    const message = `the cascade at ${position} can reach ${table}, and a replay into a feed cannot tell which of its rows changed.`;
+    const fix = "Replay into a database, leave that table out, or do without those records with skipRejected.";
+    if (!this.skips) throw new FlowError("destination.replay-rejected", message, fix);
+    if (!this.warnings.has(table))
+      this.warnings.set(table, finding("warning", "pipeline.cascade-unseen", child, message, fix));
   }
 
   override async add(change: RoutedChange, error: FlowError): Promise<void> {

@@ -69,8 +69,10 @@ export class Replays {
     );
     for (const shape of captured.filter(tableMatcher(request.tables ?? ["*"]))) requireAllowed(shape);
 
-    const selection = new Selection(request, requireAllowed);
     const rejections = new Rejections(request.skipRejected ?? false);
+    const selection = new Selection(request, requireAllowed, (child, position) => {
+      if (destination.capabilities.takes === "changes") rejections.addCascade(child, position);
+    });
     let bookmark = await readBookmark(destination, watch.signal);
     const goesOn =
       bookmark &&

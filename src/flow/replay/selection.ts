@@ -31,6 +31,8 @@ export class Selection {
     private readonly range: ReplayRequest,
     /** Throws if the table may not be written. */
     private readonly requireAllowed: (shape: Shape) => void,
+    /** Hears of each chosen table that a cascade in the range can reach. */
+    private readonly onCascade: (child: Shape, position: string) => void,
   ) {
     this.#chosen = tableMatcher(range.tables ?? ["*"]);
   }
@@ -53,8 +55,10 @@ export class Selection {
         if (isChange(step)) step = rowsAfter(step, after);
         this.#begun = true;
       }
-      // A table stays chosen when it is renamed.
-      if (this.#tables.has(step.table.id) || this.#chosen(step.table)) this.#add(step, steps);
+      if (step.operation === "cascade")
+        for (const { shape } of step.graph.links)
+          if (this.#takes(shape)) this.onCascade(shape, formatPosition(step.origin.moment, step.origin.ordinal));
+      if (this.#takes(step.table)) this.#add(step, steps);
     }
   }
 
@@ -80,6 +84,11 @@ export class Selection {
         fix: "Check the spelling against the source's tables.",
       })),
     ];
+  }
+
+  /** A table stays chosen when it is renamed. */
+  #takes(table: Shape): boolean {
+    return this.#tables.has(table.id) || this.#chosen(table);
   }
 
   #add(step: Step, steps: Step[]): void {

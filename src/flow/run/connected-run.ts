@@ -6,6 +6,7 @@ import { alignedDelay, onTick } from "../../lib/ticker.ts";
 import type { CapturedTables } from "../capture/captured-tables.ts";
 import { applyEditedMappings } from "../capture/edited-mappings.ts";
 import type { CaptureRequests } from "../capture/requests.ts";
+import { lateRecords } from "../dead-letters/late-records.ts";
 import {
   ABANDONED_GRACE_MS,
   type DeadLetterAccess,
@@ -149,7 +150,9 @@ export class ConnectedRun {
 
   #deadLetterAccess(): DeadLetterAccess {
     const { deadLetters, delivery } = this.run;
-    return { ...this.sessions.destination, deadLetters, inTurn: (work) => delivery.betweenBatches(work) };
+    const { destination, tap } = this.sessions;
+    const publishLate = lateRecords(tap, destination.state, this.tables.planner);
+    return { ...destination, deadLetters, publishLate, inTurn: (work) => delivery.betweenBatches(work) };
   }
 
   /** Resolves once all that the source has committed by now is delivered, and no cut or copy is outstanding. */

@@ -91,6 +91,25 @@ test("one source feeds two destinations, each at its own pace, and an ordinary c
   expect(new Set(partitions)).toEqual(new Set(["0", "1", "2"]));
 });
 
+test("the change topic gets a row with an unfit value when its dead letter is replayed", async () => {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  await source.sql("create table t (id int primary key, n text); insert into t values (1, 'one'), (2, 'two')");
+  const mappings = [
+    { table: "public.t", to: "public.u", columns: { n: { transforms: [{ type: "cast", to: "integer" }] } } },
+  ];
+  const pipeline = await startMirror(await startService(overKafka), source, destination, { mappings });
+  expect(await pipeline.catchUp()).toMatchObject({ deadLetters: 2 });
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", { ...pipeline.definition, destination: { url: destination.url, unfit: "replace" } });
+  await pipeline.call("POST", "/dead-letters/1/replay");
+  await pipeline.command("start");
+  await pipeline.call("POST", "/dead-letters/replay");
+  const records = (await readTopic(kafka, `${prefix}.${pipeline.id}`)).map(({ value }) => JSON.parse(String(value)));
+  expect(records.toSorted((a, b) => a.after.id - b.after.id)).toMatchObject(
+    [1, 2].map((id) => ({ after: { id, n: null }, source: { table: "t" } })),
+  );
+});
+
 test("records that are published twice, or copied again, double no row", async () => {
   const relay = await startRelay(`
     create table visits (page text); alter table visits replica identity full; insert into visits values ('a'), ('a');

@@ -108,6 +108,18 @@ test("a feed gets a record for each row that a cascade reaches, at every level",
   expect(await warnings()).toEqual([]);
 });
 
+test("a replay into a feed does not leave out a cascade's records in silence", async () => {
+  const { pipeline, recordsOf } = await feed(FAMILY);
+  await recordsOf("delete from a where id = 1");
+  const destination = { url: (await startReceiver()).url };
+  const replay = (more: object, status = 200) => pipeline.call("POST", "/replay", { destination, ...more }, status);
+  expect(await replay({}, 422)).toMatchObject({ code: "destination.replay-rejected" });
+  expect(await replay({ tables: ["a"] })).toMatchObject({ events: 3, warnings: [] });
+  expect((await replay({ tables: ["b"], skipRejected: true })).warnings).toMatchObject([
+    { code: "pipeline.cascade-unseen" },
+  ]);
+});
+
 test("a cascade over more rows than are held in memory reaches a feed whole", async () => {
   const { recordsOf } = await feed(`create table a (id int primary key);
     create table b (id int primary key, a int, foreign key (a) references a (id) on delete cascade);
