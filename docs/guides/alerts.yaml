@@ -7,6 +7,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} does not answer."
+      - alert: SyncFlowSilent
+        expr: absent(syncflow_build_info)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No SyncFlow node reports metrics, so no other alert here can fire."
       - alert: SyncFlowNotReady
         expr: syncflow_ready == 0
         for: 5m
@@ -19,6 +25,30 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pipeline }} has failed. Its status names the fix."
+      - alert: SyncFlowPipelineStopped
+        expr: max by (pipeline) (syncflow_pipeline_status{status=~"stopped|stopping|paused"}) == 1 unless on (pipeline) syncflow_pipeline_cut_over == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} is stopped or paused, and its source keeps its log meanwhile."
+      - alert: SyncFlowTableSuspended
+        expr: max by (pipeline) (max_over_time(syncflow_pipeline_tables{state="suspended"}[3m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }} has suspended tables: {{ $value }}. Its status names the fix."
+      - alert: SyncFlowWaiting
+        expr: max by (pipeline) (syncflow_pipeline_waiting{code!~"pipeline.(copying|stopped|stopping|paused)|destination.index-building"}) == 1 unless on (pipeline) syncflow_pipeline_error == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} is held up. lag.cause in its status says by what."
+      - alert: SyncFlowNotCurrent
+        expr: time() - max by (pipeline) (syncflow_pipeline_caught_up_timestamp_seconds) > 1800 and on (pipeline) syncflow_pipeline_status{status=~"starting|running"} == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }} was last current {{ $value | humanizeDuration }} ago."
       - alert: SyncFlowOutage
         expr: max by (pipeline) (syncflow_pipeline_error and ignoring (status) syncflow_pipeline_status{status="running"} == 1) == 1
         for: 5m
@@ -48,6 +78,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The copy of {{ $labels.pipeline }} did not pass its audit. Its status names the tables."
+      - alert: SyncFlowAuditFailing
+        expr: max by (pipeline) (syncflow_pipeline_problems{code="pipeline.audit-failed"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The audit of {{ $labels.pipeline }} cannot be finished. Its status says why."
       - alert: SyncFlowAuditOverdue
         expr: time() - max by (pipeline) (syncflow_audit_last_timestamp_seconds) > 2 * 86400
         labels: { severity: warning }

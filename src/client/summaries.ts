@@ -2,6 +2,7 @@ import type { DefinitionChange } from "../domain/edit-plan.ts";
 import { counted } from "../lib/counts.ts";
 import type { DeadLetterReply } from "../protocol/dead-letters.ts";
 import type { ChartState } from "../protocol/history.ts";
+import type { StatusReply } from "../protocol/status.ts";
 
 /** The names of the innermost active states. */
 export function activeStates(state: ChartState = {}): string[] {
@@ -19,4 +20,10 @@ export function countOutcomes(deadLetters: readonly DeadLetterReply[]): string {
   return [...new Set(outcomes)]
     .map((outcome) => `${counted(outcomes.filter((each) => each === outcome).length, "dead letter")} ${outcome}`)
     .join(", ");
+}
+
+/** The cause of the lag, unless it only repeats the status or the phase. */
+export function heldUpBy({ status, error, lag: { cause } }: StatusReply): StatusReply["lag"]["cause"] {
+  if (!cause || cause.code === "pipeline.copying" || cause.code === `pipeline.${status.toLowerCase()}`) return null;
+  return status === "FAILED" && cause.code === error?.code ? null : cause;
 }

@@ -1,4 +1,4 @@
-import { and, eq, gt, lte, max, sql } from "drizzle-orm";
+import { and, count, eq, gt, lte, max, sql } from "drizzle-orm";
 import type { DeadLetter, DeadLetterStatus } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
@@ -105,6 +105,15 @@ export class PipelineStore implements FlowStore {
   countPendingDeadLetters(): Promise<number> {
     const pending = and(belongsTo(deadLetterEvents, this.identity), eq(deadLetterEvents.status, "pending"));
     return this.database.use((db) => db.$count(deadLetterEvents, pending));
+  }
+
+  async countPendingDeadLettersByTable(): Promise<Map<string, number>> {
+    const { tableName, status } = deadLetterEvents;
+    const pending = and(belongsTo(deadLetterEvents, this.identity), eq(status, "pending"));
+    const rows = await this.database.use((db) =>
+      db.select({ tableName, pending: count() }).from(deadLetterEvents).where(pending).groupBy(tableName),
+    );
+    return new Map(rows.map((row) => [row.tableName, row.pending]));
   }
 
   async deadLetters({ ids, status, table, after = 0, limit }: DeadLetterFilter): Promise<DeadLetter[]> {

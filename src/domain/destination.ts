@@ -56,6 +56,16 @@ export interface SetSession {
   readonly writer: SetWriter;
   readonly state: StateStore;
   readonly ownership: OwnershipStore;
+  readonly freshness?: FreshnessStore;
+}
+
+/** Shows the destination's readers how current the copy is. It is written between transactions. */
+export interface FreshnessStore {
+  /**
+   * `time` is in milliseconds since 1970, or null while a table is being copied. The dead letters need counting again
+   * only if their revision has changed. Resolves to a warning if the server refuses.
+   */
+  record(time: number | null, deadLetterRevision: number): Promise<Finding | null>;
 }
 
 /** Something that only takes messages. The flow keeps its state in the control database. */

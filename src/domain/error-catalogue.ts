@@ -197,6 +197,7 @@ export const ERROR_CATALOGUE = {
   "destination.key-collation": "warning",
   "destination.not-durable": "warning",
   "destination.index-building": "warning",
+  "destination.freshness-unwritten": "warning",
   "destination.triggers-enforced": "warning",
   "destination.foreign-key-invalid": "warning",
   "destination.sequence-missing": "warning",

@@ -12,7 +12,7 @@ import type { NamedWait } from "./waits.ts";
 
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
 export interface PipelineFlow {
-  /** Changes nothing, and reports a server that cannot be reached as a finding. */
+  /** Changes nothing, and reports a server that cannot be reached as a finding. Its waits are named under `signal`. */
   check(signal?: AbortSignal): Promise<Finding[]>;
   /** The check, and what a start would do differently than under the `stored` definition. Changes nothing. */
   plan(stored: PipelineDefinition, signal: AbortSignal): Promise<EditPlan>;
@@ -80,6 +80,13 @@ export interface ControlMarks {
 
 export type Phase = "snapshot" | "streaming";
 
+/** How many of a table's changes were rejected with one code. */
+export interface DeadLetterTally {
+  readonly table: string;
+  readonly code: Finding["code"];
+  readonly count: number;
+}
+
 export interface RunListener {
   /** Every server answered, and the run has its position. Called once. */
   connected(phase: Phase): void;
@@ -88,6 +95,8 @@ export interface RunListener {
   healthy(): void;
   /** The queue has stayed full for about a second, or has had room again for some time. */
   pressureChanged(throttled: boolean): void;
+  /** These became dead letters in the last commit. */
+  deadLettered(tallies: readonly DeadLetterTally[]): void;
   /** The run is over and has released everything. Not called after `stop`. */
   ended(error: FlowError): void;
 }

@@ -15,5 +15,10 @@ export const ProblemSchema = Schema.Struct({
 export const FindingSchema = Schema.Struct({
   level: Schema.Literals(["error", "warning"]),
   table: Schema.NullOr(Schema.String),
+  tables: Schema.optionalKey(
+    Schema.Array(Schema.String).annotate({
+      description: "All its tables, if several share the cause. `table` is the first.",
+    }),
+  ),
   ...ProblemSchema.fields,
 }).annotate({ identifier: "Finding" });

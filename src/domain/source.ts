@@ -135,6 +135,11 @@ export interface SourceSession {
   catalogChanged(): Promise<boolean>;
   /** Returns a point above every commit so far. The stream must reach it even if nothing more is written. */
   mark(): Promise<LogPoint>;
+  /**
+   * For a source whose `mark` writes: the same without a write, since it is asked every few seconds. The point is above
+   * every commit that is older than `behindMs`. The stream must reach it after the next `mark` at the latest.
+   */
+  logEnd?(): Promise<{ readonly point: LogPoint; readonly behindMs: number }>;
   /** Takes a snapshot. Returns null to be tried again later, as during a long transaction. */
   cut(): Promise<Cut | null>;
   /** The current warnings for the pipeline's status, such as tables that are skipped. */

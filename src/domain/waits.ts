@@ -1,4 +1,5 @@
-import type { Finding } from "./errors.ts";
+import { outermost } from "../lib/signals.ts";
+import { type Finding, finding } from "./errors.ts";
 
 /** Something that a run waits for, and for how long it has. */
 export interface NamedWait {
@@ -6,7 +7,7 @@ export interface NamedWait {
   readonly forMs: number;
 }
 
-/** A run is known by its signal, which all its parts and connections already hold. */
+/** A run is known by its signal, which all its parts and connections already hold, or one that `withScope` made from it. */
 const waitsByRun = new WeakMap<AbortSignal, Map<Wait, { readonly cause: Finding; readonly since: number }>>();
 
 /**
@@ -14,7 +15,11 @@ const waitsByRun = new WeakMap<AbortSignal, Map<Wait, { readonly cause: Finding;
  * has lasted. Outside a run nobody reads the name. It ends with the run at the latest.
  */
 export class Wait {
-  constructor(private readonly signal: AbortSignal | undefined) {}
+  private readonly signal: AbortSignal | undefined;
+
+  constructor(signal: AbortSignal | undefined) {
+    this.signal = signal && outermost(signal);
+  }
 
   /** How long it has had a name. 0 without one. */
   get forMs(): number {
@@ -46,9 +51,15 @@ export function waiting<Result>(
   return work.finally(() => wait.end());
 }
 
+/** For a step of a start, where nothing more is known than which step it is. */
+export function starting(step: string): Finding {
+  const fix = "Check that server and the network to it, and look there for SyncFlow's sessions.";
+  return finding("warning", "pipeline.waiting", null, `the start is waiting for ${step}.`, fix);
+}
+
 /** What the run that has this signal is waiting for. */
 export function waitsOf(signal: AbortSignal): NamedWait[] {
   const now = performance.now();
-  const waits = signal.aborted ? [] : (waitsByRun.get(signal)?.values() ?? []);
+  const waits = signal.aborted ? [] : (waitsByRun.get(outermost(signal))?.values() ?? []);
   return Array.from(waits, ({ cause, since }) => ({ cause, forMs: Math.round(now - since) }));
 }

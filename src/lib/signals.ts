@@ -11,14 +11,24 @@ export async function orAborted<Result>(work: Promise<Result>, signal: AbortSign
   }
 }
 
+const outerSignals = new WeakMap<AbortSignal, AbortSignal>();
+
+/** The signal that `withScope` made this one from, through any number of scopes. */
+export function outermost(signal: AbortSignal): AbortSignal {
+  const outer = outerSignals.get(signal);
+  return outer ? outermost(outer) : signal;
+}
+
 /** Gives `work` a signal that is aborted when the work ends, or earlier with `outer`. That closes what it opened. */
 export async function withScope<Result>(
   work: (signal: AbortSignal) => Promise<Result>,
   outer?: AbortSignal,
 ): Promise<Result> {
   const scope = new AbortController();
+  const signal = outer ? AbortSignal.any([scope.signal, outer]) : scope.signal;
+  if (outer) outerSignals.set(signal, outer);
   try {
-    return await work(outer ? AbortSignal.any([scope.signal, outer]) : scope.signal);
+    return await work(signal);
   } finally {
     scope.abort();
   }

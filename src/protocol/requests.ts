@@ -29,6 +29,9 @@ export function timeoutMs({ timeout = DEFAULT_TIMEOUT }: typeof TimeoutQuery.Typ
   return parseDuration(timeout)!;
 }
 
+/** `tables` is the most tables of a pipeline that get series of their own. */
+export const MetricsQuery = Schema.Struct({ tables: optional(wholeNumber(0, 1_000_000)) });
+
 export const ForceQuery = Schema.Struct({ force: optional(Flag) });
 
 export const TableQuery = Schema.Struct({ table: optional(QualifiedTable) });

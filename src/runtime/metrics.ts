@@ -1,15 +1,20 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
-import type { TableProgress } from "../domain/task.ts";
+import { tablesOf } from "../domain/findings.ts";
+import { TableProgress } from "../domain/task.ts";
 import { PACKAGE_VERSION } from "../lib/package.ts";
 import type { StatusReply } from "../protocol/status.ts";
 import { succeedsWithin } from "./attempt.ts";
+import type { Pipeline } from "./pipeline/pipeline.ts";
 import { statusWithTables } from "./pipeline/status.ts";
 import type { Service } from "./service.ts";
+import { DEFAULT_TABLE_LIMIT, type TableFigures, tablesToReport } from "./table-metrics.ts";
 
 const READY_MS = 3000;
 
 interface PipelineStatus extends StatusReply {
   readonly tables: readonly TableProgress[];
+  readonly reported: readonly TableFigures[];
+  readonly errors: ReadonlyMap<string, number>;
   readonly owned: boolean;
 }
 
@@ -29,6 +34,17 @@ const SERIES: Series = [
   ["owned", "1 on the node that owns the pipeline, else 0.", ({ owned }) => Number(owned)],
   ["events_total", "Rows copied and changes handled.", ({ eventCount }) => eventCount],
   ["lag_seconds", "How far the copy is behind its source.", ({ lag }) => lag.ms / 1000],
+  [
+    "caught_up_timestamp_seconds",
+    "When the copy was last known to be current.",
+    ({ lag }) => (lag.caughtUpAt === null ? [] : Date.parse(lag.caughtUpAt) / 1000),
+  ],
+  [
+    "waiting",
+    "1 for the code of what the pipeline waits for.",
+    ({ lag }) => (lag.cause ? [[{ code: lag.cause.code }, 1]] : []),
+  ],
+  ["cut_over", "1 once the pipeline is cut over.", ({ cutOver }) => Number(cutOver !== null)],
   ["retained_bytes", "Log that the source keeps for the pipeline.", ({ lag }) => lag.retainedBytes],
   ["queue_depth", "Events that wait for delivery.", ({ queue }) => queue.depth],
   ["queue_capacity", "The most events that may wait for delivery.", ({ queue }) => queue.capacity],
@@ -40,6 +56,8 @@ const SERIES: Series = [
   ],
   ["dead_letters", "Dead letters that are pending.", ({ deadLetters }) => deadLetters],
   ["error", "1 while the status has an error: an outage or a failure.", ({ error }) => Number(error !== null)],
+  ["errors_total", "Errors that ended a run or made a dead letter on this node.", ({ errors }) => byCode(errors)],
+  ["problems", "The error and the warnings in the status, counting each table.", problems],
   ["warnings", "Warnings in the status.", ({ warnings }) => warnings.length],
   [
     "tables",
@@ -47,10 +65,37 @@ const SERIES: Series = [
     ({ tables }) =>
       countByLabel(
         "state",
-        ["waiting", "copying", "streaming"],
+        TableProgress.fields.state.literals,
         tables.map(({ state }) => state),
       ),
   ],
+  [
+    "tables_omitted",
+    "Tables that have no series of their own.",
+    ({ tables, reported }) => tables.length - reported.length,
+  ],
+];
+
+/** Each name gets the prefix `syncflow_table_`. A table that simply streams has only the first. */
+const TABLE_SERIES: Series = [
+  ["events_total", "Rows copied and changes handled.", byTable(({ eventCount }) => eventCount)],
+  [
+    "state",
+    "1 for the state of a table that is not streaming.",
+    ({ reported }) =>
+      reported.filter(({ state }) => state !== "streaming").map(({ table, state }) => [{ table, state }, 1]),
+  ],
+  [
+    "copied_rows",
+    "Rows that its copy has written.",
+    byTable(({ state, copied }) => (state === "copying" ? copied : null)),
+  ],
+  [
+    "estimated_rows",
+    "Rows that its copy is expected to write.",
+    byTable(({ state, estimated }) => (state === "copying" ? estimated : null)),
+  ],
+  ["dead_letters", "Dead letters that are pending, if any.", byTable(({ deadLetters }) => deadLetters || null)],
 ];
 
 /** Each name gets the prefix `syncflow_audit_`. A pipeline has these once it has been audited. */
@@ -60,7 +105,7 @@ const AUDIT_SERIES: Series = [
   [
     "differing_tables",
     "Tables in which the latest audit found rows that differ.",
-    ({ warnings }) => warnings.filter(({ code }) => code === "pipeline.audit-difference").length,
+    ({ warnings }) => warnings.filter(({ code }) => code === "pipeline.audit-difference").flatMap(tablesOf).length,
   ],
 ];
 
@@ -71,8 +116,14 @@ for (const kind of ["handles", "requests", "resources"])
   processMetrics.removeSingleMetric(`nodejs_active_${kind}_total`);
 
 /** Every node reports every pipeline, so that one address in front of a cluster is enough to scrape. */
-export async function scrape(service: Service): Promise<{ readonly text: string; readonly contentType: string }> {
-  const [statuses, ready] = await Promise.all([readAll(service), succeedsWithin(READY_MS, service.ready())]);
+export async function scrape(
+  service: Service,
+  tableLimit = DEFAULT_TABLE_LIMIT,
+): Promise<{ readonly text: string; readonly contentType: string }> {
+  const [statuses, ready] = await Promise.all([
+    readAll(service, tableLimit),
+    succeedsWithin(READY_MS, service.ready()),
+  ]);
   const registry = Registry.merge([processMetrics]);
   const add = (name: string, help: string, samples: Exclude<Samples, number>): void => {
     const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? { pipeline: "" }), registers: [registry] };
@@ -92,15 +143,42 @@ export async function scrape(service: Service): Promise<{ readonly text: string;
   };
   const audited = statuses.filter(({ audit }) => audit);
   addAll("syncflow_pipeline_", SERIES, statuses);
+  addAll("syncflow_table_", TABLE_SERIES, statuses);
   addAll("syncflow_audit_", AUDIT_SERIES, audited);
   return { text: await registry.metrics(), contentType: registry.contentType };
 }
 
-async function readAll({ supervisor }: Service): Promise<PipelineStatus[]> {
-  const pipelines = await supervisor.list();
-  return Promise.all(
-    pipelines.map(async (pipeline) => ({ ...(await statusWithTables(pipeline)), owned: pipeline.lifecycle.owned })),
-  );
+async function readAll({ supervisor }: Service, tableLimit: number): Promise<PipelineStatus[]> {
+  return Promise.all((await supervisor.list()).map((pipeline) => read(pipeline, tableLimit)));
+}
+
+async function read(pipeline: Pipeline, tableLimit: number): Promise<PipelineStatus> {
+  const { store, node, journal, lifecycle } = pipeline;
+  const status = await statusWithTables(pipeline);
+  let deadLetters = new Map<string, number>();
+  const countByTable = async () => (deadLetters = await store.countPendingDeadLettersByTable());
+  if (status.deadLetters > 0 && node.database.reachable) await succeedsWithin(READY_MS, countByTable());
+  const reported = tablesToReport(status.tables, deadLetters, tableLimit);
+  return { ...status, reported, errors: journal.errors, owned: lifecycle.owned };
+}
+
+function problems({ error, warnings }: PipelineStatus): Samples {
+  const counts = new Map<string, number>(error ? [[error.code, 1]] : []);
+  for (const each of warnings) counts.set(each.code, (counts.get(each.code) ?? 0) + (tablesOf(each).length || 1));
+  return byCode(counts);
+}
+
+function byCode(counts: ReadonlyMap<string, number>): Samples {
+  return Array.from(counts, ([code, count]) => [{ code }, count]);
+}
+
+/** A table whose value is null gets no series. */
+function byTable(valueOf: (table: TableFigures) => number | null): (status: PipelineStatus) => Samples {
+  return ({ reported }) =>
+    reported.flatMap((each) => {
+      const value = valueOf(each);
+      return value === null ? [] : [[{ table: each.table }, value] as const];
+    });
 }
 
 function labelled(pipeline: string, samples: Samples): Exclude<Samples, number> {

@@ -15,6 +15,7 @@ import { answerCatchUps } from "./pipeline/catch-up.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
 import { machineFor } from "./pipeline/services.ts";
+import { watchWaits } from "./pipeline/status.ts";
 import { noSuchPipeline, Refusal, refuse, shuttingDown } from "./refusal.ts";
 
 const HEARTBEAT_MS = 1000;
@@ -169,6 +170,7 @@ export class Supervisor {
       const pipeline = await this.#load(summary);
       if (pipeline.lifecycle.isBehind(summary)) await pipeline.lifecycle.refresh();
       this.#warned.delete(`pipeline ${summary.id}`);
+      watchWaits(pipeline);
       if (!pipeline.lifecycle.owned) return;
       measureRetention(pipeline, RETENTION_MS);
       lookForLateWrites(pipeline, RETENTION_MS);

@@ -2,13 +2,24 @@ import { messageOf } from "../../src/domain/errors.ts";
 import { debeziumClassPath } from "./debezium-engine.ts";
 import { kafkaClassPath } from "./kafka-broker.ts";
 import { postgresPrograms } from "./local-servers.ts";
-import { addToPath, findChromium, findMysql, findNewestPostgres, KCAT, OPENSSL, PGBOUNCER, say } from "./programs.ts";
+import {
+  addToPath,
+  findChromium,
+  findMysql,
+  findNewestPostgres,
+  KCAT,
+  OPENSSL,
+  PGBOUNCER,
+  PROMTOOL,
+  say,
+} from "./programs.ts";
 
 const STEPS = {
   Postgres: postgresPrograms,
   OpenSSL: () => addToPath(OPENSSL),
   kcat: () => addToPath(KCAT),
   PgBouncer: () => addToPath(PGBOUNCER),
+  promtool: () => addToPath(PROMTOOL),
   Kafka: kafkaClassPath,
   Debezium: debeziumClassPath,
   Chromium: findChromium,

@@ -48,6 +48,16 @@ export const PGBOUNCER: Program = {
   brew: "pgbouncer",
 };
 
+export const PROMTOOL: Program = {
+  name: "promtool",
+  executable: "promtool",
+  variable: "SYNCFLOW_PROMTOOL_BIN",
+  folders: ["/usr/bin"],
+  debian: { meta: "prometheus", packages: ["prometheus"] },
+  conda: "prometheus",
+  brew: "prometheus",
+};
+
 export const OPENSSL: Program = {
   name: "OpenSSL",
   executable: "openssl",

@@ -1,6 +1,9 @@
 import { DEMO_ACTIONS, type DemoFaults } from "../../demo/faults.ts";
 import { toFlowError } from "../../domain/errors.ts";
-import { HealthReply, StatusesReply } from "../../protocol/status.ts";
+import { itemsOf } from "../../protocol/items.ts";
+import { MetricsQuery } from "../../protocol/requests.ts";
+import { HealthReply, StatusesReply, StatusReply } from "../../protocol/status.ts";
+import { statusOf } from "../../runtime/pipeline/status.ts";
 import { Refusal } from "../../runtime/refusal.ts";
 import type { Service } from "../../runtime/service.ts";
 import { followStatuses } from "../../runtime/status-feed.ts";
@@ -11,6 +14,13 @@ import { route, type Route } from "../route.ts";
 
 /** The routes about the node as a whole, and not about one pipeline. */
 export const nodeRoutes: readonly Route[] = [
+  route(
+    "GET /api/status",
+    { summary: "Every pipeline's status", reply: itemsOf(StatusReply) },
+    async ({ service }) => ({
+      items: await Promise.all((await service.supervisor.list()).map(statusOf)),
+    }),
+  ),
   route(
     "GET /api/statuses",
     {
@@ -34,12 +44,16 @@ export const nodeRoutes: readonly Route[] = [
       return healthy(service);
     },
   ),
-  route("GET /metrics", { summary: "Metrics for Prometheus", mediaType: "text/plain" }, async ({ service }) => {
-    // Imported at the first scrape, so that a node that nobody scrapes does not run prom-client's monitors.
-    const { scrape } = await import("../../runtime/metrics.ts");
-    const { text, contentType } = await scrape(service);
-    return new Response(text, { headers: { "Content-Type": contentType } });
-  }),
+  route(
+    "GET /metrics",
+    { summary: "Metrics for Prometheus", mediaType: "text/plain", query: MetricsQuery },
+    async ({ service, query }) => {
+      // Imported at the first scrape, so that a node that nobody scrapes does not run prom-client's monitors.
+      const { scrape } = await import("../../runtime/metrics.ts");
+      const { text, contentType } = await scrape(service, query.tables);
+      return new Response(text, { headers: { "Content-Type": contentType } });
+    },
+  ),
 ];
 
 function healthy({ supervisor }: Service): HealthReply {

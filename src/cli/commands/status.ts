@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import type { ApiClient } from "../../client/api-client.ts";
-import { pipelinePath, PIPELINES } from "../../client/request.ts";
+import { pipelinePath } from "../../client/request.ts";
+import { heldUpBy } from "../../client/summaries.ts";
 import { formatCount } from "../../lib/counts.ts";
 import { formatDuration, formatSize } from "../../lib/units.ts";
 import type { Items } from "../../protocol/items.ts";
-import type { PipelineReply, TablesReply } from "../../protocol/pipelines.ts";
+import type { TablesReply } from "../../protocol/pipelines.ts";
 import type { StatusReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
@@ -17,18 +17,12 @@ export function addStatus(program: Command): void {
     .addHelpText("after", examples("status", "status shop --json"))
     .action(async (id: string | undefined, options: ClientOptions) => {
       const api = await connect(options);
-      if (id === undefined) return printReply(options, await allStatuses(api), overview);
+      if (id === undefined)
+        return printReply(options, await api.call<Items<StatusReply>>("GET", "/api/status"), overview);
       const status = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"));
       const tables = await api.call<TablesReply>("GET", pipelinePath(id, "/tables"));
       printReply(options, status, () => details(status, tables));
     });
-}
-
-async function allStatuses(api: ApiClient): Promise<Items<StatusReply>> {
-  const items: StatusReply[] = [];
-  for (const { id } of (await api.call<Items<PipelineReply>>("GET", PIPELINES)).items)
-    items.push(await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status")));
-  return { items };
 }
 
 function overview({ items }: Items<StatusReply>): string[] {
@@ -43,13 +37,14 @@ function overview({ items }: Items<StatusReply>): string[] {
       formatDuration(each.lag.ms),
       formatSize(each.lag.retainedBytes),
       each.deadLetters,
-      (each.error ?? each.warnings[0])?.code ?? "",
+      (each.error ?? heldUpBy(each) ?? each.warnings[0])?.code ?? "",
     ]),
   ]);
 }
 
 function details(status: StatusReply, { items }: TablesReply): string[] {
   const { audit } = status;
+  const cause = heldUpBy(status);
   const running = [
     ["Phase", status.phase],
     ["Queue", `${formatCount(status.queue.depth)} of ${formatCount(status.queue.capacity)}, ${status.backpressure}`],
@@ -61,6 +56,7 @@ function details(status: StatusReply, { items }: TablesReply): string[] {
     ...(status.cutOver ? [["Cut over at", status.cutOver]] : []),
     ...(status.status === "RUNNING" ? running : []),
     ["Lag", formatDuration(status.lag.ms)],
+    ...(cause ? [["Waiting", `${cause.code}: ${cause.message}`]] : []),
     ["Caught up at", status.lag.caughtUpAt ?? "-"],
     ["Events", formatCount(status.eventCount)],
     ["Log retained", formatSize(status.lag.retainedBytes)],

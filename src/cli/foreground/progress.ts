@@ -1,3 +1,4 @@
+import { heldUpBy } from "../../client/summaries.ts";
 import type { TableProgress } from "../../domain/task.ts";
 import { counted, formatCount } from "../../lib/counts.ts";
 import { formatDuration } from "../../lib/units.ts";
@@ -29,8 +30,13 @@ export class RateMeter {
   }
 }
 
-/** One line: rows, rate and time left during a copy, then lag. */
-export function summary({ status, tables, rate }: Sample): string {
+/** One line: rows, rate and time left during a copy, then lag. It ends with any wait. */
+export function summary(sample: Sample): string {
+  const cause = heldUpBy(sample.status);
+  return cause && cause.code !== sample.status.error?.code ? `${figures(sample)} (${cause.code})` : figures(sample);
+}
+
+function figures({ status, tables, rate }: Sample): string {
   const events = counted(status.eventCount, "event");
   const deadLetters = status.deadLetters > 0 ? `, ${counted(status.deadLetters, "dead letter")}` : "";
   if (status.status !== "RUNNING") return `${status.status.toLowerCase()}: ${events}${deadLetters}`;

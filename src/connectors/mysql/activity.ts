@@ -1,6 +1,7 @@
 // Asks MySQL or MariaDB who is in the way. What they tell depends on the engine and on the user's privileges.
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding } from "../../domain/errors.ts";
+import type { TableName } from "../../domain/table-name.ts";
 import { type Activity, type Blocker, lockWait, slowStatement, standbyWait } from "../common/sql/wait-causes.ts";
 
 /** A connection that is not the one that waits, or whose wait has timed out. */
@@ -10,21 +11,24 @@ interface Asker {
 
 interface Holder {
   readonly id: string;
+  /** The table, as two names in backticks. */
   readonly locked: string | null;
 }
 
 const ON_THE_NETWORK = ["Sending to client", "Writing to net", "Receiving from client", "Reading from net"];
 const BUILDING = /^(altering table|copy to tmp table|creating index|enabling keys|repair by sorting)/i;
 
+const quotedName = (lock: string): string => `concat('\`', ${lock}.object_schema, '\`.\`', ${lock}.object_name, '\`')`;
+
 /** Each query selects the sessions that hold up the session `id`. The first is MySQL's, and the second MariaDB's. */
 const rowLockHolders = (id: number): string[] => [
-  `select holder.processlist_id as id, concat(l.object_schema, '.', l.object_name) as locked
+  `select holder.processlist_id as id, ${quotedName("l")} as locked
    from performance_schema.data_lock_waits w
    join performance_schema.data_locks l on l.engine_lock_id = w.requesting_engine_lock_id
    join performance_schema.threads waiter on waiter.thread_id = w.requesting_thread_id
    join performance_schema.threads holder on holder.thread_id = w.blocking_thread_id
    where waiter.processlist_id = ${id}`,
-  `select holder.trx_mysql_thread_id as id, replace(l.lock_table, '\`', '') as locked
+  `select holder.trx_mysql_thread_id as id, l.lock_table as locked
    from information_schema.innodb_lock_waits w
    join information_schema.innodb_locks l on l.lock_id = w.requested_lock_id
    join information_schema.innodb_trx waiter on waiter.trx_id = w.requesting_trx_id
@@ -33,7 +37,7 @@ const rowLockHolders = (id: number): string[] => [
 ];
 
 const metadataLockHolders = (id: number): string => `
-  select holder.processlist_id as id, concat(held.object_schema, '.', held.object_name) as locked
+  select holder.processlist_id as id, ${quotedName("held")} as locked
   from performance_schema.metadata_locks wanted
   join performance_schema.metadata_locks held on held.object_type = wanted.object_type
     and held.object_schema <=> wanted.object_schema and held.object_name <=> wanted.object_name
@@ -56,7 +60,7 @@ export async function readActivity(asker: Asker, side: Side, id: number): Promis
 }
 
 /** For a statement that gave way under `lock_wait_timeout`. By then the server no longer says who was in its way. */
-export async function tableLockWait(asker: Asker, side: Side, table: string | null): Promise<Finding> {
+export async function tableLockWait(asker: Asker, side: Side, table: TableName | null): Promise<Finding> {
   return lockWait(side, table, await describe(asker, await ifAllowed(asker, openTransactions(0))), false);
 }
 
@@ -66,9 +70,11 @@ async function explain(asker: Asker, side: Side, id: number, state: string): Pro
   // The state of a session that waits for a row is that of any other write, so the locks are always asked.
   for (const query of forMetadata ? [metadataLockHolders(id)] : rowLockHolders(id)) {
     const holders = await ifAllowed<Holder>(asker, query);
-    if (holders[0]) return lockWait(side, holders[0].locked, await describe(asker, holders));
+    if (holders[0]) return lockWait(side, lockedTable(holders[0]), await describe(asker, holders));
   }
-  if (forMetadata)
+  // Without performance_schema, MySQL still tells that a transaction waits.
+  const waitsForRow = `select 1 from information_schema.innodb_trx where trx_mysql_thread_id = ${id} and trx_state = 'LOCK WAIT'`;
+  if (forMetadata || (await ifAllowed(asker, waitsForRow)).length > 0)
     return lockWait(side, null, await describe(asker, await ifAllowed(asker, openTransactions(id))), false);
   if (side === "destination" && BUILDING.test(state)) {
     const message = `connection ${id} is building an index or rebuilding a table (${state}).`;
@@ -76,6 +82,11 @@ async function explain(asker: Asker, side: Side, id: number, state: string): Pro
   }
   const slow = slowStatement(side, `connection ${id}`, state || null);
   return { ...slow, fix: `${slow.fix} It may be waiting for a row's lock, which only a user with PROCESS can see.` };
+}
+
+function lockedTable({ locked }: Holder): TableName | null {
+  const [, schema, name] = /^`(.+?)`\.`(.+?)`/.exec(locked ?? "") ?? [];
+  return schema && name ? { schema, name } : null;
 }
 
 async function describe(asker: Asker, holders: readonly Holder[]): Promise<Blocker[]> {

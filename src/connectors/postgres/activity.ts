@@ -1,6 +1,7 @@
 // Asks Postgres who is in the way. Reading pg_locks is not free, so ask only once a wait has lasted.
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding } from "../../domain/errors.ts";
+import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import {
   type Activity,
   type Blocker,
@@ -9,6 +10,7 @@ import {
   slowStatement,
   standbyWait,
 } from "../common/sql/wait-causes.ts";
+import { qualified } from "./quote.ts";
 
 /** A connection that is not the one that waits, or whose wait has timed out and been rolled back. */
 interface Asker {
@@ -27,7 +29,7 @@ const WAITER = `
   from pg_stat_activity where pid = $1`;
 
 const tableName = (oid: string): string =>
-  `(select nspname || '.' || relname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = ${oid})`;
+  `(select json_build_object('schema', nspname, 'name', relname) from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = ${oid})`;
 
 // A session that waits for a row holds a lock on the tuple, and waits for the transaction that changed it.
 const LOCKED_TABLE = `
@@ -66,9 +68,9 @@ export async function readActivity(asker: Asker, side: Side, pid: number): Promi
   return { working: true, cause: await explain(asker, side, pid, waiter).catch(() => null) };
 }
 
-/** For a statement that gave way under `lock_timeout`. `quoted` is the table's name in SQL. */
-export async function tableLockWait(asker: Asker, side: Side, table: string, quoted: string): Promise<Finding> {
-  return lockWait(side, table, await asker.query<Blocker>(LOCK_HOLDERS, [quoted]).catch(() => []));
+/** For a statement that gave way under `lock_timeout`. */
+export async function tableLockWait(asker: Asker, side: Side, table: TableName): Promise<Finding> {
+  return lockWait(side, table, await asker.query<Blocker>(LOCK_HOLDERS, [qualified(table)]).catch(() => []));
 }
 
 /** For a slot that waits for the transactions that have written: those below `belowXid`, or else all. */
@@ -91,15 +93,15 @@ async function explain(asker: Asker, side: Side, pid: number, { type, event }: W
   if (event === "SyncRep") return standbyWait(side);
   if (type === "Lock") {
     const blockers = await asker.query<Blocker>(BLOCKERS, [pid]);
-    const [locked] = await asker.query<{ table: string | null }>(LOCKED_TABLE, [pid]);
+    const [locked] = await asker.query<{ table: TableName | null }>(LOCKED_TABLE, [pid]);
     // At the source, only a new slot waits for a transaction as such.
     if (side === "source" && event === "transactionid" && !locked) return cutWaiting(blockers);
     return lockWait(side, locked?.table ?? null, blockers);
   }
-  const [build] = await asker.query<{ table: string | null; phase: string }>(INDEX_BUILD, [pid]);
+  const [build] = await asker.query<{ table: TableName | null; phase: string }>(INDEX_BUILD, [pid]);
   if (!build || side !== "destination") return slowStatement(side, `pid ${pid}`, event && `${type}: ${event}`);
   // A table that was made in the same transaction has no name yet for other sessions.
-  const message = `pid ${pid} is building an index${build.table ? ` on ${build.table}` : ""} (${build.phase}).`;
+  const message = `pid ${pid} is building an index${build.table ? ` on ${formatTableName(build.table)}` : ""} (${build.phase}).`;
   const fix = "Wait for it. A higher maintenance_work_mem makes it faster.";
-  return { ...finding("warning", "destination.index-building", null, message, fix), table: build.table };
+  return finding("warning", "destination.index-building", build.table, message, fix);
 }

@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { heldUpBy } from "../../client/summaries.ts";
 import { counted, formatCount } from "../../lib/counts.ts";
 import { formatDuration, formatSize } from "../../lib/units.ts";
 import type { StatusReply } from "../../protocol/status.ts";
@@ -9,6 +10,7 @@ import type { Sample } from "../state/store.ts";
 
 export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samples: readonly Sample[] }>): VNode {
   const { lag, queue, eventCount, audit, cutOver } = status;
+  const cause = heldUpBy(status);
   const rate = samples.at(-1)?.rate ?? 0;
   return (
     <div class="gauges">
@@ -17,6 +19,11 @@ export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samp
       </Gauge>
       <Gauge name="Lag" value={formatDuration(lag.ms)} note={`peak ${formatDuration(peak(samples, "lagMs"))}`}>
         <Trend samples={samples} measure="lagMs" minScale={100} />
+        {cause && (
+          <small>
+            <code>{cause.code}</code> {cause.message}
+          </small>
+        )}
       </Gauge>
       <Gauge name="Queue depth" value={formatCount(queue.depth)} note={`of ${formatCount(queue.capacity)}`}>
         <Trend samples={samples} measure="depth" minScale={queue.capacity} />

@@ -1,5 +1,6 @@
 import { asPending, type DeadLetter, type DeadLetterMarks } from "../../domain/dead-letter.ts";
 import { FlowError, type Problem } from "../../domain/errors.ts";
+import type { DeadLetterTally } from "../../domain/pipeline-flow.ts";
 import { formatPosition } from "../../domain/position.ts";
 import { encodeRow } from "../../domain/row.ts";
 import type { StateStore } from "../../domain/state-store.ts";
@@ -19,6 +20,7 @@ type NewDeadLetter = Omit<DeadLetter, "version" | "id" | "revision" | "replayCou
 export class DeadLetters {
   #marks: DeadLetterMarks = { id: 0, revision: 0 };
   #pending = new PendingIndex();
+  readonly #tallies = new Map<string, DeadLetterTally>();
 
   constructor(
     private readonly store: Pick<StateStore, "pendingDeadLetters" | "deadLetter" | "saveDeadLetter">,
@@ -41,6 +43,7 @@ export class DeadLetters {
   /** Takes the marks that a transaction begins with. They differ from ours at first, and after a rollback. */
   async refresh(marks: DeadLetterMarks): Promise<void> {
     if (marks.revision === this.#marks.revision) return;
+    this.#tallies.clear();
     const index = new PendingIndex();
     for (const pending of await this.store.pendingDeadLetters()) index.add(pending);
     [this.#marks, this.#pending] = [marks, index];
@@ -82,6 +85,13 @@ export class DeadLetters {
     });
   }
 
+  /** Counts those that were added since the last call. */
+  takeTallies(): DeadLetterTally[] {
+    const tallies = [...this.#tallies.values()];
+    this.#tallies.clear();
+    return tallies;
+  }
+
   get(id: number): Promise<DeadLetter> {
     return this.store.deadLetter(id);
   }
@@ -121,6 +131,9 @@ export class DeadLetters {
     this.#marks = { ...this.#marks, id };
     const createdAt = new Date().toISOString();
     await this.save({ version: 1, id, revision: 0, ...fields, replayCount: 0, status: "pending", createdAt });
+    const [{ table }, { code }] = [fields, fields.error];
+    const key = `${code} ${table}`;
+    this.#tallies.set(key, { table, code, count: (this.#tallies.get(key)?.count ?? 0) + 1 });
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Change } from "../../domain/change.ts";
-import type { Destination } from "../../domain/destination.ts";
+import type { Destination, FreshnessStore } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../../domain/pipeline.ts";
 import type { ChangeStateStore, StateStore } from "../../domain/state-store.ts";
@@ -17,6 +17,7 @@ export interface OpenDestination {
   readonly identity: string;
   readonly state: StateStore;
   readonly path: WritePath;
+  readonly freshness?: FreshnessStore | undefined;
 }
 
 export interface OpenOptions {
@@ -38,7 +39,12 @@ export async function openDestination(
   if (session.takes === "changes")
     return { identity, state: fallbackState, path: new ChangePath(session.writer, fallbackState, unfitValues) };
   const tables = await TableKeeper.open(session, destination.capabilities.transactionalDdl, existing);
-  return { identity, state: session.state, path: new SetPath(session.writer, tables, unfitValues) };
+  return {
+    identity,
+    state: session.state,
+    freshness: session.freshness,
+    path: new SetPath(session.writer, tables, unfitValues),
+  };
 }
 
 export function openOwnDestination(parts: FlowParts, epoch: number, signal: AbortSignal): Promise<OpenDestination> {

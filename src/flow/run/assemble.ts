@@ -120,7 +120,7 @@ export function assembleRun(
     sender.delivered(progress.checkpoint.frame);
     committer.request();
     commits.notify();
-    reporter.committed();
+    reporter.committed(deadLetters.takeTallies());
   };
   const delivery = new Delivery({ collector, writer, state, deadLetters, progress, recovery, committed });
 

@@ -15,8 +15,10 @@ import {
 } from "../dead-letters/replay-or-discard.ts";
 import type { FlowParts } from "../parts.ts";
 import { assembleRun, type RunParts, type RunSessions } from "./assemble.ts";
+import { Freshness } from "./freshness.ts";
 import { QueueTrimmer } from "./queue-trimmer.ts";
 import type { RecoveryState } from "./recovery-state.ts";
+import { sampleOf, StageMeter } from "./stage.ts";
 import { findStartingPoint } from "./starting-point.ts";
 
 const POLL_MS = 1000;
@@ -34,6 +36,8 @@ export type VerifiedRun = Pick<
 export class ConnectedRun {
   readonly tables: CapturedTables;
   readonly requests: Pick<CaptureRequests, "atCleanCut" | "betweenTransactions">;
+  readonly #freshness: Freshness;
+  readonly #stage = new StageMeter();
   #resyncRequested = false;
 
   static async open(
@@ -62,6 +66,13 @@ export class ConnectedRun {
   ) {
     this.tables = run.tables;
     this.requests = run.requests;
+    this.#freshness = new Freshness({
+      ...sessions,
+      run,
+      store: sessions.destination.freshness,
+      checkCatalog: () => this.#checkCatalog(),
+      delivered: (frame) => this.delivered(frame),
+    });
   }
 
   /** Ends only by failing. */
@@ -70,6 +81,7 @@ export class ConnectedRun {
     const { queue, signal } = this.sessions;
     reporter.connected();
     onTick(() => requests.interrupt(), signal);
+    onTick(() => this.#stage.note(sampleOf(this.run), performance.now()), signal);
     await Promise.all([
       capture.run(),
       collector.collect(queue.frames(), progress.checkpoint.frame + 1),
@@ -79,7 +91,8 @@ export class ConnectedRun {
       this.#pollCatalog(),
       new QueueTrimmer(this.parts, this.sessions, this.run).run(),
       this.#keepCopyRecent(),
-      this.#drain(),
+      this.#freshness.run(),
+      this.run.lag.reaching(Date.now(), this.#drain()),
     ]);
   }
 
@@ -139,7 +152,9 @@ export class ConnectedRun {
     return {
       queueDepth: this.run.sender.credit.depth,
       lagMs: this.run.lag.lagMs(),
+      waits: this.#stage.waits(performance.now()),
       warnings: [
+        ...this.#freshness.warnings(),
         ...source.warnings(),
         ...this.tables.warnings(),
         ...destination.path.warnings(),
@@ -157,11 +172,13 @@ export class ConnectedRun {
 
   /** Resolves once all that the source has committed by now is delivered, and no cut or copy is outstanding. */
   async #drain(): Promise<void> {
+    const askedAt = Date.now();
     await this.#checkCatalog();
     await this.delivered(await this.run.requests.whenQueued(await this.sessions.source.mark()));
     this.run.progress.caughtUp();
     this.run.lag.reachedEnd();
     this.run.reporter.caughtUp();
+    await this.#freshness.proven(askedAt);
   }
 
   async #checkCatalog(): Promise<void> {

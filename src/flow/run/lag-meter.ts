@@ -13,6 +13,8 @@ export class LagMeter {
   #reachedEnd = false;
   #answeredAt = 0;
   #askedAt: number | null = null;
+  /** When the source's log had each point that the run is still trying to reach. */
+  readonly #unreached = new Set<{ readonly at: number }>();
 
   constructor(
     private readonly facts: LagFacts,
@@ -31,6 +33,20 @@ export class LagMeter {
     return answer;
   }
 
+  /** Awaits the delivery of all that the source's log had at `at`. */
+  async reaching(at: number, delivery: Promise<void>): Promise<void> {
+    const point = { at };
+    this.#unreached.add(point);
+    await delivery;
+    this.#unreached.delete(point);
+  }
+
+  /** For how long such a delivery has been under way. 0 unless that is longer than it should take. */
+  overdueMs(): number {
+    const ms = Date.now() - Math.min(...Array.from(this.#unreached, ({ at }) => at));
+    return ms > SILENT_MS ? ms : 0;
+  }
+
   reachedEnd(): void {
     this.#reachedEnd = true;
   }
@@ -38,7 +54,9 @@ export class LagMeter {
   caughtUpAt(): number | undefined {
     const behindMs = this.facts.undeliveredMs();
     // Changes are delivered in commit order, so the copy has all that is older than the oldest one that waits.
-    if (!this.facts.copying() && (this.#reachedEnd || behindMs > 0) && this.#answeredAt > 0)
+    // With none waiting, the stream may be stuck and not quiet.
+    const quiet = this.#reachedEnd && this.overdueMs() === 0;
+    if (!this.facts.copying() && (quiet || behindMs > 0) && this.#answeredAt > 0)
       this.lastKnown = Math.max(this.lastKnown ?? 0, Math.min(this.#answeredAt, Date.now() - behindMs));
     return this.lastKnown;
   }

@@ -5,7 +5,7 @@ import type { Progress, Run, RunGauges, RunListener } from "../../domain/pipelin
 import type { SourceSession } from "../../domain/source.ts";
 import { parseTableName } from "../../domain/table-name.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "../../domain/verification.ts";
-import { waitsOf } from "../../domain/waits.ts";
+import { starting, waiting, waitsOf } from "../../domain/waits.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
@@ -81,22 +81,27 @@ export class PipelineRun implements Run {
       lagMs: null,
       warnings: this.#source?.warnings() ?? [],
     };
-    return { ...gauges, waits: waitsOf(this.#scope.signal) };
+    return { ...gauges, waits: [...waitsOf(this.#scope.signal), ...(gauges.waits ?? [])] };
   }
 
   async #connect(parts: FlowParts, epoch: number): Promise<ConnectedRun> {
     const { signal } = this.#scope;
     setMaxListeners(0, signal);
     const planner = new Planner(parts.definition, parts.destination.capabilities);
+    const step = <Result>(what: string, work: Promise<Result>) => waiting(signal, starting(what), work);
     const [source, queue, destination, tap] = await Promise.all([
-      parts.source.connect(epoch, signal, (table) => planner.needsEveryChange(table)),
-      parts.queue.open(epoch, signal),
-      openOwnDestination(parts, epoch, signal),
-      openChangeTopic(parts, epoch, signal),
+      step(
+        "the source to answer",
+        parts.source.connect(epoch, signal, (table) => planner.needsEveryChange(table)),
+      ),
+      step("the broker to open the queue", parts.queue.open(epoch, signal)),
+      step("the destination to open", openOwnDestination(parts, epoch, signal)),
+      step("the change topic to open", openChangeTopic(parts, epoch, signal)),
     ]);
     this.#source = source;
     const sessions = { epoch, signal, source, queue, destination, tap };
-    const run = await ConnectedRun.open(parts, sessions, this.recovery, this.listener);
+    const opening = ConnectedRun.open(parts, sessions, this.recovery, this.listener);
+    const run = await step("its checkpoint, and its place in the source's log", opening);
     signal.throwIfAborted();
     return (this.#connected = run);
   }

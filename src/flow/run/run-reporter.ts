@@ -1,4 +1,4 @@
-import type { Phase, RunListener } from "../../domain/pipeline-flow.ts";
+import type { DeadLetterTally, Phase, RunListener } from "../../domain/pipeline-flow.ts";
 import type { DeliveryProgress } from "../delivery/delivery-progress.ts";
 
 /** Tells the pipeline's actor what delivery's progress means, each thing once. */
@@ -19,7 +19,8 @@ export class RunReporter {
     this.listener.connected(this.#phase);
   }
 
-  committed(): void {
+  committed(deadLetters: readonly DeadLetterTally[]): void {
+    if (deadLetters.length > 0) this.listener.deadLettered(deadLetters);
     this.#report(this.progress.checkpoint.eventCount > this.#eventsAtStart);
   }
 

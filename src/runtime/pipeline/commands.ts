@@ -1,6 +1,9 @@
 import type { Command } from "../../../actors/events.ts";
 import type { Stage } from "../../../actors/pipeline.ts";
 import { toFinding, type Finding } from "../../domain/errors.ts";
+import { groupFindings } from "../../domain/findings.ts";
+import { starting, waiting } from "../../domain/waits.ts";
+import { withScope } from "../../lib/signals.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, Refusal, refuse } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
@@ -71,7 +74,7 @@ export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<C
     ({ level, code }) =>
       level === "warning" && code !== "pipeline.table-suspended" && code !== "source.nothing-excluded",
   );
-  return { ok: findings.every((finding) => finding.level !== "error"), findings };
+  return { ok: findings.every((finding) => finding.level !== "error"), findings: groupFindings(findings) };
 }
 
 export function wrongStage({ id, lifecycle }: Pipeline, consequence: string, fix?: string): Refusal {
@@ -89,7 +92,7 @@ async function checkAndStart(pipeline: Pipeline, start: Command, signal?: AbortS
   const { lifecycle, id } = pipeline;
   if (pipeline.removing) throw beingDeleted(id);
   const { revision } = lifecycle.summary;
-  const { findings } = await check(pipeline, signal);
+  const { findings } = await checkBeforeStart(pipeline, signal);
   const errors = findings.filter((finding) => finding.level === "error");
   // If two starts come at once, the second one's check may fail because the first one's run exists. Ignore that.
   if (errors[0] && lifecycle.accepts(start)) {
@@ -109,6 +112,18 @@ async function checkAndStart(pipeline: Pipeline, start: Command, signal?: AbortS
 
 async function circleOf(pipeline: Pipeline, signal?: AbortSignal): Promise<Finding[]> {
   return findCircle({ definition: pipeline.lifecycle.definition, flow: pipeline.flow }, await pipeline.all(), signal);
+}
+
+/** The pipeline is still stopped meanwhile, so its status must tell that a start is waiting. */
+function checkBeforeStart(pipeline: Pipeline, abandoned?: AbortSignal): Promise<CheckReply> {
+  return withScope(async (signal) => {
+    pipeline.statusCache.check = signal;
+    try {
+      return await waiting(signal, starting("the check of the source and the destination"), check(pipeline, signal));
+    } finally {
+      if (pipeline.statusCache.check === signal) pipeline.statusCache.check = undefined;
+    }
+  }, abandoned);
 }
 
 export async function waitUntilReleased(pipeline: Pipeline): Promise<void> {

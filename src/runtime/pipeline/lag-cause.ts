@@ -11,7 +11,6 @@ const WARN_AFTER_MS = 10_000;
 /** These tell only where a run stands. Each gives way to those before it, and to any wait with another code. */
 const VAGUE: readonly ErrorCode[] = [
   "destination.slow",
-  "queue.slow",
   "source.slow",
   "pipeline.back-pressure",
   "source.large-transaction",
@@ -31,20 +30,26 @@ export interface CauseFacts extends Pick<PipelineContext, "error" | "retryAt" | 
 
 /** What the pipeline is waiting for. Null while it keeps up. */
 export function lagCause({ status, error, retryAt, probeAt, waits, now }: CauseFacts): LagCause | null {
+  const [wait] = telling(waits ?? [], NAME_AFTER_MS);
+  // Without a run, only the check before a start can be waiting.
+  if (wait && (status === "FAILED" || status === "STOPPED")) return causeOf(wait);
   if (status === "FAILED") return { code: error?.code ?? "pipeline.failed", message: `failed: ${error?.message}` };
   if (status === "STOPPED") return { code: "pipeline.stopped", message: "stopped, and waiting for a start." };
   if (status === "PAUSED") return { code: "pipeline.paused", message: "paused, and waiting to be resumed." };
   if (status === "STOPPING") return { code: "pipeline.stopping", message: "waiting for the run to end." };
-  const [wait] = telling(waits ?? [], NAME_AFTER_MS);
   if (error && (!wait || VAGUE.includes(wait.cause.code))) {
     const seconds = Math.ceil(((probeAt ?? retryAt) - now) / 1000);
     const next = seconds > 0 ? `The next try is in ${seconds} s at the latest.` : "SyncFlow is trying again.";
     return { code: error.code, message: `${error.message} ${next}` };
   }
-  if (wait) return { code: wait.cause.code, message: wait.cause.message };
+  if (wait) return causeOf(wait);
   return waits
     ? null
     : { code: "pipeline.waiting", message: "waiting for a node to start the run, or to report on it." };
+}
+
+function causeOf({ cause: { code, message } }: NamedWait): LagCause {
+  return { code, message };
 }
 
 /** A warning for each wait that has lasted. A copy that moves is work, however long it takes. */
@@ -59,6 +64,6 @@ function telling(waits: readonly NamedWait[], atLeastMs: number): NamedWait[] {
   const vagueness = ({ cause }: NamedWait): number => VAGUE.indexOf(cause.code);
   const lasting = waits
     .filter(({ forMs }) => forMs >= atLeastMs)
-    .toSorted((a, b) => vagueness(a) - vagueness(b) || b.forMs - a.forMs);
+    .toSorted((a, b) => vagueness(a) - vagueness(b) || (vagueness(a) < 0 ? b.forMs - a.forMs : 0));
   return lasting.filter((wait, index) => index === 0 || vagueness(wait) < 0);
 }

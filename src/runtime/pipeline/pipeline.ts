@@ -11,10 +11,14 @@ import { succeedsWithin } from "../attempt.ts";
 import { Jobs } from "../jobs.ts";
 import type { Node } from "../node.ts";
 import { type Refusal, startedMeanwhile } from "../refusal.ts";
+import { Journal } from "./journal.ts";
 import { Lifecycle } from "./lifecycle.ts";
 
 const POLL_MS = 100;
 const HAND_OVER_MS = 5000;
+
+/** The part of what a run reports that becomes events. */
+export type LifecycleListener = Omit<RunListener, "deadLettered">;
 
 /** The last known figures. The status shows them while fresh ones cannot be read. */
 interface StatusCache {
@@ -24,6 +28,8 @@ interface StatusCache {
   /** The warnings of the latest check. */
   warnings: readonly Finding[];
   audit: AuditOutcome | null;
+  /** Set during the check before a start, whose waits are named under it. */
+  check?: AbortSignal | undefined;
 }
 
 /** One pipeline on this node, whichever node owns it. */
@@ -31,6 +37,7 @@ export class Pipeline {
   readonly id: string;
   readonly lifecycle: Lifecycle;
   readonly store: PipelineStore;
+  readonly journal: Journal;
   readonly statusCache: StatusCache = {
     progress: { eventCount: 0, phase: "snapshot", tables: [] },
     deadLetters: 0,
@@ -62,6 +69,7 @@ export class Pipeline {
     readonly all: () => Promise<Pipeline[]>,
   ) {
     this.id = summary.id;
+    this.journal = new Journal(summary.id, node.log);
     this.#lastResync = summary.lastResync;
     this.store = new PipelineStore(node.database, { id: summary.id, instance: summary.instance });
     this.lifecycle = new Lifecycle(node, summary, definition, machineFor(this), () => this.#changed());
@@ -94,13 +102,15 @@ export class Pipeline {
   }
 
   /** The run is stopped when `signal` is aborted. */
-  startRun(listener: RunListener, signal: AbortSignal): Promise<void> {
+  startRun(listener: LifecycleListener, signal: AbortSignal): Promise<void> {
     return this.#epochs.run(async () => {
       const epoch = await this.#nextEpoch();
       signal.throwIfAborted();
       const run: Run = this.flow.run(epoch, {
         ...listener,
+        deadLettered: (tallies) => this.journal.deadLettered(tallies),
         ended: (error) => {
+          this.journal.failed(error);
           queueMicrotask(() => this.#forget(run));
           listener.ended(error);
         },

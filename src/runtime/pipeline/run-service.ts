@@ -4,11 +4,10 @@ import type { Fact } from "../../../actors/events.ts";
 import { unthrottleDelay } from "../../../actors/timing.ts";
 import { ControlBehind } from "../../domain/control-behind.ts";
 import { FlowError, toFlowError, type Problem } from "../../domain/errors.ts";
-import type { RunListener } from "../../domain/pipeline-flow.ts";
 import { attempt, retryBackoff } from "../attempt.ts";
 import { withoutPasswords } from "../log.ts";
 import { keepAuditing } from "./audit.ts";
-import type { Pipeline } from "./pipeline.ts";
+import type { LifecycleListener, Pipeline } from "./pipeline.ts";
 
 /**
  * Starts a run and reports its facts until it ends. `knownOutage` is the code of the error that the event log already
@@ -71,7 +70,7 @@ export function problemOf({ code, message, fix }: Problem): Problem {
   return { code, message: withoutPasswords(message), fix: withoutPasswords(fix) };
 }
 
-function listenerFor(send: (item: Fact | FlowError) => void): RunListener {
+function listenerFor(send: (item: Fact | FlowError) => void): LifecycleListener {
   let throttledAt: number[] = [];
   let unthrottling: NodeJS.Timeout | undefined;
   return {

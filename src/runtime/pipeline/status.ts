@@ -1,8 +1,10 @@
 import { redactDefinition } from "../../config/definition/secrets.ts";
 import { type AuditOutcome, AuditStore } from "../../control/audit-store.ts";
 import type { Finding } from "../../domain/errors.ts";
+import { groupFindings, latestFindings } from "../../domain/findings.ts";
 import type { Progress } from "../../domain/pipeline-flow.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
+import { waitsOf } from "../../domain/waits.ts";
 import type { PipelineReply } from "../../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { succeedsWithin } from "../attempt.ts";
@@ -33,6 +35,11 @@ export async function progressOf(pipeline: Pipeline): Promise<Progress> {
   return progressFrom(pipeline, await fetchOwnerStatus(pipeline, true));
 }
 
+/** Logs the waits that have lasted, whether or not anyone reads the status. */
+export function watchWaits({ journal, run, statusCache }: Pipeline): void {
+  journal.look(() => run?.gauges().waits ?? (statusCache.check ? waitsOf(statusCache.check) : []));
+}
+
 async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promise<StatusReply> {
   const { lifecycle, statusCache, store } = pipeline;
   const countDeadLetters = async () => (statusCache.deadLetters = await store.countPendingDeadLetters());
@@ -47,7 +54,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
   if (owner) statusCache.retainedBytes = owner.retainedBytes;
   else watchRetention(pipeline);
   const status = statusName(pipeline);
-  const waits = live ? (live.waits ?? []) : undefined;
+  const waits = live ? (live.waits ?? []) : statusCache.check && waitsOf(statusCache.check);
   const cause = lagCause({ ...context, status, waits, now: Date.now() });
   return {
     pipelineId: pipeline.id,
@@ -62,17 +69,19 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
     audit: audit?.latest ? { at: audit.latest.at, ok: audit.latest.ok } : null,
     cutOver: timestamp(context.cutOver),
     node: lifecycle.summary.node,
-    warnings: distinct([
-      ...statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
-      ...(progress.suspended ?? []),
-      ...(owner?.warnings ?? []),
-      ...(live?.warnings ?? []),
-      ...waitWarnings(waits ?? []),
-      ...(audit?.latest?.warnings ?? []),
-      audit?.failure ?? null,
-      ...lateWriteWarnings(pipeline),
-      retentionWarning(pipeline),
-    ]),
+    warnings: groupFindings(
+      latestFindings(
+        statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
+        progress.suspended ?? [],
+        owner?.warnings ?? [],
+        live?.warnings ?? [],
+        waitWarnings(waits ?? []),
+        audit?.latest?.warnings ?? [],
+        [audit?.failure ?? null, ...lateWriteWarnings(pipeline), retentionWarning(pipeline)].filter(
+          (each) => each !== null,
+        ),
+      ),
+    ),
     error: context.error,
   };
 }
@@ -131,12 +140,4 @@ function statusName({ lifecycle }: Pipeline): StatusName {
 function hasFoundTable({ code, table: pattern }: Finding, { tables }: Progress): boolean {
   if (code !== "source.no-tables" || pattern === null) return false;
   return tables.flatMap(({ table }) => parseTableName(table) ?? []).some(tableMatcher([pattern]));
-}
-
-function distinct(warnings: readonly (Finding | null)[]): Finding[] {
-  const given = warnings.filter((warning) => warning !== null);
-  // A table has each warning once, except that replaced values are counted for each column.
-  const keyOf = ({ code, table, message }: Finding): string =>
-    `${code} ${table === null || code === "destination.values-replaced" ? message : table}`;
-  return [...new Map(given.map((warning) => [keyOf(warning), warning])).values()];
 }

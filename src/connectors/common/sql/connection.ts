@@ -70,6 +70,10 @@ export abstract class SqlConnection {
     return !this.failure && !this.busy;
   }
 
+  get closed(): boolean {
+    return this.failure !== null;
+  }
+
   readonly close = (): void => {
     const abandonsStatement = this.#initialized && this.#awaitsReply && !this.failure;
     this.fail(connectionClosed(this.options.side));

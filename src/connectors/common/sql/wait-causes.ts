@@ -1,6 +1,7 @@
 // The words for what a statement waits for, whichever engine runs it. They never quote a query, which may hold values.
 import type { Side } from "../../../domain/error-catalogue.ts";
 import { type Finding, finding } from "../../../domain/errors.ts";
+import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 
 const MOST_SESSIONS_NAMED = 3;
 
@@ -35,11 +36,11 @@ export function describeBlockers(blockers: readonly Blocker[]): string {
 }
 
 /** Without `certain`, the server does not say who holds the lock, and `blockers` are those that may. */
-export function lockWait(side: Side, table: string | null, blockers: readonly Blocker[], certain = true): Finding {
+export function lockWait(side: Side, table: TableName | null, blockers: readonly Blocker[], certain = true): Finding {
   const by = blockers.length > 0 ? `, ${certain ? "" : "probably "}behind ${describeBlockers(blockers)}` : "";
-  const message = `waiting for a lock${table === null ? "" : ` on ${table}`} at the ${side}${by}.`;
+  const message = `waiting for a lock${table === null ? "" : ` on ${formatTableName(table)}`} at the ${side}${by}.`;
   const fix = "Commit or end the session that holds the lock. The pipeline then goes on by itself.";
-  return { level: "warning", code: `${side}.lock-wait`, table, message, fix };
+  return finding("warning", `${side}.lock-wait`, table, message, fix);
 }
 
 export function standbyWait(side: Side): Finding {

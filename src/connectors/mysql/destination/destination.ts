@@ -2,6 +2,7 @@ import type { Destination, SetSession } from "../../../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../../domain/pipeline.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
+import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ER, ignoreErrno } from "../errors.ts";
@@ -9,7 +10,15 @@ import { describeServer } from "../server.ts";
 import { readDialect } from "./column-types.ts";
 import { advanceCounters } from "./counters.ts";
 import { inspect } from "./inspection.ts";
-import { ensureOwnTables, hasOwnTables, MYSQL_DIALECT, OWN_TABLES, ownershipStore, sqlClient } from "./own-tables.ts";
+import {
+  ensureFreshnessTable,
+  ensureOwnTables,
+  hasOwnTables,
+  MYSQL_DIALECT,
+  OWN_TABLES,
+  ownershipStore,
+  sqlClient,
+} from "./own-tables.ts";
 import { openSnapshot } from "./snapshot.ts";
 import { displace, endEarlierRun } from "./takeover.ts";
 import { MysqlWriter } from "./writer.ts";
@@ -50,13 +59,24 @@ export function createMysqlDestination(
       sqlClient(await Connection.open(options)),
     );
     await state.takeOver();
-    return { takes: "sets", identity: server.identity, writer, state, ownership: ownershipStore(own, rows, ddl) };
+    const freshness = new SqlFreshnessStore(own, ddl, () => ensureFreshnessTable(ddl));
+    return {
+      takes: "sets",
+      identity: server.identity,
+      writer,
+      state,
+      freshness,
+      ownership: ownershipStore(own, rows, ddl),
+    };
   }
 
   async function remove(connection: Connection): Promise<void> {
     await displace(connection, pipeline, "rows");
     await displace(connection, pipeline, "ddl");
     if ((await describeServer(connection)).database === null || !(await hasOwnTables(connection))) return;
+    await connection
+      .script(`delete from syncflow_freshness where ${own.ours}`)
+      .catch(ignoreErrno(ER.noSuchTable, ...ER.denied));
     const removals = Object.keys(OWN_TABLES).map((table) => `delete from ${table} where ${own.ours}`);
     await connection.script(["begin", ...removals, "commit", "do release_all_locks()"].join("; "));
   }

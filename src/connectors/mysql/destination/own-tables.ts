@@ -50,6 +50,14 @@ export async function ensureOwnTables(connection: Connection): Promise<void> {
   await connection.script([...tables, `insert ignore into syncflow_format values (${OWN_TABLES_FORMAT})`].join("; "));
 }
 
+/** It looks first, because IF NOT EXISTS would still need the privilege to create a table. */
+export async function ensureFreshnessTable(connection: Connection): Promise<void> {
+  if (await connection.query("select 1 from syncflow_freshness limit 0").catch(ignoreErrno(ER.noSuchTable))) return;
+  await connection.script(`create table if not exists syncflow_freshness (${INSTANCE} primary key,
+    pipeline_id varchar(255) not null, current_as_of datetime(3), dead_letters bigint not null default 0
+  ) engine = InnoDB collate utf8mb4_bin`);
+}
+
 export const MYSQL_DIALECT: SqlDialect = {
   ownTable: (name) => `syncflow_${name}`,
   literal,

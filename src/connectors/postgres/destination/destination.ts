@@ -2,6 +2,7 @@ import type { Destination, SetSession } from "../../../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../../domain/pipeline.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
+import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
@@ -10,12 +11,14 @@ import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
 import { inspect } from "./inspection.ts";
 import { readLayout } from "./layout.ts";
-import { ensureOwnTables, hasOwnTables } from "./own-tables.ts";
+import { ensureFreshnessTable, ensureOwnTables, hasFreshnessTable, hasOwnTables } from "./own-tables.ts";
 import { identifyOwnPublished } from "./published.ts";
 import { advanceSequences } from "./sequences.ts";
 import { PostgresSnapshot } from "./snapshot.ts";
 import { dropSweepTables } from "./sweep.ts";
 import { PostgresWriter } from "./writer.ts";
+
+const NOT_PERMITTED = "42501";
 
 // A key of an extension's type is compared by an operator in the extension's schema.
 const FIND_OPERATORS = `select set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''),
@@ -49,12 +52,15 @@ export function createPostgresDestination(
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     const identity = (await describeServer(connection)).running;
-    return { takes: "sets", identity, writer, state, ownership: ownershipStore(own, connection) };
+    const freshness = new SqlFreshnessStore(own, connection, () => ensureFreshnessTable(connection));
+    return { takes: "sets", identity, writer, state, freshness, ownership: ownershipStore(own, connection) };
   }
 
   async function remove(connection: Connection): Promise<void> {
     await endEarlierRuns(connection, pipeline, "destination", Number.MAX_SAFE_INTEGER);
     if (!(await hasOwnTables(connection))) return;
+    if (await hasFreshnessTable(connection))
+      await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");
     await new ForeignKeys(connection, pipeline.instance).restore(true);
     await dropSweepTables(connection, pipeline.instance);

@@ -52,6 +52,20 @@ export async function ensureOwnTables(connection: Connection): Promise<void> {
   await connection.script("commit");
 }
 
+// It has no foreign key, since adding one would lock the checkpoints of the other pipelines.
+const FRESHNESS = `create table if not exists syncflow.freshness (
+  instance text primary key, pipeline_id text not null, current_as_of timestamptz, dead_letters bigint not null default 0
+) with (fillfactor = 20)`;
+
+export function hasFreshnessTable(connection: Connection): Promise<boolean> {
+  return connection.value("select to_regclass('syncflow.freshness') is not null");
+}
+
+export async function ensureFreshnessTable(connection: Connection): Promise<void> {
+  if (await hasFreshnessTable(connection)) return;
+  await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${FRESHNESS}`);
+}
+
 /** CREATE SCHEMA IF NOT EXISTS would need the right to create one even where it exists. */
 export async function ensureSchema(connection: Connection, schema: string): Promise<void> {
   const exists = await connection.findsRows("select from pg_namespace where nspname = $1", [schema]);

@@ -12,6 +12,7 @@ import { requireSameLog } from "./continuity.ts";
 import { PostgresCut, takeSnapshot } from "./cut.ts";
 import { SENDER_TIMEOUT_S } from "./feedback.ts";
 import { readFingerprint } from "./fingerprints.ts";
+import { PublishingWaits } from "./lock-waits.ts";
 import { type Offset, parseLsn, parseOffset } from "./offset.ts";
 import { requireAsynchronous } from "./preflight.ts";
 import type { Publications, PublicationPlan } from "./publications.ts";
@@ -27,6 +28,8 @@ const FIRST_CUT_TIMEOUT_MS = 1000;
 const MAX_CUT_TIMEOUT_MS = 60_000;
 const CURRENT_TIMELINE = "select ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int";
 const POLL = "select pg_current_snapshot()::text as snapshot, current_setting('synchronous_standby_names') as standbys";
+const LOG_END = `select pg_current_wal_flush_lsn() as lsn,
+  (extract(epoch from current_setting('wal_writer_delay')::interval) * 1000)::int as delay`;
 const OPEN_BELOW_XID = "select pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8";
 
 const CUT_WAITING = finding(
@@ -60,12 +63,14 @@ export class PostgresSession implements SourceSession {
   #publicationOids = "";
   #slotRequestedAt = Infinity;
   readonly #publishing = new Mutex();
+  readonly #waits: PublishingWaits;
   /** Set while transactions below `xid` keep a cut from being taken. The next attempt waits for `timeoutMs`. */
   #blocked: { readonly xid: string; readonly timeoutMs: number } | null = null;
 
   constructor(private readonly parts: SessionParts) {
     const { control, server, publications, needsEveryChange } = parts;
     this.identity = server.running;
+    this.#waits = new PublishingWaits(control, parts.options.signal);
     const readTable = async ({ shape }: SourceTable): Promise<SourceTable | undefined> => {
       const plan = await publications.plan(control, server, Number(shape.id));
       return (await this.#describe(control, plan)).find((table) => table.shape.id === shape.id);
@@ -181,6 +186,13 @@ export class PostgresSession implements SourceSession {
     return parseLsn((result!.rows[0] as { lsn: string }).lsn);
   }
 
+  async logEnd(): Promise<{ point: LogPoint; behindMs: number }> {
+    const { lsn, delay } = await this.parts.control.one<{ lsn: string; delay: number }>(LOG_END);
+    this.#stream?.requestPosition();
+    // An asynchronous commit is flushed within three rounds of the WAL writer.
+    return { point: parseLsn(lsn), behindMs: 3 * delay };
+  }
+
   async cut(): Promise<Cut | null> {
     const { options, control, server, publications } = this.parts;
     // While the same transactions are open, another attempt would only hold up the stream and time out again.
@@ -237,9 +249,12 @@ export class PostgresSession implements SourceSession {
       if (await identities.ensure(control, options, server, plan)) plan = await publications.plan(control, server);
       if (plan.alterations.length > 0) {
         // This may wait for locks, so it does not use the control connection, which the stream needs meanwhile.
-        await Connection.use(options, (connection) => publications.apply(connection, plan));
+        await Connection.use(options, (connection) =>
+          this.#waits.altering(connection, publications.apply(connection, plan)),
+        );
         plan = await publications.plan(control, server);
       }
+      await this.#waits.attempted(plan);
       this.#findings = plan.findings.map((each) => ({ ...each, level: "warning" }));
       return plan;
     });

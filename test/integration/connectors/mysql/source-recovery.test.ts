@@ -86,7 +86,7 @@ describe.for(FLAVORS)("%s", (flavor) => {
       "source.row-metadata",
       ...grants.map(({ code }) => code),
     ]);
-    expect(grants).toHaveLength(mariadb ? 2 : 4);
+    expect(grants.flatMap((each) => each.tables ?? [each.table])).toHaveLength(mariadb ? 2 : 4);
 
     for (const { fix } of grants) await source.sql(fix);
     await pipeline.command("start");

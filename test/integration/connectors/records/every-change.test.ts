@@ -25,7 +25,9 @@ async function feed(setUp: string, more: Record<string, object> = {}) {
     logged: (table: string) => seen(table).filter((change) => !change.startsWith("r")),
     inserted: (table: string) => events(table).flatMap(({ op, after }) => (op === "c" ? [after] : [])),
     gaps: async () =>
-      (await pipeline.status()).warnings.flatMap(({ code, table }) => (code === "pipeline.history-gap" ? [table] : [])),
+      (await pipeline.status()).warnings.flatMap(({ code, table, tables }) =>
+        code === "pipeline.history-gap" ? (tables ?? [table]) : [],
+      ),
     /** Each statement is a transaction of its own. */
     whileStopped: async (...statements: string[]) => {
       await pipeline.backlog(async () => {

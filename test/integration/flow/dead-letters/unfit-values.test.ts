@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
+import { tablesOf } from "../../../../src/domain/findings.ts";
 import { postgresPair } from "../../../support/postgres-pair.ts";
 import { startService } from "../../../support/service.ts";
 
@@ -51,7 +52,8 @@ test("with unfit: replace it is rounded and counted", async () => {
     expect(await destination.value(`select v::text from t${n} where id = 2`)).toBe(types[4]);
   const { deadLetters, warnings } = await pipeline.status();
   expect(deadLetters).toBe(0);
-  expect(warnings.filter(({ code }) => code === "destination.values-replaced")).toHaveLength(NARROWER.length);
+  const replaced = warnings.filter(({ code }) => code === "destination.values-replaced");
+  expect(replaced.flatMap(tablesOf)).toHaveLength(NARROWER.length);
 });
 
 test("the delete of a key that does not fit leaves the row that it would round to", async () => {

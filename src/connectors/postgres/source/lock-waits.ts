@@ -1,0 +1,53 @@
+import type { Finding } from "../../../domain/errors.ts";
+import { parseTableName } from "../../../domain/table-name.ts";
+import { Wait } from "../../../domain/waits.ts";
+import { readActivity, tableLockWait } from "../activity.ts";
+import type { Connection } from "../connection.ts";
+import type { PublicationPlan } from "./publications.ts";
+
+/** Less than a statement's `lock_timeout`, after which the server no longer says who was in its way. */
+const ASK_AFTER_MS = 1000;
+
+/** Names the locks that keep tables from being published. Those statements give way and are tried again. */
+export class PublishingWaits {
+  readonly #publication: Wait;
+  readonly #identity: Wait;
+
+  constructor(
+    private readonly control: Connection,
+    signal: AbortSignal,
+  ) {
+    [this.#publication, this.#identity] = [new Wait(signal), new Wait(signal)];
+  }
+
+  /** Awaits the statements that alter a publication on `connection`. */
+  async altering(connection: Connection, statements: Promise<void>): Promise<void> {
+    let asking: Promise<void> | undefined;
+    const timer = setInterval(() => (asking = this.#ask(connection).catch(() => {})), ASK_AFTER_MS);
+    try {
+      await statements;
+    } finally {
+      clearInterval(timer);
+      await asking;
+    }
+  }
+
+  /** `plan` is what is left to do after an attempt. */
+  async attempted({ alterations, findings }: PublicationPlan): Promise<void> {
+    if (alterations.length === 0) this.#publication.end();
+    const table = findings.find(({ code }) => code === "source.identity-waiting")?.table;
+    const name = table && parseTableName(table);
+    if (!name) return this.#identity.end();
+    const cause = await tableLockWait(this.control, "source", name);
+    this.#identity.name(because("its replica identity", cause));
+  }
+
+  async #ask({ pid }: Connection): Promise<void> {
+    const { cause } = await readActivity(this.control, "source", pid);
+    if (cause?.code === "source.lock-wait") this.#publication.name(because("the publication", cause), ASK_AFTER_MS);
+  }
+}
+
+function because(what: string, cause: Finding): Finding {
+  return { ...cause, message: `${cause.message} SyncFlow needs it to alter ${what}.` };
+}
