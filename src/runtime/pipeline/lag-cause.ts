@@ -65,5 +65,8 @@ function telling(waits: readonly NamedWait[], atLeastMs: number): NamedWait[] {
   const lasting = waits
     .filter(({ forMs }) => forMs >= atLeastMs)
     .toSorted((a, b) => vagueness(a) - vagueness(b) || (vagueness(a) < 0 ? b.forMs - a.forMs : 0));
-  return lasting.filter((wait, index) => index === 0 || vagueness(wait) < 0);
+  // Several connections may wait for the same thing.
+  const isFirst = ({ cause: { code, table } }: NamedWait, index: number): boolean =>
+    lasting.findIndex(({ cause }) => cause.code === code && cause.table === table) === index;
+  return lasting.filter((wait, index) => index === 0 || (vagueness(wait) < 0 && isFirst(wait, index)));
 }

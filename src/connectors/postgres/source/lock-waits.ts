@@ -1,23 +1,24 @@
 import type { Finding } from "../../../domain/errors.ts";
 import { parseTableName } from "../../../domain/table-name.ts";
 import { Wait } from "../../../domain/waits.ts";
-import { readActivity, tableLockWait } from "../activity.ts";
+import { readActivity, slotWait, tableLockWait } from "../activity.ts";
 import type { Connection } from "../connection.ts";
 import type { PublicationPlan } from "./publications.ts";
 
 /** Less than a statement's `lock_timeout`, after which the server no longer says who was in its way. */
 const ASK_AFTER_MS = 1000;
 
-/** Names the locks that keep tables from being published. Those statements give way and are tried again. */
-export class PublishingWaits {
+/** Names what keeps tables from being published, or a cut from being taken. Those give way and are tried again. */
+export class LockWaits {
   readonly #publication: Wait;
   readonly #identity: Wait;
+  readonly #cut: Wait;
 
   constructor(
     private readonly control: Connection,
     signal: AbortSignal,
   ) {
-    [this.#publication, this.#identity] = [new Wait(signal), new Wait(signal)];
+    [this.#publication, this.#identity, this.#cut] = [new Wait(signal), new Wait(signal), new Wait(signal)];
   }
 
   /** Awaits the statements that alter a publication on `connection`. */
@@ -40,6 +41,12 @@ export class PublishingWaits {
     if (!name) return this.#identity.end();
     const cause = await tableLockWait(this.control, "source", name);
     this.#identity.name(because("its replica identity", cause));
+  }
+
+  /** A cut waits for the transactions below `xid`. Without one, it no longer waits. */
+  async cutWaitsFor(xid: string | undefined): Promise<void> {
+    if (xid === undefined) this.#cut.end();
+    else this.#cut.name(await slotWait(this.control, xid), ASK_AFTER_MS);
   }
 
   async #ask({ pid }: Connection): Promise<void> {

@@ -1,8 +1,9 @@
-import { type Finding, finding, FlowError } from "../../../domain/errors.ts";
+import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import type { ChangeStream, Cut, NeedsEveryChange, SourceSession, SourceTable } from "../../../domain/source.ts";
 import { Mutex } from "../../../lib/mutex.ts";
 import { RESYNC } from "../../common/sql/source.ts";
+import { cutWaiting } from "../activity.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import type { Server } from "../server.ts";
@@ -12,7 +13,7 @@ import { requireSameLog } from "./continuity.ts";
 import { PostgresCut, takeSnapshot } from "./cut.ts";
 import { SENDER_TIMEOUT_S } from "./feedback.ts";
 import { readFingerprint } from "./fingerprints.ts";
-import { PublishingWaits } from "./lock-waits.ts";
+import { LockWaits } from "./lock-waits.ts";
 import { type Offset, parseLsn, parseOffset } from "./offset.ts";
 import { requireAsynchronous } from "./preflight.ts";
 import type { Publications, PublicationPlan } from "./publications.ts";
@@ -31,14 +32,6 @@ const POLL = "select pg_current_snapshot()::text as snapshot, current_setting('s
 const LOG_END = `select pg_current_wal_flush_lsn() as lsn,
   (extract(epoch from current_setting('wal_writer_delay')::interval) * 1000)::int as delay`;
 const OPEN_BELOW_XID = "select pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8";
-
-const CUT_WAITING = finding(
-  "warning",
-  "source.cut-waiting",
-  null,
-  "a copy or a schema change is waiting for a long transaction at the source to end.",
-  "Commit or end it: SELECT pid, xact_start FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY 2;",
-);
 
 export interface SessionParts {
   readonly options: ConnectionOptions & { readonly signal: AbortSignal };
@@ -63,14 +56,14 @@ export class PostgresSession implements SourceSession {
   #publicationOids = "";
   #slotRequestedAt = Infinity;
   readonly #publishing = new Mutex();
-  readonly #waits: PublishingWaits;
+  readonly #waits: LockWaits;
   /** Set while transactions below `xid` keep a cut from being taken. The next attempt waits for `timeoutMs`. */
   #blocked: { readonly xid: string; readonly timeoutMs: number } | null = null;
 
   constructor(private readonly parts: SessionParts) {
     const { control, server, publications, needsEveryChange } = parts;
     this.identity = server.running;
-    this.#waits = new PublishingWaits(control, parts.options.signal);
+    this.#waits = new LockWaits(control, parts.options.signal);
     const readTable = async ({ shape }: SourceTable): Promise<SourceTable | undefined> => {
       const plan = await publications.plan(control, server, Number(shape.id));
       return (await this.#describe(control, plan)).find((table) => table.shape.id === shape.id);
@@ -163,6 +156,7 @@ export class PostgresSession implements SourceSession {
     const { control, identities } = this.parts;
     const { snapshot, standbys } = await control.one<{ snapshot: string; standbys: string }>(POLL);
     requireAsynchronous(standbys);
+    await this.#waits.cutWaitsFor(this.#blocked?.xid);
     // A table whose replica identity waits for a lock is tried again, though the catalog has not changed.
     if (await identities.mayTryAgain(control)) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
     // If no transaction has ended, the catalog cannot have changed, and that is far cheaper to check.
@@ -202,6 +196,7 @@ export class PostgresSession implements SourceSession {
     try {
       const snapshot = await takeSnapshot(connection, timeoutMs, { options, connections: this.parts.copyConnections });
       this.#blocked = null;
+      await this.#waits.cutWaitsFor(undefined);
       const plan = await publications.plan(connection, server);
       if (plan.alterations.length === 0) {
         const tables = await this.#describe(connection, plan);
@@ -226,7 +221,7 @@ export class PostgresSession implements SourceSession {
 
   warnings(): readonly Finding[] {
     const waiting = this.#blocked !== null || performance.now() - this.#slotRequestedAt > FIRST_CUT_TIMEOUT_MS;
-    return waiting ? [...this.#findings, CUT_WAITING] : this.#findings;
+    return waiting ? [...this.#findings, cutWaiting([])] : this.#findings;
   }
 
   #describe(connection: Connection, plan: PublicationPlan): Promise<SourceTable[]> {

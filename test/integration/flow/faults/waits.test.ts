@@ -19,7 +19,15 @@ const waitsFor = (pipeline, code: string, message: RegExp) =>
 
 test("locks, a standby, a start and a slow receiver each have a name, and a long wait is a logged warning", async () => {
   // Each takes some seconds of waiting and no work, so they share that time.
-  const cases = [rowLock, sourceLocks, lockedStart, standby, slowReceiver, ...FLAVORS.flatMap(mysqlLocks)];
+  const cases = [
+    rowLock,
+    longTransaction,
+    sourceLocks,
+    lockedStart,
+    standby,
+    slowReceiver,
+    ...FLAVORS.flatMap(mysqlLocks),
+  ];
   await Promise.all(cases.map((each) => each()));
 });
 
@@ -39,6 +47,17 @@ async function rowLock() {
   await pipeline.reaches({ warnings: [], lag: { cause: null } });
   await pipeline.command("pause");
   await waitsFor(pipeline, "pipeline.paused", /resumed/);
+}
+
+async function longTransaction() {
+  const source = await createDatabase(await startPostgres());
+  const { pipeline, expectSame } = await postgresPair(service, { source });
+  const commit = await holdOpen(source, `${NAMED} ${addItems(11, 11)}`);
+  await source.sql("create table later (id int primary key)");
+  await waitsFor(pipeline, "source.cut-waiting", SESSION);
+  await commit();
+  await expectSame();
+  await pipeline.reaches({ lag: { cause: null } });
 }
 
 async function sourceLocks() {
