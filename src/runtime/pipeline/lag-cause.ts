@@ -62,9 +62,11 @@ export function waitWarnings(waits: readonly NamedWait[]): Finding[] {
 /** Of the waits that have lasted, all that know their cause, the oldest first. Or else the least vague one. */
 function telling(waits: readonly NamedWait[], atLeastMs: number): NamedWait[] {
   const vagueness = ({ cause }: NamedWait): number => VAGUE.indexOf(cause.code);
+  // A cut may be waiting for a transaction that is itself held up, so it comes after the other known causes.
+  const rank = (wait: NamedWait): number => (wait.cause.code === "source.cut-waiting" ? -0.5 : vagueness(wait));
   const lasting = waits
     .filter(({ forMs }) => forMs >= atLeastMs)
-    .toSorted((a, b) => vagueness(a) - vagueness(b) || (vagueness(a) < 0 ? b.forMs - a.forMs : 0));
+    .toSorted((a, b) => rank(a) - rank(b) || (vagueness(a) < 0 ? b.forMs - a.forMs : 0));
   // Several connections may wait for the same thing.
   const isFirst = ({ cause: { code, table } }: NamedWait, index: number): boolean =>
     lasting.findIndex(({ cause }) => cause.code === code && cause.table === table) === index;

@@ -10,6 +10,8 @@ import { until } from "../../../support/until.ts";
 import { startReceiver } from "../../../support/webhook.ts";
 
 const service = await startService();
+// On the shared server, a writer that waits would hold up the slots of other tests.
+const withoutSlots = await startPostgres();
 const NAMED = "set local application_name = 'nightly report';";
 const SESSION = /pid \d+ \(user "\w+", application "nightly report", in a transaction for \d+ s\)/;
 
@@ -32,8 +34,7 @@ test("locks, a standby, a start and a slow receiver each have a name, and a long
 });
 
 async function rowLock() {
-  // On the shared server, this open transaction would hold up the slots of other tests.
-  const destination = await createDatabase(await startPostgres());
+  const destination = await createDatabase(withoutSlots);
   const { source, pipeline, expectSame } = await postgresPair(service, { destination });
   const commit = await holdOpen(destination, `${NAMED} update items set note = 's3cret' where id = 1`);
   await source.sql("update items set amount = 0");
@@ -76,11 +77,11 @@ async function sourceLocks() {
 }
 
 async function lockedStart() {
-  const { destination, pipeline, expectSame } = await postgresPair(service, { atDestination: ITEMS, start: false });
-  // Without a transaction id, this holds up no other test's slot.
-  const commit = await holdOpen(destination, `${NAMED} lock items in exclusive mode`);
+  const destination = await createDatabase(withoutSlots);
+  const { pipeline, expectSame } = await postgresPair(service, { destination, atDestination: ITEMS, start: false });
+  const commit = await holdOpen(destination, `${NAMED} lock items`);
   const starting = pipeline.command("start");
-  await waitsFor(pipeline, "destination.lock-wait", SESSION);
+  expect(await waitsFor(pipeline, "destination.lock-wait", SESSION)).toMatchObject({ status: "STOPPED" });
   await commit();
   await starting;
   await expectSame();
