@@ -3,6 +3,7 @@ import type { Change } from "./change.ts";
 import { type Finding, FlowError } from "./errors.ts";
 import type { Leftover, OwnedTable } from "./ownership.ts";
 import type { Row } from "./row.ts";
+import type { CheckpointUpdate } from "./state-store.ts";
 import type { TableName } from "./table-name.ts";
 import type { Column, Shape, Target, UserType } from "./table.ts";
 
@@ -26,6 +27,15 @@ export interface SetWriter {
   readonly groups?: GroupWriter;
   /** All of the writes take effect, or none. After a `rejected` or `contention` error the transaction goes on. */
   write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void>;
+  /**
+   * Begins a transaction, writes and commits, all in one round trip. It resolves to false, having changed nothing, if
+   * anything but an outage is in the way. The flow then takes those steps one by one, which shows what it was.
+   */
+  commitBatch?(
+    writes: readonly Write[],
+    tableOf: (target: Target) => OwnedTable,
+    commit: BatchCommit,
+  ): Promise<boolean>;
   rulesFor(table: OwnedTable): Promise<WriteRules>;
   /** The row with these values in the columns `key`, whole. In an `append` table, the newest that is not a delete. */
   latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null>;
@@ -58,6 +68,20 @@ export interface GroupWriter {
   buildKeys(tables: readonly OwnedTable[]): Promise<boolean>;
   /** The rest of `SetWriter.finishCopy`, once the tables' records say that their copies have ended. */
   copiesFinished(): Promise<void>;
+}
+
+export interface BatchCommit {
+  /** It changes no table's state. */
+  readonly update: CheckpointUpdate;
+  /** The revision of the dead letters that the flow knows. With any other, the batch must not be written. */
+  readonly deadLetterRevision: number;
+}
+
+/** Refuses a write that `splitsMoves`, to a table whose rule `movesInPlace` has come to hold. Nothing was written. */
+export class MovesNeeded extends Error {
+  constructor(readonly target: Target) {
+    super("the table's key changes must be written in place");
+  }
 }
 
 export interface TableDefiner {
@@ -132,6 +156,8 @@ interface RowSet {
   readonly target: Target;
   readonly rows: readonly Buffer[];
   readonly count: number;
+  /** It comes of a fold that turned a change of key into a delete and an insert. */
+  readonly splitsMoves?: boolean;
 }
 
 export type RowWrite =

@@ -8,6 +8,8 @@ import { type CopyParts, type CopyReader, readCopy, Script } from "./copy.ts";
 import { classify, hasState } from "./errors.ts";
 import { markingInvalidText } from "./invalid-text.ts";
 import { backendPid, isProxied, refuseTransactionPooler } from "./pooler.ts";
+import { PreparedStatements } from "./prepared-statements.ts";
+import { RoundTrip, type Statement } from "./round-trip.ts";
 import { SharedBufferSocket } from "./socket.ts";
 import { addressOf, connectClient } from "./url.ts";
 import { messageHeader, Wire } from "./wire.ts";
@@ -56,6 +58,7 @@ export class Connection extends SqlConnection {
   sendsRawBytes = false;
   #wire: Wire | null = null;
   #pid = 0;
+  readonly #prepared = new PreparedStatements();
 
   static async open(options: ConnectionOptions): Promise<Connection> {
     const { url, side, name, signal, replication, setUp = "" } = options;
@@ -141,6 +144,13 @@ export class Connection extends SqlConnection {
       void this.client.query(new Script(text, copies, (error, results) => (error ? reject(error) : resolve(results))));
     // The driver gives a list only for two statements or more.
     return [await this.#run(() => this.watched(new Promise(send)))].flat() as pg.QueryResult[];
+  }
+
+  /** Runs the statements in one round trip, up to the first that fails. Unlike in a script, they can have parameters. */
+  async runInOneTrip(statements: readonly Statement[]): Promise<void> {
+    const send = (resolve: () => void, reject: (error: Error) => void): void =>
+      void this.client.query(new RoundTrip(statements, this.#prepared, (error) => (error ? reject(error) : resolve())));
+    await this.#run(() => this.watched(new Promise<void>(send)));
   }
 
   /** Runs a COPY TO STDOUT and passes its rows to `reader`. If the reader throws, the connection is closed. */

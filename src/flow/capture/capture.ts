@@ -5,6 +5,7 @@ import { type LogPoint, splitPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/source.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
 import type { Throttle } from "../throttle.ts";
+import { untilNextBeatMs } from "./beat.ts";
 import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
 import { CopySlice } from "./copy-slice.ts";
@@ -46,6 +47,8 @@ export class Capture {
   #lastCutAt = 0;
   #cutsPausedUntil = 0;
   #cutsFailingSince: number | null = null;
+  /** Set while a frame stays open until the next beat. */
+  #beat: NodeJS.Timeout | undefined;
   #lastClosing: { readonly at: number; readonly point: LogPoint; readonly resync: number };
 
   constructor(
@@ -111,11 +114,30 @@ export class Capture {
     if (stream.needsCut) requests.addCutRequest();
     if (this.#cutIsDue()) await this.#cut();
     const { at, point } = this.#lastClosing;
-    if (this.#hasUnsent() || emptyFrameIsDue(stream.point - point, performance.now() - at, stream.urgent))
+    if (
+      this.#hasUnsent()
+        ? !this.#waitsForBeat()
+        : emptyFrameIsDue(stream.point - point, performance.now() - at, stream.urgent)
+    )
       await this.#closeAndWait();
     if (tables.awaitingCut.size === 0) requests.queuedUpTo(stream.point, sender.lastFrame);
     // The stream gets a turn before the next cut, but must not wait for the log.
     if (this.#cutIsDue()) requests.interrupt();
+  }
+
+  /** Whether the frame stays open for now. If so, the stream is interrupted when its time has come. */
+  #waitsForBeat(): boolean {
+    const { stream, tables, requests, sender } = this.parts;
+    const { at, resync } = this.#lastClosing;
+    const pressing =
+      requests.awaited || stream.urgent || tables.hasChanges || sender.worthClosing || resync !== this.#resync;
+    const waitMs = untilNextBeatMs({ sinceLastFrameMs: performance.now() - at, pressing });
+    if (waitMs === 0) return false;
+    this.#beat ??= setTimeout(() => {
+      this.#beat = undefined;
+      requests.interrupt();
+    }, waitMs);
+    return true;
   }
 
   #cutIsDue(): boolean {
@@ -205,6 +227,8 @@ export class Capture {
   /** Sends a closing frame: one that carries the offset, so that the destination may commit there. */
   #closeFrame(): void {
     const { stream, tables, sender } = this.parts;
+    clearTimeout(this.#beat);
+    this.#beat = undefined;
     sender.send({ offset: stream.offset(), resync: this.#resync, states: tables.takeChanges() });
     this.#lastClosing = { at: performance.now(), point: stream.point, resync: this.#resync };
   }

@@ -7,7 +7,11 @@ import type { Closing, RunStart } from "../frames/format.ts";
 import { FrameWriter } from "../frames/writer.ts";
 
 const MAX_FRAME_BYTES = 512 * 1024;
-const MAX_FRAME_TABLES = 100;
+/** A frame repeats the shape of each of its tables, so it must hold many changes to each to be worth that. */
+const MAX_FRAME_TABLES = 600;
+const MAX_SHAPES_LENGTH = 2 * 1024 * 1024;
+/** A table that is made or copied costs the destination's transaction many more locks. */
+const MAX_COPIED_TABLES = 100;
 
 /** Fills frames, numbers them and puts them on the queue. */
 export class FrameSender {
@@ -100,9 +104,13 @@ export class FrameSender {
   }
 
   #filledTo(share: number): boolean {
-    const { events, size, tables } = this.writer;
+    const { events, size, tables, shapesLength } = this.writer;
+    const onlyChanges = !this.#copy && tables <= this.#counted.size;
     return (
-      events >= this.credit.frameEvents * share || size >= MAX_FRAME_BYTES * share || tables >= MAX_FRAME_TABLES * share
+      events >= this.credit.frameEvents * share ||
+      size >= MAX_FRAME_BYTES * share ||
+      shapesLength >= MAX_SHAPES_LENGTH * share ||
+      tables >= (onlyChanges ? MAX_FRAME_TABLES : MAX_COPIED_TABLES) * share
     );
   }
 }

@@ -8,7 +8,9 @@ import { type Frame, FrameReader } from "../frames/reader.ts";
 const MAX_BATCH_BYTES = 8 * 1024 * 1024;
 const MAX_BATCH_FRAMES = 2000;
 /** Each table costs locks until the commit, and Postgres has a few thousand by default. */
-const MAX_BATCH_TABLES = 200;
+const MAX_BATCH_TABLES = 600;
+/** A table that is made or copied costs several times the locks of one that is only written. */
+const MAX_COPIED_TABLES = 200;
 /** Under a backlog, a batch is given this long to fill. Large ones fold better and cost fewer commits. */
 const LINGER_MS = 100;
 const QUIET_MS = 35;
@@ -26,6 +28,8 @@ export interface CollectorParts {
   readonly batchSize: number;
   readonly atomicWrites: boolean;
   readonly lagMs: () => number;
+  /** Told of the next batch as soon as it can take no more frames. */
+  readonly filled?: (frames: readonly Frame[]) => void;
   readonly signal: AbortSignal;
 }
 
@@ -42,6 +46,7 @@ export class BatchCollector {
   #events = 0;
   #bytes = 0;
   #full = false;
+  #changesStates = false;
   readonly #changed: Wakeup;
 
   constructor(private readonly parts: CollectorParts) {
@@ -56,7 +61,8 @@ export class BatchCollector {
       const frame = reader.open(bytes);
       const { number, events } = frame.header;
       if (number !== expected++) throw framesLost(`frame ${number} came where ${expected - 1} was due.`);
-      while (!this.#hasRoomFor(events)) {
+      while (!this.#hasRoomFor(frame)) {
+        if (!this.#full) this.parts.filled?.(this.#collected.slice(0, this.#length(false)).map((entry) => entry.frame));
         this.#full = true;
         this.#changed.notify();
         await this.#changed.wait();
@@ -77,15 +83,19 @@ export class BatchCollector {
   async take(oneTransaction: boolean): Promise<Batch> {
     await this.ready();
     if (!oneTransaction) await this.#linger();
-    const headers = this.#collected.map(({ frame }) => frame.header);
-    const taken = this.#collected.splice(0, batchLength(headers, oneTransaction, this.parts.atomicWrites));
+    const taken = this.#collected.splice(0, this.#length(oneTransaction));
     const rest = this.#collected.splice(0);
     this.#events = this.#bytes = 0;
-    this.#full = false;
+    this.#full = this.#changesStates = false;
     this.#tables.clear();
     for (const entry of rest) this.#add(entry);
     this.#changed.notify();
     return { frames: taken.map(({ frame }) => frame), sequence: taken.at(-1)!.sequence };
+  }
+
+  #length(oneTransaction: boolean): number {
+    const headers = this.#collected.map(({ frame }) => frame.header);
+    return batchLength(headers, oneTransaction, this.parts.atomicWrites);
   }
 
   async #linger(): Promise<void> {
@@ -97,13 +107,14 @@ export class BatchCollector {
     }
   }
 
-  #hasRoomFor(events: number): boolean {
+  #hasRoomFor({ header: { events }, shapes }: Frame): boolean {
+    const tables = shapes.reduce((count, { id }) => count + Number(!this.#tables.has(id)), this.#tables.size);
     return (
       this.#collected.length === 0 ||
       (this.#events + events <= this.parts.batchSize &&
         this.#bytes < MAX_BATCH_BYTES &&
         this.#collected.length < MAX_BATCH_FRAMES &&
-        this.#tables.size < MAX_BATCH_TABLES)
+        tables <= (this.#changesStates ? MAX_COPIED_TABLES : MAX_BATCH_TABLES))
     );
   }
 
@@ -111,6 +122,7 @@ export class BatchCollector {
     this.#collected.push(entry);
     this.#events += entry.frame.header.events;
     this.#bytes += entry.bytes;
+    this.#changesStates ||= Object.keys(entry.frame.header.closing?.states ?? {}).length > 0;
     for (const { id } of entry.frame.shapes) this.#tables.add(id);
   }
 }

@@ -2,6 +2,7 @@ import type { ValueFilter } from "../../domain/cascade.ts";
 import type { Change } from "../../domain/change.ts";
 import type { Row } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
+import { type BatchCommit, MovesNeeded, type Write } from "../../domain/table-writer.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 import type { CascadeRows } from "../cascades/cascade-rows.ts";
 import { Cascades } from "../cascades/cascades.ts";
@@ -15,11 +16,11 @@ import { type Frame, readSteps } from "../frames/reader.ts";
 import type { Planner } from "../tables/planner.ts";
 import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
+import { BatchFolder } from "./batch-folder.ts";
 import { byTable } from "./by-table.ts";
-import { Fold } from "./fold.ts";
 import type { Tap } from "./open-destination.ts";
 import { Router } from "./router.ts";
-import { isIncomplete, SetPath } from "./set-path.ts";
+import { SetPath } from "./set-path.ts";
 import type { RoutedChange, SingleRows, WritePath } from "./write-path.ts";
 
 export interface BatchWriterParts {
@@ -41,20 +42,35 @@ export class BatchWriter {
   readonly #router: Router;
   readonly #singleRows: SingleRows;
   readonly #rejectedRows: RejectedRows;
+  /** Null where every change must be seen by itself: by a feed, or by the change topic. */
+  readonly #sets: { readonly path: SetPath; readonly folder: BatchFolder } | null;
 
   constructor(private readonly parts: BatchWriterParts) {
     this.#router = new Router(parts.planner, parts.path);
     this.#singleRows = new SingleRowWriter(parts.path, parts.deadLetters, parts.maxAttempts);
     this.#rejectedRows = new RejectedRows(parts.deadLetters);
+    const { path, tap, deadLetters } = parts;
+    const folder = new BatchFolder(this.#router, this.#singleRows, deadLetters);
+    this.#sets = path instanceof SetPath && !tap ? { path, folder } : null;
+  }
+
+  /** Call it with a batch that is waiting for its turn. */
+  prepareAhead(frames: readonly Frame[]): void {
+    this.#sets?.folder.foldAhead(frames);
+  }
+
+  /**
+   * For a batch that is a whole transaction, while none is open. Gives a function that tries to write and commit it in
+   * one round trip, or null if the batch or the destination does not allow that.
+   */
+  async inOneTrip(frames: readonly Frame[]): Promise<((commit: BatchCommit) => Promise<boolean>) | null> {
+    const sets = this.#sets;
+    const writes = sets?.path.commitsBatches && (await this.#fold(frames));
+    return writes ? (commit) => sets.path.commitBatch(writes, commit) : null;
   }
 
   async writeFrames(frames: readonly Frame[]): Promise<void> {
-    const { path, tap } = this.parts;
-    // Routing opens tables, and that must not happen before the destination has heard of their alterations.
-    const mayFoldByFrame =
-      frames.length > 1 && !tap && !this.parts.writesByTable?.() && !frames.some(({ header }) => header.alters);
-    if (mayFoldByFrame && path instanceof SetPath && (await this.#writeFoldedByFrame(path, frames))) return;
-    await this.write(frames.flatMap(readSteps));
+    if (!(await this.#writeFolded(frames))) await this.write(frames.flatMap(readSteps));
   }
 
   async write(steps: readonly Step[]): Promise<void> {
@@ -84,21 +100,23 @@ export class BatchWriter {
     await this.#writeWithCascades(changes);
   }
 
-  /**
-   * The usual large batch holds only changes. They are folded a frame at a time, so that they never all exist as objects
-   * at once. Resolves to false, having written nothing, for any other kind of batch.
-   */
-  async #writeFoldedByFrame(path: SetPath, frames: readonly Frame[]): Promise<boolean> {
-    const fold = new Fold(false);
-    const isUnusual = (change: RoutedChange): boolean => isIncomplete(change) || this.#singleRows.needs(change);
-    for (const frame of frames) {
-      const steps = readSteps(frame);
-      const routed = steps.every(isChange) ? await this.#router.routeAtOnce(steps) : null;
-      if (!routed || routed.some(isUnusual)) return false;
-      fold.add(routed);
+  async #fold(frames: readonly Frame[]): Promise<Write[] | null> {
+    return this.#sets && !this.parts.writesByTable?.() ? this.#sets.folder.fold(frames) : null;
+  }
+
+  /** Resolves to false, having written nothing, unless it is the usual batch that holds only changes. */
+  async #writeFolded(frames: readonly Frame[]): Promise<boolean> {
+    const writes = await this.#fold(frames);
+    if (!writes) return false;
+    const { path } = this.#sets!;
+    let rejection;
+    try {
+      rejection = writes.length > 0 && (await path.tryWriteSets(writes));
+    } catch (error) {
+      if (error instanceof MovesNeeded) return false;
+      throw error;
     }
-    const writes = fold.finish();
-    if (writes.length > 0 && (await path.tryWriteSets(writes)))
+    if (rejection)
       await this.#router.route(frames.flatMap(readSteps).filter(isChange), (routed) =>
         path.split(routed, this.#singleRows),
       );

@@ -1,4 +1,4 @@
-import { type Change, lastPosition } from "../../domain/change.ts";
+import type { Change } from "../../domain/change.ts";
 import type { Checkpoint, StoredTable, TableState } from "../../domain/checkpoint.ts";
 import type { Phase, Progress, StoredOffset } from "../../domain/pipeline-flow.ts";
 import { formatPosition } from "../../domain/position.ts";
@@ -7,7 +7,7 @@ import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { TableProgress } from "../../domain/task.ts";
 import { type FrameHeader, isChange } from "../frames/format.ts";
-import { type Frame, readSteps } from "../frames/reader.ts";
+import { type Frame, readFirstSteps, readSteps } from "../frames/reader.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
 
 class OpenTransaction {
@@ -16,7 +16,6 @@ class OpenTransaction {
   readonly states = new Map<string, TableState | null>();
   events = 0;
   firstPosition: string | null = null;
-  lastPosition = "";
   last: { readonly header: FrameHeader; readonly sequence: number } | null = null;
 }
 
@@ -61,15 +60,13 @@ export class DeliveryProgress {
       open.events += header.events;
       open.last = { header, sequence };
     }
-    const [first] = changesOfFirst(frames);
-    if (!first) return;
-    open.firstPosition ??= formatPosition(first.moment, first.ordinal);
-    open.lastPosition = lastPosition(changesOfFirst(frames.toReversed()).at(-1)!);
+    const first = open.firstPosition ? undefined : firstChange(frames);
+    if (first) open.firstPosition = formatPosition(first.moment, first.ordinal);
   }
 
   /** What to commit, once a closing frame has been added. */
   nextUpdate(): CheckpointUpdate {
-    const { counted, states, events, firstPosition, lastPosition, last } = this.#open;
+    const { counted, states, events, firstPosition, last } = this.#open;
     const { run, number: frame, generation, reach, closing } = last!.header;
     let { eventCount } = this.#checkpoint;
     const eventCounts = new Map<string, number>();
@@ -82,7 +79,9 @@ export class DeliveryProgress {
     const firstFrame = this.#checkpoint.frame + 1;
     return {
       checkpoint: { ...this.#checkpoint, frame, generation, offset, eventCount, resync, queued },
-      range: firstPosition ? { firstFrame, lastFrame: frame, firstPosition, lastPosition, events } : null,
+      range: firstPosition
+        ? { firstFrame, lastFrame: frame, firstPosition, lastPosition: reach.position, events }
+        : null,
       states,
       eventCounts,
     };
@@ -147,11 +146,11 @@ function stateName({ copy, suspended }: TableState): TableProgress["state"] {
   return !copy ? "streaming" : copy.cursor === null ? "waiting" : "copying";
 }
 
-/** The changes of the first frame that has any. */
-function changesOfFirst(frames: readonly Frame[]): Change<Shape>[] {
+function firstChange(frames: readonly Frame[]): Change<Shape> | undefined {
   for (const frame of frames) {
-    const changes = readSteps(frame).filter(isChange);
-    if (changes.length > 0) return changes;
+    // Most frames begin with a change, and need not be read further.
+    const change = readFirstSteps(frame, 1).find(isChange) ?? readSteps(frame).find(isChange);
+    if (change) return change;
   }
-  return [];
+  return undefined;
 }

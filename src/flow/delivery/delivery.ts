@@ -1,9 +1,10 @@
 import { FlowError, isKind } from "../../domain/errors.ts";
-import type { StateStore } from "../../domain/state-store.ts";
+import type { CheckpointUpdate, StateStore } from "../../domain/state-store.ts";
 import { Mutex } from "../../lib/mutex.ts";
 import { Wakeup } from "../../lib/wakeup.ts";
 import { crashPoint } from "../crash-point.ts";
 import type { DeadLetters } from "../dead-letters/dead-letters.ts";
+import type { Frame } from "../frames/reader.ts";
 import type { RecoveryState } from "../run/recovery-state.ts";
 import type { BatchCollector } from "./batch-collector.ts";
 import type { BatchWriter } from "./batch-writer.ts";
@@ -24,6 +25,8 @@ export interface DeliveryParts {
 export class Delivery {
   readonly #transactions = new Mutex();
   #halted = false;
+  /** Until the destination has told of its dead letters once, a batch must wait for that answer. */
+  #knowsDeadLetters = false;
   /** What an orderly stop waits for: a commit, or work between two batches. */
   #inFlight: Promise<unknown> = Promise.resolve();
   /** Fails when work between two batches meets an outage. */
@@ -67,20 +70,11 @@ export class Delivery {
     }
   }
 
-  /** One transaction. It takes further batches for as long as the source's transaction goes on. */
+  /** One transaction. */
   async #deliver(): Promise<void> {
-    const { collector, writer, state, deadLetters, progress, recovery, committed } = this.parts;
     try {
-      await deadLetters.refresh(await state.begin());
-      for (let closed = false; !closed;) {
-        const { frames, sequence } = await collector.take(recovery.commitsOneByOne(progress.checkpoint.eventCount));
-        progress.add(frames, sequence);
-        await writer.writeFrames(frames);
-        closed = frames.at(-1)!.header.closing !== undefined;
-      }
-      if (this.#halted) return;
-      await (this.#inFlight = this.#commit());
-      committed();
+      const frames = await this.#take();
+      if (!(await this.#deliverInOneTrip(frames)) && !this.#halted) await this.#deliverInSteps(frames);
     } catch (error) {
       // The transaction is still open, and whoever is waiting for a turn must not commit it.
       this.#halted = true;
@@ -88,14 +82,54 @@ export class Delivery {
     }
   }
 
-  async #commit(): Promise<void> {
-    const { state, progress, deadLetters } = this.parts;
-    const update = progress.nextUpdate();
-    if (update.range) crashPoint("before-commit");
-    await state.commit(update);
-    if (update.range) crashPoint("after-commit");
-    progress.committed(update, deadLetters.revision);
+  async #take(): Promise<readonly Frame[]> {
+    const { collector, progress, recovery } = this.parts;
+    const { frames, sequence } = await collector.take(recovery.commitsOneByOne(progress.checkpoint.eventCount));
+    progress.add(frames, sequence);
+    return frames;
   }
+
+  /** The usual batch holds whole transactions and only changes. Resolves to false if it must take the longer way. */
+  async #deliverInOneTrip(frames: readonly Frame[]): Promise<boolean> {
+    const { writer, deadLetters, progress } = this.parts;
+    if (!this.#knowsDeadLetters || !closes(frames)) return false;
+    const update = progress.nextUpdate();
+    const send = update.states.size === 0 && (await writer.inOneTrip(frames));
+    return !!send && this.#commit(update, () => send({ update, deadLetterRevision: deadLetters.revision }));
+  }
+
+  /** It takes further batches for as long as the source's transaction goes on. */
+  async #deliverInSteps(first: readonly Frame[]): Promise<void> {
+    const { writer, state, deadLetters, progress } = this.parts;
+    await deadLetters.refresh(await state.begin());
+    this.#knowsDeadLetters = true;
+    for (let frames = first; ; frames = await this.#take()) {
+      await writer.writeFrames(frames);
+      if (closes(frames)) break;
+    }
+    const update = progress.nextUpdate();
+    await this.#commit(update, () => state.commit(update).then(() => true));
+  }
+
+  /** `send` resolves to whether the destination has committed. */
+  async #commit(update: CheckpointUpdate, send: () => Promise<boolean>): Promise<boolean> {
+    const { progress, deadLetters, committed } = this.parts;
+    if (this.#halted) return false;
+    const commit = async (): Promise<boolean> => {
+      if (update.range) crashPoint("before-commit");
+      if (!(await send())) return false;
+      if (update.range) crashPoint("after-commit");
+      progress.committed(update, deadLetters.revision);
+      return true;
+    };
+    const done = await (this.#inFlight = commit());
+    if (done) committed();
+    return done;
+  }
+}
+
+function closes(frames: readonly Frame[]): boolean {
+  return frames.at(-1)!.header.closing !== undefined;
 }
 
 export function runEnded(): FlowError {

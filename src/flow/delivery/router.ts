@@ -11,6 +11,7 @@ import type { Route, RoutedChange, WritePath } from "./write-path.ts";
 export class Router {
   readonly #targets = new WeakMap<Shape, Target>();
   #routes = new WeakMap<Shape, Route>();
+  #resets = 0;
 
   constructor(
     private readonly planner: Planner,
@@ -26,13 +27,25 @@ export class Router {
   /** Call it when a table has changed, since the destination's rules for writing may have too. */
   reset(): void {
     this.#routes = new WeakMap();
+    this.#resets++;
+  }
+
+  /** While this stays the same, so does the route of each shape. */
+  get resets(): number {
+    return this.#resets;
+  }
+
+  /** Whether the shape's changes can be routed without asking the destination. */
+  knows(shape: Shape): boolean {
+    return this.#routes.has(shape);
   }
 
   /** Passes the changes to `write`, all at once unless one needs to see what the earlier ones wrote. */
   async route(changes: readonly Change<Shape>[], write: (routed: RoutedChange[]) => Promise<void>): Promise<void> {
     let routed: RoutedChange[] = [];
-    for (const change of changes) {
-      const route = this.#routes.get(change.table) ?? (await this.#addRoute(change.table));
+    for (let index = 0; index < changes.length; index++) {
+      const change = changes[index]!;
+      const route = this.#routes.get(change.table) ?? (await this.#addRoutes(changes.slice(index)));
       const { mode } = route.target;
       if (mode === "mirror") {
         // Changed in place: nobody else has it, and a copy of each change would double a batch's garbage.
@@ -56,6 +69,12 @@ export class Router {
     let all: RoutedChange[] = [];
     await this.route(changes, async (routed) => void (all = routed));
     return all;
+  }
+
+  /** Asks about all the new tables at once, which a destination can answer with one query. Gives the first one's route. */
+  async #addRoutes(changes: readonly Change<Shape>[]): Promise<Route> {
+    const shapes = [...new Set(changes.map(({ table }) => table))].filter((shape) => !this.knows(shape));
+    return (await Promise.all(shapes.map((shape) => this.#addRoute(shape))))[0]!;
   }
 
   async #addRoute(shape: Shape): Promise<Route> {

@@ -2,7 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ValueFilter } from "../../domain/cascade.ts";
 import { type Finding, FlowError, isKind } from "../../domain/errors.ts";
 import type { Row } from "../../domain/row.ts";
-import type { SetWriter, Write, WriteRules } from "../../domain/table-writer.ts";
+import {
+  type BatchCommit,
+  MovesNeeded,
+  type SetWriter,
+  type Write,
+  type WriteRules,
+} from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import type { TableKeeper } from "../tables/table-keeper.ts";
 import { Fold } from "./fold.ts";
@@ -60,6 +66,15 @@ export class SetPath implements WritePath {
     }
   }
 
+  get commitsBatches(): boolean {
+    return this.writer.commitBatch !== undefined;
+  }
+
+  /** See `SetWriter.commitBatch`. No transaction may be open. */
+  async commitBatch(writes: readonly Write[], commit: BatchCommit): Promise<boolean> {
+    return (await this.writer.commitBatch?.(writes, this.tables.tableOf, commit)) ?? false;
+  }
+
   latestRow(target: Target, key: readonly number[], values: Row): Promise<Row | null> {
     return this.writer.latestRow(this.tables.tableOf(target), key, values);
   }
@@ -87,7 +102,14 @@ export class SetPath implements WritePath {
   }
 
   async #tryFolded(changes: readonly RoutedChange[], upsertsOnly: boolean): Promise<FlowError | null> {
-    return changes.some(isIncomplete) ? INCOMPLETE : this.tryWriteSets(new Fold(upsertsOnly).add(changes).finish());
+    if (changes.some(isIncomplete)) return INCOMPLETE;
+    try {
+      return await this.tryWriteSets(new Fold(upsertsOnly).add(changes).finish());
+    } catch (error) {
+      if (!(error instanceof MovesNeeded)) throw error;
+      for (const { table } of changes) if (table.target === error.target) table.movesInPlace = true;
+      return this.#tryFolded(changes, upsertsOnly);
+    }
   }
 }
 

@@ -9,7 +9,7 @@ import {
   type Row,
   splitFields,
 } from "../../domain/row.ts";
-import type { Write } from "../../domain/table-writer.ts";
+import type { RowWrite, Write } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import { PackedRows } from "./packed-rows.ts";
 
@@ -46,6 +46,7 @@ export class KeyedFold {
   /** Inserts that come before any other change go straight through, unparsed. */
   readonly #leading = new PackedRows();
   readonly #states = new Map<Key, LastState>();
+  #splitsMoves = false;
 
   constructor(
     private readonly target: Target,
@@ -66,12 +67,20 @@ export class KeyedFold {
     const newKey = compactKeyOf(after, key);
     if (change.partial) return this.#patch(newKey, after, presenceUnknown);
     const oldKey = before && compactKeyOf(before, key);
-    if (oldKey !== null && oldKey !== newKey) this.#put(oldKey, null, false);
+    if (oldKey !== null && oldKey !== newKey) {
+      this.#put(oldKey, null, false);
+      this.#splitsMoves = true;
+    }
     this.#put(newKey, after, false);
   }
 
   writeTo(writes: Write[]): void {
+    for (const write of this.#writes()) writes.push(this.#splitsMoves ? { ...write, splitsMoves: true } : write);
+  }
+
+  #writes(): RowWrite[] {
     const { target } = this;
+    const writes: RowWrite[] = [];
     const sets = { upsert: new PackedRows(), insert: new PackedRows() };
     const patches = new Map<string, Write & { kind: "update"; rows: Row[]; count: number }>();
     const deleted: Key[] = [];
@@ -91,6 +100,7 @@ export class KeyedFold {
     writes.push(...patches.values());
     for (const kind of ["upsert", "insert"] as const)
       if (sets[kind].count > 0) writes.push({ kind, target, ...sets[kind].finish() });
+    return writes;
   }
 
   #put(key: Key, row: Row | null, isNew: boolean): void {
@@ -150,7 +160,7 @@ export class KeylessFold {
   }
 }
 
-export function deleteKeys(target: Target, keys: readonly Key[]): Write {
+export function deleteKeys(target: Target, keys: readonly Key[]): RowWrite {
   return { kind: "delete", target, rows: [Buffer.from(`${keys.join("\n")}\n`)], count: keys.length };
 }
 

@@ -10,6 +10,8 @@ export interface Route extends WriteRules {
   readonly target: Target;
   /** The source's name for the table. */
   readonly table: string;
+  /** It comes to hold if the table gains a column of its own. */
+  movesInPlace: boolean;
 }
 
 export type RoutedChange = Change<Route>;

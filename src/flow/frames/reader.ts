@@ -64,12 +64,16 @@ export class FrameReader {
 }
 
 /** The steps' rows point into the frame. */
-export function readSteps({ header, shapes, entries }: Frame): Step[] {
+export function readSteps(frame: Frame): Step[] {
+  return readFirstSteps(frame, Infinity);
+}
+
+export function readFirstSteps({ header, shapes, entries }: Frame, most: number): Step[] {
   const steps: Step[] = [];
   const view = new DataView(entries.buffer, entries.byteOffset, entries.length);
   const markedUnfit = entries.includes(UNFIT_MARK) || undefined;
   let moment: Moment | null = null;
-  for (let at = 0; at < entries.length;) {
+  for (let at = 0; at < entries.length && steps.length < most;) {
     const flags = view.getUint8(at);
     const code = flags & CODE_MASK;
     const isMoment = code === TRANSACTION || code === CUT;

@@ -31,6 +31,8 @@ const shapeTexts = new WeakMap<ShapeOrGraph, string>();
 export class FrameWriter {
   events = 0;
   size = 0;
+  /** The length of the shapes' text, which `size` leaves out. */
+  shapesLength = 0;
   #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
   #view = new DataView(this.#bytes.buffer);
   readonly #shapes = new Map<ShapeOrGraph, number>();
@@ -144,7 +146,7 @@ export class FrameWriter {
     this.#bytes.copy(frame, PREFIX_BYTES + textBytes, 0, this.size);
     frame.writeUInt32LE(crc32(frame.subarray(8)), 4);
 
-    this.size = this.events = 0;
+    this.size = this.events = this.shapesLength = 0;
     this.#shapes.clear();
     this.#graphs = [];
     this.#alters = undefined;
@@ -169,7 +171,10 @@ export class FrameWriter {
 
   #writeStep(code: number, shape: ShapeOrGraph, ordinal: number, count: number, before: number, after: number): number {
     let index = this.#shapes.get(shape);
-    if (index === undefined) this.#shapes.set(shape, (index = this.#shapes.size));
+    if (index === undefined) {
+      this.#shapes.set(shape, (index = this.#shapes.size));
+      this.shapesLength += shapeText(shape).length;
+    }
     const at = this.size;
     const view = this.#view;
     view.setUint8(at, code);

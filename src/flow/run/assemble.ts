@@ -91,7 +91,14 @@ export function assembleRun(
 
   const { batchSize, maxAttempts, maxDeadLetters } = settings;
   const { atomicWrites } = planner.capabilities;
-  const collector = new BatchCollector({ credit, batchSize, atomicWrites, lagMs: () => sender.lagMs(), signal });
+  const collector = new BatchCollector({
+    credit,
+    batchSize,
+    atomicWrites,
+    lagMs: () => sender.lagMs(),
+    filled: (frames) => writer.prepareAhead(frames),
+    signal,
+  });
   const deadLetters = new DeadLetters(state, maxDeadLetters);
   const dropKeptChanges = () => flow.queue.trim({ maxAgeMs: 0, maxBytes: 0 }, queue.startSequence);
   const cascadeRows = state.cascadeRows && new CascadeRows(state.cascadeRows);

@@ -6,7 +6,9 @@ import { crashPoint } from "../crash-point.ts";
 import { copyDeadLetters } from "../dead-letters/copy-to-control.ts";
 import type { DeliveryProgress } from "../delivery/delivery-progress.ts";
 
-const PAUSE_MS = 250;
+/** While changes stream, nobody needs the copy soon. A copy's progress and new dead letters are what people watch. */
+const PAUSE_MS = 1000;
+const WATCHED_PAUSE_MS = 250;
 /** The copy holds every table's progress, so with many tables it is written less often. */
 const PAUSE_PER_TABLE_MS = 1;
 const LONGEST_PAUSE_MS = 3000;
@@ -47,11 +49,10 @@ export class OffsetCommitter {
       await this.#changed.until(() => this.#requested > this.#copied);
       const offset = this.#offset();
       const succeeded = await this.#copy(offset);
-      const pause = Math.min(PAUSE_MS + PAUSE_PER_TABLE_MS * offset.progress.tables.length, LONGEST_PAUSE_MS);
-      const resumeAt = performance.now() + (succeeded ? pause : RETRY_MS);
+      const copiedAt = performance.now();
+      const restMs = (): number => copiedAt + (succeeded ? this.#pauseMs(offset) : RETRY_MS) - performance.now();
       // The pause after a success ends early if someone is waiting in `flush`.
-      while (!(succeeded && this.#awaited > this.#copied) && performance.now() < resumeAt)
-        await this.#changed.wait(resumeAt - performance.now());
+      while (!(succeeded && this.#awaited > this.#copied) && restMs() > 0) await this.#changed.wait(restMs());
     }
   }
 
@@ -70,6 +71,15 @@ export class OffsetCommitter {
     const awaited = (this.#awaited = this.#requested);
     this.#changed.notify();
     await this.#changed.until(() => this.#copied >= awaited);
+  }
+
+  #pauseMs({ progress: copied }: StoredOffset): number {
+    const { phase, deadLetterRevision } = this.parts.progress;
+    const watched = phase === "snapshot" || copied.phase === "snapshot" || deadLetterRevision > this.#copiedRevision;
+    return Math.min(
+      (watched ? WATCHED_PAUSE_MS : PAUSE_MS) + PAUSE_PER_TABLE_MS * copied.tables.length,
+      LONGEST_PAUSE_MS,
+    );
   }
 
   #offset(): StoredOffset {

@@ -11,13 +11,16 @@ const TRUSTED_MS = 100;
 /** Remembers what the destination's catalog says of each table. */
 export class LayoutCache<Layout> {
   readonly #known = new Map<string, { readonly layout: Layout; readonly at: number }>();
-
+  /** The tables that have been asked for and are yet to be read. */
+  #wanted: { readonly tables: TableName[]; readonly layouts: Promise<(Layout | null)[]> } | null = null;
   #transactionEndedAt = 0;
 
   constructor(
     private readonly read: (table: TableName) => Promise<Layout | null>,
     /** The part of a layout that decides whether a write can succeed. */
     private readonly relevantPart: (layout: Layout) => unknown = (layout) => layout,
+    /** Reads several tables with one query. It gets those that are asked for at the same time. */
+    private readonly readAll?: (tables: readonly TableName[]) => Promise<(Layout | null)[]>,
   ) {}
 
   /** After a failure, a layout from an earlier transaction is never trusted: its table may just have been mended. */
@@ -37,7 +40,7 @@ export class LayoutCache<Layout> {
   async of({ current }: OwnedTable, maxAgeMs = KEPT_MS): Promise<Layout> {
     const known = this.#known.get(current.id);
     if (known && performance.now() - known.at < maxAgeMs) return known.layout;
-    const layout = await this.read(current);
+    const layout = await this.#readWithOthers(current);
     if (!layout) throw tableMissing(current);
     this.#known.set(current.id, { layout, at: performance.now() });
     return layout;
@@ -56,9 +59,23 @@ export class LayoutCache<Layout> {
     }
   }
 
+  async #readWithOthers(table: TableName): Promise<Layout | null> {
+    const { readAll } = this;
+    if (!readAll) return this.read(table);
+    this.#wanted ??= {
+      tables: [],
+      layouts: Promise.resolve().then(async () => {
+        const { tables } = this.#wanted!;
+        this.#wanted = null;
+        return tables.length === 1 ? [await this.read(tables[0]!)] : readAll(tables);
+      }),
+    };
+    const place = this.#wanted.tables.push(table) - 1;
+    return (await this.#wanted.layouts)[place] ?? null;
+  }
+
   async #digest(tables: readonly OwnedTable[], maxAgeMs: number): Promise<string> {
-    const parts = [];
-    for (const table of tables) parts.push(this.relevantPart(await this.of(table, maxAgeMs)));
-    return JSON.stringify(parts);
+    const layouts = await Promise.all(tables.map((table) => this.of(table, maxAgeMs)));
+    return JSON.stringify(layouts.map((layout) => this.relevantPart(layout)));
   }
 }

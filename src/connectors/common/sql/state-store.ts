@@ -154,14 +154,15 @@ export class SqlStateStore implements StateStore {
   }
 
   /** The INSERT fails on the table's key if the range is there already, and so the COMMIT behind it never runs. */
-  #rangeStatements({ firstFrame, lastFrame, firstPosition, lastPosition, events }: ProcessedRange): string[] {
+  #rangeStatements(range: ProcessedRange): string[] {
+    const { firstFrame, lastFrame, firstPosition, lastPosition, events } = range;
     const { dialect, instance, ours } = this.own;
     const table = this.#table("processed_events");
     const positions = [firstPosition, lastPosition].map(dialect.literal);
-    const prunes = Math.floor((firstFrame - 1) / PRUNE_EVERY_FRAMES) < Math.floor(lastFrame / PRUNE_EVERY_FRAMES);
+    const below = prunedBelow(range);
     return [
       `insert into ${table} values (${[instance, firstFrame, lastFrame, ...positions, events, dialect.now].join()})`,
-      ...(prunes ? [`delete from ${table} where ${ours} and first_frame < ${firstFrame - FRAMES_KEPT}`] : []),
+      ...(below === null ? [] : [`delete from ${table} where ${ours} and first_frame < ${below}`]),
     ];
   }
 
@@ -189,6 +190,12 @@ export class SqlStateStore implements StateStore {
         where ${ours} and table_id in (${counts.map(([id]) => literal(id)).join()})`;
     }
   }
+}
+
+/** The frame below which the commit of this range removes older ranges. Null for most commits, which remove none. */
+export function prunedBelow({ firstFrame, lastFrame }: ProcessedRange): number | null {
+  const prunes = Math.floor((firstFrame - 1) / PRUNE_EVERY_FRAMES) < Math.floor(lastFrame / PRUNE_EVERY_FRAMES);
+  return prunes ? firstFrame - FRAMES_KEPT : null;
 }
 
 function alreadyProcessed({ firstFrame }: ProcessedRange): FlowError {

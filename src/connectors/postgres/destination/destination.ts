@@ -48,7 +48,8 @@ export function createPostgresDestination(
     await endEarlierRuns(connection, pipeline, "destination", epoch);
     await ensureOwnTables(connection);
     await identifyOwnPublished(connection, pipeline.instance);
-    const writer = new PostgresWriter(connection, options, pipeline.instance, await becomeReplica(connection), unfit);
+    const isReplica = await becomeReplica(connection);
+    const writer = new PostgresWriter(connection, options, pipeline.instance, epoch, isReplica, unfit);
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     const identity = (await describeServer(connection)).running;

@@ -1,3 +1,5 @@
+import type { Write } from "../../../domain/table-writer.ts";
+import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
 import { ForeignKeys, OWNED_TABLES, withChecksRun } from "./foreign-keys.ts";
@@ -39,10 +41,21 @@ export class Enforcement {
 
   async disableTriggers(): Promise<void> {
     if (this.#disabled.length > 0) return;
-    if (!this.#triggers || performance.now() - this.#triggers.at > TRIGGERS_KEPT_MS)
-      this.#triggers = { at: performance.now(), list: await this.connection.query<Trigger>(TRIGGERS, [this.instance]) };
-    this.#disabled = this.#triggers.list;
+    this.#disabled = await this.#enabledTriggers();
     await this.connection.runAll(switching("disable", this.#disabled));
+  }
+
+  /** For writes that are a whole transaction: the statements before and after them. Null if a key must be lifted. */
+  async switchesAround(
+    writes: readonly Write[],
+    oidOf: (target: Target) => Promise<number>,
+  ): Promise<{ off: string[]; on: string[] } | null> {
+    if ((await this.keys.cascadingTables(writes, oidOf)).length > 0) return null;
+    const triggers = writes.length > 0 ? await this.#enabledTriggers() : [];
+    return {
+      off: switching("disable", triggers),
+      on: triggers.length > 0 ? withChecksRun(switching("enable", triggers)) : [],
+    };
   }
 
   /** The caller must run them, before a commit or any DDL. */
@@ -61,6 +74,12 @@ export class Enforcement {
     this.#disabled = [];
     this.keys.liftedUntilCommit = false;
     this.tablesChanged();
+  }
+
+  async #enabledTriggers(): Promise<readonly Trigger[]> {
+    if (!this.#triggers || performance.now() - this.#triggers.at > TRIGGERS_KEPT_MS)
+      this.#triggers = { at: performance.now(), list: await this.connection.query<Trigger>(TRIGGERS, [this.instance]) };
+    return this.#triggers.list;
   }
 }
 

@@ -79,13 +79,7 @@ export class ForeignKeys {
     oidOf: (target: Target) => Promise<number>,
     write: () => Promise<void>,
   ): Promise<void> {
-    const cascades = await this.#harmfulCascades();
-    for (const each of cascades.length > 0 ? writes : []) {
-      if (each.kind === "truncate" || each.kind === "insert") continue;
-      const table = await oidOf(each.target);
-      if (cascades.some((cascade) => cascade.table === table && setsOff(each, cascade)))
-        await this.#liftUntilCommit([table]);
-    }
+    for (const table of await this.cascadingTables(writes, oidOf)) await this.#liftUntilCommit([table]);
     try {
       await write();
     } catch (error) {
@@ -95,6 +89,18 @@ export class ForeignKeys {
       if (!(await this.#liftUntilCommit(tables))) throw error;
       await write();
     }
+  }
+
+  /** The tables in which these writes would set off a cascade that does harm. */
+  async cascadingTables(writes: readonly Write[], oidOf: (target: Target) => Promise<number>): Promise<number[]> {
+    const cascades = await this.#harmfulCascades();
+    const tables = new Set<number>();
+    for (const each of cascades.length > 0 ? writes : []) {
+      if (each.kind === "truncate" || each.kind === "insert") continue;
+      const table = await oidOf(each.target);
+      if (cascades.some((cascade) => cascade.table === table && setsOff(each, cascade))) tables.add(table);
+    }
+    return [...tables];
   }
 
   /** Puts back the keys between tables that are not being copied; with `all`, every one. One that fails is tried again later. */

@@ -1,4 +1,5 @@
 import type { TableName } from "../../../domain/table-name.ts";
+import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { qualified } from "../quote.ts";
 
@@ -10,6 +11,13 @@ export interface LayoutColumn {
   readonly typeOid: number;
   /** The type whose binary form it takes: a domain's base, and text for an enum. */
   readonly binaryOid: number;
+  /** Its `atttypmod`, which is negative where the type has no modifier, and the type without that. */
+  readonly modifier: number;
+  readonly bareType: string;
+  /** The type of an array of its values. Null if there is none, or if its text is not separated by commas. */
+  readonly arrayType: string | null;
+  /** It is an array, or a domain over one. */
+  readonly isArray: boolean;
   readonly generated: boolean;
   readonly alwaysIdentity: boolean;
   readonly notNull: boolean;
@@ -20,6 +28,8 @@ export interface LayoutColumn {
 /** A table as it really is in the destination, whoever made it. */
 export interface Layout {
   readonly oid: number;
+  /** Changes with anything that decides which statements write the table. */
+  readonly stamp: string;
   /** Its `relkind`. */
   readonly kind: string;
   readonly estimatedRows: number;
@@ -34,6 +44,7 @@ export interface Layout {
   readonly triggers: boolean;
   /** It has a trigger that fires once for each statement, even a statement without rows. */
   readonly statementTriggers: boolean;
+  readonly rules: boolean;
   readonly owned: boolean;
   readonly writable: boolean;
 }
@@ -41,15 +52,25 @@ export interface Layout {
 const names = (numbers: string): string =>
   `array(select attname from unnest(${numbers}) with ordinality k (number, place) join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
 
+/** `Layout.stamp` for the row `c` of `pg_class`. It is no MD5, which a server in FIPS mode lacks. */
+export const STAMP = `hashtextextended(concat(c.oid, c.relhasrules,
+  array(select (attnum, attname, atttypid, atttypmod, attcollation, attgenerated, attidentity)
+    from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum),
+  array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
+  exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0)) collate "C", 0)::text`;
+
 const FIELDS = `
-  c.oid, c.relkind as kind, greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::float8 as "estimatedRows",
+  c.oid, ${STAMP} as stamp, c.relhasrules as rules, c.relkind as kind, greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::float8 as "estimatedRows",
     (select coalesce(json_agg(json_build_object(
        'name', attname, 'type', format_type(atttypid, atttypmod), 'typeOid', atttypid::int8,
-       'baseType', (select case typtype when 'd' then format_type(typbasetype, typtypmod) else format_type(oid, atttypmod) end from pg_type where oid = atttypid),
-       'binaryOid', (select case typtype when 'd' then typbasetype when 'e' then 'pg_catalog.text'::regtype::oid else oid end::int8 from pg_type where oid = atttypid),
+       'baseType', case typtype when 'd' then format_type(typbasetype, typtypmod) else format_type(atttypid, atttypmod) end,
+       'binaryOid', case typtype when 'd' then typbasetype when 'e' then 'pg_catalog.text'::regtype::oid else atttypid end::int8,
+       'modifier', atttypmod, 'bareType', format_type(atttypid, -1), 'isArray', typcategory = 'A',
+       'arrayType', case when typarray <> 0 and typdelim = ',' then format_type(typarray, -1) end,
        'generated', attgenerated <> '', 'alwaysIdentity', attidentity = 'a',
        'notNull', attnotnull, 'required', attnotnull and not atthasdef and attidentity = '') order by attnum), '[]')
-     from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
+     from pg_attribute, lateral (select * from pg_type where oid = atttypid offset 0) t
+     where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
     (select coalesce(json_agg(json_build_object('name', indexrelid::regclass, 'unique', indisunique and indimmediate,
        'columns', ${names("(indkey::int2[])[0:indnkeyatts - 1]")})), '[]')
      from pg_index where indrelid = c.oid and indisvalid and indpred is null and indexprs is null) as indexes,
@@ -88,8 +109,17 @@ export function scopeOf(table: TableName, { kind }: Layout): string {
   return `${kind === "p" ? "" : "only "}${qualified(table)}`;
 }
 
-export function columnOf({ columns }: Layout, name: string): LayoutColumn | undefined {
-  return columns.find((column) => column.name === name);
+const columnsByName = new WeakMap<Layout, ReadonlyMap<string, LayoutColumn>>();
+
+export function columnOf(layout: Layout, name: string): LayoutColumn | undefined {
+  let byName = columnsByName.get(layout);
+  if (!byName) columnsByName.set(layout, (byName = new Map(layout.columns.map((column) => [column.name, column]))));
+  return byName.get(name);
+}
+
+/** Whether the table has columns that only the destination knows. */
+export function hasOwnColumns(target: Target, { columns }: Layout): boolean {
+  return columns.length > target.columns.length;
 }
 
 export function isUnique({ indexes }: Pick<Layout, "indexes">, key: readonly string[]): boolean {

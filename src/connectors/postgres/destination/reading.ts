@@ -2,9 +2,9 @@ import type { ValueFilter } from "../../../domain/cascade.ts";
 import { decodeRow, eachRow, type Row } from "../../../domain/row.ts";
 import { DELETED_AT, type Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
-import { columnList, identifier, literal } from "../quote.ts";
+import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { namesOf } from "./keys.ts";
-import { type Layout, scopeOf } from "./layout.ts";
+import { isIndexed, type Layout, scopeOf } from "./layout.ts";
 
 const ROWS_PER_READ = 1000;
 
@@ -23,6 +23,13 @@ export function latestRowQuery(target: Target, layout: Layout, key: readonly num
   const newest = target.mode === "append" ? `and _op <> 'delete' order by _position collate "C" desc` : "";
   const columns = columnList(target.columns.map(({ name }) => name));
   return `select ${columns} from ${scopeOf(target, layout)} where ${match.join(" and ")} ${newest} limit 1`;
+}
+
+/** The statement that builds the index which `latestRowQuery` needs. Null if none is needed, or none can be built. */
+export function historyIndex(target: Target, layout: Layout, key: readonly number[]): string | null {
+  const names = namesOf(target, key);
+  if (target.mode !== "append" || key.length === 0 || !layout.owned || isIndexed(layout, names)) return null;
+  return `create index on ${qualified(target)} (${columnList(names)}, _position collate "C")`;
 }
 
 export function matchingRowsQuery(

@@ -1,27 +1,39 @@
 import type { ValueFilter } from "../../../domain/cascade.ts";
 import { ddlRefused } from "../../../domain/destination-errors.ts";
-import type { Finding } from "../../../domain/errors.ts";
+import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
 import type { Row } from "../../../domain/row.ts";
-import type { GroupWriter, SetWriter, TableDefiner, Write, WriteRules } from "../../../domain/table-writer.ts";
+import {
+  type BatchCommit,
+  type GroupWriter,
+  type SetWriter,
+  type TableDefiner,
+  targetsOf,
+  type Write,
+  type WriteRules,
+} from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { UnfitPolicy } from "../../../domain/unfit.ts";
 import type { SqlTransaction } from "../../common/sql/dialect.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { hasState } from "../errors.ts";
 import { identifier } from "../quote.ts";
+import { closingStatements, openingStatements } from "./batch-commit.ts";
 import { PostgresDefiner } from "./definer.ts";
-import { sqlClient } from "./dialect.ts";
+import { sqlClient, tryUnderSavepoint } from "./dialect.ts";
 import { Enforcement } from "./enforcement.ts";
 import { PostgresGroupWriter } from "./group-writer.ts";
 import { KeptRows } from "./kept-rows.ts";
 import { addPrimaryKey, namesOf } from "./keys.ts";
-import { type Layout, readLayout } from "./layout.ts";
-import { latestRowQuery, matchingRowsQuery, readRows } from "./reading.ts";
+import { hasOwnColumns, type Layout, readLayout, readLayouts } from "./layout.ts";
+import { historyIndex, latestRowQuery, matchingRowsQuery, readRows } from "./reading.ts";
 import { RowWriter } from "./row-writer.ts";
 import { deleteWhere } from "./statements.ts";
 import { notedKey, sweepTable } from "./sweep.ts";
 import { TypeKeeper } from "./types.ts";
+
+const LOCK_NOT_AVAILABLE = "55P03";
 
 /** Writes a Postgres database's tables, and keeps their triggers and foreign keys from acting on those writes. */
 export class PostgresWriter implements SetWriter {
@@ -32,9 +44,11 @@ export class PostgresWriter implements SetWriter {
   readonly #layouts = new LayoutCache<Layout>(
     (table) => readLayout(this.connection, table),
     (layout) => ({ ...layout, estimatedRows: 0 }),
+    (tables) => readLayouts(this.connection, tables),
   );
   readonly #rows: RowWriter;
   readonly #types: TypeKeeper;
+  readonly #refusedIndexes = new Set<string>();
   /** Null where the session is a replica, so that no trigger or foreign key acts on its writes. */
   readonly #enforcement: Enforcement | null;
 
@@ -42,6 +56,7 @@ export class PostgresWriter implements SetWriter {
     private readonly connection: Connection,
     options: ConnectionOptions,
     private readonly instance: string,
+    private readonly epoch: number,
     isReplica: boolean,
     unfit: UnfitPolicy,
   ) {
@@ -66,19 +81,48 @@ export class PostgresWriter implements SetWriter {
     const write = (): Promise<void> => this.#rows.write(writes, tableOf);
     if (!this.#enforcement) return write();
     await this.#enforcement.disableTriggers();
-    await this.#enforcement.keys.around(writes, async (target) => (await this.#layouts.of(tableOf(target))).oid, write);
+    await this.#enforcement.keys.around(writes, (target) => this.#oidOf(tableOf(target)), write);
+  }
+
+  async commitBatch(
+    writes: readonly Write[],
+    tableOf: (target: Target) => OwnedTable,
+    commit: BatchCommit,
+  ): Promise<boolean> {
+    // Such a table may first need an index, which must be built in the transaction.
+    if (targetsOf(writes).some((target) => tableOf(target).keyPending)) return false;
+    const oidOf = (target: Target): Promise<number> => this.#oidOf(tableOf(target));
+    try {
+      const switches = this.#enforcement ? await this.#enforcement.switchesAround(writes, oidOf) : { off: [], on: [] };
+      if (!switches) return false;
+      const opening = [
+        ...openingStatements(this.instance, this.epoch, commit),
+        ...switches.off.map((text) => ({ text })),
+      ];
+      const closing = [...switches.on.map((text) => ({ text })), ...closingStatements(this.instance, commit)];
+      await this.#rows.writeBetween(opening, writes, tableOf, closing);
+      return true;
+    } catch (error) {
+      if (isKind(error, "outage") && !hasState(error, LOCK_NOT_AVAILABLE)) throw error;
+      await this.connection.script("rollback");
+      return false;
+    } finally {
+      this.#layouts.transactionEnded();
+    }
   }
 
   async rulesFor(table: OwnedTable): Promise<WriteRules> {
-    const { referenced, references, columns } = await this.#layouts.of(table);
+    const layout = await this.#layouts.of(table);
+    const { referenced, references } = layout;
     const keys = this.#enforcement?.keys;
     return {
       keepsOrder: keys !== undefined && (referenced || references || keys.liftedUntilCommit),
-      movesInPlace: columns.length > table.target.columns.length,
+      movesInPlace: hasOwnColumns(table.target, layout),
     };
   }
 
   async latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null> {
+    await this.#indexHistory(table, key);
     const query = latestRowQuery(table.target, await this.#layouts.of(table), key, values);
     return (await readRows(this.connection, query))[0] ?? null;
   }
@@ -132,6 +176,19 @@ export class PostgresWriter implements SetWriter {
 
   warnings(): readonly Finding[] {
     return [...this.#rows.warnings(), ...(this.#enforcement?.keys.warnings() ?? [])];
+  }
+
+  async #oidOf(table: OwnedTable): Promise<number> {
+    return (await this.#layouts.of(table, Infinity)).oid;
+  }
+
+  /** An `append` table has no key. Without an index, each look-up of a row would read the whole table. */
+  async #indexHistory(table: OwnedTable, key: readonly number[]): Promise<void> {
+    const create = historyIndex(table.target, await this.#layouts.of(table), key);
+    if (!create || this.#refusedIndexes.has(create)) return;
+    const isRefusal = (error: unknown): boolean => isKind(error, "rejected") || isKind(error, "fatal");
+    if (!(await this.#altering(() => tryUnderSavepoint(this.connection, create, isRefusal))))
+      this.#refusedIndexes.add(create);
   }
 
   async #commit(statements: readonly string[]): Promise<void> {

@@ -85,9 +85,15 @@ describe("limits", () => {
     expect(await lengthsOf(times(2001, () => ({ events: 0 })))).toEqual([2000, 1]);
   });
 
-  test("a batch takes no more once it has 200 different tables", async () => {
-    const inTables = (prefix) => ({ events: 100, tables: times(100, (index) => prefix + index) });
-    expect(await lengthsOf(["a", "a", "b", "c"].map(inTables), { batchSize: 1000 })).toEqual([3, 1]);
+  const inTables = (more) => (prefix) => ({ events: 100, tables: times(100, (index) => prefix + index), ...more });
+
+  test("a batch has at most 600 different tables", async () => {
+    expect(await lengthsOf("aabcdefag".split("").map(inTables({})), { batchSize: 1000 })).toEqual([8, 1]);
+  });
+
+  test("a batch that changes a table's state, as a copy does, has at most 200", async () => {
+    const frames = "aabc".split("").map(inTables({ states: { a0: { copy: null } } }));
+    expect(await lengthsOf(frames, { batchSize: 1000 })).toEqual([3, 1]);
   });
 });
 

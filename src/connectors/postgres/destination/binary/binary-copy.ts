@@ -1,38 +1,13 @@
-import { BACKSLASH, NEWLINE, NULL_FIELD, TAB } from "../../../../domain/row.ts";
+import { NEWLINE, TAB } from "../../../../domain/row.ts";
 import { coalesced } from "../../copy.ts";
+import { CONVERTERS, GROWTH_PER_VALUE } from "./converters.ts";
 import { type Converter, Cursor } from "./cursor.ts";
-import { bigint, boolean, integer, numeric, smallint } from "./numbers.ts";
-import { bytea, characters, jsonb, uuid } from "./strings.ts";
-import { date, time, timestamp, timestampWithZone } from "./times.ts";
 
 const FILE_HEADER = Buffer.from("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", "latin1");
 const FILE_TRAILER = -1;
-const LENGTH_BYTES = 4;
 const PART_BYTES = 64 * 1024;
-/** The most bytes by which a value can grow. The worst case is a numeric: "1.1" and its tab become 16 bytes. */
-const GROWTH_PER_VALUE = 16;
 const MIN_ROWS = 100;
 const MAX_CHUNK_BYTES = 1024 * 1024;
-
-/** By the OID of a built-in type. Floats are not here, since they would have to pass through a JavaScript number. */
-const CONVERTERS = new Map<number, Converter>([
-  [16, boolean],
-  [17, bytea],
-  [20, bigint],
-  [21, smallint],
-  [23, integer],
-  [25, characters],
-  [114, characters],
-  [1042, characters],
-  [1043, characters],
-  [1082, date],
-  [1083, time],
-  [1114, timestamp],
-  [1184, timestampWithZone],
-  [1700, numeric],
-  [2950, uuid],
-  [3802, jsonb],
-]);
 
 /**
  * The data for two COPY statements. The first is binary, which takes the server less than half the time. The second
@@ -94,13 +69,7 @@ export class BinaryCopy {
     const { converters } = this;
     cursor.put16(converters.length);
     for (let index = 0; index < converters.length; index++) {
-      const start = (cursor.out += LENGTH_BYTES);
-      const isNull = cursor.input[cursor.at] === BACKSLASH && cursor.skipText(NULL_FIELD);
-      if (!isNull && !converters[index]!(cursor)) return false;
-      const end = cursor.out;
-      cursor.out = start - LENGTH_BYTES;
-      cursor.put32(isNull ? -1 : end - start);
-      cursor.out = end;
+      if (!cursor.putField(converters[index]!)) return false;
       if (!cursor.skip(index + 1 < converters.length ? TAB : NEWLINE)) return false;
     }
     return true;

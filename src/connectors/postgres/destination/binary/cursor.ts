@@ -1,6 +1,8 @@
+import { BACKSLASH, NULL_FIELD } from "../../../../domain/row.ts";
 import { viewOf } from "../../../../lib/word-copy.ts";
 
 const ZERO = 48;
+const LENGTH_BYTES = 4;
 
 /**
  * An index `at` in the rows' text, and an index `out` in their binary form. Each converter moves both past its value.
@@ -65,6 +67,15 @@ export class Cursor {
   put32(value: number): void {
     this.view.setInt32(this.out, value | 0);
     this.out += 4;
+  }
+
+  /** Converts the next value, which may be NULL, and puts its length ahead of it. Returns what `convert` does. */
+  putField(convert: Converter): boolean {
+    const start = (this.out += LENGTH_BYTES);
+    const isNull = this.input[this.at] === BACKSLASH && this.skipText(NULL_FIELD);
+    if (!isNull && !convert(this)) return false;
+    this.view.setInt32(start - LENGTH_BYTES, isNull ? -1 : this.out - start);
+    return true;
   }
 
   /** Returns the output so far. Later output overwrites it. */

@@ -9,7 +9,7 @@ const UUID_LENGTH = 36;
 const UUID_GROUPS = Uint8Array.of(0, 4, 9, 14, 19, 24, 28, 32);
 
 /** For each letter that follows a backslash, the byte that it stands for, or 0. */
-const ESCAPED_BYTES = new Uint8Array(256);
+export const ESCAPED_BYTES = new Uint8Array(256);
 for (const [byte, letter] of ESCAPE_LETTERS.entries()) if (letter !== 0) ESCAPED_BYTES[letter] = byte;
 
 const HEX_VALUES = Int8Array.from({ length: 256 }, (_, byte) => "0123456789abcdef".indexOf(String.fromCharCode(byte)));
