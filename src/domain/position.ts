@@ -34,7 +34,8 @@ export function formatPosition(moment: Moment, ordinal: number): string {
 }
 
 export function formatMoment({ generation, high, low, atCut }: Moment): string {
-  return `${hex(generation, 4)}-${hex(high, 8)}${hex(low, 8)}-${atCut ? 0 : 1}`;
+  // Unlike `+`, `join` gives a flat string, which is cheaper to copy into each of a transaction's records.
+  return [hex(generation, 4), hex(high, 8) + hex(low, 8), atCut ? 0 : 1].join("-");
 }
 
 export function formatOrdinal(ordinal: number): string {

@@ -32,7 +32,7 @@ export function maxContentBytes(key: Bytes | null, value: Bytes | null, headers:
   return MAX_BYTES_PER_UNIT * asciiContentBytes(key, value, headers);
 }
 
-/** Writes records straight into the bytes of one uncompressed batch. */
+/** Writes records straight into the bytes of one batch. */
 export class BatchBuilder {
   count = 0;
   private end: number = BatchField.records;
@@ -72,11 +72,13 @@ export class BatchBuilder {
   }
 
   /** Writes the batch's header, and returns the bytes to send. */
-  finish(library: Library, { producerId, producerEpoch }: ProducerId, sequence: number): Buffer {
+  finish(library: Library, { producerId, producerEpoch }: ProducerId, sequence: number, snappy: boolean): Buffer {
+    const attributes = snappy ? this.compress(library) : 0;
     const bytes = this.buffer.subarray(0, this.end).fill(0, 0, BatchField.records);
     bytes.writeInt32BE(this.end - BatchField.leaderEpoch, BatchField.length);
     bytes.writeInt32BE(-1, BatchField.leaderEpoch);
     bytes[BatchField.version] = BATCH_VERSION;
+    bytes.writeInt16BE(attributes, BatchField.attributes);
     bytes.writeInt32BE(this.count - 1, BatchField.lastOffsetDelta);
     bytes.writeBigInt64BE(this.time, BatchField.firstTime);
     bytes.writeBigInt64BE(this.time, BatchField.maxTime);
@@ -86,6 +88,14 @@ export class BatchBuilder {
     bytes.writeInt32BE(this.count, BatchField.count);
     bytes.writeUInt32BE(checksumOf(library, bytes), BatchField.checksum);
     return bytes;
+  }
+
+  /** Returns the batch's attributes. Records that would not shrink stay as they are, so that the batch still fits. */
+  private compress({ compressionsAlgorithms: { snappy } }: Library): number {
+    const compressed = snappy.compressSync(this.buffer.subarray(BatchField.records, this.end));
+    if (BatchField.records + compressed.length >= this.end) return 0;
+    this.end = BatchField.records + compressed.copy(this.buffer, BatchField.records);
+    return snappy.bitmask;
   }
 
   private writeField(content: Bytes | null) {

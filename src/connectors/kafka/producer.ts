@@ -23,7 +23,7 @@ export interface TopicWriter {
   /** A compacted topic refuses a record without a key. */
   readonly compacted: boolean;
   /**
-   * Copies the record and returns. It is sent when the caller next yields. Without `partition`, the key chooses one as
+   * Copies the record and returns. It is sent once its batch is full, or at the next `flush`. Without `partition`, the key chooses one as
    * in Java's producer, and a record without a key goes to partition 0. Throws the fatal `record-too-large`, or any
    * earlier failure of the producer.
    */
@@ -34,6 +34,8 @@ export interface TopicWriter {
 interface PartitionBacklog {
   readonly topic: string;
   readonly index: number;
+  /** The topic stores its records compressed, so the broker would otherwise compress them itself. */
+  readonly snappy: boolean;
   leader: string | undefined;
   /** The number of the next record. The broker uses it to recognise a batch that is sent twice. */
   sequence: number;
@@ -58,6 +60,8 @@ export class Producer {
   /** The buffers of confirmed batches, for reuse. Allocating large buffers causes frequent garbage collections. */
   private readonly spareBuffers: Buffer[] = [];
   private isSending = false;
+  /** How many callers wait for all to be sent. While there are none, only full batches go. */
+  private flushes = 0;
   private unconfirmedBatches = 0;
 
   private constructor(
@@ -85,8 +89,10 @@ export class Producer {
   }
 
   /** Resolves once every replica has all that was sent. */
-  flush(): Promise<void> {
-    return this.wakeup.until(() => this.unconfirmedBatches === 0);
+  async flush(): Promise<void> {
+    this.flushes++;
+    this.startSending();
+    await this.wakeup.until(() => this.unconfirmedBatches === 0).finally(() => this.flushes--);
   }
 
   /** Resolves once only a few megabytes are unconfirmed. Await it between sends to bound memory. */
@@ -96,10 +102,10 @@ export class Producer {
 
   private async openWriter(spec: TopicSpec): Promise<TopicWriter> {
     const topic = await ensureTopic(this.client, spec);
-    const { maxBatchBytes: limit, compacted } = await topicSettings(this.client, topic);
+    const { maxBatchBytes: limit, compacted, snappy } = await topicSettings(this.client, topic);
     const [maxRecordBytes, batchBytes] = [limit - BATCH_OVERHEAD, Math.min(limit, FULL_BATCH_BYTES)];
     const partitions = topic.leaders.map((leader, index): PartitionBacklog => {
-      return { topic: topic.name, index, leader, sequence: 0, waiting: [], inFlight: undefined };
+      return { topic: topic.name, index, snappy, leader, sequence: 0, waiting: [], inFlight: undefined };
     });
     const partitionFor = (key: Bytes | null): number =>
       key === null || partitions.length === 1
@@ -125,15 +131,27 @@ export class Producer {
     partition.waiting.push(batch);
     this.unconfirmedBatches++;
     this.pending.add(partition);
+    if (this.isDue(partition)) this.startSending();
+    return batch;
+  }
+
+  private isDue({ inFlight, waiting }: PartitionBacklog): boolean {
+    return this.flushes > 0 || inFlight !== undefined || waiting.length > 1;
+  }
+
+  private due(): PartitionBacklog[] {
+    return [...this.pending].filter((partition) => this.isDue(partition));
+  }
+
+  private startSending(): void {
     if (!this.isSending) queueMicrotask(() => void this.sendAll());
     this.isSending = true;
-    return batch;
   }
 
   /** Each partition has at most one batch in flight, so that a retry cannot reorder its records. */
   private async sendAll() {
     try {
-      while (this.pending.size > 0) await this.client.retrying((isRetry) => this.sendRound(isRetry));
+      while (this.due().length > 0) await this.client.retrying((isRetry) => this.sendRound(isRetry));
       this.isSending = false;
     } catch (error) {
       this.wakeup.fail(error);
@@ -144,7 +162,7 @@ export class Producer {
     if (isRetry) await this.findLeaders();
     const byLeader = new Map<string | undefined, PartitionBacklog[]>();
     let bytes = 0;
-    for (const partition of this.pending) {
+    for (const partition of this.due()) {
       if (bytes > MAX_REQUEST_BYTES) break;
       bytes += (partition.inFlight ??= this.takeBatch(partition)).bytes.length;
       byLeader.set(partition.leader, [...(byLeader.get(partition.leader) ?? []), partition]);
@@ -156,7 +174,7 @@ export class Producer {
 
   private takeBatch(partition: PartitionBacklog): NonNullable<PartitionBacklog["inFlight"]> {
     const batch = partition.waiting.shift()!;
-    const bytes = batch.finish(this.library, this.id, partition.sequence);
+    const bytes = batch.finish(this.library, this.id, partition.sequence, partition.snappy);
     partition.sequence = (partition.sequence + batch.count) % 2 ** 31;
     return { bytes, buffer: batch.buffer };
   }

@@ -26,6 +26,8 @@ interface Route {
 const DEFAULT_TOPIC = "{prefix}.{pipelineId}";
 /** Batches are small, so that their strings are freed by the cheap young-generation collections. */
 const LIMITS = { records: 250, bytes: 256 * 1024 };
+/** Records repeat most of their text. Compressing that costs less than sending and storing it. */
+const CHANGE_TOPIC_CONFIG = { "compression.type": "snappy" };
 const MAX_TOPICS_CHECKED = 20;
 const [ID_HEADER, POSITION_HEADER] = [Buffer.from(Header.id), Buffer.from(Header.position)];
 
@@ -43,7 +45,8 @@ export function createKafkaSink(
   const { topic = DEFAULT_TOPIC, schemas = kafka.schemas } = destination ?? {};
   const { topicPrefix, partitions, replicationFactor } = kafka;
   const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(topic, topicPrefix, id, /[^\w.-]/gu);
-  const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor });
+  const preferredConfig = destination ? undefined : CHANGE_TOPIC_CONFIG;
+  const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor, preferredConfig });
 
   return {
     format: { name: stem || topicPrefix, keys: perTable ? "row" : "table-and-row", tombstones: perTable, schemas },
@@ -80,7 +83,7 @@ export function createKafkaSink(
           writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? 0 : undefined);
           if (truncates) await producer.flush();
         }
-        // Let the request go out now, so that the broker stores these records while the next ones are encoded.
+        // Let a full batch go out now, so that the broker stores these records while the next ones are encoded.
         await nextTurn();
         await producer.waitForRoom();
       };
@@ -104,12 +107,12 @@ function checkedHeaders(
   side: Side,
 ): Headers {
   const { id, position, value, headers: ofRecord } = record;
-  const headers: Headers = [
+  const headers: Headers[number][] = [
     [ID_HEADER, id],
     [POSITION_HEADER, position],
-    ...ofTable,
-    ...(ofRecord ? Object.entries(ofRecord) : []),
   ];
+  for (const header of ofTable) headers.push(header);
+  if (ofRecord) headers.push(...Object.entries(ofRecord));
   if (maxContentBytes(key, value, headers) <= writer.maxRecordBytes) return headers;
   const bytes = contentBytes(key, value, headers);
   if (bytes <= writer.maxRecordBytes) return headers;

@@ -8,6 +8,8 @@ export interface TopicSpec {
   readonly partitions: number;
   readonly replicationFactor: number;
   readonly config?: Readonly<Record<string, string>>;
+  /** Added to `config` unless the cluster refuses it, as hosted ones may. */
+  readonly preferredConfig?: Readonly<Record<string, string>>;
 }
 
 /** A topic with, for each partition, the oldest offset that is kept, and the offset after the newest committed record. */
@@ -64,18 +66,19 @@ export function deleteTopic(client: KafkaClient, name: string): Promise<void> {
 
 /** The settings that SyncFlow heeds. If the user may not read them, they are Kafka's defaults, or null. */
 export async function topicSettings(client: KafkaClient, { name }: Pick<Topic, "name">) {
-  const configurationKeys = ["max.message.bytes", "cleanup.policy", "delete.retention.ms"];
+  const configurationKeys = ["max.message.bytes", "cleanup.policy", "delete.retention.ms", "compression.type"];
   const resource = { resourceType: TOPIC_RESOURCE, resourceName: name, configurationKeys };
   const { results } = await client.sendToAny((library, connection) =>
     library.describeConfigsV4.api.async(connection, [resource], false, false),
   );
-  const [maxBytes, policy, tombstoneMs] = configurationKeys.map(
+  const [maxBytes, policy, tombstoneMs, compression] = configurationKeys.map(
     (key) => results[0]?.configs.find((each) => each.name === key)?.value,
   );
   return {
     maxBatchBytes: Number(maxBytes ?? DEFAULT_MAX_MESSAGE_BYTES),
     compacted: policy?.includes("compact") ?? false,
     tombstoneMs: tombstoneMs ? Number(tombstoneMs) : null,
+    snappy: compression === "snappy",
   };
 }
 
@@ -113,14 +116,16 @@ export async function deleteRecords(client: KafkaClient, { name, leaders }: Topi
 }
 
 async function createTopic(client: KafkaClient, spec: TopicSpec, validateOnly: boolean): Promise<void> {
-  const { name, partitions: numPartitions, replicationFactor, config = {} } = spec;
+  const { name, partitions: numPartitions, replicationFactor, config = {}, preferredConfig } = spec;
   const { controller, brokers } = await client.describe([]);
-  const configs = Object.entries(config).map(([key, value]) => ({ name: key, value }));
+  const configs = Object.entries({ ...config, ...preferredConfig }).map(([key, value]) => ({ name: key, value }));
   const topic = { name, numPartitions, replicationFactor, assignments: [], configs };
   const { topics } = await client.send(controller, "control", (library, connection) =>
     library.createTopicsV7.api.async(connection, [topic], BROKER_TIMEOUT_MS, validateOnly),
   );
   const { errorCode, errorMessage } = topics[0]!;
+  if (preferredConfig && (errorCode === Code.invalidConfig || errorCode === Code.policyViolation))
+    return createTopic(client, { ...spec, preferredConfig: undefined }, validateOnly);
   if (errorCode === Code.invalidReplicationFactor && replicationFactor > brokers.length) {
     const message = `the topic ${name} needs a replication factor of ${replicationFactor}, and the number of brokers is ${brokers.length}.`;
     throw new FlowError(`${client.side}.replication-factor`, message, REPLICATION_FIX);

@@ -127,8 +127,11 @@ export class BatchWriter {
     const { tap, cascadeRows } = this.parts;
     const write = async (changes: readonly Change<Shape>[]): Promise<void> => {
       await cascadeRows?.apply(changes);
-      await tap?.(changes);
-      await this.#router.route(changes, (routed) => this.#writeRouted(routed));
+      // The records are encoded while the destination works. They need copies, since routing alters a change in place.
+      const tapped = tap?.(changes.map((change) => ({ ...change })));
+      const written = this.#router.route(changes, (routed) => this.#writeRouted(routed));
+      if (tapped) await Promise.allSettled([tapped, written]);
+      await Promise.all([tapped, written]);
     };
     if (steps.every(isChange)) return write(steps);
     await new Cascades({ find: (shape, filters, limit) => this.#findRows(shape, filters, limit), write }).write(steps);

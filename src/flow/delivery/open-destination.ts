@@ -59,7 +59,7 @@ export function openOwnDestination(parts: FlowParts, epoch: number, signal: Abor
   });
 }
 
-/** Sends changes to the change topic. It gets each once, as the queue has it, before any attempt to write it. */
+/** Sends changes to the change topic. It gets each once, as the queue has it, before the destination commits it. */
 export type Tap = (changes: readonly Change<Shape>[]) => Promise<void>;
 
 export async function openChangeTopic(

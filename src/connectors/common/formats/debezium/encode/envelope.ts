@@ -41,6 +41,8 @@ export class RecordEncoder {
   readonly #source: string;
   readonly #aroundKey: readonly [string, string];
   readonly #aroundValue: readonly [string, string];
+  readonly #noBefore: string;
+  #end = { time: 0, op: "", text: "" };
   #moment: Moment | null = null;
   #momentText = "";
   #sourceAtMoment = "";
@@ -61,11 +63,12 @@ export class RecordEncoder {
 
     const fullName = `${format.name}.${schema}.${name}`;
     const withTable = format.keys === "table-and-row";
-    const keyEnd = withTable ? `,"${TABLE_IDENTIFIER}":${JSON.stringify(fullName)}}` : "}";
+    const keyEnd = withTable ? flat(`,"${TABLE_IDENTIFIER}":`, JSON.stringify(fullName), "}") : "}";
     const wrap = (schemaText: string, end: string): [string, string] =>
-      format.schemas ? [`{"schema":${schemaText},"payload":{`, `${end}}`] : ["{", end];
+      format.schemas ? [flat('{"schema":', schemaText, ',"payload":{'), flat(end, "}")] : ["{", end];
     this.#aroundKey = wrap(keySchema(fullName, this.#keyRow.schemas(this.#key), withTable), keyEnd);
     this.#aroundValue = wrap(envelopeSchema(fullName, this.#row.schemas(this.#key), connector), "}");
+    this.#noBefore = flat(this.#aroundValue[0], '"before":null,"after":');
   }
 
   /** Yields the records of each of the change's rows. `part` is appended to their position. */
@@ -133,20 +136,34 @@ export class RecordEncoder {
   #setMoment(moment: Moment): void {
     const { atCut, committedAt } = (this.#moment = moment);
     this.#momentText = formatMoment(moment);
-    this.#sourceAtMoment = `${this.#source},"snapshot":"${atCut}","ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
+    const times = `"ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
+    this.#sourceAtMoment = flat(`,"source":${this.#source},"snapshot":"${atCut}",${times},"position":`, '"');
   }
 
   #envelope(op: string, position: string, before: Fields | null, after: Fields | null): string {
-    const old = before ? `{${this.#row.members(before, false)}}` : "null";
+    const start = before
+      ? `${this.#aroundValue[0]}"before":{${this.#row.members(before, false)}},"after":`
+      : this.#noBefore;
     const now = after ? `{${this.#row.members(after, true)}}` : "null";
-    const [start, end] = this.#aroundValue;
-    return `${start}"before":${old},"after":${now},"source":${this.#sourceAtMoment},"position":"${position}"},"op":"${op}","ts_ms":${Date.now()}${end}`;
+    return start + now + this.#sourceAtMoment + position + this.#ending(op);
+  }
+
+  #ending(op: string): string {
+    const now = Date.now();
+    if (now !== this.#end.time || op !== this.#end.op)
+      this.#end = { time: now, op, text: flat(`"},"op":"${op}","ts_ms":${now}`, this.#aroundValue[1]) };
+    return this.#end.text;
   }
 
   #exact(before: Fields | null, after: Fields | null, isUpdate: boolean): Headers {
     const [old, now] = [before && this.#row.exact(before, false), after && this.#row.exact(after, isUpdate)];
     return old || now ? { [Header.exact]: `{"before":${old},"after":${now}}` } : null;
   }
+}
+
+/** V8 keeps the result of `+` as a tree, which it would walk again for each record that has it. `join` copies once. */
+function flat(...parts: string[]): string {
+  return parts.join("");
 }
 
 function markReplayed(record: ChangeRecord): ChangeRecord {

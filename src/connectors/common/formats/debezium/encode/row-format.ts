@@ -27,7 +27,7 @@ export class RowFormat {
   constructor(shape: Shape, indexes: readonly number[]) {
     this.#members = indexes.map((index, order) => {
       const column = shape.columns[index]!;
-      const label = `${order > 0 ? "," : ""}${JSON.stringify(column.name)}:`;
+      const label = [order > 0 ? "," : "", JSON.stringify(column.name), ":"].join("");
       const type = parseType(column.type, shape.types);
       const encoding = column.native ? mysqlEncoding(encodingOf(type), type, column.native.type) : encodingOf(type);
       return { index, name: column.name, label, encoding };
