@@ -57,6 +57,7 @@ export const ERROR_CATALOGUE = {
   "*.lock-wait": "warning",
   "*.standby-wait": "warning",
   "*.slow": "warning",
+  "*.throttled": "warning",
 
   // The source.
   "source.no-free-sender": "outage",

@@ -21,6 +21,15 @@ export interface Broker {
   close(): Promise<void>;
 }
 
+/** The broker's server, where SyncFlow runs that itself. */
+export interface EmbeddedBroker {
+  readonly url: string;
+  readonly maxMemoryBytes: number;
+  /** Resolves once the server has been started again, or has failed to start. */
+  restart(): Promise<void>;
+  diskIsFull(): Promise<boolean>;
+}
+
 /** One pipeline's ordered log of frames. Losing it costs only replay history: the source has all undelivered changes. */
 export interface Queue {
   /** Creates the queue if it is missing. Aborting `signal` closes the session and fails whatever waits on it. */
@@ -38,6 +47,8 @@ export interface Queue {
 export interface QueueSession {
   /** Every frame of this run has at least this sequence. */
   readonly startSequence: number;
+  /** The most that the broker lets the queue hold, if that is known. */
+  readonly capacityBytes?: number;
   /** Queues a frame of any size and returns at once. Frames keep their order. A failure is thrown by `frames`. */
   publish(frame: Buffer): void;
   /** Reads this run's frames, and no others, in order. If a published frame cannot arrive, it throws within seconds. */

@@ -1,6 +1,7 @@
-import { writeFile } from "node:fs/promises";
+import { statfs, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join, resolve } from "node:path";
+import type { EmbeddedBroker } from "../domain/queue.ts";
 import { LOOPBACK, loadOrCreateAccess } from "./access.ts";
 import { launch } from "./child.ts";
 import { findProgram } from "./find-program.ts";
@@ -8,21 +9,36 @@ import { waitForPreviousServer } from "./previous-server.ts";
 import { NATS, type Say } from "./programs.ts";
 import { type EmbeddedServer, type PreparedServer, startEmbedded, startFailure, waitUntilReady } from "./server.ts";
 
+const DEFAULT_MAX_MEMORY_BYTES = 512 * 2 ** 20;
+/** The server's own code, which Go's limit does not count, and a margin by which Go overshoots it. */
+const UNCOUNTED_BYTES = 48 * 2 ** 20;
+const LEAST_FREE_BYTES = 2 ** 20;
+
 interface NatsOptions {
   readonly dataDir: string;
   readonly say: Say;
+  readonly maxMemoryBytes?: number;
 }
 
 /** A private nats-server with JetStream, on loopback. The URL holds its user and password. */
-export function startEmbeddedNats(options: NatsOptions): Promise<EmbeddedServer> {
-  return startEmbedded(prepareNats(options), options);
+export async function startEmbeddedNats(options: NatsOptions): Promise<EmbeddedServer & EmbeddedBroker> {
+  const { maxMemoryBytes = DEFAULT_MAX_MEMORY_BYTES } = options;
+  const diskIsFull = (): Promise<boolean> =>
+    statfs(options.dataDir).then(
+      ({ bavail, bsize }) => bavail * bsize < LEAST_FREE_BYTES,
+      () => false,
+    );
+  return { ...(await startEmbedded(prepareNats(options), options)), maxMemoryBytes, diskIsFull };
 }
 
 /** `extra` is appended to the server's configuration, and overrides any key that it repeats. */
-export async function prepareNats({ dataDir, say }: NatsOptions, extra = ""): Promise<PreparedServer> {
+export async function prepareNats(options: NatsOptions, extra = ""): Promise<PreparedServer> {
+  const { dataDir, say, maxMemoryBytes = DEFAULT_MAX_MEMORY_BYTES } = options;
   const folder = resolve(dataDir, "nats");
   const log = join(folder, "server.log");
-  const installation = await findProgram(NATS, say);
+  const { bin, env } = await findProgram(NATS, say);
+  // Without a limit, Go lets the heap grow to twice what is in use. What is in use, the queue bounds by its pace.
+  const installation = { bin, env: { ...env, GOMEMLIMIT: String(maxMemoryBytes - UNCOUNTED_BYTES) } };
   const { name, executable } = NATS;
   await waitForPreviousServer(NATS, join(folder, "server.pid"), folder);
 

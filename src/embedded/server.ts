@@ -5,6 +5,8 @@ import type { Say } from "./programs.ts";
 
 export interface EmbeddedServer {
   readonly url: string;
+  /** Ends the server, and waits a few seconds for its next start. A start that fails is tried again meanwhile. */
+  restart(): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -20,6 +22,7 @@ export interface PreparedServer {
 /** Long enough for crash recovery on a slow disk. */
 const START_TIMEOUT_MS = 300_000;
 const MAX_RESTART_DELAY_MS = 10_000;
+const RESTART_WAIT_MS = 5000;
 
 export function startEmbedded(preparing: Promise<PreparedServer>, options: { dataDir: string; say: Say }) {
   return preparing
@@ -56,6 +59,10 @@ async function keepRunning(server: PreparedServer, say: Say): Promise<EmbeddedSe
   watch();
   return {
     url: server.url,
+    async restart() {
+      await child.end(server.stopSignal);
+      await Promise.race([restarting, sleep(RESTART_WAIT_MS, undefined, { ref: false })]);
+    },
     async stop() {
       stopping.abort();
       await restarting;

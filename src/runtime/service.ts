@@ -101,11 +101,15 @@ export function resource<Value>(open: () => Promise<Value>, close: (value: Value
 function openBroker(settings: Settings, say: ServiceOptions["say"]): Scoped<Broker> {
   return Effect.gen(function* () {
     const queue = chosenQueue(settings);
-    const embeddedUrl = queue.needsEmbeddedServer?.(settings)
-      ? yield* givenOrEmbedded(undefined, () => startEmbeddedNats({ dataDir: settings.dataDir, say }))
+    const wanted = queue.embeddedServer?.(settings);
+    const embedded = wanted
+      ? yield* resource(
+          () => startEmbeddedNats({ ...wanted, dataDir: settings.dataDir, say }),
+          (server) => server.stop(),
+        )
       : undefined;
     return yield* resource(
-      () => queue.open(settings, embeddedUrl),
+      () => queue.open(settings, embedded),
       (broker) => succeedsWithin(1000, broker.close()),
     );
   });

@@ -32,7 +32,7 @@ export async function openRun(queue: Queue, epoch: number) {
     expectFrames(taken, sent);
     return taken.map(({ sequence }) => sequence);
   }
-  return { session, publish, take, roundTrip, close: () => closing.abort() };
+  return { session, signal: closing.signal, publish, take, roundTrip, close: () => closing.abort() };
 }
 
 export function framesOf(...sizes: number[]) {

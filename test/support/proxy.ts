@@ -11,6 +11,7 @@ export async function startProxy(serverUrl: string) {
   let holding = false;
   let passed = 0;
   let roundTrips = 0;
+  let bytesPerSecond = Infinity;
 
   const listener = createServer({ noDelay: true }, (client) => {
     const server = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
@@ -20,7 +21,12 @@ export async function startProxy(serverUrl: string) {
     client.on("data", () => (asked = true));
     server.on("data", () => ((roundTrips += Number(asked)), (asked = false)));
     for (const [from, to] of [link.ends, [server, client] as const]) {
-      from.on("data", (bytes) => link.silent || to.write(bytes) || from.pause());
+      from.on("data", (bytes) => {
+        if (link.silent) return;
+        const delayMs = (1000 * bytes.length) / bytesPerSecond;
+        if (delayMs > 0) setTimeout(() => to.write(bytes, () => from.resume()), delayMs);
+        if (delayMs > 0 || !to.write(bytes)) from.pause();
+      });
       from.on("data", (bytes) => (passed += bytes.length));
       to.on("drain", () => from.resume());
       from.on("error", () => {});
@@ -48,6 +54,8 @@ export async function startProxy(serverUrl: string) {
     bytes: () => passed,
     /** How often the server has answered, on all connections. */
     roundTrips: () => roundTrips,
+    /** Slows each direction of each connection to this rate. */
+    limit: (rate: number) => void (bytesPerSecond = rate),
     /** Breaks the open connections, at both ends. */
     sever,
     /** The open connections stay open and never carry another byte. New ones work. */

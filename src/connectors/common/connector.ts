@@ -2,7 +2,7 @@ import type * as Schema from "effect/Schema";
 import type { Destination } from "../../domain/destination.ts";
 import { toFlowError } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
-import type { Broker } from "../../domain/queue.ts";
+import type { Broker, EmbeddedBroker } from "../../domain/queue.ts";
 import type { RecordSink } from "../../domain/record.ts";
 import type { Source } from "../../domain/source.ts";
 import type { ServerUrl } from "../../lib/url.ts";
@@ -74,9 +74,9 @@ export interface QueueRole<Settings> {
   readonly name: string;
   readonly serversKey: string;
   isChosen(settings: Settings): boolean;
-  /** If so, the node starts the embedded nats-server and passes its URL to `open`. */
-  needsEmbeddedServer?(settings: Settings): boolean;
-  open(settings: Settings, embeddedUrl?: string): Promise<Broker>;
+  /** Unless this is null, the node starts the embedded nats-server and passes it to `open`. */
+  embeddedServer?(settings: Settings): { readonly maxMemoryBytes?: number } | null;
+  open(settings: Settings, embedded?: EmbeddedBroker): Promise<Broker>;
   /** For a broker that also publishes each pipeline's changes as records, whatever the pipeline's destination is. */
   loadChangeSink?(): Promise<(pipeline: PipelineIdentity, settings: Settings) => RecordSink>;
 }

@@ -1,12 +1,13 @@
 import * as Schema from "effect/Schema";
-import { text, urlRefusal, wholeNumber } from "../../lib/fields.ts";
+import { rule, SizeText, text, urlRefusal, wholeNumber } from "../../lib/fields.ts";
+import { parseSize } from "../../lib/units.ts";
 import { type Connector, type SettingsSection, urlMistake } from "../common/connector.ts";
 import { TOPIC_OPTIONS } from "../common/records/topics.ts";
 import { parseAddress } from "./address.ts";
 
 export interface NatsSettings {
   /** `url` holds comma-separated URLs. Without it, the node starts the embedded nats-server. */
-  readonly nats: { readonly url?: string; readonly replicas: number };
+  readonly nats: { readonly url?: string; readonly replicas: number; readonly maxMemoryBytes?: number };
 }
 
 const UrlList = text(8192).check(
@@ -18,10 +19,20 @@ const UrlList = text(8192).check(
   ),
 );
 
-const SETTINGS: SettingsSection<{ "nats.url"?: string; "nats.replicas"?: number }> = {
-  keys: { "nats.url": UrlList, "nats.replicas": wholeNumber(1, 5) },
+const Memory = SizeText.check(
+  rule((size) => (parseSize(size) ?? Infinity) >= 128 * 2 ** 20, "at least 128MB", "Try 512MB."),
+);
+
+const SETTINGS: SettingsSection<{ "nats.url"?: string; "nats.replicas"?: number; "nats.max-memory"?: string }> = {
+  keys: { "nats.url": UrlList, "nats.replicas": wholeNumber(1, 5), "nats.max-memory": Memory },
   lists: ["nats.url"],
-  read: (values): NatsSettings => ({ nats: { url: values["nats.url"], replicas: values["nats.replicas"] ?? 1 } }),
+  read: (values): NatsSettings => ({
+    nats: {
+      url: values["nats.url"],
+      replicas: values["nats.replicas"] ?? 1,
+      maxMemoryBytes: parseSize(values["nats.max-memory"] ?? "") ?? undefined,
+    },
+  }),
 };
 
 export const jetstream: Connector<NatsSettings> = {
@@ -41,10 +52,10 @@ export const jetstream: Connector<NatsSettings> = {
     name: "JetStream",
     serversKey: "nats.url",
     isChosen: () => true,
-    needsEmbeddedServer: ({ nats }) => nats.url === undefined,
-    async open({ nats }, embeddedUrl) {
+    embeddedServer: ({ nats: { url, maxMemoryBytes } }) => (url === undefined ? { maxMemoryBytes } : null),
+    async open({ nats }, embedded) {
       const { createJetStreamBroker } = await import("./broker.ts");
-      return createJetStreamBroker({ url: nats.url ?? embeddedUrl!, replicas: nats.replicas });
+      return createJetStreamBroker({ url: nats.url ?? embedded!.url, replicas: nats.replicas, embedded });
     },
   },
 };

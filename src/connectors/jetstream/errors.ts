@@ -1,6 +1,7 @@
 import { JetStreamApiError } from "@nats-io/jetstream";
 import { AuthorizationError, PermissionViolationError, RequestError, TimeoutError } from "@nats-io/transport-node";
-import { FlowError, messageOf } from "../../domain/errors.ts";
+import type { Side } from "../../domain/error-catalogue.ts";
+import { type Finding, finding, FlowError, messageOf } from "../../domain/errors.ts";
 import { RETRIES_BY_ITSELF, timeoutError } from "../common/queue/errors.ts";
 
 // JetStream's error codes.
@@ -31,6 +32,27 @@ export function isElection(error: unknown): boolean {
 
 export function silentServerError(): FlowError {
   return timeoutError("queue", "the NATS server");
+}
+
+export const PACED = finding(
+  "warning",
+  "queue.throttled",
+  null,
+  "changes wait for their turn, so that the embedded nats-server stays within nats.max-memory.",
+  "Raise nats.max-memory if the machine has memory to spare.",
+);
+
+export function slowServer(side: Side, address: string): Finding {
+  const message = `the NATS server at ${address} is slow to confirm what it is sent.`;
+  return finding("warning", `${side}.slow`, null, message, "Look at its load and disks, and at the network to it.");
+}
+
+export function dataDirFullError(): FlowError {
+  return new FlowError(
+    "queue.full",
+    "the embedded nats-server has no room on the disk that holds data-dir.",
+    "Free some space there, or lower replay.max-bytes. SyncFlow then goes on by itself, and may drop replay history.",
+  );
 }
 
 export function refusedError(code: number, description: string): FlowError {

@@ -6,11 +6,14 @@ import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipel
 import type { ChangeRecord, RecordSink } from "../../domain/record.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
+import { waiting } from "../../domain/waits.ts";
 import { Header } from "../common/formats/debezium/vocabulary.ts";
+import { SendWindow } from "../common/queue/send-window.ts";
 import { topicPattern } from "../common/records/topics.ts";
 import { addStream } from "./add-stream.ts";
 import { parseAddress } from "./address.ts";
 import { type Connection, NatsClient } from "./client.ts";
+import { slowServer } from "./errors.ts";
 
 const DEFAULT_SUBJECT = "{prefix}.{pipelineId}.{schema}.{table}";
 const PREFIX = "changes";
@@ -18,7 +21,7 @@ const PREFIX = "changes";
 const HEADER_ROOM_BYTES = 256;
 const ACK_TIMEOUT_MS = 10_000;
 const WEEK_NANOSECONDS = 7 * 86_400e9;
-const LIMITS = { records: 1000, bytes: 4 * 1024 * 1024 };
+const MAX_RECORDS = 1000;
 
 /** Publishes a JetStream message per record, with the record's id as its message id. */
 export function createJetStreamSink(pipeline: PipelineIdentity, definition: DestinationDefinition): RecordSink {
@@ -59,7 +62,23 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
           if ((await Promise.all(acks)).some(({ seq }) => !seq)) throw NOT_STORED;
         }
       };
-      return { limits: LIMITS, send: (records) => useAsDestination(client, (connection) => send(connection, records)) };
+      const slow = slowServer("destination", parseAddress(url).hosts);
+      const window = new SendWindow();
+      return {
+        get limits() {
+          return { records: MAX_RECORDS, bytes: window.bytes };
+        },
+        async send(records) {
+          const sentAt = performance.now();
+          await waiting(
+            signal,
+            slow,
+            useAsDestination(client, (connection) => send(connection, records)),
+          );
+          const bytes = records.reduce((sum, { value }) => sum + value!.length, 0);
+          window.confirmed(bytes, bytes, performance.now() - sentAt);
+        },
+      };
     },
   };
 }

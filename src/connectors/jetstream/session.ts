@@ -3,22 +3,32 @@
 import { createInbox, headers as newHeaders, type Msg } from "@nats-io/transport-node";
 import { type FlowError, toFlowError } from "../../domain/errors.ts";
 import type { QueueSession } from "../../domain/queue.ts";
+import { Wait } from "../../domain/waits.ts";
 import { type ChunkLog, totalBytesOf } from "../common/queue/chunk-log.ts";
 import { CHUNK_HEADER } from "../common/queue/chunk.ts";
 import { lostError } from "../common/queue/errors.ts";
 import { RunAssembler } from "../common/queue/frame-assembler.ts";
 import { FrameSplitter } from "../common/queue/frame-splitter.ts";
+import { SendWindow } from "../common/queue/send-window.ts";
 import { Watchdog } from "../common/queue/watchdog.ts";
 import type { Connection } from "./client.ts";
-import { refusedError, SILENCE_TIMEOUT_SECONDS, silentServerError, toQueueError } from "./errors.ts";
+import {
+  dataDirFullError,
+  PACED,
+  slowServer,
+  refusedError,
+  SILENCE_TIMEOUT_SECONDS,
+  silentServerError,
+  toQueueError,
+} from "./errors.ts";
 import { addConsumer, ChunkReader } from "./reader.ts";
+import type { WritePacer } from "./write-pacer.ts";
 
 /** The part of the server's `max_payload` that is left free for headers. */
 const HEADER_ROOM_BYTES = 256;
 /** About what JetStream stores for a message beside its payload and subject: our header, and its own bookkeeping. */
 const STORED_OVERHEAD_BYTES = 90;
-/** Enough to keep the socket busy, without copying a huge frame into it all at once. */
-const MAX_UNCONFIRMED_BYTES = 4 * 2 ** 20;
+const SLOW_CONFIRMATION_MS = 500;
 
 interface SessionOptions {
   readonly stream: string;
@@ -27,6 +37,8 @@ interface SessionOptions {
   readonly log: ChunkLog;
   readonly epoch: number;
   readonly signal: AbortSignal;
+  /** Set if the server is the embedded one, whose memory is ours to bound. */
+  readonly pacer: WritePacer | undefined;
   readonly onClose: (reason: FlowError) => void;
 }
 
@@ -36,16 +48,19 @@ interface SessionOptions {
  */
 export async function openSession(connection: Connection, options: SessionOptions): Promise<QueueSession> {
   const { nats } = connection;
-  const { stream, subject, log, epoch, signal } = options;
+  const { stream, subject, log, epoch, signal, pacer } = options;
   const maxPayloadBytes = (nats.info?.max_payload ?? Infinity) - HEADER_ROOM_BYTES;
   const overheadBytes = subject.length + STORED_OVERHEAD_BYTES;
   const splitter = new FrameSplitter({ epoch, totalBytes: await totalBytesOf(log), maxPayloadBytes, overheadBytes });
   const assembler = new RunAssembler(epoch);
   const startSequence = log.last + 1;
   const consumer = await addConsumer(connection, stream, startSequence, subject);
-  /** The size of each chunk that is sent and not yet confirmed, oldest first. */
-  const unconfirmed: number[] = [];
+  const window = new SendWindow();
+  /** The chunks that are sent and not yet confirmed, oldest first. */
+  const unconfirmed: { readonly size: number; readonly inFlight: number; readonly sentAt: number }[] = [];
   let unconfirmedBytes = 0;
+  const [paced, slow] = [new Wait(signal), new Wait(signal)];
+  let pause: NodeJS.Timeout | undefined;
 
   const inbox = createInbox();
   const confirmations = nats.subscribe(inbox, {
@@ -61,6 +76,7 @@ export async function openSession(connection: Connection, options: SessionOption
     expectsMore: () => assembler.chunkCount < splitter.chunkCount,
     onClose(reason) {
       watchdog.stop();
+      clearTimeout(pause);
       confirmations.unsubscribe();
       splitter.clear();
       signal.removeEventListener("abort", onAbort);
@@ -72,17 +88,31 @@ export async function openSession(connection: Connection, options: SessionOption
   else signal.addEventListener("abort", onAbort);
 
   function sendChunks(): void {
-    while (unconfirmedBytes < MAX_UNCONFIRMED_BYTES) {
-      const chunk = splitter.next();
-      if (!chunk) return;
+    while (!pause && splitter.nextFrameBytes !== undefined && unconfirmedBytes < window.bytes) {
+      const now = performance.now();
+      const delayMs = pacer?.delayMs(splitter.nextFrameBytes, now) ?? 0;
+      if (delayMs > 0) {
+        paced.name(PACED);
+        pause = setTimeout(resume, delayMs);
+        return;
+      }
+      const chunk = splitter.next(window.bytes >> 1)!;
       const headers = newHeaders();
       headers.set(CHUNK_HEADER, chunk.label);
       nats.publish(subject, chunk.bytes, { reply: inbox, headers });
       const size = chunk.bytes.length + overheadBytes;
-      unconfirmed.push(size);
       unconfirmedBytes += size;
+      unconfirmed.push({ size, inFlight: unconfirmedBytes, sentAt: now });
+      pacer?.sent(size, now);
       watchdog.start();
     }
+  }
+
+  function resume(): void {
+    pause = undefined;
+    paced.end();
+    closingOnFailure(sendChunks);
+    reader.watchForSilence();
   }
 
   function confirm(failure: Error | null, reply: Msg): void {
@@ -90,9 +120,19 @@ export async function openSession(connection: Connection, options: SessionOption
     // An empty reply is the server's "no responders" status.
     if (reply.data.length === 0) throw lostError("queue", "the pipeline's stream is gone, or has no leader");
     const { error } = reply.json<{ error?: { err_code: number; description: string } }>();
-    if (error) throw refusedError(error.err_code, error.description);
-    unconfirmedBytes -= unconfirmed.shift() ?? 0;
+    if (error) {
+      const refusal = refusedError(error.err_code, error.description);
+      throw pacer && refusal.code === "queue.full" ? dataDirFullError() : refusal;
+    }
+    const sent = unconfirmed.shift();
+    if (!sent) return;
+    unconfirmedBytes -= sent.size;
+    const tookMs = performance.now() - sent.sentAt;
+    window.confirmed(sent.size, sent.inFlight, tookMs);
     sendChunks();
+    if (tookMs > SLOW_CONFIRMATION_MS && unconfirmed.length > 0)
+      slow.name(slowServer("queue", nats.getServer()), tookMs);
+    else slow.end();
   }
 
   function closingOnFailure(step: () => void): void {
@@ -105,6 +145,7 @@ export async function openSession(connection: Connection, options: SessionOption
 
   return {
     startSequence,
+    capacityBytes: log.capacityBytes,
     publish(frame) {
       if (reader.isClosed) return;
       splitter.add(frame);

@@ -101,7 +101,7 @@ export class KafkaClient {
     const key = `${purpose} ${broker}`;
     let connection = this.connections.get(key);
     if (!connection || connection.isClosed) {
-      connection = new BrokerConnection(broker, this.address, this.side);
+      connection = new BrokerConnection(broker, this.address, this.side, this.signal);
       this.connections.set(key, connection);
     }
     return connection.send(request);

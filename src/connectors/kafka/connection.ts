@@ -4,17 +4,20 @@ import { isIP } from "node:net";
 import type { Connection, ConnectionOptions, SASLMechanismValue } from "@platformatic/kafka";
 import type { Side } from "../../domain/error-catalogue.ts";
 import { FlowError } from "../../domain/errors.ts";
+import { Wait } from "../../domain/waits.ts";
 import { orAborted } from "../../lib/signals.ts";
 import { closedError, timeoutError } from "../common/queue/errors.ts";
 import { Watchdog } from "../common/queue/watchdog.ts";
 import { splitBroker, type KafkaAddress } from "./address.ts";
-import { toConnectionError } from "./errors.ts";
+import { quotaWait, toConnectionError } from "./errors.ts";
 import { loadLibrary, type Library } from "./library.ts";
 
 /** Sends one request through the library, and resolves to its reply. */
 export type KafkaRequest<Reply> = (library: Library, connection: Connection) => Promise<Reply>;
 
 const SILENCE_TIMEOUT_SECONDS = 10;
+/** Throttling that starts again within this time counts as the same wait. */
+const THROTTLE_GRACE_MS = 500;
 const NEVER_MS = 2 ** 31 - 1;
 
 /** One connection to one broker. Its first failure closes it, and fails every request that waits on it. */
@@ -24,11 +27,16 @@ export class BrokerConnection {
   private readonly connected: Promise<Library>;
   private connection: Connection | undefined;
   private pendingRequests = 0;
+  /** A broker that enforces a quota says in a reply for how long it will not read from the connection. */
+  private mutedUntil = 0;
+  private readonly throttled: Wait;
+  private throttleTimer: NodeJS.Timeout | undefined;
   /** It counts bytes rather than replies, so that a long reply is not taken for silence. */
   private readonly watchdog = new Watchdog({
     timeoutSeconds: SILENCE_TIMEOUT_SECONDS,
     isWaiting: () => this.pendingRequests > 0 && this.connection !== undefined,
-    received: () => this.connection?.socket?.bytesRead ?? 0,
+    // The time that the broker has announced counts as if bytes arrived all through it.
+    received: () => (this.connection?.socket?.bytesRead ?? 0) + Math.min(performance.now(), this.mutedUntil),
     onTimeout: () => this.fail(timeoutError(this.side, `the Kafka broker at ${this.broker}`)),
   });
 
@@ -36,7 +44,10 @@ export class BrokerConnection {
     private readonly broker: string,
     address: KafkaAddress,
     private readonly side: Side,
+    /** The run's, if the connection belongs to one. */
+    signal?: AbortSignal,
   ) {
+    this.throttled = new Wait(signal);
     setMaxListeners(0, this.ending.signal);
     this.connected = this.connect(address);
     this.connected.catch((error: unknown) => this.fail(error));
@@ -54,11 +65,11 @@ export class BrokerConnection {
     this.watchdog.start();
     try {
       const reply = this.connected.then((library) => request(library, this.connection!));
-      return await orAborted(reply, signal);
+      return this.noteThrottling(await orAborted(reply, signal));
     } catch (error) {
       // The library throws a reply that holds error codes, with the reply attached.
       const { response } = error as { response?: Reply };
-      if (response) return response;
+      if (response) return this.noteThrottling(response);
       this.fail(error);
       throw signal.reason;
     } finally {
@@ -68,6 +79,16 @@ export class BrokerConnection {
 
   close(): void {
     this.fail(closedError(this.side));
+  }
+
+  private noteThrottling<Reply>(reply: Reply): Reply {
+    const { throttleTimeMs = 0 } = reply as { throttleTimeMs?: number };
+    if (throttleTimeMs <= 0) return reply;
+    this.mutedUntil = performance.now() + throttleTimeMs;
+    this.throttled.name(quotaWait(this.side, this.broker));
+    clearTimeout(this.throttleTimer);
+    this.throttleTimer = setTimeout(() => this.throttled.end(), throttleTimeMs + THROTTLE_GRACE_MS).unref();
+    return reply;
   }
 
   private fail(error: unknown) {

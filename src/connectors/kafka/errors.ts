@@ -1,5 +1,5 @@
 import type { Side } from "../../domain/error-catalogue.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import { RETRIES_BY_ITSELF } from "../common/queue/errors.ts";
 import { loadLibrary } from "./library.ts";
 
@@ -71,6 +71,13 @@ export async function throwIfError(code: number, topic?: string, message?: strin
 
 export function tooLargeError(side: Side, topic: string, sizes: string, fix = TOO_LARGE_FIX): FlowError {
   return new FlowError(`${side}.record-too-large`, `a record is too large for the topic ${topic}: ${sizes}.`, fix);
+}
+
+export function quotaWait(side: Side, broker: string): Finding {
+  const message = `the Kafka broker at ${broker} holds SyncFlow to a quota.`;
+  const fix =
+    "Raise the quota of the Kafka user or of the client id syncflow. Until then, the pipeline goes at that rate.";
+  return finding("warning", `${side}.throttled`, null, message, fix);
 }
 
 export function explainReply({ code, message, topic }: ErrorReply, side: Side): FlowError {

@@ -50,7 +50,10 @@ export async function fetchRecords(
     (_id, _key, _version, reader) => decodeReply(reader),
   );
   const purpose = limits.waitMs > 0 ? "fetch" : "control";
-  const reply = await client.send(leader, purpose, (_, connection) => api.async(connection));
+  const send = () => client.send(leader, purpose, (_, connection) => api.async(connection));
+  let reply = await send();
+  // Over its quota, a client gets an empty reply. The broker reads the next request once the announced time has passed.
+  while (reply.throttleTimeMs > 0 && reply.errorCode === 0 && reply.partitions.length === 0) reply = await send();
   await throwIfError(reply.errorCode);
   const offsets = new Map(positions.map(({ topic, partition, offset }) => [`${topic} ${partition}`, offset]));
   const fetched: Fetched[] = [];
@@ -79,14 +82,14 @@ function encodeRequest({ fetchV12 }: Library, positions: readonly FetchPosition[
 }
 
 function decodeReply(reader: Reader) {
-  reader.skip(4); // throttle_time_ms
+  const throttleTimeMs = reader.readInt32();
   const errorCode = reader.readInt16();
   reader.skip(4); // session_id
   const topics = reader.readArray(() => {
     const topic = reader.readString();
     return reader.readArray(() => decodePartition(reader, topic));
   });
-  return { errorCode, partitions: topics.flat() };
+  return { throttleTimeMs, errorCode, partitions: topics.flat() };
 }
 
 function decodePartition(reader: Reader, topic: string) {

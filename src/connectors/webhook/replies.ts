@@ -1,11 +1,24 @@
 import type { CodeEnding } from "../../domain/error-catalogue.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import type { Reply } from "./endpoint.ts";
 
 const MAX_RETRY_AFTER_MS = 3_600_000;
 /** The statuses that judge what was posted. Any other says something of the receiver, and holds for every event. */
 const REJECTIONS = new Set([400, 409, 413, 422]);
 const KEEPS_TRYING = "SyncFlow keeps trying.";
+
+/** A receiver that asks for fewer requests is alive, so this is a wait and not an outage. Null for any other reply. */
+export function throttlingOf({ status }: Reply, origin: string): Finding | null {
+  if (status !== 429) return null;
+  const message = `the webhook at ${origin} answered 429, which asks for fewer requests.`;
+  const fix = "Raise the receiver's rate limit. Until then, the pipeline goes at the rate that it allows.";
+  return finding("warning", "destination.throttled", null, message, fix);
+}
+
+export function retryAfterWait(origin: string): Finding {
+  const message = `the webhook at ${origin} asked for a pause, with Retry-After.`;
+  return finding("warning", "destination.throttled", null, message, "No action is needed. SyncFlow goes on after it.");
+}
 
 /** Returns the error that a reply stands for, or null if the receiver accepted the events. */
 export function failureOf({ status, body }: Reply, origin: string): FlowError | null {
@@ -17,8 +30,7 @@ export function failureOf({ status, body }: Reply, origin: string): FlowError | 
   if (status === 401 || status === 403)
     return outage("unauthorized", `Check destination.secret and the credentials in destination.url. ${KEEPS_TRYING}`);
   if (status === 404) return outage("not-found", `Check the path in destination.url. ${KEEPS_TRYING}`);
-  if (status === 408 || status === 429 || status >= 500)
-    return outage("unavailable", `Look at the receiver's log. ${KEEPS_TRYING}`);
+  if (status === 408 || status >= 500) return outage("unavailable", `Look at the receiver's log. ${KEEPS_TRYING}`);
   if (!REJECTIONS.has(status))
     return outage(
       "refused",

@@ -4,15 +4,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { FlowError, isKind } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import type { ChangeRecord, RecordSink } from "../../domain/record.ts";
+import { Wait } from "../../domain/waits.ts";
 import { parseDuration } from "../../lib/units.ts";
-import { Endpoint } from "./endpoint.ts";
-import { failureOf, retryAfterMs } from "./replies.ts";
+import { Endpoint, type Reply } from "./endpoint.ts";
+import { failureOf, retryAfterMs, retryAfterWait, throttlingOf } from "./replies.ts";
 
 const DEFAULT_TIMEOUT = "10s";
 const MAX_EVENTS = 500;
 const MAX_BODY_BYTES = 512 * 1024;
 /** A failed post is retried quickly before the run ends, since the next run would send its whole batch again. */
 const RETRY_PAUSES_MS = [100, 400];
+const [FIRST_THROTTLE_PAUSE_MS, LONGEST_THROTTLE_PAUSE_MS] = [100, 10_000];
 /** A longer `Retry-After` ends the run, so that the status shows it. */
 const MAX_WAIT_IN_RUN_MS = 30_000;
 
@@ -29,10 +31,8 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
     const events = records.map(({ id, value }) => `{"id":"${id}",${value!.slice(1)}`);
     const body = Buffer.from(`{"events":[${events.join()}]}`);
     for (let tries = 0; ; tries++) {
-      throwIfWaitIsLong();
-      while (Date.now() < notBefore) await sleep(notBefore - Date.now(), null, { signal });
       try {
-        const reply = await endpoint.post(agent, headersFor(body, secret), body, signal);
+        const reply = await postWhenAllowed(body, agent, signal);
         const failure = failureOf(reply, endpoint.origin);
         if (!failure) return;
         notBefore = Date.now() + retryAfterMs(reply.retryAfter, Date.now());
@@ -46,6 +46,25 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
         if (!isTransient || pause === undefined) throw error;
         await sleep(pause, null, { signal });
       }
+    }
+  }
+
+  /** Posts until the receiver does not throttle. That stays within the run, since a new one would repeat its batch. */
+  async function postWhenAllowed(body: Buffer, agent: Agent, signal: AbortSignal): Promise<Reply> {
+    const wait = new Wait(signal);
+    try {
+      for (let pauseMs = FIRST_THROTTLE_PAUSE_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_THROTTLE_PAUSE_MS)) {
+        throwIfWaitIsLong();
+        if (Date.now() < notBefore && wait.forMs === 0) wait.name(retryAfterWait(endpoint.origin));
+        while (Date.now() < notBefore) await sleep(notBefore - Date.now(), null, { signal });
+        const reply = await endpoint.post(agent, headersFor(body, secret), body, signal);
+        const cause = throttlingOf(reply, endpoint.origin);
+        if (!cause) return reply;
+        wait.name(cause);
+        notBefore = Date.now() + Math.max(retryAfterMs(reply.retryAfter, Date.now()), pauseMs);
+      }
+    } finally {
+      wait.end();
     }
   }
 

@@ -78,18 +78,19 @@ export class ConnectedRun {
   /** Ends only by failing. */
   async work(): Promise<void> {
     const { capture, collector, delivery, committer, reporter, progress, requests } = this.run;
-    const { queue, signal } = this.sessions;
+    const { signal } = this.sessions;
+    const trimmer = new QueueTrimmer(this.parts, this.sessions, this.run);
     reporter.connected();
     onTick(() => requests.interrupt(), signal);
     onTick(() => this.#stage.note(sampleOf(this.run), performance.now()), signal);
     await Promise.all([
       capture.run(),
-      collector.collect(queue.frames(), progress.checkpoint.frame + 1),
+      collector.collect(trimmer.frames(), progress.checkpoint.frame + 1),
       delivery.run(),
       committer.run(),
       this.run.retrier.run(),
       this.#pollCatalog(),
-      new QueueTrimmer(this.parts, this.sessions, this.run).run(),
+      trimmer.run(),
       this.#keepCopyRecent(),
       this.#freshness.run(),
       this.run.lag.reaching(Date.now(), this.#drain()),

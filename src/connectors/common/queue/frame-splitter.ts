@@ -20,23 +20,29 @@ export class FrameSplitter {
   /** The index of the next chunk in the first frame. */
   private index = 0;
   private totalBytes: number;
-  private readonly chunkBytes: number;
+  /** The size of the first frame's chunks. */
+  private chunkBytes = 0;
 
   constructor(private readonly options: SplitterOptions) {
     this.totalBytes = options.totalBytes;
-    this.chunkBytes = Math.max(1, Math.min(MAX_CHUNK_BYTES, options.maxPayloadBytes));
   }
 
   add(frame: Buffer): void {
     this.frames.push(frame);
   }
 
-  /** Returns undefined when no frame is waiting. */
-  next(): { label: string; bytes: Buffer } | undefined {
+  /** The size of the frame that the next chunk belongs to, if one is waiting. */
+  get nextFrameBytes(): number | undefined {
+    return this.frames[0]?.length;
+  }
+
+  /** Returns undefined when no frame is waiting. `wantedBytes` limits the chunks of a frame that starts with this one. */
+  next(wantedBytes = Infinity): { label: string; bytes: Buffer } | undefined {
     const frame = this.frames[0];
     if (!frame) return undefined;
+    const { epoch, overheadBytes, maxPayloadBytes } = this.options;
+    if (this.index === 0) this.chunkBytes = Math.max(1, Math.min(MAX_CHUNK_BYTES, maxPayloadBytes, wantedBytes));
     const { index, chunkBytes } = this;
-    const { epoch, overheadBytes } = this.options;
     const count = Math.max(1, Math.ceil(frame.length / chunkBytes));
     const bytes = frame.subarray(index * chunkBytes, (index + 1) * chunkBytes);
     this.totalBytes += bytes.length + overheadBytes;

@@ -1,14 +1,16 @@
 import { join } from "node:path";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { parseAddress } from "../../../../src/connectors/jetstream/address.ts";
 import { createJetStreamBroker, streamName } from "../../../../src/connectors/jetstream/broker.ts";
+import { waitsOf } from "../../../../src/domain/waits.ts";
 import { freePort } from "../../../../src/embedded/access.ts";
 import { runCommand } from "../../../../src/embedded/command.ts";
 import { expectFrames, framesOf, history, newIdentity, openRun } from "../../../contract/queue-suite.ts";
 import { cleanUp, temporaryFolder } from "../../../support/cleanup.ts";
 import { natsUrl, startNats } from "../../../support/nats.ts";
+import { startProxy } from "../../../support/proxy.ts";
 import { until } from "../../../support/until.ts";
 
 const MB = 2 ** 20;
@@ -103,6 +105,29 @@ test("a full store ends the run, and the next one makes room", async () => {
   };
   await expect(filling()).rejects.toMatchObject({ ...OUTAGE, code: "queue.full" });
   await (await openRun(queue, 2)).roundTrip(framesOf(MB));
+});
+
+test("an embedded server that has no room is started again, and the error names data-dir", async () => {
+  const server = await startNats({ configuration: `jetstream { store_dir: "store", max_file_store: 4MB }` });
+  const restart = vi.fn(() => server.crash());
+  const embedded = { url: server.url, maxMemoryBytes: 512 * MB, restart, diskIsFull: async () => false };
+  const broker = createJetStreamBroker({ url: server.url, replicas: 1, embedded });
+  cleanUp(() => broker.close());
+  const queue = broker.queue(newIdentity());
+  const full = { code: "queue.full", message: expect.stringContaining("data-dir") };
+  await expect((await openRun(queue, 1)).roundTrip(framesOf(8 * MB))).rejects.toMatchObject(full);
+  await (await until("a run", () => openRun(queue, 2))).roundTrip(framesOf(MB));
+  expect(restart).toHaveBeenCalledOnce();
+});
+
+test("a server behind a slow link is named as slow, and not taken for dead", async () => {
+  const proxy = await startProxy(natsUrl());
+  const run = await openRun(queueOn(proxy.url).queue, 1);
+  proxy.limit(40_000);
+  const arriving = run.roundTrip(framesOf(2 * MB));
+  await until("a named wait", () => waitsOf(run.signal).some(({ cause }) => cause.code === "queue.slow"));
+  proxy.limit(Infinity);
+  await arriving;
 });
 
 test("frames fit a server with a small message limit, reached with a token", async () => {

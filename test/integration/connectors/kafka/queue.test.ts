@@ -3,11 +3,13 @@ import type { KafkaAddress } from "../../../../src/connectors/kafka/address.ts";
 import { partitionOf } from "../../../../src/connectors/kafka/partitioner.ts";
 import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { createKafkaBroker, queueTopic } from "../../../../src/connectors/kafka/queue/broker.ts";
-import { deleteTopic, ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
+import { deleteTopic, ensureTopic, topicSettings } from "../../../../src/connectors/kafka/topics.ts";
+import { waitsOf } from "../../../../src/domain/waits.ts";
 import { framesOf, newIdentity, openRun, queueSuite } from "../../../contract/queue-suite.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
-import { anyKafka, clientOf, readTopic, uniqueName } from "../../../support/kafka.ts";
+import { anyKafka, clientOf, readTopic, startKafka, uniqueName } from "../../../support/kafka.ts";
 import { startProxy } from "../../../support/proxy.ts";
+import { until } from "../../../support/until.ts";
 
 const kafka = await anyKafka();
 const topicPrefix = uniqueName();
@@ -44,6 +46,38 @@ test("a broker that never answers is an outage", async () => {
   proxy.hold();
   const queue = newQueue(newIdentity(), 1, { brokers: [new URL(proxy.url).host], tls: false });
   await expect(openRun(queue, 1)).rejects.toMatchObject({ kind: "outage", code: "queue.timeout" });
+});
+
+test("a quota slows the queue in both directions, as a named wait and without an outage", async () => {
+  // A quota holds for the whole cluster, so this one has a broker to itself.
+  const limited = await startKafka();
+  const entities = [{ entityType: "client-id", entityName: "syncflow" }];
+  const ops = ["producer_byte_rate", "consumer_byte_rate"].map((key) => ({ key, value: 100_000, remove: false }));
+  await clientOf(limited).sendToAny((library, connection) =>
+    library.alterClientQuotasV1.api.async(connection, [{ entities, ops }], false),
+  );
+  const run = await openRun(newQueue(newIdentity(), 1, limited.address), 1);
+  const arriving = run.roundTrip(framesOf(...Array<number>(13).fill(100_000)));
+  const named = until("a named wait", () => waitsOf(run.signal).some(({ cause }) => cause.code === "queue.throttled"));
+  await Promise.all([named, arriving]);
+});
+
+test("records for a topic that stores snappy are sent compressed, unless they do not shrink", async () => {
+  const name = uniqueName();
+  const producer = await Producer.open(clientOf(kafka));
+  const preferredConfig = { "compression.type": "snappy" };
+  const writer = await producer.topic({ name, partitions: 1, replicationFactor: 1, preferredConfig });
+  const values = [Buffer.alloc(900_000, "a"), ...framesOf(900_000), Buffer.from("é")];
+  for (const value of values) writer.send(null, value);
+  await producer.flush();
+  expect((await readTopic(kafka, name)).map(({ value }, at) => value!.equals(values[at]!))).toEqual([true, true, true]);
+  expect(await topicSettings(clientOf(kafka), { name })).toMatchObject({ snappy: true });
+});
+
+test("a topic is made without a preferred setting that the cluster refuses", async () => {
+  const spec = { name: uniqueName(), partitions: 1, replicationFactor: 1 };
+  await ensureTopic(clientOf(kafka), { ...spec, preferredConfig: { "compression.type": "unheard-of" } });
+  expect(await topicSettings(clientOf(kafka), spec)).toMatchObject({ snappy: false });
 });
 
 test("too many replicas, a refused name and a record over the limit each say what to do", async () => {

@@ -49,7 +49,7 @@ test("copied rows and every change arrive in order, mapped and signed", async ()
   expect(await pipeline.status()).toMatchObject({ eventCount: 5 });
 });
 
-test.each([401, 404, 405, 408, 410, 429, 503, 307])(
+test.each([401, 404, 405, 408, 410, 503, 307])(
   "%i is an outage: the same events come again, and none is skipped",
   async (status) => {
     const { source, receiver, pipeline, seen } = await hook();
@@ -68,6 +68,19 @@ test.each([401, 404, 405, 408, 410, 429, 503, 307])(
     for (const { url, events } of receiver.offered) expect([url, events.map(({ id }) => id)]).toEqual(["/in", ids]);
   },
 );
+
+test("429 is a named wait and no outage: the same events come again, and none is skipped", async () => {
+  const { source, receiver, pipeline, seen } = await hook();
+  receiver.answer = () => 429;
+  await source.sql("insert into items values (1, 'a'), (2, 'b')");
+  await pipeline.reaches({ status: "RUNNING", error: null, lag: { cause: { code: "destination.throttled" } } });
+  receiver.answer = () => 200;
+  await pipeline.settle();
+
+  expect(seen()).toEqual(["c1", "c2"]);
+  const ids = receiver.accepted.map(({ id }) => id);
+  for (const { events } of receiver.offered) expect(events.map(({ id }) => id)).toEqual(ids);
+});
 
 test("a receiver that does not answer in time is an outage", async () => {
   const { source, receiver, pipeline } = await hook({ destination: { timeout: "1s" } });

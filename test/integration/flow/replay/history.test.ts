@@ -56,6 +56,18 @@ test("a range that retention has dropped is refused, naming the oldest position"
   expect(events).toBe(items.length);
 });
 
+test.each(["4MB", "1GB"])(
+  "a transaction larger than the broker arrives, with replay.max-bytes %s",
+  async (maxBytes) => {
+    const nats = await startNats({ configuration: `jetstream { store_dir: "store", max_file_store: 40MB }` });
+    const service = await startService({ SYNCFLOW_NATS_URL: nats.url, SYNCFLOW_REPLAY_MAX_BYTES: maxBytes });
+    const { source, destination, pipeline } = await postgresPair(service, { atSource: LOG });
+    await source.sql("insert into log select id, repeat('x', 100000) from generate_series(1, 600) id");
+    await until("the transaction", async () => (await destination.sql("select 1 from log where id = 600")).length > 0);
+    await pipeline.expectMirrored();
+  },
+);
+
 test("history begins after a lost queue, and afresh on a new slot", async () => {
   const nats = await startNats();
   const service = await startService({ SYNCFLOW_NATS_URL: nats.url });
