@@ -85,8 +85,19 @@ export class OffsetCommitter {
   #offset(): StoredOffset {
     const { epoch, progress, summary, source } = this.parts;
     const aboutTables = { selection: source.selection, hiding: progress.hiding(), digests: progress.digests() };
-    const { generation, frame, offset, resync, queued } = progress.checkpoint;
-    return { version: 1, epoch, generation, frame, offset, resync, queued, progress: summary(), ...aboutTables };
+    const { generation, frame, offset, resync, queued, revision } = progress.checkpoint;
+    return {
+      version: 1,
+      epoch,
+      generation,
+      frame,
+      offset,
+      resync,
+      queued,
+      revision,
+      progress: summary(),
+      ...aboutTables,
+    };
   }
 
   async #copy(offset: StoredOffset): Promise<boolean> {
