@@ -99,10 +99,23 @@ export interface TableDefiner {
   clearColumns(table: TableName, columns: readonly Column[]): Promise<void>;
   /** Deletes every row, whatever the table's mode. */
   removeRows(table: TableName): Promise<void>;
+  /** Within `work`, DDL whose table is being read fails with `destination.table-in-use`, instead of trying again. */
+  withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result>;
+  /** For an engine whose DDL commits with the rows. */
+  readonly swaps?: TableSwaps;
   /** For an engine that has user-defined types: makes or alters the target's, ahead of the table. */
   defineTypes?(target: Target, previous: readonly UserType[]): Promise<void>;
   /** For an engine that keeps such types as text: rewrites stored values after a type changed, or warns that it cannot. */
   convertValues?(previous: Target, table: OwnedTable): Promise<Finding | null>;
+}
+
+/** Lets a table that its owner has built on stay in place when another source table takes its name. */
+export interface TableSwaps {
+  /** Whether the table has anything that SyncFlow did not give it: a view, a grant, an index or a column. */
+  hasAdditions(table: Target): Promise<boolean>;
+  /** Gives `to` the rows of `from`, which has the same columns, in place of its own. */
+  moveRows(from: TableName, to: Target): Promise<void>;
+  drop(table: TableName): Promise<void>;
 }
 
 export interface DdlOutcome {

@@ -80,6 +80,7 @@ export class TableKeeper implements DestinationTables {
 
   // DDL on a connection of its own would wait for the transaction's locks, so it runs before any row is written.
   async expect(targets: readonly Target[], failed: (index: number) => (error: unknown) => never): Promise<void> {
+    this.owner.forgetRenames();
     const numbers = new Map<string, number>();
     for (const [index, target] of this.transactionalDdl ? [] : targets.entries()) {
       const last = numbers.get(target.id) ?? this.#activeUse(target.id)?.definition;
@@ -110,7 +111,12 @@ export class TableKeeper implements DestinationTables {
     await this.#save({ ...use, copying: true, keyPending: use.keyPending || keyPending });
   }
 
-  async mend(target: Target, restores: boolean): Promise<void> {
+  // The other tables wait meanwhile, so it does not wait for a reader.
+  mend(target: Target, restores: boolean): Promise<void> {
+    return this.session.writer.definer.withoutWaiting(() => this.#mend(target, restores));
+  }
+
+  async #mend(target: Target, restores: boolean): Promise<void> {
     // Another source table may have taken its name meanwhile, and with that its table here.
     if (!this.owner.of(target.id)) await this.#take(target);
     await this.define(target).catch((error: unknown) => {

@@ -2,7 +2,7 @@ import { ddlRefused, ownedByOther, tableImpossible, tableMissing } from "../../d
 import { formerName } from "../../domain/former-name.ts";
 import type { Ddl, Ownership, OwnershipStore } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import { parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
+import { formatTableName, parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import type { DdlOutcome, TableChange, TableDefiner } from "../../domain/table-writer.ts";
 import type { Target, UserType } from "../../domain/table.ts";
 import { shortDigest } from "../../lib/digest.ts";
@@ -17,6 +17,8 @@ const NO_KEY_PENDING: DdlOutcome = { keyPending: false };
  */
 export class TableOwnership {
   readonly #byId: Map<string, Ownership>;
+  /** By their former names, the ids of the tables that this batch has renamed. */
+  readonly #renamed = new Map<string, string>();
 
   constructor(
     private readonly definer: TableDefiner,
@@ -30,8 +32,14 @@ export class TableOwnership {
     return this.#byId.get(tableId);
   }
 
+  /** A table that takes a name long after another gave it up is no swap. */
+  forgetRenames(): void {
+    this.#renamed.clear();
+  }
+
   /** After a rollback. */
   replaceAll(ownerships: readonly Ownership[]): void {
+    this.forgetRenames();
     this.#byId.clear();
     for (const ownership of ownerships) this.remember(ownership);
   }
@@ -53,7 +61,7 @@ export class TableOwnership {
     if (!definitions) return NO_KEY_PENDING;
     const known = this.of(target.id);
     if (!known) throw tableMissing(target);
-    const own = sameTable(known.target, target) ? known : await this.#rename(known, target);
+    const own = sameTable(known.target, target) ? known : await this.#giveName(known, target);
     await this.#defineTypes(target, own.target.types);
     const description = await this.definer.describe(target);
     if (!description) throw tableMissing(target);
@@ -88,6 +96,8 @@ export class TableOwnership {
     const elsewhere = this.of(target.id);
     if (elsewhere && !sameTable(elsewhere.target, target))
       await this.#change(elsewhere, { ...elsewhere, target: { ...elsewhere.target, id: "" } }, async () => {});
+    if (this.#renamed.has(formatTableName(target)) && !(await this.store.ownerOf(target)))
+      await this.#keepInPlace(target);
     const earlier = await this.#reserve(target);
     await this.#defineTypes(target, earlier?.target.types ?? []);
     const description = await this.definer.describe(target);
@@ -117,6 +127,58 @@ export class TableOwnership {
     );
   }
 
+  async #giveName(own: Ownership, target: Target): Promise<Ownership> {
+    const host = own.keptRows ? null : await this.#keepInPlace(target);
+    if (host) return this.#moveInto(host, own, target);
+    this.#renamed.set(formatTableName(own.target), own.target.id);
+    return this.#rename(own, target);
+  }
+
+  /**
+   * In a swap, the table that had the target's name keeps it if its owner has built on it, so that their views and
+   * indexes serve the new rows. Resolves to that table, which then has no source. Null if there is none to keep.
+   */
+  async #keepInPlace(target: Target): Promise<Ownership | null> {
+    const { definer } = this;
+    const { swaps } = definer;
+    if (!swaps || target.mode === "append") return null;
+    const owner = await this.store.ownerOf(target);
+    const renamedId = this.#renamed.get(formatTableName(target));
+    const host = owner ? owner.isThisPipeline && owner.ownership : renamedId && this.of(renamedId);
+    if (!host || host.target.id === target.id || host.target.mode !== target.mode || host.keptRows) return null;
+    if (!(await swaps.hasAdditions(host.target))) return null;
+    if (owner?.retired) return host;
+
+    // Its source table lives on under another name, so its rows go to a new table.
+    const { schema, name } = target;
+    const kept = { ...host, target: { ...host.target, id: "", schema, name } };
+    const successor = owner ? { ...host.target, ...asideName(host.target) } : host.target;
+    await this.#change(host, kept, async () => {
+      if (!owner) await definer.rename(host.target, kept.target).catch(ddlRefused(host.target));
+    });
+    await this.#change(null, { ...host, target: successor, created: true, leftovers: [] }, async () => {
+      await definer.create(successor, false);
+      await swaps.moveRows(kept.target, successor).catch(ddlRefused(successor));
+    });
+    return kept;
+  }
+
+  /** Stands in for a rename: `host` has the name already, and gets the columns and rows of `own`. */
+  async #moveInto(host: Ownership, own: Ownership, { schema, name }: TableName): Promise<Ownership> {
+    const swaps = this.definer.swaps!;
+    const target = { ...own.target, schema, name };
+    const description = (await this.definer.describe(target))!;
+    const change = compareColumns(withIdsByName(host, target), target, description, { addsMissing: true });
+    const moved = { ...own, target, created: host.created, leftovers: change.leftovers };
+    await this.#change(own, { ...own, target: { ...own.target, id: "" } }, async () => {});
+    await this.#alter(host, moved, change);
+    await swaps
+      .moveRows(own.target, target)
+      .catch(ddlRefused(target, "cannot take the rows of the table that replaces it"));
+    if (own.created && !(await swaps.hasAdditions(own.target))) await swaps.drop(own.target);
+    return moved;
+  }
+
   async #rename(own: Ownership, { schema, name }: TableName): Promise<Ownership> {
     // The table that has the name was dropped at the source, or is renamed in a moment.
     const inTheWay = await this.#reserve({ schema, name });
@@ -129,8 +191,7 @@ export class TableOwnership {
   }
 
   async #setAside(own: Ownership): Promise<void> {
-    const { id, schema, name } = own.target;
-    await this.#rename(own, { schema, name: formerName(name, id.replace(/\W/g, "") || Date.now()) });
+    await this.#rename(own, asideName(own.target));
   }
 
   // Types and tables share their names, so a new type can need the name of a table that the source has dropped.
@@ -157,6 +218,10 @@ export class TableOwnership {
     this.#byId.set(after.target.id, after);
     return outcome;
   }
+}
+
+function asideName({ id, schema, name }: Target): TableName {
+  return { schema, name: formerName(name, id.replace(/\W/g, "") || Date.now()) };
 }
 
 function keptRowsId({ id, schema, name }: Target): string {

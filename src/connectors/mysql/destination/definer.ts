@@ -5,8 +5,10 @@ import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { parseType } from "../../../values/type.ts";
+import { GAVE_WAY, type GiveWay } from "../../common/sql/give-way.ts";
+import { tableLockWait } from "../activity.ts";
 import { Connection } from "../connection.ts";
-import { ER, hasErrno } from "../errors.ts";
+import { ER, hasErrno, ignoreErrno } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { createTable, nullable, planAlteration } from "./alteration.ts";
 import { keepingTimes } from "./auto-update.ts";
@@ -25,8 +27,8 @@ export interface RowTransaction {
   tablesChanged(): void;
 }
 
-/** DDL soon stops waiting for a lock that may be our own, since that wait would never end. */
-const LOCK_WAIT_S = { maybeOurs: 1, otherwise: 60 };
+/** DDL soon stops waiting for a lock that may be our own, since that wait would never end. Readers queue only for a table's. */
+const LOCK_WAIT_S = { maybeOurs: 1, table: 2, row: 60 };
 const KEY_BUILT: DdlOutcome = { keyPending: false };
 
 /** Creates, alters and renames tables. Each is one statement, so that a crash leaves it either done or not begun. */
@@ -37,7 +39,12 @@ export class MysqlDefiner implements TableDefiner {
     private readonly connection: Connection,
     private readonly dialect: Dialect,
     private readonly rows: RowTransaction,
+    private readonly giveWay: GiveWay,
   ) {}
+
+  withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.giveWay.withoutWaiting(work);
+  }
 
   async whyImpossible(target: Target): Promise<string | null> {
     return whyImpossible(target);
@@ -126,21 +133,25 @@ export class MysqlDefiner implements TableDefiner {
   }
 
   async #run(table: TableName, statement: string): Promise<void> {
-    const maybeOurs = this.rows.mayHoldLocks() && !this.#abandonedRows;
-    const seconds = maybeOurs ? LOCK_WAIT_S.maybeOurs : LOCK_WAIT_S.otherwise;
     this.rows.tablesChanged();
-    try {
-      await this.connection.script(
-        `set lock_wait_timeout = ${seconds}, innodb_lock_wait_timeout = ${seconds}; ${statement}`,
-      );
-    } catch (error) {
-      if (!maybeOurs || !hasErrno(error, ER.lockWaitTimeout)) throw error;
+    if (this.rows.mayHoldLocks() && !this.#abandonedRows) {
+      if ((await this.#attempt(statement, LOCK_WAIT_S.maybeOurs, LOCK_WAIT_S.maybeOurs)) !== GAVE_WAY) return;
       // Roll the rows back. The run then ends at their next statement, and the next run finds the table ready.
       this.#abandonedRows = true;
       await this.rows.connection.script("rollback");
       this.rows.connection.fail(rowsAbandoned(table));
-      await this.#run(table, statement);
     }
+    await this.giveWay.retry(
+      () => this.#attempt(statement, LOCK_WAIT_S.table, LOCK_WAIT_S.row),
+      () => tableLockWait(this.connection, "destination", formatTableName(table)),
+    );
+  }
+
+  async #attempt(statement: string, tableWaitS: number, rowWaitS: number): Promise<unknown> {
+    const limits = `set lock_wait_timeout = ${tableWaitS}, innodb_lock_wait_timeout = ${rowWaitS}`;
+    return (await this.connection.script(`${limits}; ${statement}`).catch(ignoreErrno(ER.lockWaitTimeout))) === null
+      ? GAVE_WAY
+      : true;
   }
 }
 

@@ -54,7 +54,15 @@ export function createMysqlDestination(
       .catch(ignoreErrno(ER.readOnlyVariable, ER.needsPrivilege));
     await ensureOwnTables(ddl);
     await endEarlierRun(rows, ddl, own, epoch);
-    const writer = new MysqlWriter(rows, ddl, server, await readDialect(rows, server), pipeline.instance, unfit);
+    const writer = new MysqlWriter(
+      rows,
+      ddl,
+      server,
+      await readDialect(rows, server),
+      pipeline.instance,
+      unfit,
+      signal,
+    );
     const state = new SqlStateStore(own, epoch, writer.transaction, async () =>
       sqlClient(await Connection.open(options)),
     );

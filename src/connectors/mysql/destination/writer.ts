@@ -13,6 +13,7 @@ import {
 import type { Target } from "../../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy } from "../../../domain/unfit.ts";
 import type { SqlTransaction } from "../../common/sql/dialect.ts";
+import { GiveWay } from "../../common/sql/give-way.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection } from "../connection.ts";
 import type { Server } from "../server.ts";
@@ -46,14 +47,20 @@ export class MysqlWriter implements SetWriter {
     dialect: Dialect,
     private readonly instance: string,
     private readonly unfit: UnfitPolicy,
+    signal: AbortSignal,
   ) {
     this.#loader = new Loader(connection);
-    this.definer = new MysqlDefiner(ddl, dialect, {
-      connection,
-      mayHoldLocks: () => this.#mayHoldLocks,
-      open: (table) => this.#open(table),
-      tablesChanged: () => this.#layouts.clear(),
-    });
+    this.definer = new MysqlDefiner(
+      ddl,
+      dialect,
+      {
+        connection,
+        mayHoldLocks: () => this.#mayHoldLocks,
+        open: (table) => this.#open(table),
+        tablesChanged: () => this.#layouts.clear(),
+      },
+      new GiveWay(signal),
+    );
     this.transaction = {
       ...sqlClient(connection),
       commit: (statements) => this.#end([...statements, "commit"]),

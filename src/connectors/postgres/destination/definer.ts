@@ -1,16 +1,30 @@
 import type { TableName } from "../../../domain/table-name.ts";
-import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../../domain/table-writer.ts";
+import type {
+  DdlOutcome,
+  TableChange,
+  TableDefiner,
+  TableDescription,
+  TableSwaps,
+} from "../../../domain/table-writer.ts";
 import type { Column, Target, UserType } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { ColumnChanges, columnDefinition } from "./columns.ts";
+import type { DdlLocks } from "./ddl-locks.ts";
 import { describeTable, whyImpossible } from "./description.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, keyChanged } from "./keys.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
 import { whyLocaleDiffers } from "./locale-check.ts";
 import { ensureSchema } from "./own-tables.ts";
 import { identifyPublished } from "./published.ts";
+import { PostgresSwaps } from "./swaps.ts";
 import { TypeKeeper } from "./types.ts";
+
+/**
+ * Wraps all DDL, so that the writer can enable triggers before it and forget the tables' layouts after it. With `locked`,
+ * it gives way to that table's readers, and may be called again.
+ */
+export type Altering = <Result>(ddl: () => Promise<Result>, locked?: TableName) => Promise<Result>;
 
 export function createTable(target: Target): string {
   return `create table ${qualified(target)} (${target.columns.map(columnDefinition).join(", ")})`;
@@ -18,13 +32,21 @@ export function createTable(target: Target): string {
 
 /** Creates, alters and renames tables, in the transaction that writes their rows. */
 export class PostgresDefiner implements TableDefiner {
+  readonly swaps: TableSwaps;
+
   constructor(
     private readonly connection: Connection,
     private readonly types: TypeKeeper,
     private readonly instance: string,
-    /** Wraps all DDL, so that the writer can enable triggers before it and forget the tables' layouts after it. */
-    private readonly altering: <Result>(ddl: () => Promise<Result>) => Promise<Result>,
-  ) {}
+    private readonly altering: Altering,
+    private readonly locks: DdlLocks,
+  ) {
+    this.swaps = new PostgresSwaps(connection, altering);
+  }
+
+  withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.locks.withoutWaiting(work);
+  }
 
   whyImpossible(target: Target): Promise<string | null> {
     return whyImpossible(this.connection, target);
@@ -36,12 +58,15 @@ export class PostgresDefiner implements TableDefiner {
   }
 
   defineTypes(target: Target, previous: readonly UserType[]): Promise<void> {
-    return this.altering(async () => {
-      const refusal = await whyLocaleDiffers(this.connection, target);
-      if (refusal) throw refusal;
-      await this.types.define(target.types, previous);
-      await this.types.makeRoom(target);
-    });
+    return this.altering(
+      async () => {
+        const refusal = await whyLocaleDiffers(this.connection, target);
+        if (refusal) throw refusal;
+        await this.types.define(target.types, previous);
+        await this.types.makeRoom(target);
+      },
+      previous.length > 0 ? target : undefined,
+    );
   }
 
   create(target: Target, mayDeferKey: boolean): Promise<DdlOutcome> {
@@ -68,7 +93,7 @@ export class PostgresDefiner implements TableDefiner {
       await new ColumnChanges(this.connection, change, replacesKey ? await this.#layoutOf(target) : layout).apply();
       if (replacesKey) await this.connection.runAll(dropDuplicates(target, await this.#layoutOf(target)));
       return { keyPending: replacesKey };
-    });
+    }, target);
   }
 
   rename(from: TableName, to: TableName): Promise<void> {
@@ -84,7 +109,7 @@ export class PostgresDefiner implements TableDefiner {
         ...(from.schema === to.schema ? [] : [move]),
         `alter table ${qualified({ ...to, name: spare })} rename to ${identifier(to.name)}`,
       ]);
-    });
+    }, from);
   }
 
   clearColumns(table: TableName, columns: readonly Column[]): Promise<void> {
@@ -103,7 +128,7 @@ export class PostgresDefiner implements TableDefiner {
         ];
       });
       await this.connection.runAll(statements);
-    });
+    }, table);
   }
 
   removeRows(table: TableName): Promise<void> {

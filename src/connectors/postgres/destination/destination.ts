@@ -6,6 +6,7 @@ import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
+import { DdlLocks } from "./ddl-locks.ts";
 import { ownershipStore, POSTGRES_DIALECT, sqlClient } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
@@ -63,7 +64,7 @@ export function createPostgresDestination(
     if (await hasFreshnessTable(connection))
       await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");
-    await new ForeignKeys(connection, pipeline.instance).restore(true);
+    await new ForeignKeys(connection, pipeline.instance, new DdlLocks(connection, undefined)).restore(true);
     await dropSweepTables(connection, pipeline.instance);
     // The rows of the other own tables go with it, by their foreign keys.
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);

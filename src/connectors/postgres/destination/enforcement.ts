@@ -2,6 +2,7 @@ import type { Write } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
+import type { DdlLocks } from "./ddl-locks.ts";
 import { ForeignKeys, OWNED_TABLES, withChecksRun } from "./foreign-keys.ts";
 
 const TRIGGERS_KEPT_MS = 5000;
@@ -35,8 +36,9 @@ export class Enforcement {
   constructor(
     private readonly connection: Connection,
     private readonly instance: string,
+    locks: DdlLocks,
   ) {
-    this.keys = new ForeignKeys(connection, instance);
+    this.keys = new ForeignKeys(connection, instance, locks);
   }
 
   async disableTriggers(): Promise<void> {

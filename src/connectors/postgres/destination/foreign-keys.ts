@@ -4,7 +4,7 @@ import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier } from "../quote.ts";
-import { tryUnderSavepoint } from "./dialect.ts";
+import type { DdlLocks } from "./ddl-locks.ts";
 
 /** The tables of the pipeline `$1`, and whether each is being copied. */
 export const OWNED_TABLES = `
@@ -50,6 +50,7 @@ export class ForeignKeys {
   constructor(
     private readonly connection: Connection,
     private readonly instance: string,
+    private readonly locks: DdlLocks,
   ) {}
 
   warnings(): Finding[] {
@@ -164,7 +165,7 @@ export class ForeignKeys {
 
   #attempt(statements: readonly string[]): Promise<boolean> {
     const tolerates = (error: unknown): boolean => isKind(error, "rejected") || isKind(error, "fatal");
-    return tryUnderSavepoint(this.connection, withChecksRun(statements).join("; "), tolerates);
+    return this.locks.attempt(withChecksRun(statements), tolerates);
   }
 }
 

@@ -4,6 +4,7 @@ import type { GroupWriter, TableDescription } from "../../../domain/table-writer
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
+import { briefly, isLockTimeout } from "./ddl-locks.ts";
 import { createTable } from "./definer.ts";
 import { describeTables, sameType, whyImpossible } from "./description.ts";
 import { tryUnderSavepoint } from "./dialect.ts";
@@ -79,7 +80,7 @@ export class PostgresGroupWriter implements GroupWriter {
     const keys = tables.flatMap(({ target, keyPending }, place) =>
       keyPending ? addPrimaryKey(target, layouts[place]!) : [],
     );
-    return keys.length === 0 || this.parts.altering(() => this.#attempt(keys));
+    return keys.length === 0 || this.parts.altering(() => this.#attempt(briefly(keys)));
   }
 
   async copiesFinished(): Promise<void> {
@@ -109,7 +110,8 @@ export class PostgresGroupWriter implements GroupWriter {
   }
 
   #attempt(statements: readonly string[]): Promise<boolean> {
-    const tolerates = (error: unknown): boolean => isKind(error, "rejected") || isKind(error, "fatal");
+    const tolerates = (error: unknown): boolean =>
+      isKind(error, "rejected") || isKind(error, "fatal") || isLockTimeout(error);
     return tryUnderSavepoint(this.parts.connection, statements.join("; "), tolerates);
   }
 }

@@ -3,6 +3,7 @@ import { ddlRefused } from "../../../domain/destination-errors.ts";
 import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
 import type { Row } from "../../../domain/row.ts";
+import type { TableName } from "../../../domain/table-name.ts";
 import {
   type BatchCommit,
   type GroupWriter,
@@ -20,6 +21,7 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier } from "../quote.ts";
 import { closingStatements, openingStatements } from "./batch-commit.ts";
+import { DdlLocks } from "./ddl-locks.ts";
 import { PostgresDefiner } from "./definer.ts";
 import { sqlClient, tryUnderSavepoint } from "./dialect.ts";
 import { Enforcement } from "./enforcement.ts";
@@ -47,6 +49,7 @@ export class PostgresWriter implements SetWriter {
     (tables) => readLayouts(this.connection, tables),
   );
   readonly #rows: RowWriter;
+  readonly #locks: DdlLocks;
   readonly #types: TypeKeeper;
   readonly #refusedIndexes = new Set<string>();
   /** Null where the session is a replica, so that no trigger or foreign key acts on its writes. */
@@ -62,8 +65,15 @@ export class PostgresWriter implements SetWriter {
   ) {
     this.#rows = new RowWriter(connection, this.#layouts, instance, unfit);
     this.#types = new TypeKeeper(connection, options, instance);
-    this.#enforcement = isReplica ? null : new Enforcement(connection, instance);
-    this.definer = new PostgresDefiner(connection, this.#types, instance, (ddl) => this.#altering(ddl));
+    this.#locks = new DdlLocks(connection, options.signal);
+    this.#enforcement = isReplica ? null : new Enforcement(connection, instance, this.#locks);
+    this.definer = new PostgresDefiner(
+      connection,
+      this.#types,
+      instance,
+      (ddl, locked) => this.#altering(ddl, locked),
+      this.#locks,
+    );
     this.groups = new PostgresGroupWriter({
       connection,
       foreignKeys: this.#enforcement?.keys ?? null,
@@ -157,7 +167,8 @@ export class PostgresWriter implements SetWriter {
       await this.connection.script(`analyze ${noted}; ${removal}`);
     }
     await this.#altering(async () => {
-      if (keyPending) await this.connection.runAll(addPrimaryKey(target, layout)).catch(ddlRefused(target));
+      const addKey = (): Promise<void> => this.connection.runAll(addPrimaryKey(target, layout));
+      if (keyPending) await this.#locks.run(target, addKey).catch(ddlRefused(target));
       await this.#enforcement?.keys.restore(false);
     });
   }
@@ -208,9 +219,9 @@ export class PostgresWriter implements SetWriter {
   }
 
   /** Runs DDL with the triggers enabled again, as their owner left them. Afterwards it forgets the cached catalog. */
-  async #altering<Result>(ddl: () => Promise<Result>): Promise<Result> {
+  async #altering<Result>(ddl: () => Promise<Result>, locked?: TableName): Promise<Result> {
     await this.connection.runAll(this.#enforcement?.statementsToEnableTriggers() ?? []);
-    const result = await ddl();
+    const result = await (locked ? this.#locks.run(locked, ddl) : ddl());
     this.#enforcement?.tablesChanged();
     this.#layouts.clear();
     return result;
