@@ -119,7 +119,7 @@ export class ControlStateStore implements ChangeStateStore {
   async deadLetter(id: number): Promise<DeadLetter> {
     const found = this.#unsavedDeadLetters.get(id) ?? (await this.#read(eq(deadLetters.id, id)))[0];
     if (found) return readable(found, "control", `the dead letter ${id}`);
-    const fix = "None is needed: SyncFlow tries again.";
+    const fix = "None is needed, unless this repeats.";
     throw new FlowError("control.letter-missing", `the dead letter ${id} is gone.`, fix);
   }
 

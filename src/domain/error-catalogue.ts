@@ -342,6 +342,11 @@ export function sideOf(code: FlowErrorCode): Side {
   return code.split(".")[0] as Side;
 }
 
+/** Whether the error is of a kind that SyncFlow does not know, and so may never pass. */
+export function isUnlisted(code: string): boolean {
+  return code === "pipeline.unexpected" || code.endsWith(".server-error");
+}
+
 export function kindOf(code: FlowErrorCode): ErrorKind {
   const entry = code in ERROR_CATALOGUE ? code : code.replace(sideOf(code), "*");
   return ERROR_CATALOGUE[entry as Entry] as ErrorKind;

@@ -58,7 +58,10 @@ export function tableLines({ status, tables }: Sample): string[] {
   const shown = tables.length <= MAX_TABLES ? tables : tables.toSorted(busiestFirst).slice(0, MAX_TABLES);
   const rows = shown.map((each) => {
     const name = `  ${shorten(each.table, 30)}`;
-    return status.phase === "streaming" ? [name, each.eventCount, "events"] : [name, bar(each), each.copied, "rows"];
+    const note = each.state === "suspended" ? ", suspended" : "";
+    return status.phase === "streaming"
+      ? [name, each.eventCount, `events${note}`]
+      : [name, bar(each), each.copied, `rows${note}`];
   });
   const hidden = tables.length - shown.length;
   return [...table(rows), ...(hidden > 0 ? [`  and ${counted(hidden, "more table")}`] : [])];

@@ -2,7 +2,7 @@ import { JetStreamApiError } from "@nats-io/jetstream";
 import { AuthorizationError, PermissionViolationError, RequestError, TimeoutError } from "@nats-io/transport-node";
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding, FlowError, messageOf } from "../../domain/errors.ts";
-import { RETRIES_BY_ITSELF, timeoutError } from "../common/queue/errors.ts";
+import { SEE_BROKER_LOG, timeoutError } from "../common/queue/errors.ts";
 
 // JetStream's error codes.
 const STREAM_NOT_FOUND = 10059;
@@ -65,7 +65,7 @@ export function refusedError(code: number, description: string): FlowError {
     const message = "nats.replicas is above 1, but the NATS server is not part of a cluster.";
     return new FlowError("queue.replicas", message, "Set nats.replicas to 1, or point nats.url at a cluster.");
   }
-  return new FlowError("queue.refused", `JetStream refused a request: ${description}.`, RETRIES_BY_ITSELF);
+  return new FlowError("queue.refused", `JetStream refused a request: ${description}.`, SEE_BROKER_LOG);
 }
 
 /** Turns whatever the library throws into a FlowError. */

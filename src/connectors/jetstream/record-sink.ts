@@ -143,11 +143,11 @@ async function useAsDestination<Result>(
 const NOT_STORED = new FlowError(
   "destination.nats-refused",
   "JetStream calls a record a duplicate, but has not stored it: the stream refused it earlier, as when it was full.",
-  "Make sure that the stream has room. SyncFlow keeps trying, and succeeds once the stream's duplicate window has passed.",
+  "Make sure that the stream has room. The record is accepted once the stream's duplicate window has passed.",
 );
 
 const DESTINATION_FIXES = new Map([
-  ["queue.full", "Give the stream or JetStream more room. SyncFlow keeps trying."],
+  ["queue.full", "Give the stream or JetStream more room."],
   ["queue.permission", "Let the NATS user publish to $JS.API.> and the records' subjects, and subscribe to _INBOX.>."],
 ]);
 

@@ -1,6 +1,6 @@
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding, FlowError } from "../../domain/errors.ts";
-import { RETRIES_BY_ITSELF } from "../common/queue/errors.ts";
+import { SEE_BROKER_LOG } from "../common/queue/errors.ts";
 import { loadLibrary } from "./library.ts";
 
 /** The codes that a cluster returns briefly, such as while a topic is created or a leader moves. */
@@ -108,7 +108,7 @@ export function explainReply({ code, message, topic }: ErrorReply, side: Side): 
     }
     default:
       return PASSING.has(code)
-        ? new FlowError(`${side}.refused`, refused, RETRIES_BY_ITSELF)
+        ? new FlowError(`${side}.refused`, refused, SEE_BROKER_LOG)
         : new FlowError(`${side}.server-error`, refused, "Look for its cause in the broker's log, and remove that.");
   }
 }

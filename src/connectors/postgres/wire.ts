@@ -47,7 +47,7 @@ export class Wire {
     if (this.end - this.start < HEADER_BYTES) return 0;
     const end = this.start + 1 + this.bytes.readInt32BE(this.start + 1);
     if (end < this.start + HEADER_BYTES) {
-      const fix = "SyncFlow connects again by itself. If this repeats, check any proxy between it and the server.";
+      const fix = "If this repeats, check any proxy between SyncFlow and the server.";
       throw new FlowError(`${this.side}.garbled`, `the ${this.side} sent a message of an impossible length.`, fix);
     }
     return end <= this.end ? end : 0;

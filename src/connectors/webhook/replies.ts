@@ -5,7 +5,6 @@ import type { Reply } from "./endpoint.ts";
 const MAX_RETRY_AFTER_MS = 3_600_000;
 /** The statuses that judge what was posted. Any other says something of the receiver, and holds for every event. */
 const REJECTIONS = new Set([400, 409, 413, 422]);
-const KEEPS_TRYING = "SyncFlow keeps trying.";
 
 /** A receiver that asks for fewer requests is alive, so this is a wait and not an outage. Null for any other reply. */
 export function throttlingOf({ status }: Reply, origin: string): Finding | null {
@@ -28,14 +27,11 @@ export function failureOf({ status, body }: Reply, origin: string): FlowError | 
     new FlowError(`destination.webhook-${what}`, message, fix);
   if (status < 400) return outage("redirect", "Redirects are not followed. Put the final address in destination.url.");
   if (status === 401 || status === 403)
-    return outage("unauthorized", `Check destination.secret and the credentials in destination.url. ${KEEPS_TRYING}`);
-  if (status === 404) return outage("not-found", `Check the path in destination.url. ${KEEPS_TRYING}`);
-  if (status === 408 || status >= 500) return outage("unavailable", `Look at the receiver's log. ${KEEPS_TRYING}`);
+    return outage("unauthorized", "Check destination.secret and the credentials in destination.url.");
+  if (status === 404) return outage("not-found", "Check the path in destination.url.");
+  if (status === 408 || status >= 500) return outage("unavailable", "Look at the receiver's log.");
   if (!REJECTIONS.has(status))
-    return outage(
-      "refused",
-      `Check that the receiver is in service and takes a POST of JSON at destination.url. ${KEEPS_TRYING}`,
-    );
+    return outage("refused", "Check that the receiver is in service and takes a POST of JSON at destination.url.");
 
   // The body may quote a row, so it goes only into the error's detail.
   const excerpt = body.replace(/\p{Cc}+/gu, " ").trim();

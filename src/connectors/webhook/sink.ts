@@ -71,7 +71,7 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
   function throwIfWaitIsLong(): void {
     if (notBefore - Date.now() <= MAX_WAIT_IN_RUN_MS) return;
     const message = `the webhook at ${endpoint.origin} asked for no requests until ${new Date(notBefore).toISOString()}.`;
-    const fix = "No action is needed. SyncFlow continues at that time.";
+    const fix = "Wait until then, or let the receiver take more.";
     throw new FlowError("destination.webhook-retry-after", message, fix);
   }
 

@@ -1,5 +1,5 @@
 import type { Cut, SourceTable } from "../../domain/source.ts";
-import { onTable } from "../tables/table-fault.ts";
+import { blame, onTable, placeOf } from "../tables/table-fault.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 
 /**
@@ -37,11 +37,9 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     if (!table || JSON.stringify(table.source) === JSON.stringify(source)) continue;
     // A column may have the row type of a new table, which must then be made first.
     for (const type of source.shape.types) if (type.kind === "composite") add(current.get(type.table ?? ""));
-    const need = await cut.copyNeed(
-      tables.passOverLostParts(table, source, cut),
-      source,
-      table.copy.name !== "streaming",
-    );
+    const need = await cut
+      .copyNeed(tables.passOverLostParts(table, source, cut), source, table.copy.name !== "streaming")
+      .catch(blame(placeOf(source.shape)));
     tables.reshape(table, source);
     if (need === "whole") tables.recopy(table);
     else if (need === "gap") tables.invalidate(table);

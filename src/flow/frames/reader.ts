@@ -133,6 +133,6 @@ function damaged(): FlowError {
   return new FlowError(
     "queue.frame-damaged",
     "a frame came back from the queue damaged.",
-    "SyncFlow reads undelivered changes from the source again. If this repeats, check the broker's disk.",
+    "The source still has the undelivered changes. If this repeats, check the broker's disk.",
   );
 }

@@ -115,7 +115,7 @@ export function assembleRun(
     writesByTable,
   });
   const lag = new LagMeter(
-    { undeliveredMs: () => sender.lagMs(), copying: () => progress.phase === "snapshot" },
+    { undeliveredMs: () => sender.lagMs(), copying: () => progress.phase === "snapshot" || tables.suspended.size > 0 },
     caughtUpAt,
   );
   const summary = (): Progress => ({ ...progress.summary(), caughtUpAt: lag.caughtUpAt() });

@@ -4,6 +4,7 @@ const SILENT_MS = 3000;
 export interface LagFacts {
   /** The age of the oldest change that is read and not yet committed, or 0. */
   undeliveredMs(): number;
+  /** Some table is being copied, or is suspended until it can be. */
   copying(): boolean;
 }
 

@@ -1,3 +1,4 @@
+import { isUnlisted } from "../../domain/error-catalogue.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { FaultHistory } from "../tables/fault-history.ts";
 import { mayBelongToTable, TableFault } from "../tables/table-fault.ts";
@@ -78,8 +79,7 @@ export class RecoveryState {
       this.#byTableUntil = eventCount + 2 * this.batchSize;
       return restarting(`the run failed, and the next one works table by table to find out where: ${error.message}`);
     }
-    const isUnlisted = error.code === "pipeline.unexpected" || error.code.endsWith(".server-error");
-    if (!isUnlisted || times < FOR_PIPELINE.times || now - firstAt < FOR_PIPELINE.ms) return error;
+    if (!isUnlisted(error.code) || times < FOR_PIPELINE.times || now - firstAt < FOR_PIPELINE.ms) return error;
     const resync =
       error.side === "source" ? " If it then fails in the same place, run `syncflow resync` and start it again." : "";
     return this.#givingUp(error, `${error.message} This came back ${times} times.`, resync);

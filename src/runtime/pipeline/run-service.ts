@@ -3,6 +3,7 @@ import * as Queue from "effect/Queue";
 import type { Fact } from "../../../actors/events.ts";
 import { unthrottleDelay } from "../../../actors/timing.ts";
 import { ControlBehind } from "../../domain/control-behind.ts";
+import { isUnlisted } from "../../domain/error-catalogue.ts";
 import { FlowError, toFlowError, type Problem } from "../../domain/errors.ts";
 import { attempt, retryBackoff } from "../attempt.ts";
 import { withoutPasswords } from "../log.ts";
@@ -61,13 +62,19 @@ export function runService(
         return report({ type: "FAILED", error: problemOf(error), cutOver });
       }
       if (error.kind === "fatal") return report({ type: "FAILED", error: problemOf(error) });
-      return report({ type: "INTERRUPTED", side: error.side, error: problemOf(error), policy: breaker });
+      return report({ type: "INTERRUPTED", side: error.side, error: outageOf(error), policy: breaker });
     }),
   );
 }
 
 export function problemOf({ code, message, fix }: Problem): Problem {
   return { code, message: withoutPasswords(message), fix: withoutPasswords(fix) };
+}
+
+/** A connector's error may also answer a check or a request, which nobody repeats. So the promise is added here. */
+export function outageOf(error: Problem): Problem {
+  const promise = isUnlisted(error.code) ? "SyncFlow tries again a few times." : "SyncFlow keeps trying.";
+  return problemOf({ code: error.code, message: error.message, fix: `${error.fix} ${promise}` });
 }
 
 function listenerFor(send: (item: Fact | FlowError) => void): LifecycleListener {

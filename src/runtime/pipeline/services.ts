@@ -8,7 +8,7 @@ import { watchInterval } from "../../../actors/timing.ts";
 import type { Problem } from "../../domain/errors.ts";
 import { attempt, retryBackoff } from "../attempt.ts";
 import type { Pipeline } from "./pipeline.ts";
-import { problemOf, runService } from "./run-service.ts";
+import { outageOf, problemOf, runService } from "./run-service.ts";
 
 const PROBE_TIMEOUT_MS = 30_000;
 
@@ -49,9 +49,9 @@ export function machineFor(pipeline: Pipeline): typeof pipelineMachine {
         Effect.matchEffect(probe, {
           onSuccess: () => report({ type: "PROBE_SUCCEEDED" }),
           onFailure: (error) => {
-            if (!("kind" in error)) return report({ type: "PROBE_FAILED", error: NO_ANSWER, policy });
+            if (!("kind" in error)) return report({ type: "PROBE_FAILED", error: outageOf(NO_ANSWER), policy });
             if (error.kind === "fatal") return report({ type: "FAILED", error: problemOf(error) });
-            return report({ type: "PROBE_FAILED", error: problemOf(error), policy });
+            return report({ type: "PROBE_FAILED", error: outageOf(error), policy });
           },
         }),
       ),
@@ -62,7 +62,7 @@ export function machineFor(pipeline: Pipeline): typeof pipelineMachine {
 const NO_ANSWER: Problem = {
   code: "destination.timeout",
   message: `the destination did not answer within ${PROBE_TIMEOUT_MS / 1000} s.`,
-  fix: "Check the destination and the network to it. SyncFlow keeps trying.",
+  fix: "Check the destination and the network to it.",
 };
 
 function service<Name extends keyof ServiceInputs>(program: (input: ServiceInputs[Name]) => Effect.Effect<void>) {

@@ -1,12 +1,12 @@
 import type { Side } from "../../../domain/error-catalogue.ts";
 import { FlowError } from "../../../domain/errors.ts";
 
-/** The fix for an outage that needs nothing from the user. */
-export const RETRIES_BY_ITSELF = "SyncFlow tries again from its checkpoint. If this repeats, look at the broker's log.";
+/** The fix for an outage that usually needs nothing from the user. */
+export const SEE_BROKER_LOG = "If this repeats, look at the broker's log.";
 
 /** `what` says which messages or which connection were lost. */
 export function lostError(side: Side, what: string): FlowError {
-  return new FlowError(`${side}.lost`, `${what}.`, RETRIES_BY_ITSELF);
+  return new FlowError(`${side}.lost`, `${what}.`, SEE_BROKER_LOG);
 }
 
 export function historyTrimmedError(): FlowError {
@@ -15,11 +15,11 @@ export function historyTrimmedError(): FlowError {
 
 /** `server` is a phrase such as "the NATS server". */
 export function timeoutError(side: Side, server: string): FlowError {
-  return new FlowError(`${side}.timeout`, `${server} stopped answering.`, RETRIES_BY_ITSELF);
+  return new FlowError(`${side}.timeout`, `${server} stopped answering.`, SEE_BROKER_LOG);
 }
 
 /** For work that was still waiting when SyncFlow itself closed the connection. */
 export function closedError(side: Side): FlowError {
-  const fix = "No action is needed. The next run connects again.";
+  const fix = "No action is needed.";
   return new FlowError(`${side}.closed`, "SyncFlow closed its connection to the broker.", fix);
 }

@@ -10,9 +10,6 @@ export interface Fault {
   readonly fix: string;
 }
 
-const CONTINUES = "SyncFlow continues by itself once the server is back.";
-const RECONNECTS = "SyncFlow connects again by itself.";
-
 /** The faults whose fix is the same for every engine. An engine maps its own codes to these, and adds its own. */
 export const FAULTS = {
   password: { name: "password", fix: "Correct the user and password in the URL." },
@@ -24,10 +21,10 @@ export const FAULTS = {
     name: "privilege",
     fix: "Grant that privilege to the URL's user; `syncflow check` gives the statement.",
   },
-  diskFull: { name: "disk-full", fix: "Free some space on the server; SyncFlow then continues by itself." },
+  diskFull: { name: "disk-full", fix: "Free some space on the server." },
   contention: {
     name: "contention",
-    fix: "SyncFlow tries again. If it repeats, look for another writer of these tables.",
+    fix: "If this repeats, look for another writer of these tables.",
   },
   rowRejected: {
     name: "row-rejected",
@@ -37,12 +34,12 @@ export const FAULTS = {
     name: "schema-mismatch",
     fix: "Make the destination's table fit the source's, and mend any trigger of it. `syncflow resync` makes a missing table or column again.",
   },
-  unavailable: { name: "unavailable", fix: CONTINUES },
-  /** For an error that no list has. Nothing says that it passes, so it promises no retry. */
+  unavailable: { name: "unavailable", fix: "If this lasts, check that the server is up, and look at its log." },
+  /** For an error that no list has. Nothing says that it passes. */
   serverError: { name: "server-error", fix: "Look for its cause in the server's log, and remove that." },
   unreachable: {
     name: "unreachable",
-    fix: `Check the host and port in the URL, and that the server is running. ${CONTINUES}`,
+    fix: "Check the host and port in the URL, and that the server is running.",
   },
   tls: {
     name: "tls",
@@ -68,7 +65,11 @@ export function noConnection(side: Side, address: string, reason: string, fault:
 }
 
 export function connectionClosed(side: Side): FlowError {
-  return new FlowError(`${side}.unreachable`, `the connection to the ${side} was closed.`, RECONNECTS);
+  return new FlowError(
+    `${side}.unreachable`,
+    `the connection to the ${side} was closed.`,
+    "If this repeats, check the server and the network.",
+  );
 }
 
 /** `address` is left out where the caller does not know it. */
@@ -77,5 +78,5 @@ export function serverSilent(side: Side, address?: string): FlowError {
 }
 
 export function silenceError(side: Side, message: string): FlowError {
-  return new FlowError(`${side}.silent`, message, `Check the server and the network. ${RECONNECTS}`);
+  return new FlowError(`${side}.silent`, message, "Check the server and the network.");
 }

@@ -126,7 +126,7 @@ function dumpFromGtids(serverId: number, gtids: Buffer): Buffer {
 
 function dumpError(error: FlowError | null): FlowError {
   if (!error) {
-    const fix = "SyncFlow connects again by itself.";
+    const fix = "If this repeats, look at the server's log.";
     return new FlowError("source.unavailable", "the source ended the binlog stream.", fix);
   }
   if (hasErrno(error, ER.accessDenied, ER.needsPrivilege)) {
