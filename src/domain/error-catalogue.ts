@@ -151,6 +151,7 @@ export const ERROR_CATALOGUE = {
   "destination.nats-closed": "outage",
   "destination.nats-lost": "outage",
   "destination.nats-refused": "outage",
+  "destination.nats-server-error": "outage",
   "destination.nats-authentication": "outage",
   "destination.nats-permission": "outage",
   "destination.nats-full": "outage",
@@ -344,7 +345,7 @@ export function sideOf(code: FlowErrorCode): Side {
 
 /** Whether the error is of a kind that SyncFlow does not know, and so may never pass. */
 export function isUnlisted(code: string): boolean {
-  return code === "pipeline.unexpected" || code.endsWith(".server-error");
+  return code === "pipeline.unexpected" || code.endsWith("server-error");
 }
 
 export function kindOf(code: FlowErrorCode): ErrorKind {

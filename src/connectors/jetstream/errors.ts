@@ -5,6 +5,7 @@ import { type Finding, finding, FlowError, messageOf } from "../../domain/errors
 import { SEE_BROKER_LOG, timeoutError } from "../common/queue/errors.ts";
 
 // JetStream's error codes.
+const BAD_REQUEST = 400;
 const STREAM_NOT_FOUND = 10059;
 const MESSAGE_NOT_FOUND = 10037;
 const REPLICAS_NEED_CLUSTER = 10074;
@@ -51,7 +52,7 @@ export function dataDirFullError(): FlowError {
   return new FlowError(
     "queue.full",
     "the embedded nats-server has no room on the disk that holds data-dir.",
-    "Free some space there, or lower replay.max-bytes. SyncFlow then goes on by itself, and may drop replay history.",
+    "Free some space there, or lower replay.max-bytes. Replay history may be dropped to make room.",
   );
 }
 
@@ -71,7 +72,16 @@ export function refusedError(code: number, description: string): FlowError {
 /** Turns whatever the library throws into a FlowError. */
 export function toQueueError(error: unknown, hosts: string): FlowError {
   if (error instanceof FlowError) return error;
-  if (error instanceof JetStreamApiError) return refusedError(error.code, error.message);
+  if (error instanceof JetStreamApiError) {
+    const refusal = refusedError(error.code, error.message);
+    // The server has judged the request itself, so the same request would be refused again.
+    if (refusal.code !== "queue.refused" || error.status !== BAD_REQUEST || isElection(error)) return refusal;
+    return new FlowError(
+      "queue.server-error",
+      refusal.message,
+      "Look for its cause in the broker's log, and remove that.",
+    );
+  }
   if (error instanceof TimeoutError) return silentServerError();
   const cause = error instanceof RequestError ? (error.cause ?? error) : error;
   if (cause instanceof AuthorizationError) {

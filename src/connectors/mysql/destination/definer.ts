@@ -143,7 +143,7 @@ export class MysqlDefiner implements TableDefiner {
     }
     await this.giveWay.retry(
       () => this.#attempt(statement, LOCK_WAIT_S.table, LOCK_WAIT_S.row),
-      () => tableLockWait(this.connection, "destination", formatTableName(table)),
+      () => tableLockWait(this.connection, "destination", table),
     );
   }
 

@@ -1,11 +1,10 @@
 import type { Finding } from "../../../domain/errors.ts";
-import { formatTableName, type TableName } from "../../../domain/table-name.ts";
+import type { TableName } from "../../../domain/table-name.ts";
 import { GAVE_WAY, GiveWay, tableInUse } from "../../common/sql/give-way.ts";
 import { lockWait } from "../../common/sql/wait-causes.ts";
 import { tableLockWait } from "../activity.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
-import { qualified } from "../quote.ts";
 import { tryUnderSavepoint } from "./dialect.ts";
 
 // A little over the default `deadlock_timeout`, after which autovacuum lets a waiting session through.
@@ -69,9 +68,7 @@ export class DdlLocks extends GiveWay {
   async #explain(table: TableName | null): Promise<Finding> {
     const { connection } = this;
     const { blocks } = await connection.one<{ blocks: boolean }>(BLOCKS_READERS);
-    const cause = table
-      ? await tableLockWait(connection, "destination", formatTableName(table), qualified(table))
-      : lockWait("destination", null, []);
+    const cause = table ? await tableLockWait(connection, "destination", table) : lockWait("destination", null, []);
     // The transaction has altered another table already. Only its end lets that table's readers through.
     if (blocks) throw tableInUse(cause);
     return cause;
