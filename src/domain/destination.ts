@@ -1,10 +1,10 @@
 import type { TargetCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
-import type { OwnershipStore, TableOwner } from "./ownership.ts";
+import type { OwnedTable, OwnershipStore, TableOwner } from "./ownership.ts";
 import type { SnapshotReader } from "./snapshot-reader.ts";
 import type { StateStore } from "./state-store.ts";
 import type { TableName } from "./table-name.ts";
-import type { ChangeWriter, SetWriter, TableDescription } from "./table-writer.ts";
+import type { ChangeWriter, RowWrite, SetWriter, TableDescription } from "./table-writer.ts";
 import type { TableOutline, Target } from "./table.ts";
 
 /** Where a pipeline's changes go. Its failures are FlowErrors of the side `destination`. */
@@ -42,6 +42,8 @@ export interface Capabilities {
    * `reread`: it needs the value, so each changed row is read from the source again. `omit`: it leaves the column out.
    */
   readonly unloggedColumns: "compute" | "reread" | "omit";
+  /** Its sessions have `lanes`. */
+  readonly copiesAhead?: boolean;
   /** See `RecordSink.topicOf`. */
   readonly topicOf?: (table: TableName) => string;
 }
@@ -57,6 +59,7 @@ export interface SetSession {
   readonly state: StateStore;
   readonly ownership: OwnershipStore;
   readonly freshness?: FreshnessStore;
+  readonly lanes?: CopyLanes | undefined;
 }
 
 /** Shows the destination's readers how current the copy is. It is written between transactions. */
@@ -66,6 +69,15 @@ export interface FreshnessStore {
    * only if their revision has changed. Resolves to a warning if the server refuses.
    */
   record(time: number | null, deadLetterRevision: number): Promise<Finding | null>;
+}
+
+/** Further connections that share the writing of a large copy. They are fenced as the session's transaction is. */
+export interface CopyLanes {
+  /**
+   * Writes the rows and commits them, apart from the open transaction. It resolves to false, having written none, if
+   * anything is in the way. If it fails, some may be committed.
+   */
+  tryCommit(write: RowWrite, table: OwnedTable): Promise<boolean>;
 }
 
 /** Something that only takes messages. The flow keeps its state in the control database. */

@@ -46,6 +46,8 @@ export interface DestinationDefinition {
   readonly schema?: string;
   readonly existing?: ExistingRows;
   readonly unfit?: UnfitPolicy;
+  /** The most connections on which a large Postgres table is written during its copy. */
+  readonly copyConnections?: number;
   /** Signs a webhook's requests. */
   readonly secret?: string;
   /** How long a webhook may take to answer, such as `10s`. */

@@ -5,6 +5,7 @@ export type CrashPoint =
   | "before-offset-copy"
   | "before-acknowledge"
   | "inside-copy"
+  | "ahead-of-checkpoint"
   | "inside-letter-replay";
 
 // SYNCFLOW_CRASH_AT=name or name:n kills the process the nth time that it passes there. Crash tests rely on it.

@@ -16,6 +16,7 @@ export const postgres: Connector = {
     load: async () => (await import("./source/source.ts")).createPostgresSource,
   },
   destination: {
+    options: { copyConnections },
     validate: ({ url }) => urlMistake(() => postgresParameters(url, "destination")),
     // The name of the source's database would be a surprising name for a schema.
     defaultSchema: (_, source) => (source.schemaIsDatabase ? "public" : undefined),

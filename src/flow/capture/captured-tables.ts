@@ -136,7 +136,7 @@ export class CapturedTables {
     const states: Record<string, TableState | null> = {};
     for (const id of this.#changedIds) {
       const table = this.#tables.get(id);
-      states[id] = table ? toTableState(table) : (this.#leftOut.get(id) ?? null);
+      states[id] = table ? toTableState(this.#asStored(table)) : (this.#leftOut.get(id) ?? null);
     }
     this.#changedIds.clear();
     return states;
@@ -336,6 +336,12 @@ export class CapturedTables {
     const plan = this.planner.plan(current, goneColumns(hidden, known, current));
     this.planner.checkRenames(known, current);
     return plan;
+  }
+
+  /** This run knows that its copy meets no row twice. A run that resumes the copy does not. */
+  #asStored(table: CapturedTable): CapturedTable {
+    const { copiesAhead } = this.planner.capabilities;
+    return copiesAhead ? { ...table, copy: nextCopyState(table.copy, { type: "mayRunAhead" }) } : table;
   }
 
   /** A table that was left out may come back under a mapping that hides more. */

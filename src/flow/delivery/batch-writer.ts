@@ -13,6 +13,7 @@ import { retryDeadLetters } from "../dead-letters/replay.ts";
 import { SingleRowWriter } from "../dead-letters/single-row-writer.ts";
 import { type CascadeStep, type ClearedShape, isChange, type Step, type TableStep } from "../frames/format.ts";
 import { type Frame, readSteps } from "../frames/reader.ts";
+import type { CopyAhead } from "../tables/copy-ahead.ts";
 import type { Planner } from "../tables/planner.ts";
 import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
@@ -35,6 +36,7 @@ export interface BatchWriterParts {
   readonly cascadeRows?: CascadeRows;
   /** True while the run looks for the table that made an earlier run's batch fail. */
   readonly writesByTable?: () => boolean;
+  readonly copyAhead?: CopyAhead | undefined;
 }
 
 /** Carries out a batch's steps in the open transaction: changes, and what happens to tables between them. */
@@ -108,6 +110,7 @@ export class BatchWriter {
   async #writeFolded(frames: readonly Frame[]): Promise<boolean> {
     const writes = await this.#fold(frames);
     if (!writes) return false;
+    if (await this.parts.copyAhead?.tryCommit(frames, writes)) return true;
     const { path } = this.#sets!;
     let rejection;
     try {

@@ -1,5 +1,5 @@
 import type { Change } from "../../domain/change.ts";
-import type { Checkpoint, StoredTable, TableState } from "../../domain/checkpoint.ts";
+import type { Checkpoint, StoredCopy, StoredTable, TableState } from "../../domain/checkpoint.ts";
 import type { Phase, Progress, StoredOffset } from "../../domain/pipeline-flow.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { CheckpointUpdate, StoredState } from "../../domain/state-store.ts";
@@ -44,6 +44,10 @@ export class DeliveryProgress {
   /** The highest revision among the dead letters, as of the last batch. */
   get deadLetterRevision(): number {
     return this.#deadLetterRevision;
+  }
+
+  copyOf(tableId: string): StoredCopy | null {
+    return this.#tables.get(tableId)?.state.copy ?? null;
   }
 
   get phase(): Phase {

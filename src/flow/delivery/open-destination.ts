@@ -6,6 +6,7 @@ import type { ChangeStateStore, StateStore } from "../../domain/state-store.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
 import type { FlowParts } from "../parts.ts";
+import { type CommittedProgress, CopyAhead } from "../tables/copy-ahead.ts";
 import { TableKeeper } from "../tables/table-keeper.ts";
 import { ChangePath } from "./change-path.ts";
 import { SetPath } from "./set-path.ts";
@@ -18,6 +19,7 @@ export interface OpenDestination {
   readonly state: StateStore;
   readonly path: WritePath;
   readonly freshness?: FreshnessStore | undefined;
+  readonly copyAhead?: (progress: CommittedProgress) => CopyAhead | undefined;
 }
 
 export interface OpenOptions {
@@ -43,6 +45,7 @@ export async function openDestination(
     identity,
     state: session.state,
     freshness: session.freshness,
+    copyAhead: (progress) => session.lanes && new CopyAhead(session.lanes, progress, tables.tableOf),
     path: new SetPath(session.writer, tables, unfitValues),
   };
 }

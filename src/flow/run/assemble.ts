@@ -105,6 +105,7 @@ export function assembleRun(
   // A feed must get the changes in their order.
   const writesByTable = planner.capabilities.takes === "sets" ? worksByTable : undefined;
   const writer = new BatchWriter({
+    copyAhead: destination.copyAhead?.(progress),
     planner,
     path,
     deadLetters,

@@ -34,6 +34,8 @@ export type CopyEvent =
   | { readonly type: "partCopied"; readonly next: string | null; readonly now: number }
   /** An earlier run may have sent rows of the copy and not committed, and the destination cannot take them back. */
   | { readonly type: "mayHaveBeenSent" }
+  /** The destination may commit rows of the copy ahead of its cursor. It is applied only to the state that is stored. */
+  | { readonly type: "mayRunAhead" }
   /** The table's changes must be sent even before its first copy. */
   | { readonly type: "changesComeFirst" };
 
@@ -43,6 +45,7 @@ export const STREAMING: CopyState = { name: "streaming" };
 export function nextCopyState(state: CopyState, event: CopyEvent): CopyState {
   switch (event.type) {
     case "changed":
+    case "mayRunAhead":
       return state.name === "copying" && !state.overlaps ? { ...state, overlaps: true } : state;
     case "recopyNeeded": {
       const willDo = state.name === "awaitingFirstCopy" || (state.name === "awaitingRecopy" && !state.holdsAllRows);

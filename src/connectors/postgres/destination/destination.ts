@@ -5,7 +5,9 @@ import { OwnTables } from "../../common/sql/dialect.ts";
 import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { copyConnectionsOf } from "../copy-connections.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
+import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
 import { DdlLocks } from "./ddl-locks.ts";
 import { ownershipStore, POSTGRES_DIALECT, sqlClient } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
@@ -28,10 +30,10 @@ const FIND_OPERATORS = `select set_config('search_path', concat_ws(', ', nullif(
 const SET_UP = `select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
   set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'; ${FIND_OPERATORS}`;
 
-export function createPostgresDestination(
-  pipeline: PipelineIdentity,
-  { url, unfit = "reject" }: DestinationDefinition,
-): Destination {
+export function createPostgresDestination(pipeline: PipelineIdentity, definition: DestinationDefinition): Destination {
+  const { url, unfit = "reject" } = definition;
+  const connections = copyConnectionsOf(definition);
+  const copiesAhead = connections > 1;
   const own = new OwnTables(POSTGRES_DIALECT, pipeline);
   const optionsFor = (epoch: number | null, signal?: AbortSignal): ConnectionOptions => ({
     url,
@@ -53,9 +55,13 @@ export function createPostgresDestination(
     const writer = new PostgresWriter(connection, options, pipeline.instance, epoch, isReplica, unfit);
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
+    await outwaitEarlierLanes(connection, own);
     const identity = (await describeServer(connection)).running;
     const freshness = new SqlFreshnessStore(own, connection, () => ensureFreshnessTable(connection));
-    return { takes: "sets", identity, writer, state, freshness, ownership: ownershipStore(own, connection) };
+    const lanes = copiesAhead
+      ? new PostgresCopyLanes({ main: connection, options, own, epoch, identity, connections })
+      : undefined;
+    return { takes: "sets", identity, writer, state, freshness, ownership: ownershipStore(own, connection), lanes };
   }
 
   async function remove(connection: Connection): Promise<void> {
@@ -71,7 +77,13 @@ export function createPostgresDestination(
   }
 
   return {
-    capabilities: { takes: "sets", atomicWrites: true, transactionalDdl: true, unloggedColumns: "compute" },
+    capabilities: {
+      takes: "sets",
+      atomicWrites: true,
+      transactionalDdl: true,
+      unloggedColumns: "compute",
+      copiesAhead,
+    },
     inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.

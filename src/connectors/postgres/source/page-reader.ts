@@ -11,6 +11,7 @@ import { lockStatements, UNLOCK } from "./table-locks.ts";
 
 /** Fewer are not worth a connection's round trip. */
 const LEAST_PAGES_EACH = 128;
+const SNAPSHOT_UNKNOWN = ["22023", "42704", "55000"];
 
 export function copyStatement({ columns }: Shape, leaf: Relation, where = "true"): string {
   const names = columnList(columns.map(({ name }) => name));
@@ -78,7 +79,9 @@ export class PageReader {
     const signal = AbortSignal.any([this.#closed.signal, ...(options.signal ? [options.signal] : [])]);
     const further = await openSpareConnections(this.control, { ...options, signal }, connections - 1);
     const begin = `begin read only isolation level repeatable read; set transaction snapshot ${literal(name)}; savepoint unlocked`;
-    await Promise.all(further.map((connection) => connection.script(begin)));
-    return further;
+    // A host name may lead to another server by now, which does not know the snapshot.
+    const joined = await Promise.all(further.map((connection) => connection.attempt(begin, ...SNAPSHOT_UNKNOWN)));
+    for (const [place, connection] of further.entries()) if (!joined[place]) connection.close();
+    return further.filter((_, place) => joined[place]);
   }
 }
