@@ -1,6 +1,6 @@
 import type { FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { Cut, RowReader, SourceTable } from "../../../domain/source.ts";
+import type { Cut, RowReader, SourceTable, TablesReader } from "../../../domain/source.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import { readWithoutBlocking } from "../../common/sql/source.ts";
 import type { Connection } from "../connection.ts";
@@ -20,6 +20,7 @@ const PART_BYTES = 8 * 1024 * 1024;
 const FIRST_PART_ROWS = 1000;
 const GUESSED_ROW_BYTES = 1024;
 const MAX_PART_ROWS = 100_000;
+const INNODB = /^\) (.* )?ENGINE=InnoDB\b/m;
 const LOCKED_OR_CHANGED = [ER.lockWaitTimeout, ER.tableChanged, ...NO_SUCH_TABLE];
 
 /** How far a copy has come. Tables are copied in key order, which is how InnoDB stores them. Stored as JSON. */
@@ -39,8 +40,8 @@ export interface CutParts {
   readonly catalog: Catalog;
   assignIds(): readonly SourceTable[];
   watchCollations(table: SourceTable, writers: Writer[]): Writer[];
-  /** Called after a table was read, while it is still locked. See `ReadPoints`. */
-  recordRead(tableId: string): Promise<void>;
+  /** Called after tables were read, while they are still locked. See `ReadPoints`. */
+  recordRead(tableIds: readonly string[]): Promise<void>;
 }
 
 interface TableQuery {
@@ -66,16 +67,51 @@ export function createCut(parts: CutParts): Cut {
     const table = catalog.get(formatTableName(source.shape));
     if (!table) return "changed";
     const query = await queryFor(parts, source, table, reader);
+    return holding([table], async () => {
+      const [rows] = await lock(parts.connection, [table], 1);
+      const result = typeof rows === "number" ? await work(query) : "changed";
+      await parts.recordRead([source.shape.id]);
+      return result;
+    });
+  }
+
+  /** Runs `work`, which locks these tables, and releases their locks after it. */
+  function holding<Result>(locked: readonly CatalogTable[], work: () => Promise<Result>): Promise<Result> {
     const holder = {
-      blocksOthers: () => hasWaiters(parts.context.control, table),
+      blocksOthers: () => hasWaiters(parts.context.control, locked),
       abort: (error: FlowError) => parts.connection.fail(error),
     };
-    return readWithoutBlocking(table.definition, holder, async () => {
-      const unchanged = await lock(parts.connection, table).catch(ignoreErrno(...LOCKED_OR_CHANGED));
-      const result = unchanged ? await work(query) : "changed";
-      await parts.recordRead(source.shape.id);
+    return readWithoutBlocking(locked[0]!.definition, holder, async () => {
+      const result = await work();
       await parts.connection.query("rollback to unlocked");
       return result;
+    });
+  }
+
+  /** The tables share the round trips that lock and release them, which leaves one for each. */
+  async function copySmall(
+    sources: readonly SourceTable[],
+    reader: TablesReader<SourceTable>,
+    maxBytes: number,
+  ): Promise<void> {
+    const known = sources.flatMap((source) => {
+      const table = catalog.get(formatTableName(source.shape));
+      return table && table.rows <= FIRST_PART_ROWS && INNODB.test(table.text) ? { source, table } : [];
+    });
+    if (known.length < 2) return;
+    const locked = known.map(({ table }) => table);
+    await holding(locked, async () => {
+      const counts = await lock(parts.connection, locked, FIRST_PART_ROWS + 1);
+      // A snapshot covers these tables' rows, and from here on the locks cover their definitions.
+      await parts.recordRead(known.map(({ source }) => source.shape.id));
+      let bytesLeft = Math.min(PART_BYTES, maxBytes);
+      for (const [place, { source, table }] of known.entries()) {
+        const rows = counts[place] ?? Infinity;
+        if (rows > FIRST_PART_ROWS || rows * GUESSED_ROW_BYTES > bytesLeft) continue;
+        const one: RowReader = { maxRows: reader.maxRows, take: (taken) => reader.take(source, taken) };
+        bytesLeft -= (await (await queryFor(parts, source, table, one)).fetch("")).bytes;
+        await reader.ended(source);
+      }
     });
   }
 
@@ -89,6 +125,7 @@ export function createCut(parts: CutParts): Cut {
     copyNeed: async (known, now) => (catalogStateOf(known).revision === catalogStateOf(now).revision ? null : "whole"),
     copy: (table, cursor, reader, limits) =>
       withLock(table, reader, (query) => copyPart(query, cursor, Math.min(PART_BYTES, limits?.maxBytes ?? Infinity))),
+    copySmall,
     reread: (table, keys, reader) =>
       withLock(table, reader, async ({ key, fetch }) => {
         await fetch(`where ${keys.map((text) => whereKeyIs(key, text)).join(" or ") || "false"}`);
@@ -121,12 +158,26 @@ async function copyPart(
   return { next: JSON.stringify(next) };
 }
 
-/** Locks the table, and returns whether its definition is still the catalog's. */
-async function lock(connection: Connection, { definition, text }: CatalogTable): Promise<boolean> {
+/** Locks the tables, and counts up to `mostRows` of each. A table that is locked or was altered has no count. */
+async function lock(
+  connection: Connection,
+  tables: readonly CatalogTable[],
+  mostRows: number,
+): Promise<(number | undefined)[]> {
+  const names = tables.map(({ definition }) => qualified(definition));
   // With `character_set_results = null`, rows arrive in their columns' own character sets, as they do in the binlog.
-  const [, , shown] = await connection.script(`select 1 from ${qualified(definition)} limit 1;
-    set character_set_results = utf8mb4; show create table ${qualified(definition)}; set character_set_results = null`);
-  return withoutAutoIncrement(shown!.rows[0]!["Create Table"] ?? "") === text;
+  const statements = [
+    ...names.map((name) => `select count(*) as found from (select 1 from ${name} limit ${mostRows}) first_rows`),
+    "set character_set_results = utf8mb4",
+    ...names.map((name) => `show create table ${name}`),
+    "set character_set_results = null",
+  ];
+  const results = await connection.script(statements.join("; ")).catch(ignoreErrno(...LOCKED_OR_CHANGED));
+  if (!results) return [];
+  return tables.map(({ text }, place) => {
+    const shown = results[tables.length + 1 + place]!.rows[0]!["Create Table"] ?? "";
+    return withoutAutoIncrement(shown) === text ? Number(results[place]!.rows[0]!["found"]) : undefined;
+  });
 }
 
 async function queryFor(
@@ -152,7 +203,8 @@ async function queryFor(
   };
 }
 
-function hasWaiters(control: Connection, { definition }: CatalogTable): Promise<boolean> {
+function hasWaiters(control: Connection, tables: readonly CatalogTable[]): Promise<boolean> {
+  const namesOne = tables.map(({ definition }) => `instr(info, ${literal(definition.name)})`).join(" or ");
   return control.hasRows(`select 1 from information_schema.processlist
-    where state in ('Waiting for table metadata lock', 'Waiting for table flush') and instr(info, ${literal(definition.name)})`);
+    where state in ('Waiting for table metadata lock', 'Waiting for table flush') and (${namesOne})`);
 }

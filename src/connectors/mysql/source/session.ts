@@ -180,7 +180,7 @@ export class MysqlSession implements SourceSession {
       },
       watchCollations: (table, writers) =>
         this.#tracker.watchCollations({ shape: table.shape, catalog: catalogStateOf(table) }, writers),
-      recordRead: (tableId) => this.#recordRead(tableId),
+      recordRead: (tableIds) => this.#recordRead(...tableIds),
     });
   }
 
@@ -208,7 +208,9 @@ export class MysqlSession implements SourceSession {
     refuse([...checkFilters(context, status, this.#tracker.databases()), ...(await checkReplication(context))]);
   }
 
-  async #recordRead(id: string): Promise<void> {
-    if (this.#stream) this.#stream.readPoints.record(id, await this.mark());
+  async #recordRead(...ids: readonly string[]): Promise<void> {
+    if (!this.#stream) return;
+    const end = await this.mark();
+    for (const id of ids) this.#stream.readPoints.record(id, end);
   }
 }

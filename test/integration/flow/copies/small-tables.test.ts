@@ -1,4 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
+import { startMirror } from "../../../support/mirror.ts";
+import { createMysqlDatabase, FLAVORS } from "../../../support/mysql.ts";
 import { postgresPair } from "../../../support/postgres-pair.ts";
 import { createDatabase } from "../../../support/postgres.ts";
 import { startProxy } from "../../../support/proxy.ts";
@@ -65,5 +67,18 @@ test("tables that are empty, without a key, partitioned, or larger than they see
       create table few_1 partition of few for values with (modulus 2, remainder 1); ${fill("few")}`,
   });
   await expectSame();
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+});
+
+test.each(FLAVORS)("small tables from %s are copied together, beside larger and unusual ones", async (flavor) => {
+  const [source, destination] = [await createMysqlDatabase(flavor), await createDatabase()];
+  await source.sql(`${each(12, (table) => `create table ${table} (id int primary key, word varchar(9) charset latin1)`)};
+    ${each(11, (table) => `insert into ${table} values (1, 'é'), (2, null)`)};
+    create table log (line int); insert into log values (1), (1);
+    create table plain (id int primary key) engine = MyISAM; insert into plain values (1);
+    insert into t5 (id) values ${Array.from({ length: 1500 }, (_, id) => `(${id + 3})`).join()}`);
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.settle();
+  expect(await destination.value("select string_agg(word, '') from t10")).toBe("é");
   expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
 });
