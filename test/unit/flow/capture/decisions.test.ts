@@ -15,6 +15,7 @@ describe("a cut", () => {
     taskWaits: false,
     stalledForMs: null,
     tablesNeed: null,
+    throttled: false,
     awaited: false,
     sinceLastCutMs: 0,
   };
@@ -24,6 +25,12 @@ describe("a cut", () => {
     ["is not taken while nothing needs one", { awaited: true, sinceLastCutMs: 60_000 }, false],
     ["is taken at once on request", { requested: true }, true],
     ["is taken at once for a copy", { tablesNeed: "copy" }, true],
+    ["waits for a copy's rate", { tablesNeed: "copy", throttled: true, taskWaits: true }, false],
+    [
+      "does not wait for a copy's rate after a schema change",
+      { tablesNeed: "copy", throttled: true, requested: true },
+      true,
+    ],
     ["waits half a second for more keys to read again", { tablesNeed: "rereads", sinceLastCutMs: 500 }, false],
     ["reads keys again after that", { tablesNeed: "rereads", sinceLastCutMs: 501 }, true],
     ["reads keys again at once if someone waits to catch up", { tablesNeed: "rereads", awaited: true }, true],
