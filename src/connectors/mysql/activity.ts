@@ -2,7 +2,14 @@
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding } from "../../domain/errors.ts";
 import type { TableName } from "../../domain/table-name.ts";
-import { type Activity, type Blocker, lockWait, slowStatement, standbyWait } from "../common/sql/wait-causes.ts";
+import {
+  type Activity,
+  type Blocker,
+  describeBlockers,
+  lockWait,
+  slowStatement,
+  standbyWait,
+} from "../common/sql/wait-causes.ts";
 
 /** A connection that is not the one that waits, or whose wait has timed out. */
 interface Asker {
@@ -62,6 +69,14 @@ export async function readActivity(asker: Asker, side: Side, id: number): Promis
 /** For a statement that gave way under `lock_wait_timeout`. By then the server no longer says who was in its way. */
 export async function tableLockWait(asker: Asker, side: Side, table: TableName | null): Promise<Finding> {
   return lockWait(side, table, await describe(asker, await ifAllowed(asker, openTransactions(0))), false);
+}
+
+/** Adds to `cause` the sessions whose ids `query` selects. */
+export async function withSessions(asker: Asker, cause: Finding, query: string): Promise<Finding> {
+  const blockers = await describe(asker, await ifAllowed(asker, query));
+  return blockers.length > 0
+    ? { ...cause, message: `${cause.message} Running: ${describeBlockers(blockers)}.` }
+    : cause;
 }
 
 async function explain(asker: Asker, side: Side, id: number, state: string): Promise<Finding> {

@@ -52,7 +52,7 @@ const BLOCKERS = sessions(`
 
 const LOCK_HOLDERS = sessions(`
   select distinct pid from pg_locks
-  where relation = to_regclass($1) and granted and pid is distinct from pg_backend_pid()
+  where relation = to_regclass($1) and mode = coalesce($2, mode) and granted and pid is distinct from pg_backend_pid()
     and database = (select oid from pg_database where datname = current_database())`);
 
 const OPEN_WRITERS = sessions(`
@@ -70,7 +70,13 @@ export async function readActivity(asker: Asker, side: Side, pid: number): Promi
 
 /** For a statement that gave way under `lock_timeout`. */
 export async function tableLockWait(asker: Asker, side: Side, table: TableName): Promise<Finding> {
-  return lockWait(side, table, await asker.query<Blocker>(LOCK_HOLDERS, [qualified(table)]).catch(() => []));
+  return lockWait(side, table, await asker.query<Blocker>(LOCK_HOLDERS, [qualified(table), null]).catch(() => []));
+}
+
+/** Null once nothing keeps the table from being read. */
+export async function readLockWait(asker: Asker, side: Side, table: TableName): Promise<Finding | null> {
+  const holders = await asker.query<Blocker>(LOCK_HOLDERS, [qualified(table), "AccessExclusiveLock"]);
+  return holders.length > 0 ? lockWait(side, table, holders) : null;
 }
 
 /** For a slot that waits for the transactions that have written: those below `belowXid`, or else all. */

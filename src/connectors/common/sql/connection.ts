@@ -70,6 +70,11 @@ export abstract class SqlConnection {
     return !this.failure && !this.busy;
   }
 
+  /** For naming a wait of the run that this connection belongs to. */
+  get signal(): AbortSignal | undefined {
+    return this.options.signal;
+  }
+
   get closed(): boolean {
     return this.failure !== null;
   }

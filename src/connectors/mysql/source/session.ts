@@ -3,6 +3,8 @@ import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import type { ChangeStream, Cut, NeedsEveryChange, SourceSession, SourceTable } from "../../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../../domain/table-name.ts";
+import { Wait } from "../../../domain/waits.ts";
+import { withSessions } from "../activity.ts";
 import { Connection } from "../connection.ts";
 import { catalogStateOf, assignIds } from "./catalog-state.ts";
 import type { Catalog } from "./catalog.ts";
@@ -17,7 +19,7 @@ import { overlookedTables } from "./overlooked-tables.ts";
 import { refuse } from "./preflight.ts";
 import { CATALOG } from "./read-points.ts";
 import { gtidsBefore, locate, offsetAt, offsetOfStart } from "./resume.ts";
-import { CUT_WAITING, takeSnapshot } from "./snapshot.ts";
+import { CUT_WAITING, LONG_STATEMENTS, takeSnapshot } from "./snapshot.ts";
 import { MysqlStream } from "./stream.ts";
 import { engineWarnings, noLongerReadable } from "./table-checks.ts";
 import { TableTracker } from "./table-tracker.ts";
@@ -36,6 +38,7 @@ export class MysqlSession implements SourceSession {
   #lastFullRead = { names: "", at: -Infinity };
   /** When a long statement last kept a snapshot from being taken. Null once one succeeds. */
   #blockedAt: number | null = null;
+  #cutWait: Wait | undefined;
   /** The captured tables that the catalog no longer shows to the user. */
   #hidden: readonly TableName[] = [];
   /** See `unloggedPosition`. */
@@ -157,6 +160,9 @@ export class MysqlSession implements SourceSession {
     await markConnection(connection, context.pipeline, "cut");
     const snapshot = await takeSnapshot(context, connection);
     this.#blockedAt = snapshot ? null : performance.now();
+    this.#cutWait ??= new Wait(context.options.signal);
+    if (snapshot) this.#cutWait.end();
+    else this.#cutWait.name(await withSessions(connection, CUT_WAITING, LONG_STATEMENTS));
     if (!snapshot) return null;
     const catalog = await this.#readCatalog();
     if (catalog.fingerprint !== before.fingerprint) return null;

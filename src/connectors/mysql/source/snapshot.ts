@@ -13,8 +13,8 @@ const BEGIN = "start transaction with consistent snapshot, read only";
 const SET_UP = "set session transaction isolation level repeatable read; set lock_wait_timeout = 1";
 
 // FLUSH TABLES would wait for these, and the application's statements on their tables would queue up behind it.
-const LONG_STATEMENTS = `
-  select 1 from information_schema.processlist
+export const LONG_STATEMENTS = `
+  select id from information_schema.processlist
   where command in ('Query', 'Execute') and time >= 1 and info is not null and state <> 'User lock' and user <> 'system user' limit 1`;
 
 export const CUT_WAITING = finding(

@@ -1,7 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Finding } from "../../../domain/errors.ts";
-import { parseTableName } from "../../../domain/table-name.ts";
+import { parseTableName, type TableName } from "../../../domain/table-name.ts";
 import { Wait } from "../../../domain/waits.ts";
-import { readActivity, slotWait, tableLockWait } from "../activity.ts";
+import { readActivity, readLockWait, slotWait, tableLockWait } from "../activity.ts";
 import type { Connection } from "../connection.ts";
 import type { PublicationPlan } from "./publications.ts";
 
@@ -13,6 +14,7 @@ export class LockWaits {
   readonly #publication: Wait;
   readonly #identity: Wait;
   readonly #cut: Wait;
+  #lacksIdentity: TableName | null = null;
 
   constructor(
     private readonly control: Connection,
@@ -37,22 +39,42 @@ export class LockWaits {
   async attempted({ alterations, findings }: PublicationPlan): Promise<void> {
     if (alterations.length === 0) this.#publication.end();
     const table = findings.find(({ code }) => code === "source.identity-waiting")?.table;
-    const name = table && parseTableName(table);
-    if (!name) return this.#identity.end();
-    const cause = await tableLockWait(this.control, "source", name);
-    this.#identity.name(because("its replica identity", cause));
+    this.#lacksIdentity = table ? parseTableName(table) : null;
+    await this.#nameIdentity();
   }
 
-  /** A cut waits for the transactions below `xid`. Without one, it no longer waits. */
-  async cutWaitsFor(xid: string | undefined): Promise<void> {
+  /** A cut waits for the transactions below `xid`. Without one, it no longer waits. Call it with each poll. */
+  async update(xid: string | undefined): Promise<void> {
     if (xid === undefined) this.#cut.end();
     else this.#cut.name(await slotWait(this.control, xid), ASK_AFTER_MS);
+    await this.#nameIdentity();
+  }
+
+  async #nameIdentity(): Promise<void> {
+    const cause = this.#lacksIdentity && (await tableLockWait(this.control, "source", this.#lacksIdentity));
+    if (cause && this.#lacksIdentity) this.#identity.name(because("its replica identity", cause));
+    else this.#identity.end();
   }
 
   async #ask({ pid }: Connection): Promise<void> {
     const { cause } = await readActivity(this.control, "source", pid);
     if (cause?.code === "source.lock-wait") this.#publication.name(because("the publication", cause), ASK_AFTER_MS);
   }
+}
+
+const watchingReads = new WeakSet<Connection>();
+
+/** Names the lock that kept a cut from reading `table`, until it is released. One such table is named at a time. */
+export async function nameUntilReadable(control: Connection, table: TableName): Promise<void> {
+  if (watchingReads.has(control)) return;
+  watchingReads.add(control);
+  const wait = new Wait(control.signal);
+  for (let cause; (cause = await readLockWait(control, "source", table).catch(() => null));) {
+    wait.name(cause);
+    await sleep(ASK_AFTER_MS, null, { ref: false });
+  }
+  wait.end();
+  watchingReads.delete(control);
 }
 
 function because(what: string, cause: Finding): Finding {

@@ -156,7 +156,7 @@ export class PostgresSession implements SourceSession {
     const { control, identities } = this.parts;
     const { snapshot, standbys } = await control.one<{ snapshot: string; standbys: string }>(POLL);
     requireAsynchronous(standbys);
-    await this.#waits.cutWaitsFor(this.#blocked?.xid);
+    await this.#waits.update(this.#blocked?.xid);
     // A table whose replica identity waits for a lock is tried again, though the catalog has not changed.
     if (await identities.mayTryAgain(control)) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
     // If no transaction has ended, the catalog cannot have changed, and that is far cheaper to check.
@@ -196,7 +196,7 @@ export class PostgresSession implements SourceSession {
     try {
       const snapshot = await takeSnapshot(connection, timeoutMs, { options, connections: this.parts.copyConnections });
       this.#blocked = null;
-      await this.#waits.cutWaitsFor(undefined);
+      await this.#waits.update(undefined);
       const plan = await publications.plan(connection, server);
       if (plan.alterations.length === 0) {
         const tables = await this.#describe(connection, plan);

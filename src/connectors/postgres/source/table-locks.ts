@@ -5,6 +5,7 @@ import { hasState } from "../errors.ts";
 import { loadIndexes } from "../index-loading.ts";
 import { qualified } from "../quote.ts";
 import { LOCKED_OR_CHANGED, type Relation, stampOf } from "./catalog.ts";
+import { nameUntilReadable } from "./lock-waits.ts";
 import { canBeRead } from "./tables.ts";
 
 /** Ends a read in a cut's transaction, and releases its locks. */
@@ -90,8 +91,9 @@ export class TableLocks {
         from unnest('{${leaves.map(({ oid }) => oid).join()}}'::oid[]) oid`);
       return new Map((results.at(-1)!.rows as (RelationSize & { oid: number })[]).map((row) => [row.oid, row]));
     } catch (error) {
-      if (hasState(error, ...LOCKED_OR_CHANGED)) return null;
-      throw error;
+      if (!hasState(error, ...LOCKED_OR_CHANGED)) throw error;
+      if (waits) void nameUntilReadable(this.control, leaves[0]!);
+      return null;
     }
   }
 
