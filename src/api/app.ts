@@ -1,10 +1,11 @@
 import { Hono, type MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
+import type { Settings } from "../config/settings/settings.ts";
 import type { DemoFaults } from "../demo/faults.ts";
 import type { Service } from "../runtime/service.ts";
 import { limitBody } from "./body.ts";
 import { serveDashboard } from "./dashboard.ts";
-import { sameSite } from "./guards.ts";
+import { orMonitor, sameSite } from "./guards.ts";
 import { errorResponse, problemResponse } from "./problem.ts";
 import type { Route } from "./route.ts";
 import { captureRoutes } from "./routes/capture.ts";
@@ -30,12 +31,12 @@ const ROUTES = [
 /** `admit` decides who may read data and send commands. */
 export function createApp(
   service: Service & { readonly demo?: DemoFaults },
-  host: string,
+  { host, token, monitorToken }: Omit<Settings["http"], "port">,
   admit: MiddlewareHandler,
 ): Hono {
   const app = new Hono({ strict: false });
-  app.use(secureHeaders({ strictTransportSecurity: false }), sameSite(host));
-  for (const path of ["/api/*", "/metrics"]) app.use(path, admit);
+  app.use(secureHeaders({ strictTransportSecurity: false }), sameSite(host, token !== undefined));
+  for (const path of ["/api/*", "/metrics"]) app.use(path, orMonitor(monitorToken, admit));
   app.use(limitBody);
 
   const routes = withDescriptions([...ROUTES, ...(service.demo ? demoRoutes(service.demo) : [])]);

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { Socket } from "node:net";
 import type { HttpBindings } from "@hono/node-server";
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { isLoopback } from "../config/settings/settings.ts";
 import type { Problem } from "../domain/errors.ts";
 import { problemResponse } from "./problem.ts";
@@ -10,31 +10,60 @@ import { socketOwner } from "./socket-owner.ts";
 /**
  * Refuses requests from other sites' pages. If the node listens on loopback, a Host header that names another machine
  * means DNS rebinding. On any other address the node cannot know its own names, so the required token protects it.
+ *
+ * A proxy rewrites Host, and the page's origin then differs from it. Only a service with a token may be behind one.
  */
-export function sameSite(listenHost: string): MiddlewareHandler {
+export function sameSite(listenHost: string, hasToken: boolean): MiddlewareHandler {
   return async (context, next) => {
     const host = context.req.header("Host") ?? "";
     if (isLoopback(listenHost) && !isLoopback(host.replace(/:\d+$/, "")))
       return problemResponse(403, {
         code: "http.foreign-host",
         message: "the Host header does not name this machine, and the service listens on loopback only.",
-        fix: "Use 127.0.0.1 or localhost. To serve other names, set http.host and http.token.",
+        fix: "Use 127.0.0.1 or localhost. To serve other names, set http.host and http.token, or have a proxy rewrite Host.",
       });
     const origin = context.req.header("Origin")?.toLowerCase();
-    if (origin !== undefined && origin.replace(/^https?:\/\//, "") !== host.toLowerCase())
+    const pageHost = origin?.replace(/^https?:\/\//, "");
+    if (pageHost !== undefined && pageHost !== host.toLowerCase() && !(hasToken && isOwnPageByProxy(context, pageHost)))
       return problemResponse(403, {
         code: "http.foreign-origin",
         message: "the Origin header names another site.",
-        fix: "Call the API from a program, or from a page that this service serves.",
+        fix: "Call the API from a program, or from a page that this service serves. Behind a proxy, set http.token.",
       });
     return next();
+  };
+}
+
+/** No page can set either header on a request to another site. An older browser does not send the first. */
+function isOwnPageByProxy({ req }: Context, pageHost: string): boolean {
+  const site = req.header("Sec-Fetch-Site");
+  if (site !== undefined) return site === "same-origin";
+  return req.header("X-Forwarded-Host")?.split(",")[0]?.trim().toLowerCase() === pageHost;
+}
+
+/** All that the monitor's token may read. None of these replies holds a row or a definition. */
+const MONITORED = /^\/(metrics|api\/(status|statuses|pipelines\/[^/]+\/(capture\/status|tables)))\/?$/;
+
+/** Answers for the monitor's token, and leaves all other callers to `admit`. */
+export function orMonitor(token: string | undefined, admit: MiddlewareHandler): MiddlewareHandler {
+  if (token === undefined) return admit;
+  const expected = digest(token);
+  return async (context, next) => {
+    const given = tokenOf(context);
+    if (given === undefined || !timingSafeEqual(digest(given), expected)) return admit(context, next);
+    if (["GET", "HEAD"].includes(context.req.method) && MONITORED.test(context.req.path)) return next();
+    return problemResponse(403, {
+      code: "http.monitor-only",
+      message: "http.monitor-token reads only metrics and statuses.",
+      fix: "Send http.token for rows, definitions and commands.",
+    });
   };
 }
 
 export function bearerToken(token: string): MiddlewareHandler {
   const expected = digest(token);
   return async (context, next) => {
-    const given = /^bearer +(.+)$/i.exec(context.req.header("Authorization") ?? "")?.[1];
+    const given = tokenOf(context);
     if (given !== undefined && timingSafeEqual(digest(given), expected)) return next();
     const problem: Problem = {
       code: "http.unauthorized",
@@ -62,6 +91,10 @@ export function sameUser(): MiddlewareHandler {
     };
     return problemResponse(401, problem, { "WWW-Authenticate": "Bearer" });
   };
+}
+
+function tokenOf({ req }: Context): string | undefined {
+  return /^bearer +(.+)$/i.exec(req.header("Authorization") ?? "")?.[1];
 }
 
 // Digests all have the same length, so the time that a comparison takes does not reveal the token's length.

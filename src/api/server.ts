@@ -48,7 +48,7 @@ export async function startServer(settings: Settings, options: ServerOptions = {
     const generated = yield* Effect.promise(() => tokenIfNeeded(settings, listening));
     const token = settings.http.token ?? generated;
     const admit = token === undefined ? sameUser() : bearerToken(token);
-    answer = listenerOf(createApp({ ...service, demo: options.demo }, settings.http.host, admit).fetch);
+    answer = listenerOf(createApp({ ...service, demo: options.demo }, { ...settings.http, token }, admit).fetch);
     const url = localUrl(listening.address, listening.port);
     return { url, token, dashboard: generated ? `${url}/#token=${generated}` : url };
   });

@@ -4,7 +4,7 @@ import type { AnyPgColumn, PgUpdateSetSource } from "drizzle-orm/pg-core";
 import { FlowError } from "../domain/errors.ts";
 import type { PipelineDefinition, PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
 import { BULK_TIMEOUT_MS } from "./cascade-row-store.ts";
-import type { Cipher } from "./cipher.ts";
+import { type Cipher, definitionLabel, isReplaced, keyReplaced, whileKeyHolds } from "./cipher.ts";
 import { nextByClock, type ControlDatabase } from "./database.ts";
 import { nodes, pipelines } from "./schema.ts";
 
@@ -46,10 +46,23 @@ export function isUnchanged(summary: PipelineSummary): SQL | undefined {
 }
 
 export class PipelineTable {
+  #keyReplaced = false;
+
   constructor(
     private readonly database: ControlDatabase,
     private readonly cipher: Cipher,
   ) {}
+
+  /** Finds out whether this node's key is still the control database's. */
+  async checkKey(): Promise<boolean> {
+    this.#keyReplaced = await isReplaced(this.database, this.cipher);
+    return !this.#keyReplaced;
+  }
+
+  /** Throws if the last check found another key. */
+  requireKey(): void {
+    if (this.#keyReplaced) throw keyReplaced();
+  }
 
   /** Returns false if the id is taken. */
   async insert(definition: PipelineDefinition, session: string | null): Promise<boolean> {
@@ -75,7 +88,7 @@ export class PipelineTable {
       db.select({ encrypted: pipelines.definition }).from(pipelines).where(isPipeline(identity)),
     );
     if (!row) return null;
-    const text = this.cipher.decrypt(row.encrypted, `pipeline ${identity.id}`);
+    const text = this.cipher.decrypt(row.encrypted, definitionLabel(identity.id));
     if (text !== null) return JSON.parse(text) as StoredDefinition;
     throw new FlowError(
       "control.wrong-secret-key",
@@ -126,7 +139,8 @@ export class PipelineTable {
     return row;
   }
 
-  #encrypt(definition: PipelineDefinition): Buffer {
-    return this.cipher.encrypt(JSON.stringify(definition), `pipeline ${definition.id}`);
+  #encrypt(definition: PipelineDefinition): SQL {
+    this.requireKey();
+    return whileKeyHolds(this.cipher, this.cipher.encrypt(JSON.stringify(definition), definitionLabel(definition.id)));
   }
 }

@@ -309,6 +309,7 @@ export const ERROR_CATALOGUE = {
   "http.not-found": "refusal",
   "http.wrong-method": "refusal",
   "http.unauthorized": "refusal",
+  "http.monitor-only": "refusal",
   "http.other-user": "refusal",
   "http.foreign-host": "refusal",
   "http.foreign-origin": "refusal",

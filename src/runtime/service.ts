@@ -68,7 +68,7 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
         schedule: Schedule.upTo(Schedule.spaced(500), { duration: "8 seconds" }),
       },
     );
-    const cipher = yield* step(async () => loadCipher(database, secretKeyOf(settings)));
+    const cipher = yield* step(async () => loadCipher(database, secretKeyOf(settings), settings.previousSecretKey));
     const lease = new Lease(database, nodeIdOf(settings), only);
     const supervisor = new Supervisor({
       database,
@@ -85,6 +85,7 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
     yield* step(() => supervisor.start());
     yield* Effect.forkScoped(supervisor.heartbeat);
     const ready = async (): Promise<void> => {
+      supervisor.node.pipelines.requireKey();
       const [, brokerIsReady] = await Promise.all([database.ping(), broker.ready()]);
       const { name, serversKey } = chosenQueue(settings);
       if (!brokerIsReady)

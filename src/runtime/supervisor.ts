@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect";
 import * as Latch from "effect/Latch";
 import * as Schema from "effect/Schema";
 import { keepSecrets } from "../config/definition/secrets.ts";
+import { keyReplaced } from "../control/cipher.ts";
 import type { PipelineSummary } from "../control/pipeline-table.ts";
 import { toFlowError } from "../domain/errors.ts";
 import type { PipelineDefinition } from "../domain/pipeline.ts";
@@ -131,7 +132,11 @@ export class Supervisor {
     if (performance.now() - this.#renewedAt > RENEW_MS) {
       peers.keepListening();
       if (performance.now() - this.#renewedAt > STALLED_MS) this.#balancer.markUnhealthy();
-      if (await lease.renew()) this.#warned.delete("displaced");
+      if (!(await pipelines.checkKey())) {
+        // This node could no longer read an edit, nor exchange messages with the nodes that have the new key.
+        this.#warnOnce("key", keyReplaced());
+        await lease.release();
+      } else if (await lease.renew()) this.#warned.delete("displaced");
       else if (this.#isFirstWarning("displaced"))
         log.warn("another process has this node.id and has taken its pipelines");
       this.#renewedAt = performance.now();

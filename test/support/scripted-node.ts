@@ -22,12 +22,19 @@ export const SHOP = {
   destination: { url: "postgres://etl:s3cret-pw@127.0.0.1/reports" },
 };
 
-type Http = { host: string; token: string };
+type Http = { host: string; token: string; monitorToken?: string };
 
 /** The whole control plane on a real control database, over one scripted flow that all its pipelines share. */
 export async function scriptedNode(
   control: { url: string },
-  options: { id?: string; secretKey?: string; resetTimeoutMs?: number; only?: string; http?: Http } = {},
+  options: {
+    id?: string;
+    secretKey?: string;
+    previousKey?: string;
+    resetTimeoutMs?: number;
+    only?: string;
+    http?: Http;
+  } = {},
 ) {
   const { id = "a", secretKey = "key", resetTimeoutMs = 50, only, http } = options;
   const flow = new ScriptedFlow();
@@ -35,7 +42,7 @@ export async function scriptedNode(
   cleanUp(() => database.close());
   await migrate(database);
   const lease = new Lease(database, id, only);
-  const cipher = await loadCipher(database, secretKey);
+  const cipher = await loadCipher(database, secretKey, options.previousKey);
   const logged: string[] = [];
   const supervisor = new Supervisor({
     database,
@@ -59,7 +66,7 @@ export async function scriptedNode(
   cleanUp(stop);
   // Requests come without a socket here, so there is no user to check.
   const admit = http ? bearerToken(http.token) : (_: unknown, next: () => Promise<void>) => next();
-  const app = createApp({ supervisor, ready: () => database.ping() }, http?.host ?? "127.0.0.1", admit);
+  const app = createApp({ supervisor, ready: () => database.ping() }, http ?? { host: "127.0.0.1" }, admit);
   const api = apiClient((path, init) =>
     app.request(path, { ...init, headers: { Host: "localhost", ...init.headers } }),
   );

@@ -37,7 +37,13 @@ export function openApiDocument(routes: readonly Route[]): object {
     components: {
       schemas: schemas.all(),
       responses: { Problem: { description: "What went wrong, with a stable code and a fix", content: problem } },
-      securitySchemes: { token: { type: "http", scheme: "bearer", description: "http.token, where it is set" } },
+      securitySchemes: {
+        token: {
+          type: "http",
+          scheme: "bearer",
+          description: "http.token, where it is set. Metrics and statuses also take http.monitor-token",
+        },
+      },
     },
   };
 }

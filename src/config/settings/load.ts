@@ -26,8 +26,8 @@ export function loadSettings(sources: SettingsSources): Settings {
   try {
     const texts = { ...defaults, ...Object.fromEntries(written.map(({ key, text }) => [key, text])) };
     const values = decodeInput(SettingKeys, texts, "settings.invalid");
-    const missing = missingKeys(values);
-    if (missing.length > 0) throw new InputError("settings.invalid", missing);
+    const issues = [...missingKeys(values), ...sharedToken(values)];
+    if (issues.length > 0) throw new InputError("settings.invalid", issues);
     return withDefaults(values, env);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
@@ -40,6 +40,8 @@ export function loadSettings(sources: SettingsSources): Settings {
 function missingKeys(values: SettingValues): InputIssue[] {
   const required = [
     isLoopback(values["http.host"] ?? "localhost") ? {} : { "http.token": "http.host is not a loopback address" },
+    // A key that one node generated would shut the other nodes out.
+    "previous-secret-key" in values ? { "secret-key": "previous-secret-key is set" } : {},
     ...SETTINGS_SECTIONS.map((section) => section.required?.(values) ?? {}),
   ];
   return required
@@ -52,12 +54,29 @@ function missingKeys(values: SettingValues): InputIssue[] {
     }));
 }
 
+function sharedToken({ "http.token": token, "http.monitor-token": monitorToken }: SettingValues): InputIssue[] {
+  if (token === undefined || token !== monitorToken) return [];
+  return [
+    {
+      path: ["http.monitor-token"],
+      message: "must differ from http.token",
+      fix: "Make one with: openssl rand -hex 32",
+    },
+  ];
+}
+
 function withDefaults(values: SettingValues, env: Environment): Settings {
   return {
-    http: { host: values["http.host"] ?? "127.0.0.1", port: values["http.port"] ?? 8080, token: values["http.token"] },
+    http: {
+      host: values["http.host"] ?? "127.0.0.1",
+      port: values["http.port"] ?? 8080,
+      token: values["http.token"],
+      monitorToken: values["http.monitor-token"],
+    },
     dataDir: resolve(values["data-dir"]?.replace(/^~(?=$|[/\\])/, homedir) ?? join(userDataFolder(env), "syncflow")),
     database: { url: values["database.url"] },
     secretKey: values["secret-key"],
+    previousSecretKey: values["previous-secret-key"],
     node: { id: values["node.id"] },
     runtime: {
       sync: {
