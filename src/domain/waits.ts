@@ -7,8 +7,13 @@ export interface NamedWait {
   readonly forMs: number;
 }
 
+interface Named {
+  readonly cause: Finding;
+  readonly since: number;
+}
+
 /** A run is known by its signal, which all its parts and connections already hold, or one that `withScope` made from it. */
-const waitsByRun = new WeakMap<AbortSignal, Map<Wait, { readonly cause: Finding; readonly since: number }>>();
+const waitsByRun = new WeakMap<AbortSignal, Map<Wait, Named>>();
 
 /**
  * A place where a run may wait. While it has a name, the status shows that as `lag.cause`, and as a warning once it
@@ -30,7 +35,7 @@ export class Wait {
   /** Begins the wait, which began `alreadyMs` ago. A later call tells more about it, and keeps its age. */
   name(cause: Finding, alreadyMs = 0): void {
     if (!this.signal) return;
-    const waits = waitsByRun.get(this.signal) ?? new Map();
+    const waits = waitsByRun.get(this.signal) ?? new Map<Wait, Named>();
     const since = performance.now() - Math.max(this.forMs, alreadyMs);
     waitsByRun.set(this.signal, waits.set(this, { cause, since }));
   }

@@ -12,6 +12,7 @@ import type { SourceContext } from "./context.ts";
 import { type Field, keyPlaces } from "./definition.ts";
 import { type Fetched, fetchRows } from "./fetch-rows.ts";
 import { whereKeyAfter, whereKeyIs, sortExpression, sortLiteral } from "./key-sql.ts";
+import { namingLock } from "./lock-waits.ts";
 import { sourceRanges } from "./ranges.ts";
 import { selected } from "./values/selected.ts";
 import type { Writer } from "./values/text.ts";
@@ -68,7 +69,7 @@ export function createCut(parts: CutParts): Cut {
     if (!table) return "changed";
     const query = await queryFor(parts, source, table, reader);
     return holding([table], async () => {
-      const [rows] = await lock(parts.connection, [table], 1);
+      const [rows] = await lock(parts, [table], 1);
       const result = typeof rows === "number" ? await work(query) : "changed";
       await parts.recordRead([source.shape.id]);
       return result;
@@ -101,7 +102,7 @@ export function createCut(parts: CutParts): Cut {
     if (known.length < 2) return;
     const locked = known.map(({ table }) => table);
     await holding(locked, async () => {
-      const counts = await lock(parts.connection, locked, FIRST_PART_ROWS + 1);
+      const counts = await lock(parts, locked, FIRST_PART_ROWS + 1);
       // A snapshot covers these tables' rows, and from here on the locks cover their definitions.
       await parts.recordRead(known.map(({ source }) => source.shape.id));
       let bytesLeft = Math.min(PART_BYTES, maxBytes);
@@ -160,7 +161,7 @@ async function copyPart(
 
 /** Locks the tables, and counts up to `mostRows` of each. A table that is locked or was altered has no count. */
 async function lock(
-  connection: Connection,
+  { connection, context }: CutParts,
   tables: readonly CatalogTable[],
   mostRows: number,
 ): Promise<(number | undefined)[]> {
@@ -172,7 +173,9 @@ async function lock(
     ...names.map((name) => `show create table ${name}`),
     "set character_set_results = null",
   ];
-  const results = await connection.script(statements.join("; ")).catch(ignoreErrno(...LOCKED_OR_CHANGED));
+  const definitions = tables.map(({ definition }) => definition);
+  const locking = namingLock(context.control, definitions, connection.script(statements.join("; ")));
+  const results = await locking.catch(ignoreErrno(...LOCKED_OR_CHANGED));
   if (!results) return [];
   return tables.map(({ text }, place) => {
     const shown = results[tables.length + 1 + place]!.rows[0]!["Create Table"] ?? "";

@@ -28,6 +28,7 @@ test("locks, a standby, a start and a slow receiver each have a name, and a long
     lockedStart,
     standby,
     slowReceiver,
+    lockedMysqlSource,
     ...FLAVORS.flatMap(mysqlLocks),
   ];
   await Promise.all(cases.map((each) => each()));
@@ -116,6 +117,19 @@ async function slowReceiver() {
   await waitsFor(pipeline, "destination.slow", /batch/);
   accept!(204);
   await pipeline.catchUp();
+}
+
+async function lockedMysqlSource() {
+  const [source, destination] = [await createMysqlDatabase("mariadb"), await createDatabase()];
+  await source.sql("create table items (id int primary key); insert into items values (1)");
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.catchUp();
+  await source.sql("lock tables items write");
+  await pipeline.call("POST", "/resync", {}, 202);
+  await waitsFor(pipeline, "source.lock-wait", /lock/);
+  await source.sql("unlock tables");
+  await pipeline.catchUp();
+  await pipeline.reaches({ lag: { cause: null } });
 }
 
 function mysqlLocks(flavor) {
