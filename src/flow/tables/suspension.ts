@@ -26,7 +26,7 @@ export function suspensionOf(shape: Shape, { cause, cursor }: SuspensionCause, e
   };
 }
 
-export function tableSuspended(table: TableName, { code, message, fix }: Problem): Finding {
+function tableSuspended(table: TableName, { code, message, fix }: Problem): Finding {
   return finding(
     "warning",
     "pipeline.table-suspended",

@@ -18,6 +18,12 @@ const BLOCKS_READERS = `
     where pid = pg_backend_pid() and mode = 'AccessExclusiveLock' and relkind in ('r', 'p') and relpersistence <> 't'
       and relnamespace <> 'syncflow'::regnamespace) as blocks`;
 
+/**
+ * Wraps all DDL, so that the writer can enable triggers before it and forget the tables' layouts after it. With `locked`,
+ * it gives way to that table's readers, and may be called again.
+ */
+export type Altering = <Result>(ddl: () => Promise<Result>, locked?: TableName) => Promise<Result>;
+
 export function isLockTimeout(error: unknown): boolean {
   return hasState(error, "55P03");
 }

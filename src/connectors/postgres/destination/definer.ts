@@ -10,7 +10,7 @@ import type { Column, Target, UserType } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier, qualified } from "../quote.ts";
 import { ColumnChanges, columnDefinition } from "./columns.ts";
-import type { DdlLocks } from "./ddl-locks.ts";
+import type { Altering, DdlLocks } from "./ddl-locks.ts";
 import { describeTable, whyImpossible } from "./description.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, keyChanged } from "./keys.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
@@ -19,12 +19,6 @@ import { ensureSchema } from "./own-tables.ts";
 import { identifyPublished } from "./published.ts";
 import { PostgresSwaps } from "./swaps.ts";
 import { TypeKeeper } from "./types.ts";
-
-/**
- * Wraps all DDL, so that the writer can enable triggers before it and forget the tables' layouts after it. With `locked`,
- * it gives way to that table's readers, and may be called again.
- */
-export type Altering = <Result>(ddl: () => Promise<Result>, locked?: TableName) => Promise<Result>;
 
 export function createTable(target: Target): string {
   return `create table ${qualified(target)} (${target.columns.map(columnDefinition).join(", ")})`;

@@ -4,7 +4,7 @@ import type { GroupWriter, TableDescription } from "../../../domain/table-writer
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
-import { briefly, isLockTimeout } from "./ddl-locks.ts";
+import { type Altering, briefly, isLockTimeout } from "./ddl-locks.ts";
 import { createTable } from "./definer.ts";
 import { describeTables, sameType, whyImpossible } from "./description.ts";
 import { tryUnderSavepoint } from "./dialect.ts";
@@ -25,8 +25,7 @@ export interface GroupWriterParts {
   readonly connection: Connection;
   /** Null where the session is a replica, on which no foreign key acts. */
   readonly foreignKeys: ForeignKeys | null;
-  /** See `PostgresDefiner`. */
-  readonly altering: <Result>(ddl: () => Promise<Result>) => Promise<Result>;
+  readonly altering: Altering;
   /** Tells the writer of a layout that it is about to need. */
   readonly remember: (table: OwnedTable, layout: Layout) => void;
 }

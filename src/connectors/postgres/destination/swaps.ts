@@ -5,7 +5,7 @@ import type { TableSwaps } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
-import type { Altering } from "./definer.ts";
+import type { Altering } from "./ddl-locks.ts";
 import { tryUnderSavepoint } from "./dialect.ts";
 import { addPrimaryKey, namesOf } from "./keys.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
@@ -57,11 +57,11 @@ export class PostgresSwaps implements TableSwaps {
     }, to);
   }
 
-  drop(table: TableName): Promise<void> {
+  async drop(table: TableName): Promise<void> {
     // An object that depends on it, such as a column of its row type, keeps it.
     const drop = () =>
       tryUnderSavepoint(this.connection, `drop table ${qualified(table)}`, (error) => isKind(error, "fatal"));
-    return this.altering(async () => void (await drop()), table);
+    await this.altering(drop, table);
   }
 
   /** The server would round a value to a narrower type of the owner's without a word. */

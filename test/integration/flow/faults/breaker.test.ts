@@ -82,7 +82,9 @@ test("a slow destination throttles capture, and the queue stays within its capac
 });
 
 test("pipelines that are stuck, cut off and failed do not disturb a healthy one", async () => {
-  const [stuck, cutOff, failed, healthy] = await Promise.all([1, 2, 3, 4].map(() => postgresPair(service)));
+  const [stuck, cutOff, healthy] = await Promise.all([1, 2, 3].map(() => postgresPair(service)));
+  // A table without history would only be suspended.
+  const failed = await postgresPair(service, { definition: { mappings: [{ table: "public.items", mode: "append" }] } });
   await holdOpen(stuck.destination, "lock items");
   await alter("allow_connections false")(cutOff.destination);
   await failed.destination.sql("drop table items");
