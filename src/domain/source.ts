@@ -202,6 +202,8 @@ export interface Unreadable {
 export interface ChangeSink {
   /** The sink has enough for now, and `read` should return. */
   readonly full: boolean;
+  /** Nothing that is read would be passed on sooner than this, so a stream may let its log gather meanwhile. */
+  readonly patienceMs?: number;
   /**
    * `high` and `low` are the 32-bit halves of the transaction's point, which saves a bigint for each transaction.
    * `committedAt` is in microseconds since 1970.

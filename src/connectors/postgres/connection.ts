@@ -7,6 +7,7 @@ import { readActivity } from "./activity.ts";
 import { type CopyParts, type CopyReader, readCopy, Script } from "./copy.ts";
 import { classify, hasState } from "./errors.ts";
 import { markingInvalidText } from "./invalid-text.ts";
+import { Messages } from "./messages.ts";
 import { backendPid, isProxied, refuseTransactionPooler } from "./pooler.ts";
 import { PreparedStatements } from "./prepared-statements.ts";
 import { RoundTrip, type Statement } from "./round-trip.ts";
@@ -58,6 +59,7 @@ export class Connection extends SqlConnection {
   sendsRawBytes = false;
   #wire: Wire | null = null;
   #pid = 0;
+  readonly #messages = new Messages();
   readonly #prepared = new PreparedStatements();
 
   static async open(options: ConnectionOptions): Promise<Connection> {
@@ -149,7 +151,9 @@ export class Connection extends SqlConnection {
   /** Runs the statements in one round trip, up to the first that fails. Unlike in a script, they can have parameters. */
   async runInOneTrip(statements: readonly Statement[]): Promise<void> {
     const send = (resolve: () => void, reject: (error: Error) => void): void =>
-      void this.client.query(new RoundTrip(statements, this.#prepared, (error) => (error ? reject(error) : resolve())));
+      void this.client.query(
+        new RoundTrip(statements, this.#prepared, this.#messages, (error) => (error ? reject(error) : resolve())),
+      );
     await this.#run(() => this.watched(new Promise<void>(send)));
   }
 

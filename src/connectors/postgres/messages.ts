@@ -1,7 +1,8 @@
 /** A value for `$n`. A string is in its type's text form. */
 export type Parameter = string | null | { readonly bytes: Buffer; readonly binary: boolean };
 
-const INITIAL_BYTES = 8 * 1024;
+const INITIAL_BYTES = 16 * 1024;
+const KEPT_BYTES = 256 * 1024;
 
 /** Packs messages of the extended query protocol into one buffer, so that many statements take one system call. */
 export class Messages {
@@ -47,6 +48,7 @@ export class Messages {
   take(): Buffer {
     const taken = this.#bytes.subarray(0, this.size);
     this.size = 0;
+    if (this.#bytes.length > KEPT_BYTES) this.#bytes = Buffer.alloc(0);
     return taken;
   }
 

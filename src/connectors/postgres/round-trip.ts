@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import type pg from "pg";
 import type { CopyParts } from "./copy.ts";
-import { Messages, type Parameter } from "./messages.ts";
+import type { Messages, Parameter } from "./messages.ts";
 import type { PreparedStatements } from "./prepared-statements.ts";
 import { messageHeader } from "./wire.ts";
 
@@ -30,7 +30,6 @@ export interface Statement {
  * at the end runs only if everything before it succeeded. The driver calls the methods named `handle`.
  */
 export class RoundTrip implements pg.Submittable {
-  readonly #messages = new Messages();
   readonly #sent: Statement[] = [];
   readonly #newlyPrepared: string[] = [];
   readonly #closed: string[] = [];
@@ -42,6 +41,8 @@ export class RoundTrip implements pg.Submittable {
   constructor(
     private readonly statements: readonly Statement[],
     private readonly prepared: PreparedStatements,
+    /** The connection's own, so that its buffer is used again. */
+    private readonly messages: Messages,
     private readonly done: (error?: Error) => void,
   ) {}
 
@@ -61,6 +62,7 @@ export class RoundTrip implements pg.Submittable {
   handleError(error: Error & { code?: string }): void {
     if (!this.#ended && this.#stream?.writable) this.#stream.write(SYNC);
     this.#ended = true;
+    this.messages.take();
     // It is not known which of these the server got to. Closing a statement that does not exist does no harm.
     for (const text of this.#newlyPrepared) this.prepared.forget(text);
     for (const name of this.#closed) this.prepared.obsolete.push(name);
@@ -74,7 +76,7 @@ export class RoundTrip implements pg.Submittable {
   handleCopyInResponse(): void {}
 
   async #send(stream: Duplex): Promise<void> {
-    const messages = this.#messages;
+    const { messages } = this;
     const stopped = (): boolean => this.#ended || stream.destroyed;
     for (const statement of this.statements) {
       this.#encode(statement);
@@ -96,11 +98,11 @@ export class RoundTrip implements pg.Submittable {
     const known = prepared ? this.prepared.nameOf(text) : undefined;
     const name = known ?? (prepared ? this.prepared.add(text) : "");
     for (let obsolete; (obsolete = this.prepared.obsolete.pop());) {
-      this.#messages.close(obsolete);
+      this.messages.close(obsolete);
       this.#closed.push(obsolete);
     }
-    if (!known) this.#messages.parse(name, text);
-    this.#messages.run(name, values?.() ?? []);
+    if (!known) this.messages.parse(name, text);
+    this.messages.run(name, values?.() ?? []);
     this.#sent.push(statement);
     if (known || !prepared) return;
     this.#newlyPrepared.push(text);

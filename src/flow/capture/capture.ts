@@ -59,9 +59,10 @@ export class Capture {
     this.#resync = checkpoint.resync;
     this.#cutOrdinal = checkpoint.eventCount;
     this.#lastClosing = { at: performance.now(), point: stream.point, resync: checkpoint.resync };
-    this.#recorder = new ChangeRecorder(tables, sender, requests, outline, () => {
+    const committed = (): void => {
       if (closesEveryTransaction() ? !sender.empty : sender.worthClosing) this.#closeFrame();
-    });
+    };
+    this.#recorder = new ChangeRecorder(tables, sender, requests, outline, committed, () => this.#untilNextBeatMs());
   }
 
   async run(): Promise<never> {
@@ -125,17 +126,21 @@ export class Capture {
     if (this.#cutIsDue()) requests.interrupt();
   }
 
-  /** Whether the frame stays open for now. If so, the stream is interrupted when its time has come. */
-  #waitsForBeat(): boolean {
+  #untilNextBeatMs(): number {
     const { stream, tables, requests, sender } = this.parts;
     const { at, resync } = this.#lastClosing;
     const pressing =
       requests.awaited || stream.urgent || tables.hasChanges || sender.worthClosing || resync !== this.#resync;
-    const waitMs = untilNextBeatMs({ sinceLastFrameMs: performance.now() - at, pressing });
+    return untilNextBeatMs({ sinceLastFrameMs: performance.now() - at, pressing });
+  }
+
+  /** Whether the frame stays open for now. If so, the stream is interrupted when its time has come. */
+  #waitsForBeat(): boolean {
+    const waitMs = this.#untilNextBeatMs();
     if (waitMs === 0) return false;
     this.#beat ??= setTimeout(() => {
       this.#beat = undefined;
-      requests.interrupt();
+      this.parts.requests.interrupt();
     }, waitMs);
     return true;
   }

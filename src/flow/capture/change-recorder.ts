@@ -39,7 +39,12 @@ export class ChangeRecorder implements LogSink {
     private readonly requests: Pick<CaptureRequests, "interrupted">,
     readonly outline: LogSink["outline"],
     private readonly committed: () => void,
+    private readonly untilNextBeatMs: () => number,
   ) {}
+
+  get patienceMs(): number {
+    return this.untilNextBeatMs();
+  }
 
   get full(): boolean {
     return !this.sender.credit.available || (this.requests.interrupted && !this.#inTransaction);

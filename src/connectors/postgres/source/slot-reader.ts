@@ -92,9 +92,9 @@ export class SlotReader {
   }
 
   /** Waits for more messages, or for `wake`. */
-  async fill(behind: boolean): Promise<void> {
+  async fill(behind: boolean, patienceMs = 0): Promise<void> {
     const { wire, feedback } = this;
-    const pause = this.#filledAt + (behind ? BEHIND_GATHER_MS : GATHER_MS) - performance.now();
+    const pause = Math.max(this.#filledAt + (behind ? BEHIND_GATHER_MS : GATHER_MS) - performance.now(), patienceMs);
     if (this.#shouldGather && !this.inRound && pause >= 1) {
       wire.pause();
       await sleep(pause);

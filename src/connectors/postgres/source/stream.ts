@@ -115,7 +115,7 @@ export class PostgresStream implements ChangeStream {
     const { reader } = this;
     if (reader.needsStart) await reader.start(this.point);
     if (reader.wire.messageEnd() === 0) {
-      await reader.fill(Date.now() - this.#committedAt / 1000 > BEHIND_MS);
+      await reader.fill(Date.now() - this.#committedAt / 1000 > BEHIND_MS, sink.patienceMs);
       this.#typesChecked = false;
     }
     for (;;) {
