@@ -40,6 +40,10 @@ const json = fc
   .map((value) => JSON.stringify(value))
   .filter((value) => !value.includes("\\u0000"));
 
+const listOf = (element: fc.Arbitrary<string>) =>
+  fc.array(or(element, "NULL"), { maxLength: 4 }).map((elements) => `{${elements.join()}}`);
+const quotedWords = words.map((value) => `"${value.replace(/["\\]/g, "\\$&")}"`);
+
 /** Types that we parse, each with the spellings that we must know. */
 const PARSED = {
   boolean: fc.constantFrom("t", "f"),
@@ -65,6 +69,10 @@ const PARSED = {
   "timestamp(2)": joined(day, " ", clock),
   timestamptz: or(joined(day, " ", clock, "+00"), "infinity", "-infinity"),
   uuid: fc.uuid(),
+  "text[]": listOf(or(quotedWords, "a", "NULLs", "nul", '"NULL"', '"{,}"', "é")),
+  "bigint[]": listOf(between(-99, 99)),
+  "numeric[]": listOf(decimal(5)),
+  "uuid[]": listOf(fc.uuid()),
   bytea: fc.uint8Array().map((bytes) => `\\x${Buffer.from(bytes).toString("hex")}`),
 };
 /** Types that the server parses in either format. */
@@ -180,6 +188,9 @@ test.each([
   ["date", "2000-01-01", "0044-03-15 BC"],
   ["timestamptz", "2000-01-01 00:00:00+00", "2000-01-01 00:00:00+00:30"],
   ["time", "00:00:00", "24:00:00"],
+  ["text[]", "{a}", "{nUll}"],
+  ["text[]", "{a}", "{{a},{b}}"],
+  ["integer[]", "{1}", "[0:1]={1,2}"],
   ["mood", "calm", '"\\'],
   ["small", "1", "+8"],
 ])("%s takes %s and then %s in one write", async (type, usual, rare) => {
@@ -198,6 +209,13 @@ test.each(["real", "bigint"])("an integer column that has just become %s gets th
   await table.sql(`truncate t; alter table t alter v type ${type}; select pg_sleep(0.11)`);
   await table.write("insert", values);
   await table.expectStored(values, type);
+});
+
+test("an array that outgrows the buffer goes as text", async () => {
+  const table = await setUp("bigint[]");
+  const values = Array.from({ length: 200 }, (_, index) => `{${"1,".repeat(index === 150 ? 40_000 : 1)}2}`);
+  await table.write("insert", values);
+  await table.expectStored(values);
 });
 
 test("a trigger for each statement fires once for many rows", async () => {

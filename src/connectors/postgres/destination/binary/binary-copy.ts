@@ -1,13 +1,18 @@
 import { NEWLINE, TAB } from "../../../../domain/row.ts";
 import { coalesced } from "../../copy.ts";
+import { arrayConverters } from "./arrays.ts";
 import { CONVERTERS, GROWTH_PER_VALUE } from "./converters.ts";
 import { type Converter, Cursor } from "./cursor.ts";
 
 const FILE_HEADER = Buffer.from("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", "latin1");
 const FILE_TRAILER = -1;
 const PART_BYTES = 64 * 1024;
+/** A part that ends in a row with arrays may be this long before the rest of that row. */
+const ARRAYS_END_BYTES = 2 * PART_BYTES;
 const MIN_ROWS = 100;
 const MAX_CHUNK_BYTES = 1024 * 1024;
+
+const ARRAY_CONVERTERS = arrayConverters(ARRAYS_END_BYTES);
 
 /**
  * The data for two COPY statements. The first is binary, which takes the server less than half the time. The second
@@ -21,7 +26,7 @@ export class BinaryCopy {
    */
   static of(types: readonly number[], chunks: readonly Buffer[], count: number): BinaryCopy | null {
     if (count < MIN_ROWS) return null;
-    const converters = types.flatMap((type) => CONVERTERS.get(type) ?? []);
+    const converters = types.flatMap((type) => CONVERTERS.get(type) ?? ARRAY_CONVERTERS.get(type) ?? []);
     const longest = chunks.reduce((most, { length }) => Math.max(most, length), 0);
     const converts = types.length > 0 && converters.length === types.length && longest <= MAX_CHUNK_BYTES;
     return converts ? new BinaryCopy(converters, chunks, longest) : null;
@@ -35,7 +40,7 @@ export class BinaryCopy {
 
   /** Each part is valid only until the next one is requested. */
   *binary(): Generator<Buffer> {
-    const cursor = new Cursor(PART_BYTES + this.longestChunk + GROWTH_PER_VALUE * (this.converters.length + 1));
+    const cursor = new Cursor(ARRAYS_END_BYTES + this.longestChunk + GROWTH_PER_VALUE * (this.converters.length + 3));
     yield FILE_HEADER;
     for (let chunk = 0; chunk < this.chunks.length && this.#rest.length === 0; chunk++) {
       const input = this.chunks[chunk]!;
