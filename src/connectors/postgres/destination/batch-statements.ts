@@ -4,11 +4,11 @@ import { placesIn, type RowWrite } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import { qualified } from "../quote.ts";
 import type { Statement } from "../round-trip.ts";
-import { type ArraySource, arraysCompareExactly, arraySource } from "./array-source.ts";
-import { columnArrays, fitsInArrays } from "./binary/column-arrays.ts";
+import { fitsInArrays } from "./binary/column-arrays.ts";
 import { copyIn } from "./copy-in.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, isIndexed, type Layout } from "./layout.ts";
+import { arraysCompareExactly, arraySource, type ParameterSource, singleRowSource } from "./parameter-source.ts";
 import {
   deleteWhere,
   isPlainInsert,
@@ -46,7 +46,7 @@ const PLANNING: Readonly<Record<Planning, Statement>> = {
 };
 
 interface Form {
-  readonly source: ArraySource;
+  readonly source: ParameterSource;
   readonly statements: readonly Statement[];
 }
 
@@ -80,7 +80,7 @@ export class BatchStatements {
     if (!fits || (target.key.length === 0 && !arraysCompareExactly(target, layout, places)))
       return this.#stage(write, table);
     const source = arraySource(target, layout, places, false);
-    this.#addOverArrays(write, { source, statements: statementsFor(write, table, source) });
+    this.#addForm(write, { source, statements: statementsFor(write, table, source) });
   }
 
   // DELETE rather than TRUNCATE, which would block readers and show older snapshots an empty table.
@@ -92,11 +92,11 @@ export class BatchStatements {
 
   #addPrepared(write: RowWrite, table: OpenTable): void {
     this.plan("kept");
-    this.#addOverArrays(write, preparedForm(write, table));
+    this.#addForm(write, preparedForm(write, table));
   }
 
-  #addOverArrays({ rows, count }: RowWrite, { source, statements }: Form): void {
-    const values = () => columnArrays(rows, count, source.elements);
+  #addForm(write: RowWrite, { source, statements }: Form): void {
+    const values = () => source.values(write);
     for (const statement of statements) this.list.push({ ...statement, values });
   }
 
@@ -135,10 +135,12 @@ function preparedForm(write: RowWrite, table: OpenTable): Form {
   if (known?.target !== target || known.forms.size > MAX_FORMS)
     preparedForms.set(layout, (known = { target, forms: new Map() }));
   const variant = write.kind === "update" ? `${write.presenceUnknown} ${write.columns.join()}` : write.kind;
-  const key = notedIn || keptIn || keyPending ? `${variant} ${notedIn} ${keptIn} ${keyPending}` : variant;
+  const isSingle = write.count === 1;
+  const key = `${variant} ${isSingle} ${notedIn} ${keptIn} ${keyPending}`;
   let form = known.forms.get(key);
   if (!form) {
-    const source = arraySource(target, layout, placesIn(write), true);
+    const places = placesIn(write);
+    const source = isSingle ? singleRowSource(target, layout, places) : arraySource(target, layout, places, true);
     // A statement keeps the parameter types that it was prepared with, so another layout must have other statements.
     const prepare = (each: Statement): Statement => ({
       ...each,

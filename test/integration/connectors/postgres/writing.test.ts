@@ -123,7 +123,9 @@ test.each([
   const { run, value } = await setUp([target], `${types}; create table notes (id int primary key, body ${type})`);
   await run.commit(async () => {
     await run.write({ kind: "insert", ...rowSet(target, ["1", good], ["2", null]) }, upsert(3, good, target));
-    await expect(run.write(upsert(1, bad, target))).rejects.toMatchObject({ kind: "rejected" });
+    const withAnother: Write = { kind: "upsert", ...rowSet(target, ["1", bad], ["2", null]) };
+    for (const write of [upsert(1, bad, target), withAnother])
+      await expect(run.write(write)).rejects.toMatchObject({ kind: "rejected" });
   });
   expect(await value(`select count(*)::int from notes where body::text = $1::${type}::text`, [good])).toBe(2);
 });

@@ -51,6 +51,21 @@ export function columnArrays(rows: readonly Buffer[], count: number, elements: r
   });
 }
 
+/** The values of one row, as text. The row must pass `fitsInArrays`, and the next call overwrites the result. */
+export function rowValues(row: Buffer): Parameter[] {
+  const cursor = (shared ??= new Cursor(MAX_BYTES));
+  const { output } = cursor;
+  const values: Parameter[] = [];
+  for (let at = 0, out = 0; at < row.length; at++) {
+    const isNull = row[at] === BACKSLASH && row[at + 1] === NULL_FIELD.charCodeAt(1);
+    const from = out;
+    for (let byte: number; at < row.length && (byte = row[at]!) !== TAB && byte !== NEWLINE; at++)
+      output[out++] = byte === BACKSLASH ? ESCAPED_BYTES[row[++at]!] || row[at]! : byte;
+    values.push(isNull ? null : { bytes: output.subarray(from, out), binary: false });
+  }
+  return values;
+}
+
 function putBinary(
   cursor: Cursor,
   starts: readonly number[],
