@@ -38,6 +38,8 @@ export interface SourceReport {
   readonly findings: readonly Finding[];
   /** The tables that would be captured. */
   readonly tables: readonly Shape[];
+  /** Those of them that the next start must alter before all their changes are logged, and will then copy. */
+  readonly toBeAltered?: readonly TableName[];
   /** Identifies the database, so that two URLs for the same one are recognized. Null if it could not be reached. */
   readonly identity: string | null;
 }

@@ -1,7 +1,7 @@
 import type { Destination } from "../domain/destination.ts";
 import { type Finding, toFinding } from "../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../domain/pipeline.ts";
-import { formatTableName } from "../domain/table-name.ts";
+import { formatTableName, type TableName } from "../domain/table-name.ts";
 import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
 import type { FlowParts } from "./parts.ts";
@@ -12,6 +12,7 @@ import { requireReadable } from "./verify/snapshot-pair.ts";
 export interface Preflight {
   readonly findings: Finding[];
   readonly tables: readonly Shape[];
+  readonly toBeAltered: readonly TableName[];
   /** Null for an end that does not answer. */
   readonly sourceIdentity: string | null;
   readonly destinationIdentity: string | null;
@@ -26,7 +27,12 @@ export async function preflight(
 ): Promise<Preflight> {
   const planner = new Planner(definition, destination.capabilities);
   const stored = await store.loadOffset();
-  const { tables, identity, findings: sourceFindings } = await source.check(stored?.selection, signal);
+  const {
+    tables,
+    toBeAltered = [],
+    identity,
+    findings: sourceFindings,
+  } = await source.check(stored?.selection, signal);
   const findings = [...sourceFindings];
   const report = (table: string | null, work: () => void): void => {
     try {
@@ -66,6 +72,7 @@ export async function preflight(
   return {
     findings: all,
     tables,
+    toBeAltered,
     sourceIdentity: identity,
     destinationIdentity: checked.identity,
     ownsTables: checked.ownsTables,

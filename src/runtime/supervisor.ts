@@ -13,6 +13,7 @@ import { requestHandlers } from "./cluster/request-handlers.ts";
 import type { Node } from "./node.ts";
 import { endAbandonedRepair, lookForLateWrites } from "./pipeline/after-cutover.ts";
 import { answerCatchUps } from "./pipeline/catch-up.ts";
+import { watchFormerSources } from "./pipeline/former-sources.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
 import { machineFor } from "./pipeline/services.ts";
@@ -176,6 +177,7 @@ export class Supervisor {
       if (pipeline.lifecycle.isBehind(summary)) await pipeline.lifecycle.refresh();
       this.#warned.delete(`pipeline ${summary.id}`);
       watchWaits(pipeline);
+      watchFormerSources(pipeline, RETENTION_MS);
       if (!pipeline.lifecycle.owned) return;
       measureRetention(pipeline, RETENTION_MS);
       lookForLateWrites(pipeline, RETENTION_MS);

@@ -70,7 +70,7 @@ export class ScriptedFlow implements PipelineFlow {
     this.retained = 0;
   }
 
-  async leftBehind() {
+  async leftBehind(): Promise<Finding[]> {
     return [];
   }
 

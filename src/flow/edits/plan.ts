@@ -34,11 +34,12 @@ export async function planEdit(parts: FlowParts, stored: PipelineDefinition, sig
   };
   const resyncs = await store.resyncRequests(offset?.resync ?? 0);
   const startsOver = resyncs.some(({ tables }) => tables === null);
-  const resynced = tableMatcher(resyncs.flatMap(({ tables }) => tables ?? ["*"]));
+  const requested = resyncs.flatMap(({ tables }) => tables ?? ["*"]);
+  const awaitsCopy = tableMatcher([...requested, ...checked.toBeAltered.map(formatTableName)]);
 
   const described = checked.sourceIdentity !== null && !source.logOnly;
   const shapes = described ? checked.tables : shapesWithoutCatalog(edit, stored);
-  const tables = planTables(edit, shapes, (shape) => !source.logOnly && (resynced(shape) || isRemapped(edit, shape)));
+  const tables = planTables(edit, shapes, (shape) => !source.logOnly && (awaitsCopy(shape) || isRemapped(edit, shape)));
   const excluded = tableMatcher(stored.source.exclude ?? []);
   const added = new Set(tables.filter(({ action }) => action === "new").map(({ table }) => table));
   const revealed = shapes.flatMap((shape) =>

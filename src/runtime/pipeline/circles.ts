@@ -12,7 +12,7 @@ interface Member {
 }
 
 /** A pipeline as a way from tables of one database to tables of another. */
-export interface Route extends Survey {
+interface Route extends Survey {
   readonly id: string;
 }
 
@@ -43,7 +43,7 @@ export async function findCircle(
 }
 
 /** Follows each table of `own` from database to database. Gives the first that comes back, with the pipelines on its way. */
-export function circleThrough(own: Route, routes: readonly Route[]): { table: TableName; ids: string[] } | null {
+function circleThrough(own: Route, routes: readonly Route[]): { table: TableName; ids: string[] } | null {
   for (const table of own.tables) {
     const keyOf = (database: string | null, name: TableName): string => `${database} ${formatTableName(name)}`;
     const start = keyOf(own.source, table);

@@ -2,17 +2,16 @@ import { isDeepStrictEqual } from "node:util";
 import { stamp } from "../../../actors/events.ts";
 import { definitionChanges } from "../../config/definition/changes.ts";
 import { keepSecrets } from "../../config/definition/secrets.ts";
-import { connectorFor } from "../../connectors/registry.ts";
 import type { Finding } from "../../domain/errors.ts";
 import { InputError } from "../../domain/input-error.ts";
-import type { PipelineDefinition, SourceDefinition } from "../../domain/pipeline.ts";
+import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
-import { locationOf } from "../../lib/url.ts";
 import type { DiffReply, ResyncReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, noSuchPipeline } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
 import { command, wrongStage } from "./commands.ts";
 import { requireMatch } from "./etag.ts";
+import { formerSourcesAfter, lookAtFormerSources } from "./former-sources.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { progressOf } from "./status.ts";
 
@@ -30,7 +29,8 @@ export async function edit(pipeline: Pipeline, edited: PipelineDefinition, ifMat
   node.peers.announce();
   node.log.info("pipeline edited", { pipeline: pipeline.id });
   await pipeline.refresh();
-  pipeline.statusCache.warnings = await pipeline.flow.leftBehind();
+  pipeline.statusCache.warnings = [];
+  await lookAtFormerSources(pipeline);
 }
 
 /** Returns false if an event or another edit came first. Nothing is awaited between the tests and the statement. */
@@ -44,18 +44,6 @@ function storeEdit(pipeline: Pipeline, edited: PipelineDefinition, ifMatch: stri
   const formerSources = formerSourcesAfter(pipeline, definition);
   const replacing = node.pipelines.replacing({ ...definition, ...(formerSources.length > 0 && { formerSources }) });
   return node.events.append(lifecycle.summary, event, lifecycle.state.value, replacing);
-}
-
-/** An edit drops no slot, since it may be a mistake that the next one undoes. So the replaced source is remembered. */
-export function formerSourcesAfter({ lifecycle }: Pipeline, { source }: PipelineDefinition): SourceDefinition[] {
-  const keyOf = ({ url, slot, publication }: SourceDefinition) => JSON.stringify([locationOf(url), slot, publication]);
-  const replaced = lifecycle.definition.source;
-  const mayHoldSlot = lifecycle.everStarted && connectorFor(replaced.url)?.source?.hasSlot;
-  const sources = new Map(
-    [...lifecycle.formerSources, ...(mayHoldSlot ? [replaced] : [])].map((each) => [keyOf(each), each]),
-  );
-  sources.delete(keyOf(source));
-  return [...sources.values()];
 }
 
 /** The server compares, because a client never sees the stored secrets. */

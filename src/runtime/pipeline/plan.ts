@@ -7,8 +7,8 @@ import type { PlanReply } from "../../protocol/pipelines.ts";
 import { Refusal } from "../refusal.ts";
 import type { Supervisor } from "../supervisor.ts";
 import { findCircle } from "./circles.ts";
-import { formerSourcesAfter } from "./edits.ts";
 import { etagOf } from "./etag.ts";
+import { formerSourcesAfter } from "./former-sources.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 /** Tells what storing `written` and starting it would do. It stores nothing, and changes nothing at either end. */

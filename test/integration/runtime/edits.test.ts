@@ -1,5 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { createDatabase } from "../../support/postgres.ts";
+import { ScriptedFlow } from "../../support/scripted-flow.ts";
 import { scriptedNode, SHOP } from "../../support/scripted-node.ts";
 
 test("of editors on two nodes who read the same definition, exactly one succeeds", async () => {
@@ -24,6 +25,22 @@ test("of editors on two nodes who read the same definition, exactly one succeeds
   await pipeline.call("DELETE", "", undefined, 204);
   await nodes[0]!.create(SHOP);
   expect((await nodes[0]!.request("PUT", pipeline.path, SHOP, stale)).status).toBe(412);
+});
+
+test("a node that restarts warns of what is left at a former source, without a check", async () => {
+  const control = await createDatabase();
+  const first = await scriptedNode(control);
+  const pipeline = await first.create(SHOP);
+  for (const word of ["start", "stop"]) await pipeline.command(word);
+  await pipeline.call("PUT", "", { ...SHOP, source: { url: `${SHOP.source.url}_new` } });
+  await first.stop();
+
+  const warning = { level: "warning", code: "pipeline.left-behind", table: null, message: "a slot.", fix: "" } as const;
+  const leftBehind = vi.spyOn(ScriptedFlow.prototype, "leftBehind").mockResolvedValue([warning]);
+  onTestFinished(() => leftBehind.mockRestore());
+  const restarted = (await scriptedNode(control)).pipeline("shop");
+  await restarted.reaches({ warnings: [warning] });
+  expect(await restarted.call("GET")).not.toHaveProperty("formerSources");
 });
 
 test("the history shows what each edit changed, and no secret", async () => {

@@ -6,6 +6,11 @@ import type { Publications } from "./publications.ts";
 import { type ReplicaIdentities, requireIdentity } from "./replica-identities.ts";
 import { ownObjectName, type Slot } from "./slot.ts";
 
+/** The run's own locks do not count, since it is stopped before anything is removed. */
+const LOCKED_BY_OTHERS = `select from pg_locks left join pg_stat_activity using (pid)
+  where relation = to_regclass($1) and database = (select oid from pg_database where datname = current_database())
+    and granted and not starts_with(coalesce(application_name, ''), $2)`;
+
 interface Parts {
   readonly slot: Slot;
   readonly publications: Publications;
@@ -19,7 +24,7 @@ export function createFootprint(
 ): Footprint {
   const own = ownObjectName(pipeline);
   const objectsWith = (hasSlot: boolean, exists: (publication: string) => boolean): string[] => [
-    ...(hasSlot && !slot.userProvided ? [`the slot ${own}`] : []),
+    ...(hasSlot && slot.name === own ? [`the slot ${own}`] : []),
     ...publications.names
       .filter((name) => name.startsWith(own) && exists(name))
       .map((name) => `the publication ${name}`),
@@ -44,7 +49,9 @@ export function createFootprint(
         const restorations = await identities.restorations(connection);
         await connection.script("rollback");
         // These tables have FULL already, so this only takes the lock that putting it back will need.
-        for (const { table } of restorations) await requireIdentity(connection, table, "full");
+        for (const { table } of restorations)
+          if (await connection.findsRows(LOCKED_BY_OTHERS, [table, options.name]))
+            await requireIdentity(connection, table, "full");
       }),
   };
 }

@@ -8,6 +8,7 @@ import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
+import { getsFull } from "./identity-checks.ts";
 import { checkReplicationThroughProxy, checkSettings, checkTablePatterns, requireAsynchronous } from "./preflight.ts";
 import { Publications } from "./publications.ts";
 import { ReplicaIdentities } from "./replica-identities.ts";
@@ -62,6 +63,9 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     return {
       findings: [...settings, ...lasting, ...checkTablePatterns(definition, plan), ...idle],
       tables: tables.map(({ shape }) => shape),
+      toBeAltered: plan.trees
+        .filter((tree) => tree.leaves.some((leaf) => getsFull(tree, leaf, plan.rules, server, definition)))
+        .map(({ table }) => table),
       identity: server.running,
     };
   }

@@ -68,6 +68,14 @@ test("a plan names what is copied again, revealed and left out, and the run does
   expect(await plan(edited)).toMatchObject({ copiedAgain: [], findings: [] });
 });
 
+test("a plan names a table that is copied again because it is no longer insert-only", async () => {
+  const definition = { source: { keyless: "insert-only" } };
+  const { source, pipeline } = await postgresPair(service, { atSource: "create table bare (id int)", definition });
+  expect((await plan(pipeline.definition)).copiedAgain).toEqual([]);
+  expect((await plan({ ...pipeline.definition, source: { url: source.url } })).copiedAgain).toEqual(["public.bare"]);
+  expect(await source.value("select relreplident from pg_class where relname = 'bare'")).toBe("d");
+});
+
 test("a plan of a new pipeline creates nothing, and names an exclusion that matches no table", async () => {
   for (const source of [await createDatabase(), await createMysqlDatabase("mariadb")]) {
     const destination = await createDatabase();
