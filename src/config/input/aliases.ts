@@ -30,7 +30,8 @@ export class Aliases {
     };
     visit(document, {
       Node: (_, node, path) => {
-        if (!isAlias(node)) return void (node.anchor && anchors.set(node.anchor, node));
+        if (node.anchor) anchors.set(node.anchor, node);
+        if (!isAlias(node)) return;
         const target = anchors.get(node.source);
         if (!target || path.includes(target)) throw this.refuse(target ? "too-deep" : "no-anchor", node.range?.[0]);
         targets.set(node, target);

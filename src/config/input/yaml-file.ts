@@ -38,6 +38,7 @@ export function readYamlFile(file: string, prepare = (text: string): string => t
       });
       aliases.writeOut(document);
       const [error] = [...document.errors, ...document.warnings];
+      if (error && text.trimStart().startsWith("```")) throw invalid(...CODE_FENCE, origin(text.indexOf("```")));
       // The parser's own message may quote the line, and the line may hold a password.
       if (error) throw invalid(...(SYNTAX[error.code] ?? BAD_SYNTAX), origin(error.pos[0]));
       return { value: toValue(document, name), originOf: (path) => origin(offsetOf(document.contents, path)) };
@@ -49,6 +50,7 @@ type Explanation = readonly [message: string, fix: string];
 
 const QUOTE = "Put the value in quotes.";
 const SPECIAL_START: Explanation = ["a value begins with a character that is special in YAML", QUOTE];
+const CODE_FENCE: Explanation = ["begins with a Markdown code fence", "Remove the lines that begin with ```."];
 const BAD_SYNTAX: Explanation = [
   "this is not valid YAML or JSON",
   "Check the indentation, quotes, commas and brackets on this line and the one before.",

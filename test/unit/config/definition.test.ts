@@ -165,6 +165,7 @@ describe("a pipeline file", () => {
     [`${sample}id: again`, /line 8: a key is given twice/],
     ["a: &a [*a]", /nested too deeply/],
     [`${sample}state: runing`, /line 8: state: .*"running"/],
+    [`\`\`\`yaml\n${sample}\`\`\`\n`, /line 1: begins with a Markdown code fence/],
     ["# nothing", /holds no pipeline/],
   ])("mistake %# is named with its line", (text, expected) => expect(refusalOf(() => read(text))).toMatch(expected));
 });
