@@ -70,11 +70,11 @@ export class Delivery {
     }
   }
 
-  /** One transaction. */
+  /** One transaction. It takes further batches for as long as the source's transaction goes on. */
   async #deliver(): Promise<void> {
     try {
-      const frames = await this.#take();
-      if (!(await this.#deliverInOneTrip(frames)) && !this.#halted) await this.#deliverInSteps(frames);
+      let ended = await this.#deliverBatch(true);
+      while (!ended) ended = await this.#deliverBatch(false);
     } catch (error) {
       // The transaction is still open, and whoever is waiting for a turn must not commit it.
       this.#halted = true;
@@ -82,11 +82,21 @@ export class Delivery {
     }
   }
 
-  async #take(): Promise<readonly Frame[]> {
-    const { collector, progress, recovery } = this.parts;
+  /** Resolves to whether the transaction has ended. */
+  async #deliverBatch(isFirst: boolean): Promise<boolean> {
+    const { collector, writer, state, deadLetters, progress, recovery } = this.parts;
     const { frames, sequence } = await collector.take(recovery.commitsOneByOne(progress.checkpoint.eventCount));
     progress.add(frames, sequence);
-    return frames;
+    if (isFirst) {
+      if ((await this.#deliverInOneTrip(frames)) || this.#halted) return true;
+      await deadLetters.refresh(await state.begin());
+      this.#knowsDeadLetters = true;
+    }
+    await writer.writeFrames(frames);
+    if (!closes(frames)) return false;
+    const update = progress.nextUpdate();
+    await this.#commit(update, () => state.commit(update).then(() => true));
+    return true;
   }
 
   /** The usual batch holds whole transactions and only changes. Resolves to false if it must take the longer way. */
@@ -96,19 +106,6 @@ export class Delivery {
     const update = progress.nextUpdate();
     const send = update.states.size === 0 && (await writer.inOneTrip(frames));
     return !!send && this.#commit(update, () => send({ update, deadLetterRevision: deadLetters.revision }));
-  }
-
-  /** It takes further batches for as long as the source's transaction goes on. */
-  async #deliverInSteps(first: readonly Frame[]): Promise<void> {
-    const { writer, state, deadLetters, progress } = this.parts;
-    await deadLetters.refresh(await state.begin());
-    this.#knowsDeadLetters = true;
-    for (let frames = first; ; frames = await this.#take()) {
-      await writer.writeFrames(frames);
-      if (closes(frames)) break;
-    }
-    const update = progress.nextUpdate();
-    await this.#commit(update, () => state.commit(update).then(() => true));
   }
 
   /** `send` resolves to whether the destination has committed. */
