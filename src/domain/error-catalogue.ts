@@ -64,6 +64,7 @@ export const ERROR_CATALOGUE = {
   "source.synchronous-standby": "outage",
   "source.binlog-shrank": "outage",
   "source.copy-gave-way": "outage",
+  "source.spool-failed": "outage",
   "source.malformed-record": "rejected",
   "source.row-incomplete": "rejected",
   "source.slot-lost": "fatal",

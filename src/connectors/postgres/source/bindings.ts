@@ -1,7 +1,6 @@
 import type { ChangeSink, NeedsEveryChange, RowImage, SourceTable } from "../../../domain/source.ts";
 import { Connection } from "../connection.ts";
-import { catalogStateOf } from "./catalog-state.ts";
-import { readStamp } from "./catalog.ts";
+import { catalogStateOf, leafOf } from "./catalog-state.ts";
 import { enumLabelCheck, readLabels, withLabelsOf, withNewLabelsNoted, withNoLabelSeen } from "./enum-labels.ts";
 import { readTypeFingerprint } from "./fingerprints.ts";
 import { matchAsLogged, readSentTypes } from "./logged-shape.ts";
@@ -11,6 +10,7 @@ import type { Publications } from "./publications.ts";
 import { matchBetween, matchExactly, type RelationMatch, withNullsAllowed } from "./relation-match.ts";
 import { withPartitionSeen } from "./relation-proof.ts";
 import { hasAmbiguousColumnSwap, lostGeneratedExpression, valuesChanged } from "./schema-change.ts";
+import { type Reading, Stamps } from "./stamps.ts";
 import type { KnownTables } from "./tables.ts";
 
 /** How to turn the changes of one relation into changes of a captured table. */
@@ -45,6 +45,13 @@ export class Bindings {
   /** The OIDs in the last two Relation messages. */
   #lastDescribed: number[] = [];
   #typeFingerprint = "";
+  /** The ids of the tables that got a new shape since the types were checked. */
+  readonly #reshaped = new Set<string>();
+  /** By table id, the OIDs that have been bound to it. */
+  readonly #bound = new Map<string, Set<number>>();
+  /** By table id, what `readTable` gave for `known`, some time after `reading`. It serves all of its partitions. */
+  readonly #lastRead = new Map<string, { known: SourceTable; reading: Reading; current: SourceTable | undefined }>();
+  readonly #stamps: Stamps;
 
   constructor(
     private readonly control: Connection,
@@ -54,19 +61,22 @@ export class Bindings {
     private readonly readTable: (known: SourceTable) => Promise<SourceTable | undefined>,
     /** Hears of each relation in the stream that belongs to no followed table. */
     private readonly onUnfollowed: (message: RelationMessage) => void,
-  ) {}
+  ) {
+    this.#stamps = new Stamps(control, this.#tableIds);
+  }
 
   readonly known: KnownTables = (id) => this.#tables.get(id);
 
   /** Whether these are exactly the followed tables. */
   follows(tables: readonly SourceTable[]): boolean {
-    const same = (table: SourceTable): boolean => sameJson(table, this.#tables.get(table.shape.id));
+    const same = (table: SourceTable): boolean => sameTable(table, this.#tables.get(table.shape.id));
     return tables.length === this.#tables.size && tables.every(same);
   }
 
   follow(tables: readonly SourceTable[]): void {
     for (const known of [this.byOid, this.#tables, this.#tableIds, this.#invalidated, this.#outdated, this.#gone])
       known.clear();
+    for (const cached of [this.#bound, this.#lastRead, this.#reshaped, this.#stamps]) cached.clear();
     this.needsCut = tables.some((table) => catalogStateOf(table).seenInStream);
     for (const table of tables) {
       const { id } = table.shape;
@@ -74,7 +84,8 @@ export class Bindings {
       this.#tableIds.set(Number(id), id);
       for (const { oid } of catalogStateOf(table).leaves) this.#tableIds.set(oid, id);
     }
-    this.#listTypes();
+    this.mutableTypes = [...new Set(tables.flatMap(mutableTypesOf))];
+    this.#typeFingerprint = "";
   }
 
   /** The server describes a relation before its first change, and again after it may have been altered. */
@@ -93,7 +104,7 @@ export class Bindings {
     this.#notePartition(tableId, oid, sink);
     let match = this.#outdated.has(tableId) ? null : await this.#match(tableId, message, xid, sink);
     if (this.#needsEveryChange(tableId)) match ??= await this.#matchAsLogged(tableId, message, sink);
-    if (match) this.byOid.set(oid, bindingOf(match, message, this.#outdated.has(tableId) || this.#gone.has(tableId)));
+    if (match) this.#set(oid, bindingOf(match, message, this.#outdated.has(tableId) || this.#gone.has(tableId)));
     else this.#invalidate(tableId, oid, sink);
   }
 
@@ -105,18 +116,18 @@ export class Bindings {
     await this.#takeCurrentLabels(tableId, sink);
     const message = this.#messages.get(oid)!;
     const match = await this.#matchAsLogged(tableId, message, sink);
-    this.byOid.set(oid, { ...bindingOf(match, message, false), canDeliver: null });
+    this.#set(oid, { ...bindingOf(match, message, false), canDeliver: null });
   }
 
   async truncate(oids: readonly number[], xid: number, sink: ChangeSink): Promise<void> {
     this.#lastDescribed = [];
-    const tableIds = new Set<string | undefined>();
+    const [truncated, tableIds] = [new Set(oids), new Set<string | undefined>()];
     for (const oid of oids) tableIds.add(await this.#tableIdOf(oid, xid, sink));
     for (const id of tableIds) {
       if (id === undefined) continue;
       // If only some partitions were truncated, the table is copied again, because the destination does not know which
       // rows came from which partition. A copy would not tell a feed which rows are gone, and only repeat the others.
-      if (oids.includes(Number(id)) || !(await this.#sparesPartition(id, oids))) sink.truncate(id);
+      if (truncated.has(Number(id)) || !(await this.#sparesPartition(id, truncated))) sink.truncate(id);
       else if (this.#needsEveryChange(id) && this.#tables.get(id)!.shape.key.length > 0) sink.gap(id);
       else sink.invalidate(id);
     }
@@ -128,8 +139,9 @@ export class Bindings {
    */
   async checkTypes(sink: ChangeSink): Promise<void> {
     const fingerprint = await readTypeFingerprint(this.control, this.mutableTypes);
-    if (fingerprint === this.#typeFingerprint) return;
-    for (const [id, known] of this.#tables) {
+    const ids = fingerprint === this.#typeFingerprint ? [...this.#reshaped] : [...this.#tables.keys()];
+    for (const id of ids) {
+      const known = this.#tables.get(id)!;
       const { types } = known.shape;
       if (!types.some(isMutable)) continue;
       const present = await this.readTable(known);
@@ -147,7 +159,9 @@ export class Bindings {
         this.byOid.clear();
       }
     }
+    // A table may have gained a type, which this fingerprint does not cover. The next one then differs.
     this.#typeFingerprint = fingerprint;
+    this.#reshaped.clear();
   }
 
   // A matching message is not proof: it looks the same after a column was dropped and added again. So the catalog's
@@ -155,9 +169,9 @@ export class Bindings {
   async #match(id: string, message: RelationMessage, xid: number, sink: ChangeSink): Promise<RelationMatch | null> {
     const known = this.#tables.get(id)!;
     const exact = matchExactly(known, message);
-    const { stamp } = catalogStateOf(known).leaves.find(({ oid }) => oid === message.oid) ?? {};
-    if (stamp === (await readStamp(this.control, message.oid, xid)) && exact) return exact;
-    const current = await this.readTable(known);
+    const stamp = await this.#stamps.read(message.oid, xid);
+    if (exact && leafOf(known, message.oid)?.stamp === stamp.value) return exact;
+    const current = await this.#readAfter(known, xid, stamp.reading);
     if (!current) return exact;
     const ambiguous = hasAmbiguousColumnSwap(known, current) || lostGeneratedExpression(known, current);
     const match = ambiguous ? null : (exact ?? matchBetween(message, known, current));
@@ -165,6 +179,15 @@ export class Bindings {
     const table = withNewLabelsNoted(withNullsAllowed(match.table, current), current);
     this.#reshape(table, sink);
     return { ...match, table };
+  }
+
+  /** Reads the table at some moment at which the transaction `xid` is visible, as it was in `reading`. */
+  async #readAfter(known: SourceTable, xid: number, reading: Reading): Promise<SourceTable | undefined> {
+    const last = this.#lastRead.get(known.shape.id);
+    if (last?.known === known && last.reading.shows(xid)) return last.current;
+    const current = await this.readTable(known);
+    this.#lastRead.set(known.shape.id, { known, reading, current });
+    return current;
   }
 
   async #matchAsLogged(id: string, message: RelationMessage, sink: ChangeSink): Promise<RelationMatch> {
@@ -185,14 +208,12 @@ export class Bindings {
       this.#reshape(withLabelsOf(this.#tables.get(other)!, current!), sink);
   }
 
-  async #sparesPartition(id: string, truncated: readonly number[]): Promise<boolean> {
-    const others = [...this.#tableIds].filter(
-      ([oid, of]) => of === id && oid !== Number(id) && !truncated.includes(oid),
-    );
+  async #sparesPartition(id: string, truncated: ReadonlySet<number>): Promise<boolean> {
+    const others = [...this.#tableIds].filter(([oid, of]) => of === id && oid !== Number(id) && !truncated.has(oid));
     if (others.length === 0 || !this.#needsEveryChange(id)) return others.length > 0;
     // The rows of a partition that has left the table since are gone either way.
-    const { parts } = (await this.readTable(this.#tables.get(id)!)) ?? {};
-    return others.some(([oid]) => parts?.includes(String(oid)));
+    const parts = new Set((await this.readTable(this.#tables.get(id)!))?.parts);
+    return others.some(([oid]) => parts.has(String(oid)));
   }
 
   /** A relation that no cut has shown may be a new partition of a table that needs every change. */
@@ -202,6 +223,7 @@ export class Bindings {
     const partitioned = [...this.#tables.values()].filter(({ parts, shape }) => parts && this.needsEveryChange(shape));
     if (partitioned.length === 0) return undefined;
     const published = { names: this.publications.names, onlyByRoot: this.publications.onlyByRoot(oid) };
+    await this.#stamps.read(oid, xid);
     const { ids, certain } = await findRoots(this.control, { message, xid }, partitioned, published);
     if (!certain) for (const id of ids) sink.gap(id);
     const id = certain ? ids[0] : undefined;
@@ -236,28 +258,31 @@ export class Bindings {
     sink.outdate(current);
   }
 
+  #set(oid: number, binding: Binding): void {
+    this.byOid.set(oid, binding);
+    this.#bound.set(binding.tableId, (this.#bound.get(binding.tableId) ?? new Set<number>()).add(oid));
+  }
+
   #unbind(id: string): void {
-    for (const [oid, binding] of this.byOid) if (binding?.tableId === id) this.byOid.delete(oid);
+    for (const oid of this.#bound.get(id) ?? []) if (this.byOid.get(oid)) this.byOid.delete(oid);
+    this.#bound.delete(id);
   }
 
   #reshape(table: SourceTable, sink: ChangeSink): void {
-    if (sameJson(table, this.#tables.get(table.shape.id))) return;
-    this.#tables.set(table.shape.id, table);
-    this.#unbind(table.shape.id);
-    this.#listTypes();
+    const { id } = table.shape;
+    if (sameTable(table, this.#tables.get(id))) return;
+    this.#tables.set(id, table);
+    this.#unbind(id);
+    this.#reshaped.add(id);
+    this.mutableTypes.push(...mutableTypesOf(table).filter((type) => !this.mutableTypes.includes(type)));
     sink.reshape(table);
-  }
-
-  #listTypes(): void {
-    const types = [...this.#tables.values()].flatMap(({ shape }) => shape.types.filter(isMutable).map(({ id }) => id));
-    this.mutableTypes = [...new Set(types)];
-    this.#typeFingerprint = "";
   }
 }
 
 function bindingOf({ table, ids }: RelationMatch, message: RelationMessage, doubtsLabels: boolean): Binding {
   const { id: tableId, columns, key } = table.shape;
-  const sources = columns.map(({ id }) => ids.indexOf(id));
+  const places = new Map(ids.map((id, place) => [id, place]));
+  const sources = columns.map(({ id }) => places.get(id) ?? -1);
   const inIdentity = message.columns.map((column) => column.inIdentity);
   const identifiesRow = message.fullIdentity || (key.length > 0 && key.every((place) => inIdentity[sources[place]!]));
   const hasKnownLabels = enumLabelCheck(doubtsLabels ? withNoLabelSeen(table) : table);
@@ -266,8 +291,17 @@ function bindingOf({ table, ids }: RelationMatch, message: RelationMessage, doub
   return { tableId, sources, inIdentity, canDeliver: identifiesRow && !hasKnownLabels ? null : canDeliver };
 }
 
+/** The state and the parts grow with the partitions, so they are not turned into text unless they must be. */
+function sameTable(a: SourceTable, b: SourceTable | undefined): boolean {
+  return a.basis === b?.basis && sameJson(a.parts, b.parts) && sameJson(a.shape, b.shape);
+}
+
 function sameJson(a: unknown, b: unknown): boolean {
-  return JSON.stringify(a) === JSON.stringify(b);
+  return a === b || JSON.stringify(a) === JSON.stringify(b);
+}
+
+function mutableTypesOf({ shape }: SourceTable): string[] {
+  return shape.types.filter(isMutable).map(({ id }) => id);
 }
 
 function isMutable({ kind }: { readonly kind: string }): boolean {

@@ -53,6 +53,23 @@ interface LeafProof extends Routing {
   readonly width: number;
 }
 
-export function catalogStateOf({ basis }: SourceTable): CatalogState {
-  return readable(JSON.parse(basis) as CatalogState, "source", "a table's stored state");
+const parsed = new WeakMap<SourceTable, CatalogState>();
+const leavesByOid = new WeakMap<CatalogState, ReadonlyMap<number, LeafState>>();
+let latest: { readonly basis: string; readonly state: CatalogState } | null = null;
+
+/** The stream asks for a table's state once for each partition, so it is parsed only once, also for copies of it. */
+export function catalogStateOf(table: SourceTable): CatalogState {
+  const known = parsed.get(table);
+  if (known) return known;
+  const { basis } = table;
+  if (latest?.basis !== basis)
+    latest = { basis, state: readable(JSON.parse(basis) as CatalogState, "source", "a table's stored state") };
+  parsed.set(table, latest.state);
+  return latest.state;
+}
+
+export function leafOf(table: SourceTable, oid: number): LeafState | undefined {
+  const state = catalogStateOf(table);
+  if (!leavesByOid.has(state)) leavesByOid.set(state, new Map(state.leaves.map((leaf) => [leaf.oid, leaf])));
+  return leavesByOid.get(state)!.get(oid);
 }

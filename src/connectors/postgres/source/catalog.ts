@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../connection.ts";
 import { type LocaleAspect, localeAspectsOf } from "../locale.ts";
 
@@ -63,7 +62,6 @@ export const LOCK_NOT_AVAILABLE = "55P03";
 /** The SQLSTATEs that say that a table is locked, or was dropped, renamed or published by someone else meanwhile. */
 export const LOCKED_OR_CHANGED = [LOCK_NOT_AVAILABLE, "40P01", "42P01", "3F000", "42704", "42710"];
 
-const VISIBLE_WITHIN_MS = 5000;
 const DEFAULT_COLLATION = 100;
 export const FIRST_USER_OID = 16_384;
 export const USER_RELATIONS = `
@@ -120,19 +118,4 @@ export async function readRelations(connection: Connection, only?: number): Prom
   if (only === undefined) return connection.query<Relation>(`${RELATIONS} order by c.oid`);
   const tree = `array(select relid::oid from pg_partition_tree(${only}::regclass)) || ${only}::oid`;
   return connection.query<Relation>(`${RELATIONS} and c.oid = any (${tree}) order by c.oid`);
-}
-
-/**
- * Reads `Relation.stamp` once the transaction `xid` is visible. A commit reaches the WAL a moment before other sessions
- * see it. The wait is limited, because the commit may itself be waiting for a synchronous standby.
- */
-export async function readStamp(connection: Connection, oid: number, xid: number): Promise<string> {
-  for (const deadline = performance.now() + VISIBLE_WITHIN_MS; ; await sleep(2)) {
-    // The WAL has only the low 32 bits of the id, so the query takes the high ones from the next id.
-    const { stamp, visible } = await connection.one<{ stamp: string; visible: boolean }>(`
-      select ${stampOf(`${oid}::oid`)} as stamp,
-        pg_visible_in_snapshot((next + ((${xid} - next + 2147483648) & 4294967295) - 2147483648)::text::xid8, now) as visible
-      from pg_current_snapshot() now, cast(pg_snapshot_xmax(now)::text as bigint) next`);
-    if (visible || performance.now() > deadline) return stamp;
-  }
 }

@@ -4,13 +4,11 @@
 import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint } from "../../../domain/position.ts";
 import { RESYNC } from "../../common/sql/source.ts";
-import type { Connection } from "../connection.ts";
 import { COPY_DATA, ERROR, HEADER_BYTES } from "../wire.ts";
 import { toUnixMicroseconds } from "./feedback.ts";
 import { type LastCommit, parseLsn } from "./offset.ts";
 import { BEGIN, KEEPALIVE, uint32At, WAL_DATA, WAL_HEADER_BYTES } from "./pgoutput.ts";
-import { SlotReader } from "./slot-reader.ts";
-import type { Slot } from "./slot.ts";
+import { type ReaderParts, SlotReader } from "./slot-reader.ts";
 
 export interface Stretch {
   readonly last: LastCommit;
@@ -22,19 +20,13 @@ export interface Stretch {
  * Reads the WAL again from the last commit that was read up to the checkpoint, and fails unless it holds that commit
  * and no other. What lies before the slot's position needs no proof, since the slot was restored along with it.
  */
-export async function requireSameLog(
-  replication: Connection,
-  slot: Slot,
-  publications: readonly string[],
-  { last, end }: Stretch,
-  signal: AbortSignal,
-): Promise<void> {
-  const confirmed = parseLsn((await slot.state(replication))?.confirmed ?? last.lsn);
+export async function requireSameLog(parts: ReaderParts, { last, end }: Stretch): Promise<void> {
+  const confirmed = parseLsn((await parts.slot.state(parts.connection))?.confirmed ?? last.lsn);
   if (confirmed >= end) return;
   const lastPoint = parseLsn(last.lsn);
   let awaitsLast = last.committedAt !== null && confirmed <= lastPoint;
   // Position 0 acknowledges nothing, so that a second attempt finds the slot as this one did.
-  const reader = new SlotReader(replication, slot, publications, 0n, signal);
+  const reader = new SlotReader({ ...parts, decoding: { ...parts.decoding, streams: false } }, 0n);
   try {
     await reader.startSender(confirmed > lastPoint ? confirmed : lastPoint);
     for await (const { point, committedAt } of positions(reader)) {

@@ -1,16 +1,23 @@
+import type { FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import { silenceError } from "../../common/sql/error-policy.ts";
-import type { Connection } from "../connection.ts";
 import type { Wire } from "../wire.ts";
 
 /** Our `wal_sender_timeout`: how long the server waits to hear from us. When busy, it sends a keepalive halfway. */
 export const SENDER_TIMEOUT_S = 15;
 const SILENT_AFTER_S = 20;
 const PING_AFTER_S = 3;
+const PROBE_EVERY_S = 6;
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 
 export function toUnixMicroseconds(high: number, low: number): number {
   return high * 2 ** 32 + low + POSTGRES_EPOCH_MS * 1000;
+}
+
+export interface SilenceWatch {
+  /** Asks the server, on another connection, whether the process that should answer is busy. */
+  isWorking(): Promise<boolean>;
+  fail(error: FlowError): void;
 }
 
 /** Sends the standby status updates that acknowledge WAL, and notices when the WAL sender goes silent. */
@@ -23,9 +30,9 @@ export class Feedback {
   readonly #timer: NodeJS.Timeout;
 
   constructor(
-    private readonly connection: Connection,
     public flushed: LogPoint,
     signal: AbortSignal,
+    private readonly watch: SilenceWatch,
   ) {
     // A paused reader does not see the server's keepalives, so the updates are sent on a timer instead of in reply.
     this.#timer = setInterval(() => this.#tick(), 1000);
@@ -65,9 +72,15 @@ export class Feedback {
   #tick(): void {
     if (this.waiting && ++this.#quietSeconds >= SILENT_AFTER_S) {
       const message = `the replication connection has been silent for ${SILENT_AFTER_S} s.`;
-      this.connection.fail(silenceError("source", message));
-    } else if (++this.#seconds % PING_AFTER_S === 0) {
-      this.send(this.waiting);
+      this.watch.fail(silenceError("source", message));
+      return;
     }
+    if (this.waiting && this.#quietSeconds % PROBE_EVERY_S === 0) void this.#probe();
+    if (++this.#seconds % PING_AFTER_S === 0) this.send(this.waiting);
+  }
+
+  /** A WAL sender answers nothing while it passes over rows that it does not send, as those of a refreshed view. */
+  async #probe(): Promise<void> {
+    if (await this.watch.isWorking().catch(() => false)) this.heard();
   }
 }

@@ -4,7 +4,6 @@
 import type { SourceTable } from "../../../domain/source.ts";
 import type { Connection } from "../connection.ts";
 import { catalogStateOf } from "./catalog-state.ts";
-import { readStamp } from "./catalog.ts";
 import type { RelationMessage } from "./pgoutput.ts";
 import { matchExactly } from "./relation-match.ts";
 import { hasIdentity, type PublishingRules, type TableTree } from "./tables.ts";
@@ -24,6 +23,7 @@ export interface Roots {
 /**
  * Finds out which of the `partitioned` tables an unknown relation belongs to. If it has been detached or dropped since,
  * only its columns tell. `onlyByRoot` says that it was not published in any other way, as far as is known.
+ * The transaction must be visible, since it may have made the partition.
  */
 export async function findRoots(
   connection: Connection,
@@ -31,8 +31,6 @@ export async function findRoots(
   partitioned: readonly SourceTable[],
   { names, onlyByRoot }: { readonly names: readonly string[]; readonly onlyByRoot: boolean },
 ): Promise<Roots> {
-  // This waits until the transaction is visible, since it may have made the partition.
-  await readStamp(connection, message.oid, xid);
   const [relation] = await connection.query<{ root: string | null; published: boolean }>(
     `select case when relispartition then pg_partition_root(c.oid)::oid::text end as root,
        exists (select from pg_publication p where pubname = any ($3) and (
@@ -52,6 +50,7 @@ export async function findRoots(
 /** `known` without the partitions that `current` no longer has. */
 export function withoutLostPartitions(known: SourceTable, current: SourceTable): SourceTable {
   const state = catalogStateOf(known);
-  const leaves = state.leaves.filter(({ oid }) => current.parts?.includes(String(oid)) ?? true);
+  const parts = current.parts && new Set(current.parts);
+  const leaves = state.leaves.filter(({ oid }) => parts?.has(String(oid)) ?? true);
   return { ...known, basis: JSON.stringify({ ...state, leaves }) };
 }

@@ -1,4 +1,4 @@
-// Decodes the messages of Postgres's pgoutput plugin, protocol version 1.
+// Decodes the messages of Postgres's pgoutput plugin, protocol versions 1 and 2.
 
 import { isUtf8 } from "node:buffer";
 import { FlowError } from "../../../domain/errors.ts";
@@ -19,6 +19,10 @@ export const INSERT = 0x49;
 export const MESSAGE = 0x4d;
 export const ORIGIN = 0x4f;
 export const RELATION = 0x52;
+export const STREAM_ABORT = 0x41;
+export const STREAM_COMMIT = 0x63;
+export const STREAM_START = 0x53;
+export const STREAM_STOP = 0x45;
 export const TRUNCATE = 0x54;
 export const UPDATE = 0x55;
 export const TYPE = 0x59;

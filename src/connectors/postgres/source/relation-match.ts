@@ -3,7 +3,7 @@
 
 import type { SourceTable } from "../../../domain/source.ts";
 import type { Column, Shape, UserType } from "../../../domain/table.ts";
-import { type CatalogState, catalogStateOf } from "./catalog-state.ts";
+import { type CatalogState, catalogStateOf, leafOf } from "./catalog-state.ts";
 import type { RelationMessage } from "./pgoutput.ts";
 import { columnDifference } from "./schema-change.ts";
 
@@ -112,12 +112,14 @@ function gainedTypes(known: Shape, current: Shape): UserType[] | null {
 /** A partition can order its columns differently. Those added since the last cut come last in every partition. */
 export function inLeafOrder(table: SourceTable, message: RelationMessage): readonly Column[] {
   const { id: tableId, columns } = table.shape;
-  const leaf = catalogStateOf(table).leaves.find(({ oid }) => oid === message.oid);
+  const leaf = leafOf(table, message.oid);
   // Only its message tells the order of a partition that is newer than the last cut.
   const isNew = !leaf && String(message.oid) !== tableId;
-  const order = isNew ? message.columns.map((sent) => columns.find(({ name }) => name === sent.name)?.id) : leaf?.order;
+  const idsByName = isNew ? new Map(columns.map(({ name, id }) => [name, id])) : null;
+  const order = idsByName ? message.columns.map(({ name }) => idsByName.get(name)) : leaf?.order;
   if (!order) return columns;
-  const rank = ({ id }: Column): number => (order.includes(id) ? order.indexOf(id) : order.length + id);
+  const places = new Map(order.map((id, place) => [id, place]));
+  const rank = ({ id }: Column): number => places.get(id) ?? order.length + id;
   return columns.toSorted((a, b) => rank(a) - rank(b));
 }
 

@@ -2,7 +2,7 @@
 // looks for that proof for the relations that hold its rows. schema-change.ts does so for its columns and types.
 
 import type { SourceTable } from "../../../domain/source.ts";
-import { catalogStateOf, type LeafState } from "./catalog-state.ts";
+import { catalogStateOf, leafOf, type LeafState } from "./catalog-state.ts";
 import type { Relation } from "./catalog.ts";
 import { keepsLogged, unbrokenRoutes } from "./routes.ts";
 
@@ -31,8 +31,8 @@ export function continuityOf(known: SourceTable, current: SourceTable, copying: 
 /** Notes a partition whose changes have arrived under its root's name, if no cut has shown it yet. */
 export function withPartitionSeen(table: SourceTable, oid: number): SourceTable {
   const state = catalogStateOf(table);
-  const { leaves, seenInStream = [] } = state;
-  if (seenInStream.includes(oid) || leaves.some((leaf) => leaf.oid === oid)) return table;
+  const { seenInStream = [] } = state;
+  if (leafOf(table, oid) || seenInStream.includes(oid)) return table;
   return { ...table, basis: JSON.stringify({ ...state, seenInStream: [...seenInStream, oid] }) };
 }
 

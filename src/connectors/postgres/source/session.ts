@@ -21,8 +21,11 @@ import { decoderGoesStale, RenewingStream } from "./renewing-stream.ts";
 import type { ReplicaIdentities } from "./replica-identities.ts";
 import { SlotReader } from "./slot-reader.ts";
 import type { Slot } from "./slot.ts";
+import { spoolFolder } from "./spool.ts";
 import { PostgresStream } from "./stream.ts";
+import { StreamedTransactions } from "./streamed-transactions.ts";
 import { describeTables } from "./tables.ts";
+import { findAborted } from "./transactions.ts";
 import { refusePartialPublication } from "./user-publication.ts";
 
 const FIRST_CUT_TIMEOUT_MS = 1000;
@@ -110,11 +113,22 @@ export class PostgresSession implements SourceSession {
   }
 
   async #openStream(text: string, acknowledged: string): Promise<PostgresStream> {
-    const { options, server, slot, publications } = this.parts;
+    const { options, control, server, slot, publications } = this.parts;
     const offset = parseOffset(text);
     this.#publicationOids = offset.publications;
     const setUp = `${options.setUp}; set wal_sender_timeout = '${SENDER_TIMEOUT_S}s'`;
     const connection = await Connection.open({ ...options, replication: true, setUp });
+    // The older minor versions also lack several fixes to streaming.
+    const folder = decoderGoesStale(server.version) ? null : spoolFolder();
+    const decoding = { publications: publications.names, streams: folder !== null };
+    const parts = {
+      connection,
+      control,
+      connect: () => Connection.open(options),
+      slot,
+      decoding,
+      signal: options.signal,
+    };
     try {
       const timeline = await slot.verify(connection, server, offset);
       await this.#requirePublications();
@@ -122,14 +136,16 @@ export class PostgresSession implements SourceSession {
       const { running = server.running, last = { lsn: offset.lsn, committedAt: null } } = offset;
       if (running !== server.running) {
         await Connection.use({ ...options, replication: true, setUp }, (another) =>
-          requireSameLog(another, slot, publications.names, { last, end: parseLsn(offset.lsn) }, options.signal),
+          requireSameLog({ ...parts, connection: another }, { last, end: parseLsn(offset.lsn) }),
         );
       }
       const start = { ...offset, timeline, running: server.running, last };
       const flushed = parseLsn(parseOffset(acknowledged).lsn);
-      const reader = new SlotReader(connection, slot, publications.names, flushed, options.signal);
+      const reader = new SlotReader(parts, flushed);
       await reader.open(parseLsn(offset.lsn));
-      return (this.#stream = new PostgresStream(connection, reader, start, this.#bindings));
+      const streamed = new StreamedTransactions(folder, (xids) => findAborted(control, xids), options.signal);
+      const sender = { sendsRawBytes: connection.sendsRawBytes, version: server.version };
+      return (this.#stream = new PostgresStream(reader, streamed, this.#bindings, start, sender));
     } catch (error) {
       connection.close();
       throw error;

@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LogPoint } from "../../../domain/position.ts";
+import { Wakeup } from "../../../lib/wakeup.ts";
 import type { Connection } from "../connection.ts";
-import { ERROR, READY, type Wire } from "../wire.ts";
+import type { Wire } from "../wire.ts";
 import { Backlog } from "./backlog.ts";
 import { Feedback, SENDER_TIMEOUT_S } from "./feedback.ts";
 import { formatLsn } from "./offset.ts";
-import { type Slot, retryWhileSlotInUse } from "./slot.ts";
+import { recoverFrom, skipTo } from "./replies.ts";
+import type { RoundEnd } from "./round-plan.ts";
+import { type Decoding, type Slot, retryWhileSlotInUse } from "./slot.ts";
 
-const [COPY_BOTH, COPY_OUT] = [0x57, 0x48];
+const COPY_BOTH = 0x57;
 /** Reads are at least this far apart, because handling each small packet costs both ends more than its rows do. */
 const GATHER_MS = 4;
 /** When the stream is behind, a longer pause adds no latency, and lets the server's kernel merge its packets. */
@@ -15,6 +18,21 @@ const BEHIND_GATHER_MS = 25;
 /** No pause follows a read this small, which means an idle source, or one as large as `GATHERED_BYTES`. */
 const KEEPALIVES_BYTES = 128;
 const GATHERED_BYTES = 1024 * 1024;
+/** How long the WAL sender's start waits for a large transaction to be delivered. */
+const DELIVERED_WITHIN_MS = 3000;
+const IS_WORKING = "select from pg_stat_activity where pid = $1 and wait_event_type is distinct from 'Client'";
+
+export interface ReaderParts {
+  /** A replication connection. */
+  readonly connection: Connection;
+  /** An ordinary connection, on which to ask whether a silent server is still at work. */
+  readonly control: Connection;
+  /** Opens another ordinary connection. */
+  readonly connect: () => Promise<Connection>;
+  readonly slot: Slot;
+  readonly decoding: Decoding;
+  readonly signal: AbortSignal;
+}
 
 /** Fetches a slot's messages into `wire`: in rounds through SQL while there is a backlog, then from a WAL sender. */
 export class SlotReader {
@@ -23,71 +41,106 @@ export class SlotReader {
   /** Unset until the first round or the WAL sender has started. */
   wire!: Wire;
   readonly feedback: Feedback;
-  #backlog: Backlog | null;
-  #round: string | null = null;
+  /** The connection that `wire` reads. */
+  #reading: Connection;
+  #backlog: Backlog | null = null;
+  /** Set once the rounds are over, while the WAL sender's start waits for their delivery. */
+  #waitsUntil: number | null = null;
+  readonly #changed: Wakeup;
   #woken = false;
   #filledAt = 0;
   #shouldGather = false;
 
   constructor(
-    private readonly connection: Connection,
-    private readonly slot: Slot,
-    private readonly publications: readonly string[],
-    start: LogPoint,
-    signal: AbortSignal,
+    private readonly parts: ReaderParts,
+    acknowledged: LogPoint,
   ) {
-    this.feedback = new Feedback(connection, start, signal);
-    // A user's slot is read only by a WAL sender. That holds the slot, so another reader of it gets an error.
-    this.#backlog = slot.userProvided ? null : new Backlog(connection, slot.name, publications);
+    const { connection, control, signal } = parts;
+    this.#reading = connection;
+    this.#changed = new Wakeup(signal);
+    this.feedback = new Feedback(acknowledged, signal, {
+      isWorking: () => control.findsRows(IS_WORKING, [this.#reading.pid]),
+      fail: (error) => this.#reading.fail(error),
+    });
   }
 
   get inRound(): boolean {
     return this.#backlog !== null;
   }
 
-  /** Call it at a round's ReadyForQuery. Resolves to the point that the round reached. */
-  async endRound(noCommits: boolean): Promise<LogPoint> {
-    this.connection.handBack();
-    this.needsStart = true;
-    return this.#backlog!.endRound(noCommits);
+  get awaitsDelivery(): boolean {
+    return this.needsStart && this.#waitsUntil !== null;
   }
 
-  /** Starts the WAL sender if there is no backlog. A first round is left to `start`, so as not to delay connecting. */
+  /** Starts the WAL sender if there is no backlog. It does not wait for a first round, so as not to delay connecting. */
   async open(point: LogPoint): Promise<void> {
-    this.#round = (await this.#backlog?.nextRound(point, point)) ?? null;
-    if (!this.#round) await this.startSender(point);
+    const { connection, connect, slot, decoding } = this.parts;
+    const acknowledged = (): LogPoint => this.feedback.flushed;
+    const backlog = new Backlog({ connection, connect, slot: slot.name, decoding, acknowledged });
+    // A user's slot is read only by a WAL sender. That holds the slot, so another reader of it gets an error.
+    if (!slot.userProvided && (await backlog.open(point))) this.#backlog = backlog;
+    else await this.startSender(point);
   }
 
-  /** Starts the next round after `point`, or the WAL sender if there is none. */
+  /** Starts the next round, or the WAL sender at `point`. While `awaitsDelivery`, it may return with neither. */
   async start(point: LogPoint): Promise<void> {
-    const round = this.#round ?? (await this.#backlog?.nextRound(point, this.feedback.flushed));
-    this.#round = null;
-    this.needsStart = false;
-    if (!round || !(await this.#startRound(round))) await this.startSender(point);
+    const backlog = this.#backlog!;
+    if (this.#waitsUntil === null) {
+      const round = await backlog.nextRound();
+      if (round) {
+        [this.wire, this.#reading, this.needsStart] = [round.wire, round.slot.connection, false];
+        return;
+      }
+      await backlog.finish();
+      if (!backlog.hadLargeTransaction) return this.startSender(point);
+      // The caller gets a turn first, in which to send the offset on.
+      this.#waitsUntil = performance.now() + DELIVERED_WITHIN_MS;
+      return;
+    }
+    const left = this.#waitsUntil - performance.now();
+    if (this.feedback.flushed < point && left > 0) {
+      if (!this.#woken) await this.#changed.wait(left);
+      this.#woken = false;
+      return;
+    }
+    if (this.feedback.flushed >= point) await backlog.skipDelivered();
+    await this.startSender(point);
+  }
+
+  /** Call it at a round's ReadyForQuery. Resolves to the point that the round reached. */
+  endRound(end: RoundEnd): Promise<LogPoint> {
+    this.needsStart = true;
+    return this.#backlog!.endRound(end);
   }
 
   async startSender(point: LogPoint): Promise<void> {
-    const { connection, feedback } = this;
-    await this.#backlog?.close();
+    const { connection, slot, decoding } = this.parts;
     this.#backlog = null;
+    this.#reading = connection;
     this.needsStart = false;
     await retryWhileSlotInUse(async () => {
       // Check the slot again. Nothing held it during the rounds, so anyone could have advanced or recreated it.
-      await this.slot.requireLogFrom(connection, point);
+      await slot.requireLogFrom(connection, point);
       const wire = (this.wire = connection.takeOver());
       const deadline = performance.now() + SENDER_TIMEOUT_S * 1000;
       const fill = (): Promise<void> => wire.fillBefore(deadline);
-      wire.query(this.slot.startCommand(formatLsn(point), this.publications));
-      const refusal = await this.#skipTo(COPY_BOTH, fill);
+      wire.query(slot.startCommand(formatLsn(point), decoding));
+      const refusal = await skipTo(wire, COPY_BOTH, fill);
       if (!refusal) return;
-      await this.#recoverFrom(refusal, fill);
+      await recoverFrom(refusal, connection, wire, fill);
       throw refusal;
     });
-    feedback.attach(this.wire);
+    this.feedback.attach(this.wire);
+  }
+
+  acknowledge(point: LogPoint): void {
+    this.feedback.acknowledge(point);
+    this.#changed.notify();
   }
 
   wake(): void {
     this.#woken = true;
+    this.#changed.notify();
     (this.wire as Wire | undefined)?.wake();
   }
 
@@ -112,46 +165,9 @@ export class SlotReader {
     feedback.heard();
   }
 
-  /**
-   * Returns false if the server refuses the round, as when it exceeds `temp_file_limit`. The server decodes the whole
-   * round before it sends a row, so a refusal comes before any change.
-   */
-  async #startRound(query: string): Promise<boolean> {
-    const { connection } = this;
-    const wire = (this.wire = connection.takeOver());
-    const fill = (): Promise<void> => wire.fill();
-    wire.query(query);
-    const firstRow = this.#skipTo(COPY_OUT, fill).then((failure) => failure ?? this.#peek(fill));
-    const refusal = await connection.watched(firstRow);
-    if (!refusal) return true;
-    await connection.watched(this.#recoverFrom(refusal, fill));
-    return false;
-  }
-
-  /** Makes the connection ready for another statement. Throws `refusal` if the server has closed it. */
-  async #recoverFrom(refusal: Error, fill: () => Promise<void>): Promise<void> {
-    await this.#skipTo(READY, fill).catch(() => Promise.reject(refusal));
-    this.connection.handBack();
-  }
-
-  /** Skips messages up to and including the next one of this type. Resolves to an error that comes first. */
-  async #skipTo(wanted: number, fill: () => Promise<void>): Promise<Error | null> {
-    for (const { wire } = this; ;) {
-      const failure = await this.#peek(fill);
-      if (failure) return failure;
-      const type = wire.bytes[wire.start];
-      wire.start = wire.messageEnd();
-      if (type === wanted) return null;
-    }
-  }
-
-  /** Waits for a whole message. If it is an error, consumes it and resolves to it. */
-  async #peek(fill: () => Promise<void>): Promise<Error | null> {
-    const { wire } = this;
-    while (wire.messageEnd() === 0) await fill();
-    if (wire.bytes[wire.start] !== ERROR) return null;
-    const failure = wire.error(wire.messageEnd());
-    wire.start = wire.messageEnd();
-    return failure;
+  close(): void {
+    this.feedback.stop();
+    this.#backlog?.close();
+    this.parts.connection.close();
   }
 }

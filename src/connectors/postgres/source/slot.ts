@@ -20,6 +20,20 @@ export interface SlotState {
   readonly retainedBytes: string | null;
 }
 
+/** What pgoutput is asked to send. */
+export interface Decoding {
+  readonly publications: readonly string[];
+  /** A large transaction is sent while it is still open, where the server would otherwise spill it to disk. */
+  readonly streams: boolean;
+}
+
+export function protocolOptions({ publications, streams }: Decoding): Record<string, string> {
+  const publication_names = publications.map(identifier).join();
+  return streams
+    ? { proto_version: "2", streaming: "on", publication_names }
+    : { proto_version: "1", publication_names };
+}
+
 /** The name of the slot and the publication that SyncFlow creates for a pipeline. */
 export function ownObjectName({ id, instance }: PipelineIdentity): string {
   return `syncflow_${id.replaceAll("-", "_").slice(0, 30)}_${instance}`;
@@ -101,10 +115,12 @@ export class Slot {
     }
   }
 
-  startCommand(lsn: string, publications: readonly string[]): string {
+  startCommand(lsn: string, decoding: Decoding): string {
     // `literal` is not used, because replication commands do not accept E'' strings.
-    const names = publications.map(identifier).join().replaceAll("'", "''");
-    return `START_REPLICATION SLOT ${identifier(this.name)} LOGICAL ${lsn} (proto_version '1', publication_names '${names}')`;
+    const options = Object.entries(protocolOptions(decoding)).map(
+      ([name, value]) => `${name} '${value.replaceAll("'", "''")}'`,
+    );
+    return `START_REPLICATION SLOT ${identifier(this.name)} LOGICAL ${lsn} (${options.join(", ")})`;
   }
 }
 

@@ -2,7 +2,6 @@ import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../../domain/position.ts";
 import type { ChangeSink, ChangeStream, SourceTable } from "../../../domain/source.ts";
 import { FAULTS } from "../../common/sql/error-policy.ts";
-import type { Connection } from "../connection.ts";
 import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, READY } from "../wire.ts";
 import type { Bindings } from "./bindings.ts";
 import { toUnixMicroseconds } from "./feedback.ts";
@@ -20,6 +19,10 @@ import {
   readTruncate,
   RELATION,
   type RelationMessage,
+  STREAM_ABORT,
+  STREAM_COMMIT,
+  STREAM_START,
+  STREAM_STOP,
   TRUNCATE,
   TupleDecoder,
   TYPE,
@@ -29,6 +32,8 @@ import {
   WAL_HEADER_BYTES,
 } from "./pgoutput.ts";
 import type { SlotReader } from "./slot-reader.ts";
+import type { Spool } from "./spool.ts";
+import type { Replay, StreamedTransactions } from "./streamed-transactions.ts";
 import { inLog, withDescribed } from "./unprintable.ts";
 
 const COMMAND_COMPLETE = 0x43;
@@ -36,23 +41,37 @@ const COMMAND_COMPLETE = 0x43;
 const [SIGNATURE_START, FILE_HEADER_BYTES, ROW_HEADER_BYTES] = [0x50, 19, 6];
 const BEHIND_MS = 1000;
 
+/** From this version on, the server leaves out a transaction without a published change, unless it streams it. */
+const SKIPS_EMPTY_TRANSACTIONS = 150_000;
+
+/** A transaction's commit record: where it begins and ends, each as two 32-bit halves, and its time. */
+interface Commit {
+  readonly xid: number;
+  readonly start: readonly [number, number];
+  readonly end: readonly [number, number];
+  readonly at: number;
+}
+
 /**
  * Why decoding stopped at a message. The catalog must be asked: to bind a relation, to bind it anew for a change that
- * does not fit, to resolve a truncate, or to check the types. Or the next commit is not below `until`, or the round is
- * over.
+ * does not fit, to resolve a truncate, or to check the types. Or a spool must be written or read. Or the next commit is
+ * not below `until`, or the round is over.
  */
 type Pause =
   | { readonly bind: number }
   | { readonly misfit: number }
   | { readonly truncated: readonly number[]; readonly end: number }
   | "types"
+  | { readonly spool: Spool; readonly message: Buffer; readonly end: number }
+  | { readonly commit: Commit; readonly end: number }
+  | "replayed"
   | "limit"
   | "round";
 
 /** Decodes the messages that a `SlotReader` fetches, and passes their changes to a sink. */
 export class PostgresStream implements ChangeStream {
   inTransaction = false;
-  urgent = false;
+  #replyWanted = false;
   // The point is kept as two 32-bit halves, so that advancing it needs no bigint.
   #high: number;
   #low: number;
@@ -61,18 +80,25 @@ export class PostgresStream implements ChangeStream {
   #xid = 0;
   #typesChecked = false;
   #committedAt = Infinity;
-  #committedBeforeRound = Infinity;
   #described: readonly number[] = [];
+  #committedInRound = false;
+  /** A streamed transaction that has committed. No other message is read until it has been passed on. */
+  #committed: { readonly commit: Commit; readonly replay: Replay } | null = null;
   readonly #decoder: TupleDecoder;
 
   constructor(
-    private readonly connection: Connection,
     private readonly reader: SlotReader,
-    private readonly start: Offset,
+    private readonly streamed: StreamedTransactions,
     private readonly bindings: Bindings,
+    private readonly start: Offset,
+    private readonly server: { readonly sendsRawBytes: boolean; readonly version: number },
   ) {
     [this.#high, this.#low] = splitPoint(parseLsn(start.lsn));
-    this.#decoder = new TupleDecoder(connection.sendsRawBytes);
+    this.#decoder = new TupleDecoder(server.sendsRawBytes);
+  }
+
+  get urgent(): boolean {
+    return this.#replyWanted || this.reader.awaitsDelivery;
   }
 
   get point(): LogPoint {
@@ -94,7 +120,7 @@ export class PostgresStream implements ChangeStream {
   }
 
   acknowledge(offset: string): void {
-    this.reader.feedback.acknowledge(parseLsn(parseOffset(offset).lsn));
+    this.reader.acknowledge(parseLsn(parseOffset(offset).lsn));
   }
 
   /** Asks the server how far it has read, which it otherwise reports only now and then. */
@@ -107,36 +133,90 @@ export class PostgresStream implements ChangeStream {
   }
 
   async close(): Promise<void> {
-    this.reader.feedback.stop();
-    this.connection.close();
+    this.reader.close();
+    this.streamed.clear();
   }
 
   async read(sink: ChangeSink, until: LogPoint | null): Promise<void> {
     const { reader } = this;
     if (reader.needsStart) await reader.start(this.point);
-    if (reader.wire.messageEnd() === 0) {
-      await reader.fill(Date.now() - this.#committedAt / 1000 > BEHIND_MS, sink.patienceMs);
+    if (reader.needsStart) return;
+    if (!this.#committed && reader.wire.messageEnd() === 0) {
+      const behind = this.streamed.receiving !== null || Date.now() - this.#committedAt / 1000 > BEHIND_MS;
+      await reader.fill(behind, sink.patienceMs);
       this.#typesChecked = false;
     }
     for (;;) {
-      const pause = reader.inRound ? this.#decodeRound(sink, until) : this.#decodeSender(sink, until);
+      const pause = this.#decode(sink, until);
       if (pause === null || pause === "limit") return;
-      if (pause === "round") {
-        this.#advance(...splitPoint(await reader.endRound(this.#committedAt === this.#committedBeforeRound)));
-        this.#committedBeforeRound = this.#committedAt;
-        // The next round starts at the next read, so that this round's changes are sent on first.
-        this.#typesChecked = false;
-        return;
-      }
-      if (pause === "types") await this.bindings.checkTypes(sink);
-      else if ("misfit" in pause) await this.bindings.onMisfit(pause.misfit, sink);
-      else if ("bind" in pause) await this.bindings.bind(pause.bind, this.#xid, sink);
-      else {
-        reader.wire.start = pause.end;
-        await this.bindings.truncate(pause.truncated, this.#xid, sink);
-      }
-      this.#typesChecked ||= pause === "types";
+      // The next round starts at the next read, so that this round's changes are sent on first.
+      if (pause === "round") return this.#endRound();
+      await this.#resolve(pause, sink);
     }
+  }
+
+  async #resolve(pause: Exclude<Pause, "limit" | "round">, sink: ChangeSink): Promise<void> {
+    const { wire } = this.reader;
+    if (pause === "types") {
+      await this.bindings.checkTypes(sink);
+      this.#typesChecked = true;
+    } else if (pause === "replayed") {
+      if (!(await this.#committed!.replay.fill())) this.#endReplay(sink);
+    } else if ("misfit" in pause) {
+      await this.bindings.onMisfit(pause.misfit, sink);
+    } else if ("bind" in pause) {
+      await this.bindings.bind(pause.bind, this.#xid, sink);
+    } else if ("truncated" in pause) {
+      if (this.#committed) this.#committed.replay.consume();
+      else wire.start = pause.end;
+      await this.bindings.truncate(pause.truncated, this.#xid, sink);
+    } else {
+      wire.start = pause.end;
+      if ("spool" in pause) await pause.spool.add(pause.message);
+      else this.#committed = { commit: pause.commit, replay: await this.streamed.commit(pause.commit.xid) };
+    }
+  }
+
+  async #endRound(): Promise<void> {
+    const open = this.streamed.sizes;
+    this.streamed.clear();
+    const reached = await this.reader.endRound({ committed: this.#committedInRound, open });
+    // A WAL sender that started inside a large transaction would spill the part before that, so the point stays behind.
+    if (open.size === 0) this.#advance(...splitPoint(reached));
+    this.#committedInRound = this.#typesChecked = false;
+  }
+
+  #decode(sink: ChangeSink, until: LogPoint | null): Pause | null {
+    if (this.#committed) return this.#decodeReplay(this.#committed.commit, this.#committed.replay, sink, until);
+    return this.reader.inRound ? this.#decodeRound(sink, until) : this.#decodeSender(sink, until);
+  }
+
+  #decodeReplay(commit: Commit, replay: Replay, sink: ChangeSink, until: LogPoint | null): Pause | null {
+    for (; !sink.full; replay.consume()) {
+      const hasMessage = replay.next();
+      const { type, bytes, at, end } = replay;
+      // An empty transaction counts only where it would without streaming, because continuity.ts looks for it that way.
+      const begins = (hasMessage && type !== RELATION) || this.server.version < SKIPS_EMPTY_TRANSACTIONS;
+      if (begins && !this.inTransaction) {
+        const pause = this.#begin(...commit.start, commit.at, commit.xid, sink, until);
+        if (pause) return pause;
+      }
+      if (!hasMessage) return "replayed";
+      const described =
+        type === RELATION || type === TRUNCATE ? undefined : replay.takeAbortedRelation(uint32At(bytes, at));
+      if (described) this.bindings.onRelation(described);
+      const pause = this.#handleChange(type, bytes, at, end, sink);
+      if (pause) return pause;
+    }
+    return null;
+  }
+
+  #endReplay(sink: ChangeSink): void {
+    const { end } = this.#committed!.commit;
+    this.#committed = null;
+    if (this.inTransaction) this.#commit(...end, sink);
+    else this.#advance(...end);
+    this.#committedInRound = true;
   }
 
   #decodeRound(sink: ChangeSink, until: LogPoint | null): Pause | null {
@@ -165,8 +245,8 @@ export class PostgresStream implements ChangeStream {
         if (pause) return pause;
       } else if (type === COPY_DATA && kind === KEEPALIVE) {
         if (!this.inTransaction) this.#advance(uint32At(bytes, wire.start + 6), uint32At(bytes, wire.start + 10));
-        this.urgent = bytes[end - 1] === 1;
-        if (this.urgent) this.reader.feedback.send(false);
+        this.#replyWanted = bytes[end - 1] === 1;
+        if (this.#replyWanted) this.reader.feedback.send(false);
       } else if (type === ERROR) {
         throw inLog(wire.error(end), this.#described, this.bindings);
       } else if (type === COPY_DONE || type === COMMAND_COMPLETE) {
@@ -177,7 +257,60 @@ export class PostgresStream implements ChangeStream {
   }
 
   #handleMessage(bytes: Buffer, at: number, end: number, sink: ChangeSink, until: LogPoint | null): Pause | null {
-    const type = bytes[at++];
+    const type = bytes[at++]!;
+    switch (type) {
+      case BEGIN:
+        if (end - at !== 20) throw undecodable("a malformed Begin message");
+        return this.#begin(
+          uint32At(bytes, at),
+          uint32At(bytes, at + 4),
+          timeAt(bytes, at + 8),
+          uint32At(bytes, at + 16),
+          sink,
+          until,
+        );
+      case COMMIT:
+        if (end - at !== 25) throw undecodable("a malformed Commit message");
+        this.#commit(uint32At(bytes, at + 9), uint32At(bytes, at + 13), sink);
+        return null;
+      case STREAM_START:
+        if (end - at !== 5) throw undecodable("a malformed Stream Start message");
+        this.streamed.startBlock(uint32At(bytes, at));
+        return null;
+      case STREAM_STOP:
+        this.streamed.receiving = null;
+        return null;
+      case STREAM_ABORT:
+        // Postgres 18 can send this without having been asked to stream.
+        if (end - at < 8) throw undecodable("a malformed Stream Abort message");
+        this.streamed.abort(uint32At(bytes, at + 4));
+        return null;
+      case STREAM_COMMIT: {
+        if (end - at !== 29) throw undecodable("a malformed Stream Commit message");
+        const halves = (from: number) => [uint32At(bytes, from), uint32At(bytes, from + 4)] as const;
+        const commit = {
+          xid: uint32At(bytes, at),
+          start: halves(at + 5),
+          end: halves(at + 13),
+          at: timeAt(bytes, at + 21),
+        };
+        return this.#reaches(...commit.start, until) ? "limit" : { commit, end };
+      }
+      case TYPE:
+      case ORIGIN:
+      case MESSAGE:
+        return null;
+      default: {
+        const spool = this.streamed.receiving;
+        if (spool === null) return this.#handleChange(type, bytes, at, end, sink);
+        if (end - at < 8) throw undecodable("a streamed message that is cut short");
+        if (type === RELATION) this.#described = withDescribed(this.#described, uint32At(bytes, at + 4));
+        return spool.tryAdd(bytes, at - 1, end) ? null : { spool, message: bytes.subarray(at - 1, end), end };
+      }
+    }
+  }
+
+  #handleChange(type: number, bytes: Buffer, at: number, end: number, sink: ChangeSink): Pause | null {
     switch (type) {
       case INSERT:
       case UPDATE:
@@ -192,35 +325,11 @@ export class PostgresStream implements ChangeStream {
         sink.change(binding.tableId, type === INSERT ? "insert" : type === UPDATE ? "update" : "delete", this.#decoder);
         return null;
       }
-      case BEGIN: {
-        if (end - at !== 20) throw undecodable("a malformed Begin message");
-        const [high, low] = [uint32At(bytes, at), uint32At(bytes, at + 4)];
-        this.#advance(high, low);
-        if (until !== null && joinPoint(high, low) >= until) return "limit";
-        if (!this.#typesChecked && this.bindings.mutableTypes.length > 0) return "types";
-        this.inTransaction = true;
-        this.#commitHigh = high;
-        this.#commitLow = low;
-        this.#xid = uint32At(bytes, at + 16);
-        this.#committedAt = toUnixMicroseconds(bytes.readInt32BE(at + 8), uint32At(bytes, at + 12));
-        sink.begin(high, low, this.#committedAt);
-        return null;
-      }
-      case COMMIT:
-        if (end - at !== 25) throw undecodable("a malformed Commit message");
-        this.#advance(uint32At(bytes, at + 9), uint32At(bytes, at + 13));
-        this.inTransaction = false;
-        sink.commit();
-        return null;
       case RELATION:
         this.#onRelation(readRelation(bytes, at, end));
         return null;
       case TRUNCATE:
         return { truncated: readTruncate(bytes, at, end), end };
-      case TYPE:
-      case ORIGIN:
-      case MESSAGE:
-        return null;
       default:
         throw undecodable(`a message of the unknown type ${type}`);
     }
@@ -231,9 +340,37 @@ export class PostgresStream implements ChangeStream {
     this.bindings.onRelation(message);
   }
 
+  #begin(high: number, low: number, at: number, xid: number, sink: ChangeSink, until: LogPoint | null): Pause | null {
+    if (this.#reaches(high, low, until)) return "limit";
+    if (!this.#typesChecked && this.bindings.mutableTypes.length > 0) return "types";
+    this.inTransaction = this.#committedInRound = true;
+    this.#commitHigh = high;
+    this.#commitLow = low;
+    this.#xid = xid;
+    this.#committedAt = at;
+    sink.begin(high, low, at);
+    return null;
+  }
+
+  #commit(high: number, low: number, sink: ChangeSink): void {
+    this.#advance(high, low);
+    this.inTransaction = false;
+    sink.commit();
+  }
+
+  /** Advances to a commit that is not yet read, and tells whether it is at or above `until`. */
+  #reaches(high: number, low: number, until: LogPoint | null): boolean {
+    this.#advance(high, low);
+    return until !== null && joinPoint(high, low) >= until;
+  }
+
   #advance(high: number, low: number): void {
     if (high < this.#high || (high === this.#high && low <= this.#low)) return;
     this.#high = high;
     this.#low = low;
   }
+}
+
+function timeAt(bytes: Buffer, at: number): number {
+  return toUnixMicroseconds(bytes.readInt32BE(at), uint32At(bytes, at + 4));
 }

@@ -43,17 +43,44 @@ test("a backlog of several rounds arrives once, and the stream goes on from its 
   expect(await source.sql("select from pg_replication_slots where temporary")).toEqual([]);
 });
 
-test("a transaction that outlasts a full round is left to the WAL sender, and arrives once", async () => {
+test("a transaction that is open through several rounds arrives once", async () => {
   const { source, pipeline, expectSame } = await stoppedMirror();
   await source.sql("insert into visits values ('first')");
   await source.sql(`${addItems(1, 1000)} ${filler(200)}; insert into visits values ('spans')`);
   await pipeline.command("start");
   expect((await expectSame()).eventCount).toBe(1000 + 2);
-  await until("the WAL sender's statistics", () =>
-    source.value(
-      `select total_bytes > 50000 from pg_stat_replication_slots where slot_name = (select slot_name ${OWN_SLOT})`,
-    ),
+});
+
+test("a large transaction is read in a round of its own, and the slot then moves past it", async () => {
+  const { source, pipeline, expectSame } = await stoppedMirror();
+  await source.sql(`alter database ${source.name} set logical_decoding_work_mem = '1MB'`);
+  await source.sql("insert into items select n, n, repeat('x', 500) from generate_series(1, 40000) n");
+  // A checkpoint gives the slot a place to restart from.
+  await source.sql("checkpoint");
+  await source.sql("insert into visits values ('last')");
+  await pipeline.command("start");
+  expect((await expectSame()).eventCount).toBe(40_000 + 1);
+  await until("the slot to pass the transaction", () =>
+    source.value(`select pg_current_wal_lsn() - restart_lsn < 5e6 ${OWN_SLOT}`),
   );
+});
+
+test("the next round is decoded while one is read", async () => {
+  const { source, destination, pipeline, expectSame } = await postgresPair(service, {
+    source: await createDatabase(server),
+    definition: { settings: { queueCapacity: 100, batchSize: 100 } },
+  });
+  await pipeline.command("stop");
+  for (const text of [addItems(11, 1000), filler(20), addItems(1001, 1100)]) await source.sql(text);
+  const unlock = await holdOpen(destination, "lock items in share mode");
+  await pipeline.command("start");
+  await until("a second slot at the backlog's end", () =>
+    source.value(`select count(*) = 2 and max(confirmed_flush_lsn) - min(confirmed_flush_lsn) > 8e6
+                  from pg_replication_slots where temporary`),
+  );
+  await unlock();
+  await expectSame();
+  expect(await source.sql("select from pg_replication_slots where temporary")).toEqual([]);
 });
 
 test("a round that the server refuses is left to the WAL sender", async () => {
