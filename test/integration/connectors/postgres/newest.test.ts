@@ -24,6 +24,17 @@ describe("as the source alone", () =>
     { source: () => newest },
   ));
 
+describe("with every transaction streamed", () => {
+  let streaming: { url: string };
+  const settings = { debug_logical_replication_streaming: "immediate" };
+  beforeAll(async () => void (streaming = await startPostgres({ newest: true, settings })));
+  const chosen = /^(savepoints|truncated-among|columns-followed|enum-label-added|partition-added|toast-unchanged)/;
+  caseSuite(
+    readCases().filter(({ name }) => process.env.SYNCFLOW_TEST_ALL_CASES || chosen.test(name)),
+    { source: () => streaming },
+  );
+});
+
 test.for(["to", "from"])("random values arrive as they are %s the newest Postgres", async (direction) => {
   const [usual, latest] = [await createDatabase(), await createDatabase(newest)];
   const [source, destination] = direction === "to" ? [usual, latest] : [latest, usual];
