@@ -35,10 +35,12 @@ export function readPublicationFingerprint(connection: Connection): Promise<stri
 }
 
 /** A digest that changes with these enums' labels or composites' fields. The stream announces neither. */
-export function readTypeFingerprint(connection: Connection, types: readonly string[]): Promise<string> {
+export async function readTypeFingerprint(connection: Connection, types: readonly string[]): Promise<string> {
   const labels = sumOfRows("pg_enum where enumtypid = any ($1)");
   const fields = sumOfRows(
     "pg_attribute where attrelid = any (array(select typrelid from pg_type where oid = any ($1)))",
   );
-  return connection.value(`select concat_ws(' ', ${labels}, ${fields})`, [types]);
+  // The stream asks this at each read, and planning would be most of its cost.
+  const text = `select concat_ws(' ', ${labels}, ${fields}) as digest`;
+  return (await connection.prepared<{ digest: string }>("type digest", text, [types]))[0]!.digest;
 }

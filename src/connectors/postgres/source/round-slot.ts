@@ -8,7 +8,6 @@ import { peek, recoverFrom, skipTo } from "./replies.ts";
 import { type Decoding, protocolOptions } from "./slot.ts";
 
 const COPY_OUT = 0x48;
-const MAX_THRESHOLD_KB = 2 ** 31 - 1;
 
 /** A temporary slot, and the connection that owns it and reads rounds from it. */
 export class RoundSlot {
@@ -42,7 +41,7 @@ export class RoundSlot {
     const options = Object.entries(protocolOptions(decoding)).flat().map(literal).join(", ");
     const wire = connection.takeOver();
     const fill = (): Promise<void> => wire.fill();
-    const threshold = Math.min(Math.ceil(streamPastBytes / 1024), MAX_THRESHOLD_KB);
+    const threshold = Math.ceil(streamPastBytes / 1024);
     const lowerThreshold = `select set_config(name, least(setting::int, ${threshold})::text, true)
       from pg_settings where name = 'logical_decoding_work_mem';`;
     wire.query(`set local work_mem = '128MB'; ${decoding.streams ? lowerThreshold : ""}

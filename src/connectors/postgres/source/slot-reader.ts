@@ -20,7 +20,8 @@ const KEEPALIVES_BYTES = 128;
 const GATHERED_BYTES = 1024 * 1024;
 /** How long the WAL sender's start waits for a large transaction to be delivered. */
 const DELIVERED_WITHIN_MS = 3000;
-const IS_WORKING = "select from pg_stat_activity where pid = $1 and wait_event_type is distinct from 'Client'";
+/** A process with one of these kinds of wait has nothing to do, or cannot reach us. */
+const IS_WORKING = `select from pg_stat_activity where pid = $1 and coalesce(wait_event_type, '') not in ('Client', 'Activity')`;
 
 export interface ReaderParts {
   /** A replication connection. */
