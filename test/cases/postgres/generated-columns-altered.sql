@@ -16,8 +16,7 @@ alter table t add twice int generated always as (width + width + 1) stored;
 insert into t values (4, 4);
 alter table docs rename body to content;
 update docs set content = 'Lazy dogs';
--- Postgres 14 cannot retype a column whose expression names a text search configuration.
-do $$ begin if current_setting('server_version_num')::int < 150000 then alter table docs alter words drop expression; end if; end $$;
-alter table docs alter words type text;
+-- Postgres 14 cannot retype a column whose expression names a text search configuration, so there it is dropped.
+do $$ begin if current_setting('server_version_num')::int < 150000 then alter table docs drop words; else alter table docs alter words type text; end if; end $$;
 alter table plain alter g drop expression;
 insert into plain values (2, 50);

@@ -1,10 +1,14 @@
 import { beforeAll, expect, test } from "vitest";
+import { createPostgresSource } from "../../../../src/connectors/postgres/source/source.ts";
+import { newIdentity } from "../../../contract/queue-suite.ts";
 import type { ApiClient } from "../../../support/api-client.ts";
+import { cleanUp } from "../../../support/cleanup.ts";
 import { createManagedDatabase } from "../../../support/least-privilege.ts";
 import { createMirror, startMirror } from "../../../support/mirror.ts";
 import { createDatabase } from "../../../support/postgres.ts";
 import { startService } from "../../../support/service.ts";
 import { runScript } from "../../../support/sql-cases.ts";
+import { until } from "../../../support/until.ts";
 
 const GIVEN = { source: { publication: "given" } };
 const TABLES = `
@@ -92,6 +96,32 @@ test("a table that can no longer be read streams on, and is not copied again aft
   await source.sql(`alter role owner_${source.name} bypassrls`);
   await pipeline.settle();
   await pipeline.reaches({ warnings: [], eventCount: 3 });
+});
+
+const HIDE_ROWS = "alter table notes enable row level security, force row level security";
+
+test("a generated column that could not be read when it appeared is checked once it can", async () => {
+  const [source, destination] = [await createManagedDatabase(), await createDatabase()];
+  await source.sql("create table notes (id int primary key); insert into notes values (1)");
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.settle();
+  await source.sql(`${HIDE_ROWS}; alter table notes add third numeric(4,1) generated always as (id / 3.0) stored;
+    alter table notes alter third type numeric(6,3)`);
+  await until("the column", () => destination.value("select count(*)::int from pg_attribute where attname = 'third'"));
+  await source.sql("alter table notes disable row level security");
+  await pipeline.expectMirrored();
+});
+
+test("a session still lists a followed table that can no longer be read", async () => {
+  const database = await createManagedDatabase();
+  await database.sql("create table notes (id int primary key)");
+  const source = createPostgresSource(newIdentity(), { url: database.url });
+  const scope = new AbortController();
+  cleanUp(() => Promise.resolve(scope.abort()).then(() => source.remove()));
+  const session = await source.connect(1, scope.signal);
+  await session.stream(await session.startOver(), await session.tables());
+  await database.sql(HIDE_ROWS);
+  expect(await session.tables()).toMatchObject([{ shape: { name: "notes" } }]);
 });
 
 test("a table is copied and verified although its index calls a function that needs the search path", async () => {
