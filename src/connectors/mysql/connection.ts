@@ -27,6 +27,8 @@ export type ConnectionOptions = SqlConnectionOptions;
 
 /** A connection to MySQL or MariaDB with fixed session settings. Its statements fail with FlowErrors. */
 export class Connection extends SqlConnection {
+  /** The time of the quickest statement so far, which is about that of the way to the server and back. */
+  roundTripMs = Infinity;
   readonly #wire: Wire;
   #serverName: string | null = null;
 
@@ -134,9 +136,12 @@ export class Connection extends SqlConnection {
     const wire = this.#wire;
     const fill = (): Promise<void> => this.watched(wire.fill());
     const sendFile = (): Promise<void> => this.watched(wire.sendFile(file)).catch(this.#closeAndThrow);
-    return this.inTurn(() => {
+    return this.inTurn(async () => {
+      const sentAt = performance.now();
       wire.send(typeof text === "string" ? [COM_QUERY, Buffer.from(text)] : [COM_QUERY, ...text]);
-      return readResults(wire, fill, reader, sendFile);
+      const results = await readResults(wire, fill, reader, sendFile);
+      this.roundTripMs = Math.min(this.roundTripMs, performance.now() - sentAt);
+      return results;
     });
   }
 

@@ -75,8 +75,7 @@ export class SqlStateStore implements StateStore {
     const range = update?.range;
     try {
       await transaction.commit([
-        ...(range ? this.#rangeStatements(range) : []),
-        ...(update ? this.#tableStatements(update) : []),
+        ...(update ? progressStatements(own, update) : []),
         `update ${this.#table("checkpoints")} set checkpoint = ${update ? own.json(update.checkpoint) : "checkpoint"},
            letter_id = ${this.#marks.id}, letter_revision = ${this.#marks.revision} where ${own.ours}`,
       ]);
@@ -153,42 +152,45 @@ export class SqlStateStore implements StateStore {
     );
   }
 
-  /** The INSERT fails on the table's key if the range is there already, and so the COMMIT behind it never runs. */
-  #rangeStatements(range: ProcessedRange): string[] {
-    const { firstFrame, lastFrame, firstPosition, lastPosition, events } = range;
-    const { dialect, instance, ours } = this.own;
-    const table = this.#table("processed_events");
-    const positions = [firstPosition, lastPosition].map(dialect.literal);
-    const below = prunedBelow(range);
-    return [
-      `insert into ${table} values (${[instance, firstFrame, lastFrame, ...positions, events, dialect.now].join()})`,
-      ...(below === null ? [] : [`delete from ${table} where ${ours} and first_frame < ${below}`]),
-    ];
-  }
-
   async #isProcessed({ firstFrame }: ProcessedRange): Promise<boolean> {
     const found = await this.transaction.query(
       `select 1 from ${this.#table("processed_events")} where ${this.own.ours} and first_frame = ${firstFrame}`,
     );
     return found.length > 0;
   }
+}
 
-  *#tableStatements({ states, eventCounts }: CheckpointUpdate): Generator<string> {
-    const { dialect, instance, ours } = this.own;
-    const { literal } = dialect;
-    const table = this.#table("table_states");
-    for (const [id, state] of states) {
-      const row = `${ours} and table_id = ${literal(id)}`;
-      if (state) yield dialect.insertIfAbsent(`${table} values (${instance}, ${literal(id)}, '', 0)`);
-      yield state
-        ? `update ${table} set state = ${this.own.json(state)} where ${row}`
-        : `delete from ${table} where ${row}`;
-    }
-    for (const counts of chunksOf([...eventCounts], COUNTS_PER_STATEMENT)) {
-      const cases = counts.map(([id, count]) => `when ${literal(id)} then ${count}`);
-      yield `update ${table} set event_count = case table_id ${cases.join(" ")} end
+/** The statements that store all of an update but its checkpoint. */
+export function progressStatements(own: OwnTables, update: CheckpointUpdate): string[] {
+  return [...(update.range ? rangeStatements(own, update.range) : []), ...tableStatements(own, update)];
+}
+
+/** The INSERT fails on the table's key if the range is there already, and so the COMMIT behind it never runs. */
+function rangeStatements(own: OwnTables, range: ProcessedRange): string[] {
+  const { firstFrame, lastFrame, firstPosition, lastPosition, events } = range;
+  const { dialect, instance, ours } = own;
+  const table = dialect.ownTable("processed_events");
+  const positions = [firstPosition, lastPosition].map(dialect.literal);
+  const below = prunedBelow(range);
+  return [
+    `insert into ${table} values (${[instance, firstFrame, lastFrame, ...positions, events, dialect.now].join()})`,
+    ...(below === null ? [] : [`delete from ${table} where ${ours} and first_frame < ${below}`]),
+  ];
+}
+
+function* tableStatements(own: OwnTables, { states, eventCounts }: CheckpointUpdate): Generator<string> {
+  const { dialect, instance, ours } = own;
+  const { literal } = dialect;
+  const table = dialect.ownTable("table_states");
+  for (const [id, state] of states) {
+    const row = `${ours} and table_id = ${literal(id)}`;
+    if (state) yield dialect.insertIfAbsent(`${table} values (${instance}, ${literal(id)}, '', 0)`);
+    yield state ? `update ${table} set state = ${own.json(state)} where ${row}` : `delete from ${table} where ${row}`;
+  }
+  for (const counts of chunksOf([...eventCounts], COUNTS_PER_STATEMENT)) {
+    const cases = counts.map(([id, count]) => `when ${literal(id)} then ${count}`);
+    yield `update ${table} set event_count = case table_id ${cases.join(" ")} end
         where ${ours} and table_id in (${counts.map(([id]) => literal(id)).join()})`;
-    }
   }
 }
 

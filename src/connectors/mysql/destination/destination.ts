@@ -7,6 +7,7 @@ import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ER, ignoreErrno } from "../errors.ts";
 import { describeServer } from "../server.ts";
+import { USUAL_WAITS } from "./batch-commit.ts";
 import { readDialect } from "./column-types.ts";
 import { advanceCounters } from "./counters.ts";
 import { inspect } from "./inspection.ts";
@@ -25,8 +26,8 @@ import { MysqlWriter } from "./writer.ts";
 
 // READ COMMITTED locks no gaps, and lets a transaction use a table that was made after it began.
 const SET_UP = `set session transaction isolation level read committed;
-  set foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 600, @syncflow = 1
-  /*!80000 , range_optimizer_max_mem_size = 0 */`;
+  set foreign_key_checks = 0, unique_checks = 1, @syncflow = 1
+  /*!80000 , range_optimizer_max_mem_size = 0 */; ${USUAL_WAITS}`;
 
 export function createMysqlDestination(
   pipeline: PipelineIdentity,
@@ -54,15 +55,7 @@ export function createMysqlDestination(
       .catch(ignoreErrno(ER.readOnlyVariable, ER.needsPrivilege));
     await ensureOwnTables(ddl);
     await endEarlierRun(rows, ddl, own, epoch);
-    const writer = new MysqlWriter(
-      rows,
-      ddl,
-      server,
-      await readDialect(rows, server),
-      pipeline.instance,
-      unfit,
-      signal,
-    );
+    const writer = new MysqlWriter(rows, ddl, server, await readDialect(rows, server), own, epoch, unfit, signal);
     const state = new SqlStateStore(own, epoch, writer.transaction, async () =>
       sqlClient(await Connection.open(options)),
     );

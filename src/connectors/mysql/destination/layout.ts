@@ -38,27 +38,70 @@ export interface Layout {
 
 export const PRIMARY = "PRIMARY";
 
+type CatalogRow = Record<string, string | null>;
+
 export async function readLayout(connection: Connection, { schema, name }: TableName): Promise<Layout | null> {
-  const chosen = `table_schema = ${literal(schema)} and table_name = ${literal(name)}`;
-  const [tables, columns, parts] = await connection.script(`
-    select table_type as kind, engine as engine,
-           (select transactions from information_schema.engines e where e.engine = t.engine) as transactions
-    from information_schema.tables t where ${chosen};
-    select column_name as name, data_type as kind, column_type as type, collation_name as collated, extra as extra,
-           coalesce(numeric_scale, datetime_precision) as scale, character_maximum_length as length,
-           is_nullable as nullable, column_default as fallback
-    from information_schema.columns where ${chosen} order by ordinal_position;
-    select index_name as name, non_unique as repeats, if(sub_part is null, column_name, null) as part
-    from information_schema.statistics where ${chosen} order by seq_in_index`);
-  const [table] = tables!.rows;
+  const [tables, columns, parts] = await askCatalog(connection, [schema, `= ${literal(name)}`]);
+  return toLayout(tables![0], columns!, parts!);
+}
+
+/** One round trip for all. With `foldsNames`, the server ignores case in the names of tables. */
+export async function readLayouts(
+  connection: Connection,
+  names: readonly TableName[],
+  foldsNames: boolean,
+): Promise<(Layout | null)[]> {
+  const schemas = [...new Set(names.map(({ schema }) => schema))];
+  const choices = schemas.map((schema): [string, string] => {
+    const own = names.filter((table) => table.schema === schema).map(({ name }) => literal(name));
+    return [schema, `in (${own.join()})`];
+  });
+  // The catalog's own comparison ignores case on some servers that tell such names apart.
+  const keyOf = (name: string): string => (foldsNames ? name.toLowerCase() : name);
+  const replies = (await askCatalog(connection, ...choices)).map((rows) => {
+    const byTable = new Map<string, CatalogRow[]>();
+    for (const row of rows) {
+      const key = keyOf(row["owner"]!);
+      if (!byTable.get(key)?.push(row)) byTable.set(key, [row]);
+    }
+    return byTable;
+  });
+  return names.map(({ schema, name }) => {
+    const first = 3 * schemas.indexOf(schema);
+    const [tables, columns, parts] = replies.slice(first, first + 3).map((reply) => reply.get(keyOf(name)) ?? []);
+    return toLayout(tables![0], columns!, parts!);
+  });
+}
+
+/** Gives three lists of rows for each schema: tables, columns and parts of indexes. `test` is on a table's name. */
+async function askCatalog(connection: Connection, ...choices: [schema: string, test: string][]) {
+  // Each schema has its own queries, since MariaDB would otherwise open every database.
+  const queries = choices.map(([schema, test]) => {
+    const chosen = `table_schema = ${literal(schema)} and table_name ${test}`;
+    return `
+      select table_name as owner, table_type as kind, engine as engine,
+             (select transactions from information_schema.engines e where e.engine = t.engine) as transactions
+      from information_schema.tables t where ${chosen};
+      select table_name as owner, column_name as name, data_type as kind, column_type as type, extra as extra,
+             collation_name as collated, coalesce(numeric_scale, datetime_precision) as scale,
+             character_maximum_length as length, is_nullable as nullable, column_default as fallback
+      from information_schema.columns where ${chosen} order by ordinal_position;
+      select table_name as owner, index_name as name, non_unique as repeats,
+             if(sub_part is null, column_name, null) as part
+      from information_schema.statistics where ${chosen} order by seq_in_index`;
+  });
+  return (await connection.script(queries.join(";"))).map(({ rows }) => rows);
+}
+
+function toLayout(table: CatalogRow | undefined, columns: CatalogRow[], parts: CatalogRow[]): Layout | null {
   if (!table) return null;
   return {
     isTable: !table["kind"]!.match(/VIEW|SEQUENCE/),
     engine: table["engine"] ?? "",
     transactional: table["transactions"] === "YES",
-    columns: columns!.rows.map(toColumn),
-    indexes: [...new Set(parts!.rows.map((part) => part["name"]!))].toSorted().map((index) => {
-      const own = parts!.rows.filter((part) => part["name"] === index);
+    columns: columns.map(toColumn),
+    indexes: [...new Set(parts.map((part) => part["name"]!))].toSorted().map((index) => {
+      const own = parts.filter((part) => part["name"] === index);
       const names = own.map(({ part }) => part?.toLowerCase() ?? null);
       return { name: index, unique: own[0]!["repeats"] === "0", columns: names };
     }),
@@ -79,7 +122,7 @@ export function uniqueIndexOn(layout: Layout, key: readonly { readonly name: str
   return matches.find(({ name }) => name === PRIMARY) ?? matches[0];
 }
 
-function toColumn(row: Record<string, string | null>): LayoutColumn {
+function toColumn(row: CatalogRow): LayoutColumn {
   const { name, kind, type, collated, extra, scale, length, nullable, fallback } = row;
   const generated = /(VIRTUAL|STORED) GENERATED/.test(extra ?? "");
   const counts = /auto_increment/.test(extra ?? "");

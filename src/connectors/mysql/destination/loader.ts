@@ -8,7 +8,8 @@ import type { OpenTable } from "./open-table.ts";
 import type { Script } from "./script.ts";
 
 /** For fewer rows, the two extra round trips cost more than LOAD DATA saves. */
-const LEAST_ROWS = 200;
+const LEAST_ROWS = 500;
+const LEAST_ROWS_PER_ROUND_TRIP_MS = 700;
 /** LOAD DATA would take a row beyond max_allowed_packet, which could then not be read back. */
 const LISTS_PER_RUN = 4;
 
@@ -23,7 +24,8 @@ export class Loader {
     const small = rows.every(({ length }) => length <= LISTS_PER_RUN * script.listLength);
     // MySQL's JSON parser does not always keep a number exact. See `jsonSql`.
     const exact = table.written.length > 0 && table.written.every(({ column }) => column.kind !== "json");
-    if (this.#refused || count < LEAST_ROWS || !small || !exact) return false;
+    const least = Math.max(LEAST_ROWS, LEAST_ROWS_PER_ROUND_TRIP_MS * this.connection.roundTripMs);
+    if (this.#refused || count < least || !small || !exact) return false;
     await script.finish();
     const result = await this.connection.load(statement(table), new LoadFile(table).parts(rows)).catch(this.#giveUp);
     if (!result) return false;

@@ -2,12 +2,20 @@ import { FlowError } from "../../../domain/errors.ts";
 import type { Connection } from "../connection.ts";
 import type { Result } from "../results.ts";
 
-/** Large enough that a round trip costs little, and small enough that the server parses it within its caches. */
-const PACKET_BYTES = 256 * 1024;
+/** Large enough that a statement costs little, and small enough that the server parses it within its caches. */
+const LIST_LENGTH = 256 * 1024;
+/** A packet holds about ten round trips' worth of the server's work, so a distant server gets a whole batch in one. */
+const PACKET_LENGTH_PER_MS = 256 * 1024;
+const MAX_PACKET_LENGTH = 8 * 2 ** 20;
 const PACKET_OVERHEAD = 1024;
 
-/** Throws if the statement did not do what it should. */
-type Check = (result: Result) => void;
+/** Whether a statement did what it should. */
+export interface Check {
+  /** Throws if it did not. */
+  verify(result: Result): void;
+  /** The same as a condition, for the statement right after it. */
+  readonly sql: string;
+}
 
 /** Sends statements several to a packet. The next packet is built while the server works on this one. */
 export class Script {
@@ -15,6 +23,7 @@ export class Script {
   readonly listLength: number;
   /** The first statement has gone to the server. */
   begun = false;
+  readonly #packetLength: number;
   #texts: string[] = [];
   #checks: (Check | undefined)[] = [];
   #length = 0;
@@ -24,7 +33,9 @@ export class Script {
     private readonly connection: Connection,
     private readonly maxPacketBytes: number,
   ) {
-    this.listLength = Math.min(PACKET_BYTES, maxPacketBytes / 16);
+    this.listLength = Math.min(LIST_LENGTH, maxPacketBytes / 16);
+    const wanted = Math.min(connection.roundTripMs * PACKET_LENGTH_PER_MS, MAX_PACKET_LENGTH);
+    this.#packetLength = Math.min(Math.max(wanted, this.listLength / 2), maxPacketBytes / 32);
   }
 
   async add(text: string, check?: Check): Promise<void> {
@@ -33,13 +44,21 @@ export class Script {
     this.#texts.push(text);
     this.#checks.push(check);
     this.#length += text.length;
-    if (2 * this.#length >= this.listLength) await this.#send();
+    if (this.#length >= this.#packetLength) await this.#send();
   }
 
   /** Waits for all, and gives the last statement's result. */
   async finish(): Promise<Result | undefined> {
     await this.#send();
     return (await this.#sent).at(-1);
+  }
+
+  /** Sends a COMMIT with the last statements. Their replies would come too late to stop it, so their checks raise in SQL. */
+  async commit(): Promise<void> {
+    const checks = this.#checks.splice(0);
+    this.#texts = this.#texts.flatMap((text, index) => (checks[index] ? [text, raiseUnless(checks[index].sql)] : text));
+    this.#texts.push("commit");
+    await this.finish();
   }
 
   /** Waits for what was sent, and gives its error if it failed. */
@@ -60,11 +79,16 @@ export class Script {
     if (packet.length + PACKET_OVERHEAD > this.maxPacketBytes) throw tooLarge(packet.length);
     this.begun = true;
     this.#sent = this.connection.script([packet]).then((results) => {
-      for (const [index, check] of checks.entries()) check?.(results[index]!);
+      for (const [index, check] of checks.entries()) check?.verify(results[index]!);
       return results;
     });
     this.#sent.catch(() => {});
   }
+}
+
+/** SIGNAL needs a stored program to be conditional. This setting is 1 already, and refuses 2 with an error. */
+function raiseUnless(condition: string): string {
+  return `set sql_big_selects = if(${condition}, 1, 2)`;
 }
 
 /** Groups texts into lists of about `length` characters. A longer text is a list of its own. */

@@ -3,12 +3,11 @@ import { FlowError } from "../../../domain/errors.ts";
 import { splitLine } from "../../../domain/row.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
-import type { Result } from "../results.ts";
 import type { Server } from "../server.ts";
 import type { Loader } from "./loader.ts";
 import { among, comparable, equalTo, type OpenTable, tuple } from "./open-table.ts";
 import { MODE_COLUMN_IDS } from "./reading.ts";
-import { lists, type Script } from "./script.ts";
+import { type Check, lists, type Script } from "./script.ts";
 import type { Sweep } from "./sweep.ts";
 
 /** A longer list makes the planner give up on the index, and scan. */
@@ -92,8 +91,13 @@ export class Statements {
       await this.#insert(rows, this.#onDuplicate());
     }
     if (table.upserts === "may-collide") {
-      await script.add(`select count(*) as found from ${table.name} where ${written}`, ({ rows: [counted] }) => {
-        if (Number(counted!["found"]) < rows.length) throw collision(table);
+      const count = `select count(*) as found from ${table.name} where ${written}`;
+      await script.add(`set @syncflow_found = (${count})`);
+      await script.add("select @syncflow_found as found", {
+        verify({ rows: [counted] }) {
+          if (Number(counted!["found"]) < rows.length) throw collision(table);
+        },
+        sql: `@syncflow_found >= ${rows.length}`,
       });
     }
     if (this.sweep) await script.add(this.sweep.note(table, written));
@@ -116,10 +120,15 @@ export class Statements {
     const { table } = this;
     const changed = table.at(places).filter((field) => table.written.includes(field));
     const kept = this.#keeping(changed);
-    const check = (result: Result): void => {
-      this.#requireNoWarning(result);
-      if (result.affected === 0 && !presenceUnknown) throw rowMissing(table.target);
-    };
+    const check: Check = presenceUnknown
+      ? this.#requireNoWarning
+      : {
+          verify: (result) => {
+            this.#requireNoWarning.verify(result);
+            if (result.affected === 0) throw rowMissing(table.target);
+          },
+          sql: `${this.#requireNoWarning.sql} and row_count() > 0`,
+        };
     for (const row of rows) {
       const key = comparable(table.key, row);
       const assignments = changed.map(
@@ -181,13 +190,16 @@ export class Statements {
   }
 
   // Strict mode lets some changes of a value pass with a note, such as trailing spaces that are cut off.
-  readonly #requireNoWarning = ({ warnings }: Result): void => {
-    if (warnings === 0) return;
-    throw new FlowError(
-      "destination.row-rejected",
-      `${formatTableName(this.table.target)} would round or shorten a value of the row.`,
-      "Widen the destination's column, and replay the dead letter.",
-    );
+  readonly #requireNoWarning: Check = {
+    verify: ({ warnings }) => {
+      if (warnings === 0) return;
+      throw new FlowError(
+        "destination.row-rejected",
+        `${formatTableName(this.table.target)} would round or shorten a value of the row.`,
+        "Widen the destination's column, and replay the dead letter.",
+      );
+    },
+    sql: "@@warning_count = 0",
   };
 }
 

@@ -3,6 +3,8 @@ import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
 import { decodeValue, type Row, splitFields } from "../../../domain/row.ts";
 import {
+  type BatchCommit,
+  MovesNeeded,
   placesIn,
   type RowWrite,
   type SetWriter,
@@ -12,15 +14,17 @@ import {
 } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy } from "../../../domain/unfit.ts";
-import type { SqlTransaction } from "../../common/sql/dialect.ts";
+import type { OwnTables, SqlTransaction } from "../../common/sql/dialect.ts";
 import { GiveWay } from "../../common/sql/give-way.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection } from "../connection.ts";
+import { MysqlError } from "../errors.ts";
 import type { Server } from "../server.ts";
+import { closeBatch, openBatch, USUAL_WAITS } from "./batch-commit.ts";
 import type { Dialect } from "./column-types.ts";
 import { MysqlDefiner } from "./definer.ts";
 import { notTransactional } from "./description.ts";
-import { type Layout, readLayout } from "./layout.ts";
+import { type Layout, readLayout, readLayouts } from "./layout.ts";
 import { Loader } from "./loader.ts";
 import { OpenTable } from "./open-table.ts";
 import { sqlClient } from "./own-tables.ts";
@@ -29,11 +33,22 @@ import { Script } from "./script.ts";
 import { deleteWhere, fieldsOf, Statements } from "./statements.ts";
 import { keptRows, Sweep } from "./sweep.ts";
 
+/** A little sooner than layouts go out of date one by one, each of which would cost a round trip. */
+const REFRESH_MS = 4000;
+
 /** Writes the tables of a MySQL or MariaDB database. */
 export class MysqlWriter implements SetWriter {
   readonly definer: MysqlDefiner;
   readonly transaction: SqlTransaction;
-  readonly #layouts = new LayoutCache((table) => readLayout(this.connection, table));
+  readonly #layouts = new LayoutCache<Layout>(
+    (table) => readLayout(this.connection, table),
+    undefined,
+    (tables) => readLayouts(this.connection, tables, this.server.foldsNames),
+  );
+  /** By id, the tables that were written since their layouts were last read together. */
+  readonly #recent = new Map<string, Target>();
+  #refreshedAt = performance.now();
+  readonly #instance: string;
   readonly #openTables = new WeakMap<Layout, OpenTable>();
   readonly #loader: Loader;
   readonly #rounded = new ChangedValueCounter();
@@ -45,10 +60,12 @@ export class MysqlWriter implements SetWriter {
     ddl: Connection,
     private readonly server: Server,
     dialect: Dialect,
-    private readonly instance: string,
+    private readonly own: OwnTables,
+    private readonly epoch: number,
     private readonly unfit: UnfitPolicy,
     signal: AbortSignal,
   ) {
+    this.#instance = own.pipeline.instance;
     this.#loader = new Loader(connection);
     this.definer = new MysqlDefiner(
       ddl,
@@ -70,15 +87,36 @@ export class MysqlWriter implements SetWriter {
 
   async write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
     await this.#layouts.retryIfAltered(targetsOf(writes).map(tableOf), () => this.#write(writes, tableOf));
-    if (this.unfit === "reject") return;
-    for (const write of writes)
-      if (write.kind !== "truncate") countRounded(write, await this.#open(tableOf(write.target)), this.#rounded);
+  }
+
+  async commitBatch(
+    writes: readonly Write[],
+    tableOf: (target: Target) => OwnedTable,
+    commit: BatchCommit,
+  ): Promise<boolean> {
+    const script = new Script(this.connection, this.server.maxPacketBytes);
+    try {
+      const opened = await this.#openAll(writes, tableOf);
+      await openBatch(script, this.own, this.epoch, commit);
+      await this.#addWrites(script, writes, tableOf, opened);
+      await closeBatch(script, this.own, commit);
+      this.#countRounded(writes, opened);
+      return true;
+    } catch (error) {
+      // If the connection is gone, this throws that outage. Anything else shows again when the batch goes step by step.
+      await script.failure();
+      if (isKind(error, "outage") && !(error instanceof MysqlError)) throw error;
+      await this.connection.script(`rollback; ${USUAL_WAITS}`);
+      return false;
+    } finally {
+      this.#mayHoldLocks = false;
+      this.#layouts.transactionEnded();
+    }
   }
 
   async rulesFor(table: OwnedTable): Promise<WriteRules> {
-    const { layout } = await this.#open(table);
     // The session checks no foreign keys, so order does not matter.
-    return { keepsOrder: false, movesInPlace: layout.columns.length > table.target.columns.length };
+    return { keepsOrder: false, movesInPlace: hasOwnColumns(await this.#open(table)) };
   }
 
   async latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null> {
@@ -100,24 +138,24 @@ export class MysqlWriter implements SetWriter {
   async finishCopy(table: OwnedTable): Promise<void> {
     const open = table.sweeping ? await this.#open(table) : null;
     if (!open?.key.length) return;
-    const spared = [new Sweep(this.instance, table.target.id)];
-    if (table.keptRows) spared.push(keptRows(this.instance, table.keptRows));
+    const spared = [new Sweep(this.#instance, table.target.id)];
+    if (table.keptRows) spared.push(keptRows(this.#instance, table.keptRows));
     await this.connection.script(deleteWhere(open, null, spared.map((keys) => keys.unnoted(open)).join(" and ")));
   }
 
   async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
-    const [open, kept] = [await this.#open(table), keptRows(this.instance, id)];
-    const unnoted = new Sweep(this.instance, table.target.id).unnoted(open);
+    const [open, kept] = [await this.#open(table), keptRows(this.#instance, id)];
+    const unnoted = new Sweep(this.#instance, table.target.id).unnoted(open);
     await this.connection.script(`${kept.clear()}; ${kept.note(open, unnoted)}`);
     return this.hasKeptRows(id);
   }
 
   hasKeptRows(id: string): Promise<boolean> {
-    return this.connection.hasRows(keptRows(this.instance, id).any());
+    return this.connection.hasRows(keptRows(this.#instance, id).any());
   }
 
   async endSweep(tableId: string): Promise<void> {
-    await this.connection.script(new Sweep(this.instance, tableId).clear());
+    await this.connection.script(new Sweep(this.#instance, tableId).clear());
   }
 
   warnings(): readonly Finding[] {
@@ -136,23 +174,11 @@ export class MysqlWriter implements SetWriter {
 
   async #write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
     const { connection, server } = this;
-    // The tables are opened first, since nothing else may use the connection while the script does.
-    const opened = new Map<Target, OpenTable>();
-    for (const target of targetsOf(writes)) opened.set(target, await this.#open(tableOf(target)));
-
+    const opened = await this.#openAll(writes, tableOf);
     const script = new Script(connection, server.maxPacketBytes);
     await script.add("savepoint batch");
     try {
-      for (const write of writes) {
-        if (write.kind === "truncate") {
-          for (const target of write.targets) await script.add(deleteWhere(opened.get(target)!, write.at));
-        } else {
-          const table = tableOf(write.target);
-          const kept = table.keptRows ? keptRows(this.instance, table.keptRows) : null;
-          const sweep = table.sweeping ? new Sweep(this.instance, write.target.id) : null;
-          await new Statements(script, this.#loader, opened.get(write.target)!, server.flavor, sweep, kept).add(write);
-        }
-      }
+      await this.#addWrites(script, writes, tableOf, opened);
       await script.finish();
     } catch (thrown) {
       const error = (await script.failure()) ?? thrown;
@@ -160,6 +186,51 @@ export class MysqlWriter implements SetWriter {
       else if (script.begun) await connection.script("rollback to savepoint batch");
       throw error;
     }
+    this.#countRounded(writes, opened);
+  }
+
+  /** Call it before a script begins, since nothing else may use the connection while the script does. */
+  async #openAll(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<Map<Target, OpenTable>> {
+    const targets = targetsOf(writes);
+    for (const target of targets) this.#recent.set(target.id, target);
+    if (performance.now() - this.#refreshedAt > REFRESH_MS) {
+      // A table that has gone meanwhile is no error unless it is written.
+      await Promise.allSettled(Array.from(this.#recent.values(), async (each) => this.#layouts.of(tableOf(each), 0)));
+      this.#recent.clear();
+      this.#refreshedAt = performance.now();
+    }
+    const tables = await Promise.all(targets.map((target) => this.#open(tableOf(target))));
+    const opened = new Map(targets.map((target, index) => [target, tables[index]!]));
+    for (const write of writes)
+      if (write.kind !== "truncate" && write.splitsMoves && hasOwnColumns(opened.get(write.target)!))
+        throw new MovesNeeded(write.target);
+    return opened;
+  }
+
+  async #addWrites(
+    script: Script,
+    writes: readonly Write[],
+    tableOf: (target: Target) => OwnedTable,
+    opened: ReadonlyMap<Target, OpenTable>,
+  ): Promise<void> {
+    for (const write of writes) {
+      if (write.kind === "truncate") {
+        for (const target of write.targets) await script.add(deleteWhere(opened.get(target)!, write.at));
+      } else {
+        const table = tableOf(write.target);
+        const kept = table.keptRows ? keptRows(this.#instance, table.keptRows) : null;
+        const sweep = table.sweeping ? new Sweep(this.#instance, write.target.id) : null;
+        await new Statements(script, this.#loader, opened.get(write.target)!, this.server.flavor, sweep, kept).add(
+          write,
+        );
+      }
+    }
+  }
+
+  #countRounded(writes: readonly Write[], opened: ReadonlyMap<Target, OpenTable>): void {
+    if (this.unfit === "reject") return;
+    for (const write of writes)
+      if (write.kind !== "truncate") countRounded(write, opened.get(write.target)!, this.#rounded);
   }
 
   async #end(statements: readonly string[]): Promise<void> {
@@ -169,6 +240,10 @@ export class MysqlWriter implements SetWriter {
     this.#mayHoldLocks = false;
     this.#layouts.transactionEnded();
   }
+}
+
+function hasOwnColumns({ layout, target }: OpenTable): boolean {
+  return layout.columns.length > target.columns.length;
 }
 
 function countRounded(write: RowWrite, { fields }: OpenTable, counter: ChangedValueCounter): void {

@@ -55,7 +55,7 @@ function write(transaction: OpenDatabase, kind: "insert" | "upsert" | "delete", 
 
 const REJECTED = { kind: "rejected" };
 /** Enough rows for LOAD DATA. */
-const MANY = 250;
+const MANY = 600;
 const many = (row: Value[]) => Array.from({ length: MANY }, () => row);
 
 describe.each(FLAVORS)("%s as a destination", (flavor) => {
