@@ -26,7 +26,7 @@ export class LockWaits {
   /** Awaits the statements that alter a publication on `connection`. */
   async altering(connection: Connection, statements: Promise<void>): Promise<void> {
     let asking: Promise<void> | undefined;
-    const timer = setInterval(() => (asking = this.#ask(connection).catch(() => {})), ASK_AFTER_MS);
+    const timer = setInterval(() => void (asking = this.#ask(connection).catch(() => {})), ASK_AFTER_MS);
     try {
       await statements;
     } finally {
