@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { definitionChanges } from "../../config/definition/changes.ts";
 import { keepSecrets, withoutMovedSecrets } from "../../config/definition/secrets.ts";
 import { PipelineStore } from "../../control/pipeline-store.ts";
+import { groupFindings } from "../../domain/findings.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import type { PlanReply } from "../../protocol/pipelines.ts";
 import { Refusal } from "../refusal.ts";
@@ -40,7 +41,7 @@ export async function plan(
   const findings = [...own, ...(await findCircle({ definition, flow }, await supervisor.list(), signal))];
   return {
     ok: findings.every(({ level }) => level !== "error"),
-    findings,
+    findings: groupFindings(findings),
     changes,
     copiedAgain: tables.filter(({ action }) => action === "copied-again").map(({ table }) => table),
     tables,
