@@ -31,7 +31,9 @@ test("real replies fit the OpenAPI document, and the metrics are those of the ma
   expect(metrics).toContain("syncflow_ready 1\n");
   const names = (text: string) => [...new Set(text.match(/syncflow_\w+/g))].sort();
   const manual = (file: string) => names(readFileSync(new URL(`../../docs/guides/${file}`, import.meta.url), "utf8"));
-  expect(manual("monitoring.md").filter((name) => !name.endsWith("_"))).toEqual(names(metrics));
+  // The manual also names prefixes, and one table of a MySQL destination.
+  const isMetric = (name: string) => !name.endsWith("_") && name !== "syncflow_freshness";
+  expect(manual("monitoring.md").filter(isMetric)).toEqual(names(metrics));
   expect(names(metrics)).toEqual(expect.arrayContaining(manual("alerts.yaml")));
 });
 
