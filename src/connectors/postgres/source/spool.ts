@@ -3,6 +3,7 @@ import { accessSync, constants } from "node:fs";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { MessageChannel } from "node:worker_threads";
 import { FlowError } from "../../../domain/errors.ts";
 import { uint32At } from "./pgoutput.ts";
 
@@ -24,6 +25,17 @@ function isWritable(folder: string): boolean {
   } catch {
     return false;
   }
+}
+
+const { port1: closedPort } = new MessageChannel();
+closedPort.close();
+
+/**
+ * A cipher makes a new buffer for each chunk, and tens of megabytes of them would wait for a garbage collection.
+ * Transferring one to a closed port frees it at once.
+ */
+function free({ buffer, length }: Buffer): void {
+  if (buffer.byteLength === length) closedPort.postMessage(null, [buffer as ArrayBuffer]);
 }
 
 /**
@@ -89,7 +101,9 @@ export class Spool {
       if (bytesRead === 0) throw this.#failed("the file is cut short");
       this.#readBytes += bytesRead;
       const encrypted = this.bytes.subarray(this.#end, this.#end + bytesRead);
-      this.#end += this.#decipher.update(encrypted).copy(encrypted);
+      const plain = this.#decipher.update(encrypted);
+      this.#end += plain.copy(encrypted);
+      free(plain);
     }
     return true;
   }
@@ -117,7 +131,9 @@ export class Spool {
   }
 
   async #write(plain: Buffer): Promise<void> {
-    await this.#onDisk((file) => file.writeFile(this.#cipher.update(plain)));
+    const encrypted = this.#cipher.update(plain);
+    await this.#onDisk((file) => file.writeFile(encrypted));
+    free(encrypted);
     this.#fileBytes += plain.length;
   }
 
