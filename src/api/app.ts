@@ -15,6 +15,7 @@ import { jobRoutes } from "./routes/jobs.ts";
 import { demoRoutes, nodeRoutes, withDescriptions } from "./routes/node.ts";
 import { pipelineRoutes } from "./routes/pipelines.ts";
 import { replayRoutes } from "./routes/replay.ts";
+import { structureRoutes } from "./routes/structure.ts";
 import { verifyRoutes } from "./routes/verify.ts";
 
 const ROUTES = [
@@ -23,6 +24,7 @@ const ROUTES = [
   ...historyRoutes,
   ...deadLetterRoutes,
   ...verifyRoutes,
+  ...structureRoutes,
   ...replayRoutes,
   ...jobRoutes,
   ...nodeRoutes,

@@ -12,6 +12,7 @@ import { addReplay } from "./commands/replay.ts";
 import { addResync } from "./commands/resync.ts";
 import { addServe } from "./commands/serve.ts";
 import { addStatus } from "./commands/status.ts";
+import { addStructure } from "./commands/structure.ts";
 import { addSync } from "./commands/sync.ts";
 import { addTail } from "./commands/tail.ts";
 import { addVerify } from "./commands/verify.ts";
@@ -28,6 +29,7 @@ const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>
     addCheck,
     addVerify,
     addResync,
+    addStructure,
     addCutover,
     addHistory,
     addDlq,

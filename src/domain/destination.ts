@@ -3,6 +3,7 @@ import type { Finding, Problem } from "./errors.ts";
 import type { OwnedTable, OwnershipStore, TableOwner } from "./ownership.ts";
 import type { SnapshotReader } from "./snapshot-reader.ts";
 import type { StateStore } from "./state-store.ts";
+import type { StructureBuilder, StructureDestination } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
 import type { ChangeWriter, RowWrite, SetWriter, TableDescription } from "./table-writer.ts";
 import type { TableOutline, Target } from "./table.ts";
@@ -27,6 +28,7 @@ export interface Destination {
    * names of those that stand for it here, which may be none.
    */
   advanceCounters?(counters: readonly TargetCounter[], signal?: AbortSignal): Promise<string[][]>;
+  readonly structure?: StructureDestination;
 }
 
 /** How destinations differ, as far as the flow must know. */
@@ -60,6 +62,8 @@ export interface SetSession {
   readonly ownership: OwnershipStore;
   readonly freshness?: FreshnessStore;
   readonly lanes?: CopyLanes | undefined;
+  /** Needed if the destination has `structure`, and its definition asks for more than keys. */
+  readonly structure?: StructureBuilder | undefined;
 }
 
 /** Shows the destination's readers how current the copy is. It is written between transactions. */

@@ -247,6 +247,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.mapping-unreadable": "fatal",
   "pipeline.not-readable": "fatal",
   "pipeline.not-a-migration": "fatal",
+  "pipeline.structure-unsupported": "fatal",
   "pipeline.cut-over": "fatal",
   "pipeline.source-written": "fatal",
   "pipeline.dead-letters-pending": "fatal",

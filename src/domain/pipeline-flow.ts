@@ -5,6 +5,7 @@ import type { Finding, FlowError } from "./errors.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
 import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "./replay.ts";
 import type { ChangeStateStore } from "./state-store.ts";
+import type { StructureReport, StructureStage } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
 import type { TableProgress, Watch } from "./task.ts";
 import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "./verification.ts";
@@ -17,6 +18,8 @@ export interface PipelineFlow {
   /** The check, and what a start would do differently than under the `stored` definition. Changes nothing. */
   plan(stored: PipelineDefinition, signal: AbortSignal): Promise<EditPlan>;
   survey(signal?: AbortSignal): Promise<Survey>;
+  /** Compares the structures of the two ends. Changes nothing, and needs no run. */
+  structure(signal?: AbortSignal): Promise<StructureReport>;
   /** Warns of what the pipeline still has at the sources that edits have replaced. */
   leftBehind(signal?: AbortSignal): Promise<Finding[]>;
   /** `epoch` is a safe integer above that of every earlier run. */
@@ -91,6 +94,8 @@ export interface RunListener {
   /** Every server answered, and the run has its position. Called once. */
   connected(phase: Phase): void;
   phaseChanged(phase: Phase): void;
+  /** Only for a pipeline that carries a structure. A run begins in `rows`, without a call. */
+  stageChanged?(stage: StructureStage): void;
   /** The run has shown that it works: it committed changes, or found none to deliver. Called once. */
   healthy(): void;
   /** The queue has stayed full for about a second, or has had room again for some time. */
@@ -135,6 +140,8 @@ export interface Progress {
   readonly suspended?: readonly Finding[];
   /** When the copy was last known to be current, in milliseconds since 1970. Absent if it never was. */
   readonly caughtUpAt?: number;
+  /** Present while a run carries a structure. */
+  readonly stage?: StructureStage | undefined;
 }
 
 export interface RunGauges {

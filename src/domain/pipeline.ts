@@ -46,6 +46,8 @@ export interface DestinationDefinition {
   readonly schema?: string;
   readonly existing?: ExistingRows;
   readonly unfit?: UnfitPolicy;
+  /** How much of the source's structure is carried. The default is `keys`: tables and primary keys. */
+  readonly structure?: "keys" | "indexes" | "full";
   /** The most connections on which a large Postgres table is written during its copy. */
   readonly copyConnections?: number;
   /** Signs a webhook's requests. */

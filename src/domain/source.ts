@@ -1,3 +1,4 @@
+import type { Reference } from "./cascade.ts";
 // What a source connector implements. A run uses it in this order:
 //
 // 1. `Source.connect` opens a session.
@@ -10,13 +11,12 @@
 // A place in the log has two forms. A point is a number that increases along the log, and is used to compare places. An
 // offset is text that only the source understands, from which it can resume. Rows are lines of COPY text (row.ts).
 // test/contract/source-suite.ts tests a source against these rules.
-
-import type { Reference } from "./cascade.ts";
 import type { SourceCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
 import type { KeyRange, RowSum, WholeSum } from "./key-range.ts";
 import type { LogPoint } from "./position.ts";
 import type { Row } from "./row.ts";
+import type { StructureSource } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
 import type { Shape, TableOutline } from "./table.ts";
 
@@ -82,6 +82,8 @@ export interface Source {
   readonly logOnly?: true;
   /** Reads what a cutover needs, without changing anything. Leave it out if the source does not support a cutover. */
   handover?(tables: readonly SourceTable[], signal?: AbortSignal): Promise<Handover>;
+  /** For `destination.structure`, and for comparing the two ends. */
+  readonly structure?: StructureSource;
 }
 
 /** What a pipeline creates at its source. Each object is named for a message, as in `the slot syncflow_shop_…`. */

@@ -10,6 +10,7 @@ import { preflight } from "./preflight.ts";
 import { Replays } from "./replay/replay.ts";
 import { PipelineRun } from "./run/pipeline-run.ts";
 import { RecoveryState } from "./run/recovery-state.ts";
+import { compareStructure } from "./structure/ends.ts";
 import { Planner } from "./tables/planner.ts";
 
 export function createPipelineFlow(parts: FlowParts): PipelineFlow {
@@ -25,6 +26,7 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
       const targetOf = (table: TableName) => (planner.selects(table) ? planner.target(shapeNamed(table)) : null);
       return { source: sourceIdentity, destination: destinationIdentity, tables, targetOf };
     },
+    structure: (signal) => compareStructure(parts, signal),
     leftBehind: (signal) => leftAtFormerSources(parts, signal),
     run: (epoch, listener) => new PipelineRun(parts, epoch, recovery, listener),
     async probe() {

@@ -5,6 +5,7 @@ import { formatTableName, type TableName } from "../domain/table-name.ts";
 import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
 import type { FlowParts } from "./parts.ts";
+import { checkStructure } from "./structure/ends.ts";
 import { Planner } from "./tables/planner.ts";
 import { checkTable } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
@@ -21,10 +22,8 @@ export interface Preflight {
 }
 
 /** Finds all that would keep a pipeline from running, or from being right. Changes nothing. */
-export async function preflight(
-  { definition, source, destination, changeTopic, store, control }: FlowParts,
-  signal?: AbortSignal,
-): Promise<Preflight> {
+export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise<Preflight> {
+  const { definition, source, destination, changeTopic, store, control } = parts;
   const planner = new Planner(definition, destination.capabilities);
   const stored = await store.loadOffset();
   const {
@@ -57,6 +56,7 @@ export async function preflight(
     changeTopic && checkDestination(changeTopic, [], "keep", signal),
   ]);
   if (identity !== null && identity === checked.identity) report(null, () => planner.refuseOwnSource(tables));
+  if (identity !== null && checked.identity !== null) findings.push(...(await checkStructure(parts, signal)));
   // A suspended table must not keep the others from starting. After an edit, it is judged anew.
   const suspended = stored?.revision === control.revision ? (stored.progress.suspended ?? []) : [];
   const waiting = tables.filter((shape) => suspended.some(({ table }) => table === formatTableName(shape)));

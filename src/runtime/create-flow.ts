@@ -31,7 +31,10 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
     destination: connectors.destination(identity, definition),
     changeTopic: connectors.changeTopic(identity, definition),
     replayDestination: (destination) =>
-      connectors.destination(replayIdentity(identity, destination), { source, destination }),
+      connectors.destination(replayIdentity(identity, destination), {
+        source,
+        destination: { ...destination, structure: "keys" },
+      }),
   });
   return {
     ...flow,

@@ -15,6 +15,7 @@ export class ScriptedFlow implements PipelineFlow {
 
   readonly plan = unscripted;
   readonly survey = unscripted;
+  readonly structure = unscripted;
   readonly changes = unscripted;
   readonly replay = unscripted;
   readonly replayOrDiscard = unscripted;

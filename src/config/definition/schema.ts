@@ -41,6 +41,7 @@ export const DestinationSchema = Schema.Struct({
   schema: optional(Identifier),
   existing: optional(Schema.Literals(["fail", "keep", "replace"])),
   unfit: optional(Schema.Literals(["reject", "replace"])),
+  structure: optional(Schema.Literals(["keys", "indexes", "full"])),
   ...optionFields("destination"),
 }).check(Schema.makeFilter(checkDestination));
 

@@ -3,6 +3,7 @@ import type { Destination, FreshnessStore } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../../domain/pipeline.ts";
 import type { ChangeStateStore, StateStore } from "../../domain/state-store.ts";
+import type { StructureBuilder } from "../../domain/structure.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
 import type { FlowParts } from "../parts.ts";
@@ -19,6 +20,7 @@ export interface OpenDestination {
   readonly state: StateStore;
   readonly path: WritePath;
   readonly freshness?: FreshnessStore | undefined;
+  readonly structure?: StructureBuilder | undefined;
   readonly copyAhead?: (progress: CommittedProgress) => CopyAhead | undefined;
 }
 
@@ -45,6 +47,7 @@ export async function openDestination(
     identity,
     state: session.state,
     freshness: session.freshness,
+    structure: session.structure,
     copyAhead: (progress) => session.lanes && new CopyAhead(session.lanes, progress, tables.tableOf),
     path: new SetPath(session.writer, tables, unfitValues),
   };

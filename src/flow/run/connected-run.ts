@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DeadLetterRequest, PendingDeadLetter } from "../../domain/dead-letter.ts";
 import type { Progress, RunGauges, RunListener } from "../../domain/pipeline-flow.ts";
+import type { StructureStage } from "../../domain/structure.ts";
 import { withGrace } from "../../lib/signals.ts";
 import { alignedDelay, onTick } from "../../lib/ticker.ts";
 import type { CapturedTables } from "../capture/captured-tables.ts";
@@ -14,6 +15,8 @@ import {
   replayOrDiscard,
 } from "../dead-letters/replay-or-discard.ts";
 import type { FlowParts } from "../parts.ts";
+import { carriesStructure } from "../structure/ends.ts";
+import { StructureFollower } from "../structure/follower.ts";
 import { assembleRun, type RunParts, type RunSessions } from "./assemble.ts";
 import { Freshness } from "./freshness.ts";
 import { QueueTrimmer } from "./queue-trimmer.ts";
@@ -36,6 +39,8 @@ export type VerifiedRun = Pick<
 export class ConnectedRun {
   readonly tables: CapturedTables;
   readonly requests: Pick<CaptureRequests, "atCleanCut" | "betweenTransactions">;
+  /** Null unless the pipeline carries more than tables and their keys. */
+  readonly structure: StructureFollower | null;
   readonly #freshness: Freshness;
   readonly #stage = new StageMeter();
   #resyncRequested = false;
@@ -56,16 +61,22 @@ export class ConnectedRun {
     run.capture.leaveOutUnselected();
     await applyEditedMappings(run.tables, source);
     for (const request of start.requests) run.capture.resync(request);
-    return new ConnectedRun(flow, sessions, run);
+    return new ConnectedRun(flow, sessions, run, listener);
   }
 
   private constructor(
     readonly parts: FlowParts,
     private readonly sessions: RunSessions,
     private readonly run: RunParts,
+    listener: RunListener,
   ) {
     this.tables = run.tables;
     this.requests = run.requests;
+    const { signal, destination } = sessions;
+    const builder = carriesStructure(parts) ? destination.structure : undefined;
+    const stageChanged = (stage: StructureStage): void => listener.stageChanged?.(stage);
+    const drain = (): Promise<void> => this.#drain();
+    this.structure = builder ? new StructureFollower({ flow: parts, builder, run, signal, drain, stageChanged }) : null;
     this.#freshness = new Freshness({
       ...sessions,
       run,
@@ -84,6 +95,7 @@ export class ConnectedRun {
     onTick(() => requests.interrupt(), signal);
     onTick(() => this.#stage.note(sampleOf(this.run), performance.now()), signal);
     await Promise.all([
+      this.structure?.run(progress.summary().tables.length === 0),
       capture.run(),
       collector.collect(trimmer.frames(), progress.checkpoint.frame + 1),
       delivery.run(),
@@ -117,6 +129,7 @@ export class ConnectedRun {
   async catchUpWithSuspended(askedAt: number): Promise<void> {
     await this.catchUp();
     if (await this.run.retrier.tryNow(askedAt)) await this.catchUp();
+    await this.structure?.catchUp();
   }
 
   /** Resolves once the destination has committed this frame. */
@@ -145,7 +158,7 @@ export class ConnectedRun {
   }
 
   progress(): Progress {
-    return this.run.summary();
+    return { ...this.run.summary(), ...(this.structure && { stage: this.structure.stage }) };
   }
 
   gauges(): RunGauges {
@@ -159,6 +172,7 @@ export class ConnectedRun {
         ...source.warnings(),
         ...this.tables.warnings(),
         ...destination.path.warnings(),
+        ...(this.structure?.warnings() ?? []),
         ...(this.run.cascadeRows?.warnings() ?? []),
       ],
     };

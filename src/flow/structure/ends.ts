@@ -1,0 +1,69 @@
+import { type Finding, FlowError, toFinding } from "../../domain/errors.ts";
+import type {
+  CarriedTable,
+  SourceStructure,
+  StructureDestination,
+  StructureReport,
+  StructureSource,
+} from "../../domain/structure.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import { withScope } from "../../lib/signals.ts";
+import type { FlowParts } from "../parts.ts";
+import { Planner } from "../tables/planner.ts";
+
+export interface StructureEnds {
+  readonly source: StructureSource;
+  readonly destination: StructureDestination;
+}
+
+/** Whether the pipeline carries more than tables and their keys. */
+export function carriesStructure({ definition }: Pick<FlowParts, "definition">): boolean {
+  return (definition.destination.structure ?? "keys") !== "keys";
+}
+
+/** Fails unless the destination can build what the source reads. */
+export function structureEnds({ source, destination, definition }: FlowParts): StructureEnds {
+  if (source.structure && destination.structure?.accepts(source.structure.form))
+    return { source: source.structure, destination: destination.structure };
+  throw new FlowError(
+    "pipeline.structure-unsupported",
+    carriesStructure({ definition })
+      ? `structure: ${definition.destination.structure} is not supported from this kind of source to this kind of destination.`
+      : "the structures of this kind of source and this kind of destination cannot be compared.",
+    "Leave destination.structure out, and make the rest of the structure yourself.",
+  );
+}
+
+export async function readStructure(flow: FlowParts, signal: AbortSignal): Promise<SourceStructure> {
+  const { source, destination } = structureEnds(flow);
+  const destinationVersion = await destination.version(signal);
+  const tables = () => carriedTables(flow, signal);
+  return source.read({ definition: flow.definition, tables, destinationVersion }, signal);
+}
+
+/** The check's part. Both ends have answered. */
+export async function checkStructure(flow: FlowParts, abandoned?: AbortSignal): Promise<Finding[]> {
+  if (!carriesStructure(flow)) return [];
+  return withScope(async (signal) => {
+    const { source, destination } = structureEnds(flow);
+    return destination.check(source, flow.definition, signal);
+  }, abandoned).catch((error: unknown) => [toFinding(error)]);
+}
+
+export function compareStructure(flow: FlowParts, abandoned?: AbortSignal): Promise<StructureReport> {
+  return withScope(async (signal) => {
+    const { items, script } = await structureEnds(flow).destination.compare(await readStructure(flow, signal), signal);
+    return { ok: items.every(({ state }) => state === "not-carried"), items, script };
+  }, abandoned);
+}
+
+async function carriedTables(flow: FlowParts, signal: AbortSignal): Promise<CarriedTable[]> {
+  const planner = new Planner(flow.definition, flow.destination.capabilities);
+  const stored = await flow.store.loadOffset();
+  const { tables, identity, findings } = await flow.source.check(stored?.selection, signal);
+  if (identity === null) throw FlowError.of(findings[0]!, "outage");
+  return tables.map((source) => {
+    const { shape, hidden } = planner.plan(source, stored?.hiding?.[formatTableName(source)]?.hidden);
+    return { source, target: planner.target(shape), hidden };
+  });
+}
