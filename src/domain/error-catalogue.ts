@@ -198,6 +198,8 @@ export const ERROR_CATALOGUE = {
   "destination.type-changed": "warning",
   "destination.key-not-indexed": "warning",
   "destination.key-collation": "warning",
+  "destination.similar-table": "warning",
+  "destination.key-too-long": "warning",
   "destination.not-durable": "warning",
   "destination.index-building": "warning",
   "destination.freshness-unwritten": "warning",

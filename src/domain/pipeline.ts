@@ -1,3 +1,4 @@
+import type { Naming } from "./naming.ts";
 import type { UnfitPolicy } from "./unfit.ts";
 
 /** A pipeline as its user wrote it, after validation. */
@@ -44,6 +45,7 @@ export type ExistingRows = "fail" | "keep" | "replace";
 export interface DestinationDefinition {
   readonly url: string;
   readonly schema?: string;
+  readonly names?: Naming;
   readonly existing?: ExistingRows;
   readonly unfit?: UnfitPolicy;
   /** How much of the source's structure is carried. The default is `keys`: tables and primary keys. */

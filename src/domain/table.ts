@@ -70,6 +70,8 @@ export function shapeNamed({ schema, name }: TableName): Shape {
 export interface TableOutline {
   readonly columns: readonly Pick<Column, "name" | "type">[];
   readonly primaryKey: readonly string[];
+  /** Set if a naming is in effect, which cannot be undone: gives a source's column the name that it has here. */
+  readonly nameOf?: (column: string) => string;
 }
 
 export const DELETED_AT = "_deleted_at";

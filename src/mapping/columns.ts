@@ -1,6 +1,6 @@
-import type { ColumnMapping, Mapping, Mode } from "../domain/pipeline.ts";
+import type { ColumnMapping, Mapping } from "../domain/pipeline.ts";
 import { decodeValue, UNFIT_MARK } from "../domain/row.ts";
-import { type Column, MODE_COLUMNS, type Shape } from "../domain/table.ts";
+import type { Column, Shape } from "../domain/table.ts";
 import { parseType } from "../values/type.ts";
 import { columnIndex, mappingError } from "./errors.ts";
 import { applyTransform, type Stage } from "./transform.ts";
@@ -35,7 +35,6 @@ export function keptColumns(shape: Shape, mapping: Mapping, markUnfit: () => voi
   });
   if (kept.length === 0)
     throw mappingError(shape, "no-columns", "drops every column", "Keep a column, or put the table in source.exclude.");
-  checkNames(shape, mapping.mode ?? "mirror", kept, listed);
   return kept;
 }
 
@@ -94,23 +93,5 @@ function checkKeyColumn(shape: Shape, name: string, dropped: boolean, result: St
     const message = `uses ${result.mergedBy} on the key column "${name}", which could give two rows one key`;
     const fix = "On a key, use only hash, or a cast that loses nothing, as to text.";
     throw mappingError(shape, "key-merged", message, fix);
-  }
-}
-
-function checkNames(
-  shape: Shape,
-  mode: Mode,
-  kept: readonly KeptColumn[],
-  listed: ReadonlyMap<string, ColumnMapping>,
-): void {
-  const taken = new Map(MODE_COLUMNS[mode].map(({ name }) => [name, `a column that the mode ${mode} adds`]));
-  for (const { source } of kept) {
-    const name = listed.get(source.name)?.to ?? source.name;
-    const takenBy = taken.get(name);
-    if (takenBy !== undefined) {
-      const message = `gives the name "${name}" both to the column "${source.name}" and to ${takenBy}`;
-      throw mappingError(shape, "name-clash", message, `Give "${source.name}" another name with to, or drop it.`);
-    }
-    taken.set(name, `the column "${source.name}"`);
   }
 }

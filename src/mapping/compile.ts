@@ -1,3 +1,4 @@
+import type { Naming } from "../domain/naming.ts";
 import type { Mapping } from "../domain/pipeline.ts";
 import { ABSENT_FIELD, encodeValue, UNFIT_MARK } from "../domain/row.ts";
 import type { Shape } from "../domain/table.ts";
@@ -5,6 +6,7 @@ import { type KeptColumn, keptColumns } from "./columns.ts";
 import { mappingError } from "./errors.ts";
 import { compileFilter } from "./filter.ts";
 import { mappedShape } from "./mapped-shape.ts";
+import { checkColumnNames } from "./names.ts";
 import { UNKNOWN } from "./transform.ts";
 
 // Testing for these costs much less than a replacement that finds nothing.
@@ -32,9 +34,15 @@ export interface RowMapping {
  * Checks the mapping against the table, and throws a fatal FlowError if it does not fit. Returns null if the mapping
  * leaves rows as they are, so that they need not be parsed.
  */
-export function compileMapping(shape: Shape, mapping: Mapping): RowMapping | null {
+export function compileMapping(shape: Shape, mapping: Mapping, naming: Naming = "keep"): RowMapping | null {
   const reading = { unfit: false };
   const kept = keptColumns(shape, mapping, () => (reading.unfit = true));
+  checkColumnNames(
+    shape,
+    kept.map(({ source }) => source),
+    mapping,
+    naming,
+  );
   const where = mapping.where ?? [];
   if (mapping.mode === "soft-delete" && shape.key.length === 0) {
     const message = "has the mode soft-delete, and the table has no key by which to mark a row";

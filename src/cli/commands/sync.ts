@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { NAMINGS } from "../../domain/naming.ts";
 import type { SyncOptions } from "../foreground/sync.ts";
 import { configOption, duration, examples, tableList } from "../options.ts";
 
@@ -19,6 +20,9 @@ export function addSync(program: Command): void {
     .option("--tables <list>", "names or patterns, separated by commas (default: all)", tableList)
     .option("--topics <list>", "for a kafka:// source: names or patterns, separated by commas", tableList)
     .addOption(existing.choices(["fail", "keep", "replace"]))
+    .addOption(
+      new Option("--names <spelling>", "of tables and columns in the destination (default: keep)").choices(NAMINGS),
+    )
     .option("--once", "exit when caught up, with code 1 if dead letters are pending")
     .addOption(timeout.argParser(duration).implies({ once: true }))
     .option("--release", "remove the pipeline and its slot; with --once, after catching up")

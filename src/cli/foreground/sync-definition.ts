@@ -2,6 +2,7 @@ import { parseDefinition } from "../../config/definition/parse.ts";
 import { keepSecrets } from "../../config/definition/secrets.ts";
 import { connectorFor } from "../../connectors/registry.ts";
 import { InputError, inputError, type InputIssue } from "../../domain/input-error.ts";
+import type { Naming } from "../../domain/naming.ts";
 import type { ExistingRows, PipelineDefinition } from "../../domain/pipeline.ts";
 import { shortDigest } from "../../lib/digest.ts";
 import { parseServerUrl } from "../../lib/url.ts";
@@ -11,6 +12,7 @@ export interface SyncChoices {
   readonly tables?: readonly string[];
   readonly topics?: readonly string[];
   readonly existing?: ExistingRows;
+  readonly names?: Naming;
 }
 
 // These go into the default id, so that a URL gives the same id with and without its default port. Never change them.
@@ -32,7 +34,7 @@ const ARGUMENTS: Readonly<Record<string, string>> = {
 
 /** The pipeline that the arguments describe. Throws an InputError that names the argument at fault. */
 export function syncDefinition(source: string, destination: string, choices: SyncChoices): PipelineDefinition {
-  const { id, tables, topics, existing } = choices;
+  const { id, tables, topics, existing, names } = choices;
   try {
     const parsed = parseDefinition({
       id: id ?? "unnamed",
@@ -43,7 +45,7 @@ export function syncDefinition(source: string, destination: string, choices: Syn
         ...(tables && { tables }),
         ...((topics || readsTopics(source)) && { topics: topics ?? ["*"] }),
       },
-      destination: { url: destination, ...(existing && { existing }) },
+      destination: { url: destination, ...(existing && { existing }), ...(names && { names }) },
     });
     const definition = { ...keepSecrets(parsed, null), id: id ?? defaultId(source, destination) };
     const { topics: _placeholder, ...withoutTopics } = definition.source;

@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema";
 import { schemesOf } from "../../connectors/registry.ts";
+import { NAMINGS } from "../../domain/naming.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { durationUpTo, Flag, list, RateText, serverUrl, SizeText, text, wholeNumber } from "../../lib/fields.ts";
 import { Identifier, MOST_TABLES, PipelineId, TableList, TablePattern } from "../../protocol/names.ts";
@@ -39,6 +40,7 @@ const SourceSchema = Schema.Struct({
 export const DestinationSchema = Schema.Struct({
   url: serverUrl(schemesOf("destination")),
   schema: optional(Identifier),
+  names: optional(Schema.Literals(NAMINGS)),
   existing: optional(Schema.Literals(["fail", "keep", "replace"])),
   unfit: optional(Schema.Literals(["reject", "replace"])),
   structure: optional(Schema.Literals(["keys", "indexes", "full"])),

@@ -15,11 +15,13 @@ export async function outlineOf(
   const mapped = Object.entries(planner.mappingOf(table)?.columns ?? {});
   const sourceNames = (name: string): string[] => {
     if (target.columns.some((ofMode) => ofMode.name === name)) return [];
-    const [source, mapping] = mapped.find(([from, { to = from }]) => to === name) ?? [name, {}];
+    const [source, mapping] = mapped.find(([from]) => planner.columnName(table, from) === name) ?? [name, {}];
     return mapping.transforms?.length ? [] : [source];
   };
   const primaryKey = outline.primaryKey.flatMap(sourceNames);
+  const isListed = (name: string): boolean => mapped.some(([from]) => from === name);
   return {
+    ...(planner.naming !== "keep" && { nameOf: (name) => (isListed(name) ? name : planner.columnName(table, name)) }),
     columns: outline.columns.flatMap(({ name, type }) => sourceNames(name).map((source) => ({ name: source, type }))),
     primaryKey: primaryKey.length === outline.primaryKey.length ? primaryKey : [],
   };

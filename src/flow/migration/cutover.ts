@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceCounter, TargetCounter } from "../../domain/counter.ts";
 import { type Finding, finding, FlowError } from "../../domain/errors.ts";
+import { spell } from "../../domain/naming.ts";
 import type { Handover } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { CutoverReport, SequenceOutcome } from "../../domain/verification.ts";
+import { sameName } from "../../mapping/names.ts";
 import type { ConnectedRun } from "../run/connected-run.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
 
@@ -39,6 +41,7 @@ export async function prepareCutover(run: ConnectedRun, signal: AbortSignal): Pr
   await requireNoDeadLetters(run);
   await sleep(QUIET_MS, null, { signal });
   const { counters } = await requireQuiet();
+  requireDistinctNames(run, counters);
   signal.throwIfAborted();
   const names = await destination.advanceCounters(
     counters.map((counter) => toTargetCounter(run, counter)),
@@ -73,8 +76,26 @@ function toTargetCounter({ tables, parts }: ConnectedRun, counter: SourceCounter
   });
   // If a mapping renames the table, a sequence that has the source's name belongs to some other table.
   const name = plans.some(({ plan }) => plan.mapping?.to) ? null : counter.name;
-  const schema = parts.definition.destination.schema;
-  return { ...counter, columns, name: name && { ...name, schema: schema ?? name.schema } };
+  const { schema, names } = parts.definition.destination;
+  const spelled = name && { schema: schema ?? spell(name.schema, names), name: spell(name.name, names) };
+  return { ...counter, columns, name: spelled };
+}
+
+/** A sequence that no column uses is found by its name alone, so the naming must keep it apart from the others. */
+function requireDistinctNames({ tables }: ConnectedRun, counters: readonly SourceCounter[]): void {
+  const { naming } = tables.planner;
+  const seen = new Map<string, SourceCounter>();
+  for (const counter of counters) {
+    if (!counter.name) continue;
+    const name = formatTableName({
+      schema: spell(counter.name.schema, naming),
+      name: spell(counter.name.name, naming),
+    });
+    const other = seen.get(name);
+    if (other && (other.columns.length === 0 || counter.columns.length === 0))
+      throw sameName(formatTableName(other.name!), formatTableName(counter.name), name, naming);
+    seen.set(name, counter);
+  }
 }
 
 function columnName({ tables }: ConnectedRun, { columns: [first] }: SourceCounter): string {

@@ -57,7 +57,12 @@ export class Replays {
       throw notKept(`${hasStart(request) ? "the start of the range" : "the first copy"} is no longer kept`, oldest);
 
     const destination = this.parts.replayDestination(request.destination);
-    const planner = new Planner({ ...definition, destination: request.destination }, destination.capabilities);
+    // The pipeline's naming holds for a replay, as its mappings do.
+    const named = {
+      ...request.destination,
+      names: request.destination.names ?? definition.destination.names ?? "keep",
+    };
+    const planner = new Planner({ ...definition, destination: named }, destination.capabilities);
     const captured = offset?.progress.tables.map(({ table }) => shapeNamed(parseTableName(table)!)) ?? [];
     const requireAllowed = await guardPipeline(
       this.parts,

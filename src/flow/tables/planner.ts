@@ -2,10 +2,12 @@ import { createHash, scryptSync } from "node:crypto";
 import type { HiddenColumn } from "../../domain/checkpoint.ts";
 import type { Capabilities } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
+import { type Naming, spell } from "../../domain/naming.ts";
 import type { Mapping, PipelineDefinition, Transform } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableSelector } from "../../domain/table-name.ts";
 import { MODE_COLUMNS, type Shape, type Target } from "../../domain/table.ts";
 import { compileMapping, type RowMapping } from "../../mapping/compile.ts";
+import { checkColumnNames, checkTypeNames, columnName, withNewNames } from "../../mapping/names.ts";
 import { hiddenColumns, withoutGoneColumns } from "./hidden-columns.ts";
 
 /** How one shape of a source table gets into the queue. */
@@ -27,18 +29,25 @@ export class Planner {
   readonly #mappings = new Map<string, Mapping>();
   readonly #stretchedKeys = new Map<string, string>();
   readonly selects: (table: TableName) => boolean;
+  readonly naming: Naming;
 
   constructor(
     private readonly definition: PipelineDefinition,
     readonly capabilities: Capabilities,
   ) {
     this.selects = tableSelector(definition.source);
+    this.naming = definition.destination.names ?? "keep";
     for (const mapping of definition.mappings ?? [])
       this.#mappings.set(formatTableName(nameIn(mapping.table)), mapping);
   }
 
   mappingOf(table: TableName): Mapping | undefined {
     return this.#mappings.get(formatTableName(table));
+  }
+
+  /** The destination's name for a column of a source's table. */
+  columnName(table: TableName, column: string): string {
+    return columnName(column, this.mappingOf(table), this.naming);
   }
 
   /** See `NeedsEveryChange`. */
@@ -55,8 +64,12 @@ export class Planner {
   /** Changes with any edit that changes the table's rows, or the place that they go to. */
   digest(table: TableName): string {
     const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
-    const text = JSON.stringify([this.definition.destination.schema ?? null, mapping], (name, value: unknown) =>
-      name === "key" && typeof value === "string" ? this.#stretched(value) : sortKeys(value),
+    // Stored digests know no naming, and must still match.
+    const naming = this.naming === "keep" ? [] : [this.naming];
+    const text = JSON.stringify(
+      [this.definition.destination.schema ?? null, mapping, ...naming],
+      (name, value: unknown) =>
+        name === "key" && typeof value === "string" ? this.#stretched(value) : sortKeys(value),
     );
     return createHash("sha256").update(text).digest("hex").slice(0, 16);
   }
@@ -66,7 +79,8 @@ export class Planner {
     const { mapping, omitted } = withoutGoneColumns(this.mappingOf(source), source, gone);
     const { unloggedColumns, takes } = this.capabilities;
     if (takes === "changes" && (mapping?.mode ?? "mirror") !== "mirror") throw needlessMode(source, mapping!);
-    const rows = mapping ? compileMapping(source, mapping) : null;
+    if (!mapping) checkColumnNames(source, source.columns, mapping, this.naming);
+    const rows = mapping ? compileMapping(source, mapping, this.naming) : null;
     const mapped = rows?.shape ?? source;
     // An expression names the source's columns, and a row of history keeps values rather than computing them.
     const computes = unloggedColumns !== "reread" && !mapping?.columns && !rows && mapping?.mode !== "append";
@@ -86,11 +100,12 @@ export class Planner {
   target(shape: Shape): Target {
     const mapping = this.mappingOf(shape);
     const mode = mapping?.mode ?? "mirror";
-    const renames = new Map(Object.entries(mapping?.columns ?? {}));
-    const columns = shape.columns.map((column) => ({ ...column, name: renames.get(column.name)?.to ?? column.name }));
+    const { columns, types } = withNewNames(shape, mapping, this.naming);
+    const schema = this.definition.destination.schema ?? spell(shape.schema, this.naming);
     return {
       ...shape,
-      ...(mapping?.to ? nameIn(mapping.to) : { schema: this.definition.destination.schema ?? shape.schema }),
+      ...(mapping?.to ? nameIn(mapping.to) : { schema, name: spell(shape.name, this.naming) }),
+      types,
       ...(mode === "append" && { key: [], primaryKey: [] }),
       columns: [...columns, ...MODE_COLUMNS[mode]],
       mode,
@@ -135,6 +150,12 @@ export class Planner {
       }
       writers.set(target, formatTableName(source));
     }
+    if (this.naming !== "keep")
+      checkTypeNames(
+        sources.flatMap(({ types }) => types),
+        writers,
+        this.naming,
+      );
   }
 
   /** For a destination in the source's own database. Writing to a captured table would feed the pipeline its own changes. */

@@ -44,9 +44,7 @@ export function tableKey({ key, primaryKey }: Target): readonly number[] {
 /** For each column, what follows its name in CREATE TABLE. `compact` keeps text out of the row, for a wide table. */
 export function definitions(target: Target, dialect: Dialect, compact = false): string[] {
   const key = tableKey(target);
-  const types = target.columns.map(
-    (column) => nativeType(column, dialect) ?? mappedType(parseType(column.type, target.types), dialect),
-  );
+  const types = usualTypes(target, dialect);
   const keyTypes = fitKey(
     key.map((index) => types[index]!),
     dialect,
@@ -55,6 +53,20 @@ export function definitions(target: Target, dialect: Dialect, compact = false): 
     const { type, collation } = keyTypes[key.indexOf(index)] ?? (compact ? outOfRow(usual) : usual);
     return `${type}${collation ? ` collate ${collation}` : ""} ${key.includes(index) ? "not null" : "null"}`;
   });
+}
+
+/** The key's columns that get a shorter type than their values may need, each with that type. */
+export function shortenedKey(target: Target, dialect: Dialect): { name: string; type: string }[] {
+  const key = tableKey(target);
+  const types = usualTypes(target, dialect);
+  const usual = key.map((index) => types[index]!);
+  return fitKey(usual, dialect).flatMap(({ type }, place) =>
+    type === usual[place]!.type ? [] : { name: target.columns[key[place]!]!.name, type },
+  );
+}
+
+function usualTypes({ columns, types }: Target, dialect: Dialect): SqlType[] {
+  return columns.map((column) => nativeType(column, dialect) ?? mappedType(parseType(column.type, types), dialect));
 }
 
 function nativeType({ native }: Column, { flavor, collations }: Dialect): SqlType | null {

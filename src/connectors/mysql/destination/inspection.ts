@@ -9,7 +9,7 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ER, hasErrno } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { describeServer, type Server } from "../server.ts";
-import { EXACT_COLLATION } from "./column-types.ts";
+import { type Dialect, EXACT_COLLATION, readDialect, shortenedKey } from "./column-types.ts";
 import { describeTable, whyImpossible } from "./description.ts";
 import { columnOf, type Layout, readLayout } from "./layout.ts";
 import { hasOwnTables, ownershipStore } from "./own-tables.ts";
@@ -37,6 +37,9 @@ export async function inspect(
     if (!table.obstacle && !table.description) creations.set(target.schema, target.name);
     tables.push(table);
   }
+  const toCreate = tables.flatMap(({ target, obstacle, description }) => (obstacle || description ? [] : target));
+  const dialect = toCreate.length > 0 ? await readDialect(connection, server) : null;
+  findings.push(...toCreate.flatMap((target) => keyTooLong(target, dialect!)));
   if (server.foldsNames) findings.push(...namesDifferingInCase(targets));
   for (const [schema, name] of creations)
     if (await isDenied(connection, `create table ${qualified({ schema, name })} (id int)`))
@@ -91,6 +94,15 @@ async function inspectTable(
     description: describeTable(connection, target, layout),
     warnings: await warningsFor(connection, server, target, layout),
   };
+}
+
+function keyTooLong(target: Target, dialect: Dialect): Finding[] {
+  const columns = shortenedKey(target, dialect).map(({ name, type }) => `${name} becomes ${type}`);
+  if (columns.length === 0) return [];
+  const message = `InnoDB limits a key to 3,072 bytes, so in ${formatTableName(target)}, ${columns.join(", ")}. A row with a longer value becomes a dead letter.`;
+  const fix =
+    "If the values can be longer, create the table first, with lengths that suit them or an index on prefixes.";
+  return [finding("warning", "destination.key-too-long", target, message, fix)];
 }
 
 function* namesDifferingInCase(targets: readonly Target[]): Generator<Finding> {

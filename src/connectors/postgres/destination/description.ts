@@ -1,5 +1,5 @@
 import { FlowError } from "../../../domain/errors.ts";
-import { formatTableName, type TableName } from "../../../domain/table-name.ts";
+import { formatTableName, parseTableName, type TableName } from "../../../domain/table-name.ts";
 import type { TableDescription } from "../../../domain/table-writer.ts";
 import type { Column, Target, UserType } from "../../../domain/table.ts";
 import { chunksOf } from "../../../lib/chunks.ts";
@@ -15,8 +15,15 @@ const SYSTEM_COLUMNS = new Set(["tableoid", "xmin", "cmin", "xmax", "cmax", "cti
 /** Why Postgres cannot hold this table, or null. It would silently truncate a name that is too long. */
 export async function whyImpossible(connection: Connection, target: Target): Promise<string | null> {
   const columns = target.columns.map(({ name }) => name);
+  // A naming can make a type's name longer than the source allowed.
+  const types = target.types.flatMap((type) => [
+    ...Object.values(parseTableName(type.name) ?? {}),
+    ...(type.kind === "composite" ? type.fields.map(({ name }) => name) : []),
+  ]);
   // Only the server knows their length in its own encoding.
-  const long = [target.schema, target.name, ...columns].filter((name) => Buffer.byteLength(name) > NAME_BYTES);
+  const long = [target.schema, target.name, ...columns, ...types].filter(
+    (name) => Buffer.byteLength(name) > NAME_BYTES,
+  );
   const question = "select whole from unnest($1::text[]) whole where whole::name::text <> whole";
   const [tooLong] = long.length > 0 ? await connection.column(question, [long]) : [];
   if (tooLong) return `the name "${tooLong}" is longer than the ${NAME_BYTES} bytes that Postgres allows`;

@@ -12,6 +12,7 @@ import { ownershipStore } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
 import { columnOf, type Layout, readLayouts } from "./layout.ts";
 import { whyLocaleDiffers } from "./locale-check.ts";
+import { checkNewTables } from "./new-table-checks.ts";
 import { hasOwnTables } from "./own-tables.ts";
 import { publishedWithoutIdentity } from "./published.ts";
 import { typeMark } from "./types.ts";
@@ -56,8 +57,11 @@ export async function inspect(
   }
   const schemas = tables.flatMap(({ target, description }) => (description ? [] : target.schema));
   const rights = await checkRights(connection, server, isSetUp ? schemas : ["syncflow", ...schemas]);
+  const missing = tables.flatMap(({ target, description }) => (description ? [] : target));
+  const written = new Set(targets.map(formatTableName));
   const findings = [
     ...rights,
+    ...(await checkNewTables(connection, missing, (name) => written.has(name) || owners?.has(name) === true)),
     ...(await checkTypes(connection, targets)),
     ...(await checkPublished(connection, server, targets)),
   ];

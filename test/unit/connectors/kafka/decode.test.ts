@@ -38,6 +38,13 @@ function wrapped(field: object, json: string, connector = "oracle") {
   return `{"schema":${JSON.stringify({ type: "struct", fields: [after, source] })},"payload":${envelope(json)}}`;
 }
 
+test("under a naming, a column takes its type and key from the destination's column of that spelling", async () => {
+  const outline = { columns: [{ name: "due_on", type: "date" }], primaryKey: ["due_on"], nameOf: () => "due_on" };
+  const { shape, rows } = await decode([`{"after":{"DueOn":1},"source":${JSON.stringify(ORACLE)},"op":"c"}`], outline);
+  expect(shape).toMatchObject({ columns: [{ name: "DueOn", type: "date" }], key: [0] });
+  expect(rows).toEqual([["1970-01-02"]]);
+});
+
 const named = (type: string, name: string, parameters?: object) => ({ type, name: `io.debezium.${name}`, parameters });
 const decimal = (parameters: object) => ({ type: "bytes", name: "org.apache.kafka.connect.data.Decimal", parameters });
 

@@ -54,7 +54,7 @@ export class LearnedTable {
     this.existing = new Map(outline?.columns.map(({ name, type }) => [name, type]));
     // If somebody has changed the type of a guessed column in the destination, that type replaces the guess.
     for (const column of shape.columns) {
-      const type = this.existing.get(column.name) ?? column.type;
+      const type = this.existingType(column.name) ?? column.type;
       if (type !== column.type && state.inferred.includes(column.name)) this.setType(column.name, type, false);
     }
   }
@@ -72,6 +72,7 @@ export class LearnedTable {
   fit(event: ChangeEvent): void {
     const known = this.shape.columns.length;
     const row = event.after ?? event.before ?? event.key;
+    if (this.outline?.nameOf) this.takeNames(event.columns ?? row);
     if (event.columns) this.fitDeclared(event, event.columns);
     else if (row) this.fitValues(row);
     else if (known === 0) for (const [name, type] of this.existing) this.setType(name, type, false);
@@ -115,11 +116,26 @@ export class LearnedTable {
     return isTooPreciseTime(text, this.parsed(type));
   }
 
+  private existingType(name: string): string | undefined {
+    return this.existing.get(this.outline?.nameOf?.(name) ?? name);
+  }
+
+  /** Columns that were learned from the destination have its spelling, until a record shows the source's. */
+  private takeNames(offered: ReadonlyMap<string, unknown> | null | undefined) {
+    for (const name of offered?.keys() ?? []) {
+      if (this.typeOf(name) !== undefined) continue;
+      const learned = this.outline!.nameOf!(name);
+      if (offered!.has(learned) || this.typeOf(learned) === undefined) continue;
+      const columns = this.shape.columns.map((column) => (column.name === learned ? { ...column, name } : column));
+      this.shape = { ...this.shape, columns };
+    }
+  }
+
   private fitDeclared({ own }: ChangeEvent, declared: Declared) {
     if (declared === this.fitted) return;
     this.fitted = declared;
     for (const [name, reading] of declared) {
-      const [present, existing] = [this.typeOf(name), this.existing.get(name)];
+      const [present, existing] = [this.typeOf(name), this.existingType(name)];
       const known = present ?? existing;
       const isDecimal = !own && reading === BARE_TEXT && known !== undefined && this.holdsDecimals(known);
       const type = isDecimal ? known : reading.type;
@@ -134,7 +150,8 @@ export class LearnedTable {
   private fitValues(row: JsonObject) {
     for (const [name, value] of row) {
       const present = this.typeOf(name);
-      if (present === undefined && this.existing.has(name)) this.setType(name, this.existing.get(name)!, false);
+      const existing = present === undefined ? this.existingType(name) : undefined;
+      if (existing !== undefined) this.setType(name, existing, false);
       else if (present === undefined || this.state.inferred.includes(name)) this.infer(name, present, value);
     }
   }
@@ -158,7 +175,8 @@ export class LearnedTable {
     const names =
       own?.layout.key ?? (key ? [...key.keys()] : present.length === 0 ? (this.outline?.primaryKey ?? []) : null);
     if (!names) return;
-    const indexes = names.map((name) => columns.findIndex((column) => column.name === name));
+    const nameOf = (!own && !key && this.outline?.nameOf) || ((name: string) => name);
+    const indexes = names.map((name) => columns.findIndex((column) => nameOf(column.name) === name));
     if (indexes.includes(-1) && !key) return;
     if (indexes.includes(-1) && operation !== "truncate")
       throw new Malformed("its key names a column that its row lacks");
