@@ -37,6 +37,8 @@ export interface Capabilities {
   readonly takes: DestinationSession["takes"];
   /** Nobody sees any write of a transaction that is never committed. */
   readonly atomicWrites: boolean;
+  /** Every change also goes to the change topic, which is a feed. The flow sets this, and no destination does. */
+  readonly hasChangeTopic?: true;
   /** A table can be altered in the transaction that writes its rows. */
   readonly transactionalDdl: boolean;
   /**

@@ -45,8 +45,9 @@ export interface SourceReport {
 }
 
 /**
- * Whether the destination keeps the table's changes themselves, as a feed or an `append` table does. A new copy cannot
- * stand in for those. So the source passes on each logged change of such a table, in the shape that the log gives it.
+ * Whether the destination keeps the table's changes themselves, as a feed, the change topic or an `append` table does.
+ * A new copy cannot stand in for those. So the source passes on each logged change of such a table, in the shape that
+ * the log gives it.
  */
 export type NeedsEveryChange = (table: TableName) => boolean;
 
@@ -229,6 +230,8 @@ export interface ChangeSink {
   outdate(current: SourceTable): void;
   /** Something happened to the table that neither the log nor a copy can show, as when a partition is truncated. */
   gap(tableId: string): void;
+  /** Whether the destination keeps the table's rows, and so needs a new copy after a gap. It may need every change too. */
+  holdsRows(tableId: string): boolean;
   /** Whether a mapping goes by the names of the table's columns, so that a wrong name could expose a hidden value. */
   mapsColumns(tableId: string): boolean;
   commit(): void;

@@ -24,5 +24,5 @@ export interface FlowParts {
 
 /** The destination's capabilities, as they are for this pipeline. What went to the change topic cannot be taken back. */
 export function capabilitiesOf({ destination: { capabilities }, changeTopic }: FlowParts): Capabilities {
-  return changeTopic ? { ...capabilities, atomicWrites: false } : capabilities;
+  return changeTopic ? { ...capabilities, atomicWrites: false, hasChangeTopic: true } : capabilities;
 }

@@ -43,6 +43,7 @@ async function readBelow(stream: ChangeStream, point: LogPoint) {
     outdate: () => {},
     gap: () => {},
     mapsColumns: () => false,
+    holdsRows: () => false,
     commit() {
       if (open.changes.length > 0) commits.push({ ...open, offset: stream.offset() });
     },

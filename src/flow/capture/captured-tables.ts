@@ -287,7 +287,8 @@ export class CapturedTables {
     if (!lostPart || !this.planner.needsEveryChange(source.shape)) return source;
     this.warnOfGap(table);
     // A cursor may point into the lost part, and a reader replaces a table without a key by its new copy.
-    const needsCopy = copy.name !== "streaming" || source.shape.key.length === 0;
+    const needsCopy =
+      copy.name !== "streaming" || source.shape.key.length === 0 || this.planner.holdsRows(source.shape);
     return needsCopy ? source : (cut.withoutLostParts?.(source, current) ?? source);
   }
 

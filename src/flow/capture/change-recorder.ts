@@ -133,6 +133,12 @@ export class ChangeRecorder implements LogSink {
   gap(tableId: string): void {
     const table = this.tables.get(tableId);
     if (table) this.tables.warnOfGap(table);
+    if (table && this.holdsRows(tableId)) this.tables.recopy(table);
+  }
+
+  holdsRows(tableId: string): boolean {
+    const table = this.tables.get(tableId);
+    return table !== undefined && this.tables.planner.holdsRows(table.source.shape);
   }
 
   mapsColumns(tableId: string): boolean {

@@ -39,6 +39,7 @@ export class LogPreview {
       gap: note,
       outdate: ignore,
       mapsColumns: () => false,
+      holdsRows: () => false,
       begin: ignore,
       commit: ignore,
       cascade: ignore,

@@ -10,7 +10,7 @@ import { orAborted, withScope } from "../../lib/signals.ts";
 import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
 import { prepareCutover } from "../migration/cutover.ts";
-import type { FlowParts } from "../parts.ts";
+import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
 import { maySuspend } from "../tables/suspension.ts";
 import { verify } from "../verify/verify.ts";
@@ -87,7 +87,7 @@ export class PipelineRun implements Run {
   async #connect(parts: FlowParts, epoch: number): Promise<ConnectedRun> {
     const { signal } = this.#scope;
     setMaxListeners(0, signal);
-    const planner = new Planner(parts.definition, parts.destination.capabilities);
+    const planner = new Planner(parts.definition, capabilitiesOf(parts));
     const step = <Result>(what: string, work: Promise<Result>) => waiting(signal, starting(what), work);
     const [source, queue, destination, tap] = await Promise.all([
       step(

@@ -52,7 +52,12 @@ export class Planner {
 
   /** See `NeedsEveryChange`. */
   needsEveryChange(table: TableName): boolean {
-    return this.capabilities.takes === "changes" || this.mappingOf(table)?.mode === "append";
+    return this.capabilities.hasChangeTopic ?? !this.holdsRows(table);
+  }
+
+  /** Whether the destination keeps the table's current rows. With a change topic, it needs every change as well. */
+  holdsRows(table: TableName): boolean {
+    return this.capabilities.takes === "sets" && this.mappingOf(table)?.mode !== "append";
   }
 
   /** Whether what becomes of the table's values depends on the names of its columns. */

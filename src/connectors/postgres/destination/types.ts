@@ -61,8 +61,10 @@ export function typeMark(instance: string): string {
  * labels. For any other change it is left to them as it is, and this pipeline makes one of its own.
  */
 export class TypeKeeper {
-  /** By OID, those that the open transaction has made or altered. */
+  /** By OID, those that the open transaction has made or altered, other than by a rename. */
   readonly #uncommitted = new Set<number>();
+  /** By OID, the names under which other sessions still know the types that the open transaction has renamed. */
+  readonly #committedNames = new Map<number, string>();
   readonly #mark: string;
 
   constructor(
@@ -102,6 +104,7 @@ export class TypeKeeper {
 
   committed(): void {
     this.#uncommitted.clear();
+    this.#committedNames.clear();
   }
 
   async #read(name: string): Promise<PresentType | undefined> {
@@ -129,11 +132,15 @@ export class TypeKeeper {
     if (type.kind === "enum") {
       const lacksLabel = type.labels.some(({ label }) => !present.labels.includes(label));
       const renames = lacksLabel && before?.kind === "enum" && !(await this.#isShared(present));
-      const statements = labelChanges(name, present.labels, renames ? before : null, type);
+      const changesTo = (known: string): string[] => labelChanges(known, present.labels, renames ? before : null, type);
+      const statements = changesTo(name);
       // A label cannot be used by the transaction that adds it, so another connection commits it first. That is safe for
       // a renamed label too, since the table's rows are then copied again.
       if (statements.length === 0 || this.#uncommitted.has(present.oid)) await this.#run(present, statements);
-      else await Connection.use(this.options, (other) => other.runAll(statements));
+      else
+        await Connection.use(this.options, (other) =>
+          other.runAll(changesTo(this.#committedNames.get(present.oid) ?? name)),
+        );
     }
     if (present.madeFor !== null && present.madeFor !== type.id) await this.#run(present, [this.#marking(name, type)]);
     return true;
@@ -151,7 +158,8 @@ export class TypeKeeper {
 
   async #rename(present: PresentType, type: UserType): Promise<void> {
     await ensureSchema(this.connection, type.schema);
-    await this.#run(present, [
+    if (!this.#committedNames.has(present.oid)) this.#committedNames.set(present.oid, qualified(present));
+    await this.connection.runAll([
       ...moving(present, parseTableName(type.name)!),
       ...(type.kind === "range" ? moving(present.multirange!, parseTableName(type.multirange)!) : []),
     ]);

@@ -227,16 +227,23 @@ export class Bindings {
     const { ids, certain } = await findRoots(this.control, { message, xid }, partitioned, published);
     if (!certain) for (const id of ids) sink.gap(id);
     const id = certain ? ids[0] : undefined;
-    if (id !== undefined) this.#tableIds.set(oid, id);
+    if (id === undefined) return undefined;
+    this.#tableIds.set(oid, id);
+    this.#notePartitionSeen(id, oid, sink);
     return id;
   }
 
   /** Before the first change of a partition that is published under its root's name, the server describes the two. */
   #notePartition(id: string, oid: number, sink: ChangeSink): void {
     const [root, partition] = this.#lastDescribed.splice(0);
+    if (root === oid && partition !== undefined && this.#tables.get(id)!.parts && id === String(oid))
+      this.#notePartitionSeen(id, partition, sink);
+  }
+
+  /** If the partition is gone by the next cut, a destination that holds rows must lose those that came from it. */
+  #notePartitionSeen(id: string, partition: number, sink: ChangeSink): void {
     const known = this.#tables.get(id)!;
-    if (root !== oid || partition === undefined || !known.parts || id !== String(oid)) return;
-    const table = this.#needsEveryChange(id) ? known : withPartitionSeen(known, partition);
+    const table = this.#needsEveryChange(id) && !sink.holdsRows(id) ? known : withPartitionSeen(known, partition);
     this.needsCut ||= table !== known;
     this.#reshape(table, sink);
   }

@@ -5,6 +5,7 @@ import type { SourceTable } from "../../../domain/source.ts";
 import type { Column, UserType } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { catalogStateOf } from "./catalog-state.ts";
+import { withLabelsOf } from "./enum-labels.ts";
 import type { RelationMessage } from "./pgoutput.ts";
 import { hasType, inLeafOrder, type RelationMatch } from "./relation-match.ts";
 import { columnDifference } from "./schema-change.ts";
@@ -52,6 +53,13 @@ export function matchAsLogged(
   const ids = guesses.map((id) => id ?? ++lastId);
   const columns: Column[] = [];
   const columnTypes: Record<number, readonly [number, number]> = {};
+  // The catalog has only a renamed type's new name, so the columns that had the type before must take that name too.
+  const presentTypes = sentTypes.catalog.usedBy(message.columns.map(({ typeOid }) => typeOid));
+  const renamed = presentTypes.filter(({ id, name }) =>
+    known.shape.types.some((old) => old.id === id && old.name !== name),
+  );
+  const typeOf = (column: Column, present: string | undefined): string =>
+    renamed.some(({ name }) => present?.startsWith(name)) ? present! : column.type;
   const newTypeOids: number[] = [];
 
   for (const [index, sent] of message.columns.entries()) {
@@ -63,7 +71,7 @@ export function matchAsLogged(
     columns.push({
       id,
       name: sent.name,
-      type: same?.type ?? sentTypes.names[index]!,
+      type: same ? typeOf(same, sentTypes.names[index]) : sentTypes.names[index]!,
       ...(fill !== undefined && { fill }),
       // The ids are guesses, so a generated column counts as computed from every other, hidden ones included.
       ...(isGenerated && { computedFrom: ids.filter((other) => other !== id) }),
@@ -77,7 +85,7 @@ export function matchAsLogged(
     const isSent = columns.some(({ id, name }) => id === column.id || name === column.name);
     const remains = current.shape.columns.some(({ name }) => name === column.name);
     if (isSent || !remains || !(mapped || column.unlogged)) continue;
-    columns.push(column);
+    columns.push({ ...column, type: typeOf(column, columnOf(current, column.id)?.type) });
     columnTypes[column.id] = before.columns[column.id]!;
   }
   columns.sort((a, b) => a.id - b.id);
@@ -96,9 +104,13 @@ export function matchAsLogged(
     columns,
     key: placesOf(keyHolds ? knownKey : identity),
     primaryKey: placesOf(idsAt(known.shape.primaryKey)),
-    types: withTypes(known.shape.types, sentTypes.catalog.usedBy(newTypeOids)),
+    types: withTypes(
+      known.shape.types,
+      sentTypes.catalog.usedBy([...newTypeOids, ...renamed.map(({ id }) => Number(id))]),
+    ),
   };
-  return { table: { ...known, shape, basis: JSON.stringify({ ...before, columns: columnTypes }) }, ids, complete };
+  const table = withLabelsOf({ ...known, shape, basis: JSON.stringify({ ...before, columns: columnTypes }) }, known);
+  return { table, ids, complete };
 }
 
 /** A key column under a temporary name gets its known name back, so that it is neither left out nor sent unhashed. */

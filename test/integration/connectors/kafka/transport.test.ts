@@ -91,6 +91,40 @@ test("one source feeds two destinations, each at its own pace, and an ordinary c
   expect(new Set(partitions)).toEqual(new Set(["0", "1", "2"]));
 });
 
+test("the change topic gets the changes that a new copy replaces in the destination", async () => {
+  const { source, writer, topic } = await startRelay(`
+    create type mood as enum ('ok');
+    create table t (id int primary key, n text, m mood); insert into t values (1, '1'), (2, '2');
+    create table p (id int primary key) partition by list (id);
+    create table p1 partition of p for values in (1); create table p2 partition of p for values in (2);
+    insert into p values (1), (2)`);
+  await writer.expectMirrored();
+  for (const changes of [
+    `alter table t alter n type int using n::int; delete from t where id = 1; alter table t alter n type text;
+     create table p3 partition of p for values in (3); insert into p values (3); drop table p3`,
+    "truncate p1",
+    "alter type mood rename to feeling; alter table t add later feeling; insert into t values (4, '4', 'ok', 'ok')",
+    "drop table p2",
+  ]) {
+    await writer.backlog(() => source.sql(changes));
+    await writer.expectMirrored();
+  }
+  const records = (await readTopic(kafka, topic)).flatMap(({ value }) => (value ? JSON.parse(String(value)) : []));
+  const changes = records
+    .filter(({ op }) => op !== "r")
+    .map(({ op, before, after }) => `${op} ${(after ?? before).id}`);
+  expect(changes.toSorted()).toEqual(["c 3", "c 4", "d 1"]);
+});
+
+test("a backlog may rename an enum and then use a new label", async () => {
+  const { setup, changes } = readCases().find(({ name }) => name === "type-renamed")!;
+  const { source, writer } = await startRelay(setup);
+  await writer.expectMirrored();
+  await writer.backlog(() => runScript(source, changes));
+  await writer.expectMirrored();
+  expect(await writer.eventTypes()).not.toContain("INTERRUPTED");
+});
+
 test("the change topic gets a row with an unfit value when its dead letter is replayed", async () => {
   const [source, destination] = [await createDatabase(), await createDatabase()];
   await source.sql("create table t (id int primary key, n text); insert into t values (1, 'one'), (2, 'two')");
