@@ -5,6 +5,7 @@ import type { SnapshotReader } from "./snapshot-reader.ts";
 import type { StateStore } from "./state-store.ts";
 import type { StructureBuilder, StructureDestination } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
+import type { RulesAtSource } from "./table-rules.ts";
 import type { ChangeWriter, RowWrite, SetWriter, TableDescription } from "./table-writer.ts";
 import type { TableOutline, Target } from "./table.ts";
 
@@ -14,7 +15,7 @@ export interface Destination {
   /** Looks at the server and at the targets' tables, and changes nothing. Aborting `signal` ends the inspection. */
   inspect(targets: readonly Target[], signal: AbortSignal): Promise<Inspection>;
   /** Ends the sessions of lower epochs, so that they can commit nothing more. Aborting `signal` closes the session. */
-  connect(epoch: number, signal: AbortSignal): Promise<DestinationSession>;
+  connect(epoch: number, signal: AbortSignal, rulesAtSource?: RulesAtSource): Promise<DestinationSession>;
   /** Resolves if the destination would take a write now. */
   probe(): Promise<void>;
   /** Removes all that the pipeline has stored here, except its tables and their rows. */

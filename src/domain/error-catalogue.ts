@@ -204,6 +204,7 @@ export const ERROR_CATALOGUE = {
   "destination.index-building": "warning",
   "destination.freshness-unwritten": "warning",
   "destination.triggers-enforced": "warning",
+  "destination.check-invalid": "warning",
   "destination.foreign-key-invalid": "warning",
   "destination.sequence-missing": "warning",
 

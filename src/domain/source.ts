@@ -18,6 +18,7 @@ import type { LogPoint } from "./position.ts";
 import type { Row } from "./row.ts";
 import type { StructureSource } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
+import type { TableRules } from "./table-rules.ts";
 import type { Shape, TableOutline } from "./table.ts";
 
 /** A table as its source knows it. It is stored with the checkpoint, and handed back to the source in later runs. */
@@ -83,6 +84,8 @@ export interface Source {
   readonly logOnly?: true;
   /** Reads what a cutover needs, without changing anything. Leave it out if the source does not support a cutover. */
   handover?(tables: readonly SourceTable[], signal?: AbortSignal): Promise<Handover>;
+  /** Asked when the destination rejects a row. Null if the table is gone. */
+  rulesOf?(tableId: string, signal: AbortSignal): Promise<TableRules | null>;
   /** For `destination.structure`, and for comparing the two ends. */
   readonly structure?: StructureSource;
 }

@@ -95,6 +95,11 @@ export interface TableDefiner {
   alter(change: TableChange, owe: (statements: readonly string[]) => Promise<void>): Promise<DdlOutcome>;
   /** Does nothing if `from` does not exist. */
   rename(from: Target, to: TableName): Promise<void>;
+  /**
+   * For an engine that has partitions: makes `table` one of its own, if it is a partition of `root`. Resolves to whether
+   * `root` is partitioned at all. If so, the rows that `table` holds were written through it.
+   */
+  detach?(root: TableName, table: TableName): Promise<boolean>;
   /** Sets the columns to NULL in every row, and first lets them take it. Whatever does not exist is passed over. */
   clearColumns(table: TableName, columns: readonly Column[]): Promise<void>;
   /** Deletes every row, whatever the table's mode. */

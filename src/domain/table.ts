@@ -52,6 +52,8 @@ export interface Shape extends TableName {
   readonly types: readonly UserType[];
   /** Set if foreign keys change its rows without a trace in the log: their columns' ids, and whether any updates a row. */
   readonly cascades?: { readonly columns: readonly number[]; readonly updates: boolean };
+  /** In a table's first definition: the id of the captured table that it was a partition of. */
+  readonly detachedFrom?: string | undefined;
 }
 
 /** A table as the destination holds it: mapped names, and the columns that its mode adds. */

@@ -65,6 +65,8 @@ const DESTINATION_FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
 /** A FlowError that the server sent, with its SQLSTATE. */
 export class PostgresError extends FlowError {
   sqlState = "";
+  /** The objects that the server named. */
+  subject: Partial<Pick<pg.DatabaseError, "constraint" | "schema" | "table">> = {};
 }
 
 /** Whether the server sent `error` with one of these SQLSTATEs, or with one of these classes. */
@@ -86,7 +88,9 @@ export function passwordWanted(side: Side, address: string): FlowError {
 }
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
-  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "table" | "where" | "routine">>;
+  Partial<
+    Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "schema" | "table" | "where" | "routine">
+  >;
 
 /** The context of an error in a function, such as a trigger's. Our own DO blocks and functions are left out. */
 const IN_USERS_FUNCTION = /^(?:PL\/\w|SQL.function)(?!.*(?:inline_code_block|syncflow\.|pg_temp))/im;
@@ -102,7 +106,11 @@ export function fromServer(error: ServerError, side: Side): PostgresError {
     ? withoutValues(error, side)
     : (fromFunction(error, side) ?? `the ${side} says: ${error.message}${dependents(error)}.`);
   const detail = [error.message, error.detail].filter(Boolean).join(". ");
-  return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), { sqlState: state });
+  const subject = { constraint: error.constraint, schema: error.schema, table: error.table };
+  return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), {
+    sqlState: state,
+    subject,
+  });
 }
 
 /** For the errors that their SQLSTATE does not tell from others. */

@@ -157,7 +157,7 @@ export class CapturedTables {
     if (this.parts.sameDatabase) this.planner.refuseOwnSource(shapes);
   }
 
-  add(source: SourceTable, copies: boolean, estimated = 0): CapturedTable {
+  add(source: SourceTable, copies: boolean, estimated = 0, detachedFrom?: string): CapturedTable {
     const { writer, existing } = this.parts;
     const fault = this.parts.faultOf?.(source.shape);
     const misfits = fault?.cause.code.startsWith("pipeline.mapping-");
@@ -174,8 +174,8 @@ export class CapturedTables {
     };
     if (plan) this.#takeBack(source.shape, plan);
     this.#tables.set(source.shape.id, table);
-    if (fault) this.suspend(table, fault);
-    if (table.plan) writer.table("define", table.plan.shape);
+    if (fault) this.suspend(table, fault, detachedFrom);
+    if (table.plan) writer.table("define", asDetached(table.plan.shape, detachedFrom));
     if (table.plan && !copies) writer.table("finish-copy", table.plan.shape);
     this.#update(table, {});
     return table;
@@ -202,15 +202,16 @@ export class CapturedTables {
   }
 
   /** From now on the table's changes are skipped, and nothing of it is sent. */
-  suspend(table: CapturedTable, fault: SuspensionCause): void {
-    const suspended = suspensionOf(table.source.shape, fault, table.suspended);
+  suspend(table: CapturedTable, fault: SuspensionCause, detachedFrom?: string): void {
+    const suspended = suspensionOf(asDetached(table.source.shape, detachedFrom), fault, table.suspended);
     this.#update(table, { suspended, hidden: (table.plan ?? table).hidden, plan: null, extraKeys: [] });
     this.recopy(table);
   }
 
   /** Fails if the mapping does not fit what has become of a suspended table. */
   planToResume({ source, suspended, hidden = [] }: CapturedTable): TablePlan {
-    return this.#planChange(suspended!.shape, source.shape, hidden);
+    const plan = this.#planChange(suspended!.shape, source.shape, hidden);
+    return { ...plan, shape: asDetached(plan.shape, suspended!.shape.detachedFrom) };
   }
 
   resume(table: CapturedTable): void {
@@ -371,6 +372,10 @@ export class CapturedTables {
     if (suspended) this.#suspended.add(table);
     else this.#suspended.delete(table);
   }
+}
+
+function asDetached(shape: Shape, detachedFrom: string | undefined): Shape {
+  return detachedFrom === undefined ? shape : { ...shape, detachedFrom };
 }
 
 function toTableState(table: CapturedTable): TableState {

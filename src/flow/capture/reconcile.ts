@@ -10,6 +10,11 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   const { planner } = tables;
   tables.check(cut.tables.map(({ shape }) => shape));
   const current = new Map(cut.tables.map((source) => [source.shape.id, source]));
+  const roots = new Map(
+    tables.all().flatMap(({ source }) => source.parts?.map((part) => [part, source.shape.id]) ?? []),
+  );
+  const formerRootOf = ({ shape, parts = [shape.id] }: SourceTable): string | undefined =>
+    parts.map((part) => roots.get(part)).find((root) => root !== undefined && root !== shape.id);
 
   for (const table of tables.all()) {
     const { id } = table.source.shape;
@@ -29,14 +34,20 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   }
 
   const add = (source: SourceTable | undefined): void => {
-    if (source && !tables.get(source.shape.id)) tables.add(source, true, cut.estimateRows(source));
+    if (!source || tables.get(source.shape.id)) return;
+    const root = formerRootOf(source);
+    if (root) addRowTypes(source);
+    tables.add(source, true, cut.estimateRows(source), root);
+  };
+  // A column may have the row type of a new table, which must then be made first.
+  const addRowTypes = ({ shape }: SourceTable): void => {
+    for (const type of shape.types) if (type.kind === "composite") add(current.get(type.table ?? ""));
   };
 
   for (const source of cut.tables) {
     const table = tables.get(source.shape.id);
     if (!table || JSON.stringify(table.source) === JSON.stringify(source)) continue;
-    // A column may have the row type of a new table, which must then be made first.
-    for (const type of source.shape.types) if (type.kind === "composite") add(current.get(type.table ?? ""));
+    addRowTypes(source);
     const need = await cut
       .copyNeed(tables.passOverLostParts(table, source, cut), source, table.copy.name !== "streaming")
       .catch(blame(placeOf(source.shape)));
@@ -46,6 +57,8 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     else if (need) tables.advanceCopy(table, { type: "partNeeded", cursor: need.cursor, now: Date.now() });
   }
 
+  // After a commit, no stored state would tell any more that these were partitions.
+  for (const source of cut.tables) if (formerRootOf(source)) add(source);
   for (const source of cut.tables) {
     add(source);
     await mayCommit();

@@ -4,6 +4,7 @@ import { FlowError } from "../../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../../domain/pipeline.ts";
 import type { ChangeStateStore, StateStore } from "../../domain/state-store.ts";
 import type { StructureBuilder } from "../../domain/structure.ts";
+import type { RulesAtSource } from "../../domain/table-rules.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
 import type { FlowParts } from "../parts.ts";
@@ -31,13 +32,14 @@ export interface OpenOptions {
   readonly unfit: UnfitPolicy | undefined;
   /** Used if the destination cannot keep the state itself. */
   readonly fallbackState: ChangeStateStore;
+  readonly rules?: RulesAtSource | undefined;
 }
 
 export async function openDestination(
   destination: Destination,
-  { epoch, signal, existing, unfit, fallbackState }: OpenOptions,
+  { epoch, signal, existing, unfit, fallbackState, rules }: OpenOptions,
 ): Promise<OpenDestination> {
-  const session = await destination.connect(epoch, signal);
+  const session = await destination.connect(epoch, signal, rules);
   const { identity } = session;
   const unfitValues = new UnfitValues(unfit);
   if (session.takes === "changes")
@@ -53,7 +55,13 @@ export async function openDestination(
   };
 }
 
-export function openOwnDestination(parts: FlowParts, epoch: number, signal: AbortSignal): Promise<OpenDestination> {
+/** Only a run passes `rules`, since other work must not depend on the source. */
+export function openOwnDestination(
+  parts: FlowParts,
+  epoch: number,
+  signal: AbortSignal,
+  rules?: RulesAtSource,
+): Promise<OpenDestination> {
   const existing = existingRows(parts.definition);
   const { unfit } = parts.definition.destination;
   return openDestination(parts.destination, {
@@ -62,6 +70,7 @@ export function openOwnDestination(parts: FlowParts, epoch: number, signal: Abor
     existing,
     unfit,
     fallbackState: parts.store.stateStore(epoch),
+    rules,
   });
 }
 

@@ -9,6 +9,7 @@ import { starting, waiting, waitsOf } from "../../domain/waits.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
+import { rulesAtSource } from "../delivery/source-rules.ts";
 import { prepareCutover } from "../migration/cutover.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
@@ -95,7 +96,7 @@ export class PipelineRun implements Run {
         parts.source.connect(epoch, signal, (table) => planner.needsEveryChange(table)),
       ),
       step("the broker to open the queue", parts.queue.open(epoch, signal)),
-      step("the destination to open", openOwnDestination(parts, epoch, signal)),
+      step("the destination to open", openOwnDestination(parts, epoch, signal, rulesAtSource(parts, signal))),
       step("the change topic to open", openChangeTopic(parts, epoch, signal)),
     ]);
     this.#source = source;

@@ -18,7 +18,8 @@ export async function checkTable(
   if (!description) return [];
   // A table that the pipeline owns may lag behind its source's columns. It catches up when the pipeline runs.
   const own = owner?.isThisPipeline ? owner.ownership : null;
-  const refusal = own ? null : await whyNotAdoptable(target, description, existing);
+  // A detached partition may hold the rows that were written through its root.
+  const refusal = own ? null : await whyNotAdoptable(target, description, target.detachedFrom ? "keep" : existing);
   if (refusal) return refused(refusal);
   if (own?.created) return [];
   return target.key.length > 0 && !description.keyIsIndexed

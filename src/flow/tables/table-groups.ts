@@ -44,9 +44,9 @@ export class TableGroups {
     const waiting: GroupMember[] = [];
     const definedTypes = new Set<string>();
     for (const member of members) {
-      const { id, types } = member.target;
+      const { id, types, detachedFrom } = member.target;
       const typeTexts = types.map((type) => JSON.stringify(type));
-      const isNew = member.isPlain && !uses.has(id) && !owner.of(id);
+      const isNew = member.isPlain && !detachedFrom && !uses.has(id) && !owner.of(id);
       if (isNew && typeTexts.every((text) => definedTypes.has(text))) {
         waiting.push(member);
         continue;

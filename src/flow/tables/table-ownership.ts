@@ -52,7 +52,8 @@ export class TableOwnership {
   /** For a table that the pipeline does not write at present. */
   async take(target: Target, number: number, existing: ExistingRows, mayDeferKey: boolean): Promise<DdlOutcome> {
     const definitions = await this.#withDefinition(target, number);
-    return definitions ? this.#take(target, definitions, existing, mayDeferKey) : NO_KEY_PENDING;
+    if (!definitions) return NO_KEY_PENDING;
+    return this.#take(target, definitions, (await this.#detach(target)) ?? existing, mayDeferKey);
   }
 
   /** For a new definition of a table that the pipeline writes. */
@@ -85,6 +86,13 @@ export class TableOwnership {
     const known = this.of(target.id)?.definitions ?? [];
     const digest = shortDigest(target);
     return known[number] === digest ? null : [...Array.from({ length: number }, (_, at) => known[at] ?? ""), digest];
+  }
+
+  /** Says what becomes of the rows of a detached partition, which were written through its root. Null for any other table. */
+  async #detach(target: Target): Promise<ExistingRows | null> {
+    const root = target.detachedFrom === undefined ? undefined : this.of(target.detachedFrom);
+    if (!root || !(await this.definer.detach?.(root.target, target).catch(ddlRefused(root.target)))) return null;
+    return root.target.mode === "mirror" && !root.target.keepsRows && !root.keptRows ? "replace" : "keep";
   }
 
   async #take(

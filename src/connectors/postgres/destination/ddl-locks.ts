@@ -1,4 +1,4 @@
-import type { Finding } from "../../../domain/errors.ts";
+import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { TableName } from "../../../domain/table-name.ts";
 import { GAVE_WAY, GiveWay, tableInUse } from "../../common/sql/give-way.ts";
 import { lockWait } from "../../common/sql/wait-causes.ts";
@@ -26,6 +26,11 @@ export type Altering = <Result>(ddl: () => Promise<Result>, locked?: TableName) 
 
 export function isLockTimeout(error: unknown): boolean {
   return hasState(error, "55P03");
+}
+
+/** The server refused the statement itself, so trying again would not help. */
+export function isRefusal(error: unknown): boolean {
+  return isKind(error, "rejected") || isKind(error, "fatal");
 }
 
 /** The statements, each of which fails if it does not get its locks soon. */

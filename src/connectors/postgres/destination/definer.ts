@@ -16,6 +16,7 @@ import { addPrimaryKey, dropDuplicates, dropKey, keyChanged } from "./keys.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
 import { whyLocaleDiffers } from "./locale-check.ts";
 import { ensureSchema } from "./own-tables.ts";
+import { detachPartition } from "./partitions.ts";
 import { identifyPublished } from "./published.ts";
 import { PostgresSwaps } from "./swaps.ts";
 import { TypeKeeper } from "./types.ts";
@@ -104,6 +105,10 @@ export class PostgresDefiner implements TableDefiner {
         `alter table ${qualified({ ...to, name: spare })} rename to ${identifier(to.name)}`,
       ]);
     }, from);
+  }
+
+  detach(root: TableName, table: TableName): Promise<boolean> {
+    return this.altering(() => detachPartition(this.connection, root, table), root);
   }
 
   clearColumns(table: TableName, columns: readonly Column[]): Promise<void> {

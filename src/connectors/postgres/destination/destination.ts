@@ -1,5 +1,6 @@
 import type { Destination, SetSession } from "../../../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../../domain/pipeline.ts";
+import type { RulesAtSource } from "../../../domain/table-rules.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
 import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
@@ -17,6 +18,7 @@ import { readLayout } from "./layout.ts";
 import { ensureFreshnessTable, ensureOwnTables, hasFreshnessTable, hasOwnTables } from "./own-tables.ts";
 import { identifyOwnPublished } from "./published.ts";
 import { advanceSequences } from "./sequences.ts";
+import { SharedChecks } from "./shared-checks.ts";
 import { PostgresSnapshot } from "./snapshot.ts";
 import { dropSweepTables } from "./sweep.ts";
 import { PostgresWriter } from "./writer.ts";
@@ -45,14 +47,14 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
   const withConnection = <Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> =>
     Connection.use(optionsFor(null), work);
 
-  async function connect(epoch: number, signal: AbortSignal): Promise<SetSession> {
+  async function connect(epoch: number, signal: AbortSignal, rulesAtSource?: RulesAtSource): Promise<SetSession> {
     const options = optionsFor(epoch, signal);
     const connection = await Connection.open(options);
     await endEarlierRuns(connection, pipeline, "destination", epoch);
     await ensureOwnTables(connection);
     await identifyOwnPublished(connection, pipeline.instance);
     const isReplica = await becomeReplica(connection);
-    const writer = new PostgresWriter(connection, options, pipeline.instance, epoch, isReplica, unfit);
+    const writer = new PostgresWriter(connection, options, pipeline.instance, epoch, isReplica, unfit, rulesAtSource);
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     await outwaitEarlierLanes(connection, own);
@@ -70,7 +72,9 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     if (await hasFreshnessTable(connection))
       await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");
-    await new ForeignKeys(connection, pipeline.instance, new DdlLocks(connection, undefined)).restore(true);
+    const locks = new DdlLocks(connection, undefined);
+    await new ForeignKeys(connection, pipeline.instance, locks).restore(true);
+    await new SharedChecks(connection, pipeline.instance, locks, async () => null).leave();
     await dropSweepTables(connection, pipeline.instance);
     // The rows of the other own tables go with it, by their foreign keys.
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);

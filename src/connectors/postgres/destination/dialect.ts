@@ -1,3 +1,4 @@
+import { isKind } from "../../../domain/errors.ts";
 import { OwnTables, type SqlClient, type SqlDialect } from "../../common/sql/dialect.ts";
 import { TransactionalOwnership } from "../../common/sql/transactional-ownership.ts";
 import type { Connection } from "../connection.ts";
@@ -37,5 +38,19 @@ export async function tryUnderSavepoint(
     if (!tolerates(error)) throw error;
     await connection.script("rollback to attempt; release attempt");
     return false;
+  }
+}
+
+/** The rows of the last of `statements`, with every name qualified that is not built in. Their effects are undone. */
+export async function lookQualified<Row>(connection: Connection, statements: string): Promise<Row[]> {
+  const undo = "rollback to look; release look";
+  try {
+    const results = await connection.script(
+      `savepoint look; set local search_path = pg_catalog; ${statements}; ${undo}`,
+    );
+    return results.at(-3)!.rows as Row[];
+  } catch (error) {
+    if (!isKind(error, "outage")) await connection.script(undo);
+    throw error;
   }
 }

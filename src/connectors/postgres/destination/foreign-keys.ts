@@ -1,16 +1,24 @@
-import { type Finding, isKind } from "../../../domain/errors.ts";
+import type { Finding } from "../../../domain/errors.ts";
 import { type RowWrite, targetsOf, type Write } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
-import { identifier } from "../quote.ts";
-import type { DdlLocks } from "./ddl-locks.ts";
+import { identifier, literal } from "../quote.ts";
+import { WITH_PARTITIONS } from "../rule-queries.ts";
+import { type DdlLocks, isRefusal } from "./ddl-locks.ts";
 
-/** The tables of the pipeline `$1`, and whether each is being copied. */
+/** The tables of the pipeline `$1` and their partitions, each with the table that is written, and whether that is being copied. */
 export const OWNED_TABLES = `
-  select c.oid, (claim::json ->> 'copying')::bool and not (claim::json ->> 'retired')::bool as copying
+  select tree.oid, c.oid as written, (claim::json ->> 'copying')::bool and not (claim::json ->> 'retired')::bool as copying
   from syncflow.table_claims join pg_namespace n on nspname = schema_name
-  join pg_class c on relnamespace = n.oid and relname = table_name where instance = $1`;
+  join pg_class c on relnamespace = n.oid and relname = table_name,
+  unnest(${WITH_PARTITIONS}) tree (oid) where instance = $1`;
+
+/** Holds for a foreign key from or to one of the tables `$2`, or one of their partitions. */
+const TOUCHES_TABLES = `array[conrelid, confrelid, pg_partition_root(conrelid)::oid, pg_partition_root(confrelid)::oid] && $2::oid[]`;
+
+/** A lifted key's comment is kept after its definition, as an SQL comment that holds JSON. */
+const KEPT_COMMENT = /\n-- (".*")$/s;
 
 /** Holds for a foreign key between two of the pipeline's tables. Any other is the owner's own rule, and only a copy lifts it. */
 const MIRRORED = `conrelid in (select oid from (${OWNED_TABLES}) owned) and confrelid in (select oid from (${OWNED_TABLES}) owned)`;
@@ -21,11 +29,11 @@ const MIRRORED = `conrelid in (select oid from (${OWNED_TABLES}) owned) and conf
  * find it by its old values. Without a key, an update is a delete and an insert, and so sets off ON DELETE.
  */
 const HARMFUL_CASCADES = `
-  select confrelid as table,
+  select written as table,
     bool_or(confdeltype in ('n', 'd') and whole or confdeltype in ('c', 'n', 'd') and parent is null) as deletes,
     bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey && child)) as moves,
     bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey && child) and confkey is distinct from parent) as updates
-  from pg_constraint k join pg_class c on c.oid = conrelid, lateral (select
+  from pg_constraint k join pg_class c on c.oid = conrelid join (${OWNED_TABLES}) parents on parents.oid = confrelid, lateral (select
     (select conkey from pg_constraint where conrelid = k.confrelid and contype = 'p') as parent,
     (select conkey from pg_constraint where conrelid = k.conrelid and contype = 'p' and not condeferrable) as child) keys,
     lateral (select child is null and relreplident <> 'd' as whole) identity
@@ -62,11 +70,11 @@ export class ForeignKeys {
   }
 
   async liftForCopy(table: number): Promise<void> {
-    await this.#lift("$2 in (conrelid, confrelid)", table);
+    await this.#lift(TOUCHES_TABLES, [table]);
   }
 
   async liftForCopies(tables: readonly number[]): Promise<void> {
-    if (await this.#lift("array[conrelid, confrelid] && $2::oid[]", tables)) return;
+    if (await this.#lift(TOUCHES_TABLES, tables)) return;
     // One key that cannot be lifted must not keep the others in place.
     for (const table of tables) await this.liftForCopy(table);
   }
@@ -115,15 +123,19 @@ export class ForeignKeys {
       [this.instance, all],
     );
     for (const { table, name, definition, present } of keys) {
-      const add = `alter table ${table} add constraint ${identifier(name)} ${definition}`;
+      const [, comment] = KEPT_COMMENT.exec(definition) ?? [];
+      const commenting = comment
+        ? [`comment on constraint ${identifier(name)} on ${table} is ${literal(JSON.parse(comment) as string)}`]
+        : [];
+      const add = `alter table ${table} add constraint ${identifier(name)} ${definition.replace(KEPT_COMMENT, "")}`;
       const replace = `alter table ${table} drop constraint if exists ${identifier(name)}; ${add}`;
-      if (!present || (await this.#attempt([replace]))) {
+      if (!present || (await this.#attempt([replace, ...commenting]))) {
         this.#warnings.delete(`${table} ${name}`);
         const forget = "delete from syncflow.lifted_keys where referencing::text = $1 and name = $2";
         await this.connection.query(forget, [table, name]);
         continue;
       }
-      const added = await this.#attempt([`${replace} not valid`]);
+      const added = await this.#attempt([`${replace} not valid`, ...commenting]);
       this.#warnings.set(`${table} ${name}`, {
         level: "warning",
         table,
@@ -143,29 +155,29 @@ export class ForeignKeys {
   }
 
   async #liftUntilCommit(tables: readonly number[]): Promise<boolean> {
-    const lifted = await this.#lift(`array[conrelid, confrelid] && $2::oid[] and ${MIRRORED}`, tables);
+    const lifted = await this.#lift(`${TOUCHES_TABLES} and ${MIRRORED}`, tables);
     this.liftedUntilCommit ||= lifted;
     return lifted;
   }
 
   /** False if there was none to lift, or if a deferred check of those tables is still open. */
-  async #lift(which: string, value: unknown): Promise<boolean> {
+  async #lift(which: string, tables: readonly number[]): Promise<boolean> {
     const drops = await this.connection.column(
       `with chosen as (
          select k.oid, conrelid, conname, confrelid from pg_constraint k join pg_class c on c.oid = conrelid
          where contype = 'f' and conparentid = 0 and pg_has_role(relowner, 'usage') and ${which}),
        listed as (
-         insert into syncflow.lifted_keys select $1, conrelid, conname, confrelid, pg_get_constraintdef(oid) from chosen
+         insert into syncflow.lifted_keys select $1, conrelid, conname, confrelid,
+           concat_ws(e'\\n-- ', pg_get_constraintdef(oid), to_json(obj_description(oid, 'pg_constraint'))) from chosen
          on conflict do nothing)
        select format('alter table %s drop constraint %I', conrelid::regclass, conname) from chosen`,
-      [this.instance, value],
+      [this.instance, tables],
     );
     return drops.length > 0 && this.#attempt(drops);
   }
 
   #attempt(statements: readonly string[]): Promise<boolean> {
-    const tolerates = (error: unknown): boolean => isKind(error, "rejected") || isKind(error, "fatal");
-    return this.locks.attempt(withChecksRun(statements), tolerates);
+    return this.locks.attempt(withChecksRun(statements), isRefusal);
   }
 }
 

@@ -26,6 +26,7 @@ export interface GroupWriterParts {
   /** Null where the session is a replica, on which no foreign key acts. */
   readonly foreignKeys: ForeignKeys | null;
   readonly altering: Altering;
+  readonly copyFinished: () => void;
   /** Tells the writer of a layout that it is about to need. */
   readonly remember: (table: OwnedTable, layout: Layout) => void;
 }
@@ -83,7 +84,8 @@ export class PostgresGroupWriter implements GroupWriter {
   }
 
   async copiesFinished(): Promise<void> {
-    const { foreignKeys, altering } = this.parts;
+    const { foreignKeys, altering, copyFinished } = this.parts;
+    copyFinished();
     if (foreignKeys) await altering(() => foreignKeys.restore(false));
   }
 

@@ -2,6 +2,7 @@ import type { TableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { qualified } from "../quote.ts";
+import { WITH_PARTITIONS } from "../rule-queries.ts";
 
 export interface LayoutColumn {
   readonly name: string;
@@ -37,9 +38,9 @@ export interface Layout {
   /** Only valid indexes on plain columns that cover every row. */
   readonly indexes: readonly { readonly name: string; readonly unique: boolean; readonly columns: readonly string[] }[];
   readonly primaryKey: { readonly name: string; readonly columns: readonly string[] } | null;
-  /** A foreign key points to it. */
+  /** A foreign key points to it, or to one of its partitions. */
   readonly referenced: boolean;
-  /** It has a foreign key. */
+  /** It has a foreign key, or one of its partitions has. */
   readonly references: boolean;
   readonly triggers: boolean;
   /** It has a trigger that fires once for each statement, even a statement without rows. */
@@ -76,8 +77,8 @@ const FIELDS = `
      from pg_index where indrelid = c.oid and indisvalid and indpred is null and indexprs is null) as indexes,
     (select json_build_object('name', conname, 'columns', ${names("conkey")})
      from pg_constraint where conrelid = c.oid and contype = 'p') as "primaryKey",
-    c.relhastriggers and exists (select from pg_constraint where confrelid = c.oid) as referenced,
-    exists (select from pg_constraint where conrelid = c.oid and contype = 'f') as "references",
+    (c.relhastriggers or c.relkind = 'p') and exists (select from pg_constraint where confrelid = any (${WITH_PARTITIONS})) as referenced,
+    exists (select from pg_constraint where conrelid = any (${WITH_PARTITIONS}) and contype = 'f') as "references",
     exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
     exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0) as "statementTriggers",
     pg_has_role(c.relowner, 'usage') as owned,

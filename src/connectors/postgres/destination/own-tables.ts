@@ -66,6 +66,19 @@ export async function ensureFreshnessTable(connection: Connection): Promise<void
   await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${FRESHNESS}`);
 }
 
+// Few databases ever need it. Like the table above, it has no foreign key.
+const LIFTED_CHECKS = `create table if not exists syncflow.lifted_checks (
+  instance text not null, relation regclass, domain regtype, name name not null)`;
+
+export function hasLiftedChecksTable(connection: Connection): Promise<boolean> {
+  return connection.value("select to_regclass('syncflow.lifted_checks') is not null");
+}
+
+export async function ensureLiftedChecksTable(connection: Connection): Promise<void> {
+  if (await hasLiftedChecksTable(connection)) return;
+  await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${LIFTED_CHECKS}`);
+}
+
 /** CREATE SCHEMA IF NOT EXISTS would need the right to create one even where it exists. */
 export async function ensureSchema(connection: Connection, schema: string): Promise<void> {
   const exists = await connection.findsRows("select from pg_namespace where nspname = $1", [schema]);

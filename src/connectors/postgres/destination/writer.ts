@@ -4,6 +4,7 @@ import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
 import type { Row } from "../../../domain/row.ts";
 import type { TableName } from "../../../domain/table-name.ts";
+import type { RulesAtSource } from "../../../domain/table-rules.ts";
 import {
   type BatchCommit,
   type GroupWriter,
@@ -20,8 +21,9 @@ import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier } from "../quote.ts";
+import { Admission } from "./admission.ts";
 import { closingStatements, openingStatements } from "./batch-commit.ts";
-import { DdlLocks } from "./ddl-locks.ts";
+import { DdlLocks, isRefusal } from "./ddl-locks.ts";
 import { PostgresDefiner } from "./definer.ts";
 import { sqlClient, tryUnderSavepoint } from "./dialect.ts";
 import { Enforcement } from "./enforcement.ts";
@@ -54,6 +56,7 @@ export class PostgresWriter implements SetWriter {
   readonly #refusedIndexes = new Set<string>();
   /** Null where the session is a replica, so that no trigger or foreign key acts on its writes. */
   readonly #enforcement: Enforcement | null;
+  readonly #admission: Admission;
 
   constructor(
     private readonly connection: Connection,
@@ -62,11 +65,14 @@ export class PostgresWriter implements SetWriter {
     private readonly epoch: number,
     isReplica: boolean,
     unfit: UnfitPolicy,
+    rulesAtSource: RulesAtSource = async () => null,
   ) {
     this.#rows = new RowWriter(connection, this.#layouts, instance, unfit);
     this.#types = new TypeKeeper(connection, options, instance);
     this.#locks = new DdlLocks(connection, options.signal);
     this.#enforcement = isReplica ? null : new Enforcement(connection, instance, this.#locks);
+    const altering = <Result>(ddl: () => Promise<Result>): Promise<Result> => this.#altering(ddl);
+    this.#admission = new Admission({ connection, instance, locks: this.#locks, rulesAtSource, altering });
     this.definer = new PostgresDefiner(
       connection,
       this.#types,
@@ -77,7 +83,8 @@ export class PostgresWriter implements SetWriter {
     this.groups = new PostgresGroupWriter({
       connection,
       foreignKeys: this.#enforcement?.keys ?? null,
-      altering: (ddl) => this.#altering(ddl),
+      altering,
+      copyFinished: () => this.#admission.checks.copyFinished(),
       remember: (table, layout) => this.#layouts.remember(table, layout),
     });
     this.transaction = {
@@ -88,10 +95,13 @@ export class PostgresWriter implements SetWriter {
   }
 
   async write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
+    const oidOf = (target: Target): Promise<number> => this.#oidOf(tableOf(target));
     const write = (): Promise<void> => this.#rows.write(writes, tableOf);
-    if (!this.#enforcement) return write();
-    await this.#enforcement.disableTriggers();
-    await this.#enforcement.keys.around(writes, (target) => this.#oidOf(tableOf(target)), write);
+    await this.#admission.around(writes, oidOf, async () => {
+      if (!this.#enforcement) return write();
+      await this.#enforcement.disableTriggers();
+      await this.#enforcement.keys.around(writes, oidOf, write);
+    });
   }
 
   async commitBatch(
@@ -171,6 +181,7 @@ export class PostgresWriter implements SetWriter {
       if (keyPending) await this.#locks.run(target, addKey).catch(ddlRefused(target));
       await this.#enforcement?.keys.restore(false);
     });
+    this.#admission.checks.copyFinished();
   }
 
   async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
@@ -186,7 +197,11 @@ export class PostgresWriter implements SetWriter {
   }
 
   warnings(): readonly Finding[] {
-    return [...this.#rows.warnings(), ...(this.#enforcement?.keys.warnings() ?? [])];
+    return [
+      ...this.#rows.warnings(),
+      ...this.#admission.checks.warnings(),
+      ...(this.#enforcement?.keys.warnings() ?? []),
+    ];
   }
 
   async #oidOf(table: OwnedTable): Promise<number> {
@@ -197,7 +212,6 @@ export class PostgresWriter implements SetWriter {
   async #indexHistory(table: OwnedTable, key: readonly number[]): Promise<void> {
     const create = historyIndex(table.target, await this.#layouts.of(table), key);
     if (!create || this.#refusedIndexes.has(create)) return;
-    const isRefusal = (error: unknown): boolean => isKind(error, "rejected") || isKind(error, "fatal");
     if (!(await this.#altering(() => tryUnderSavepoint(this.connection, create, isRefusal))))
       this.#refusedIndexes.add(create);
   }
@@ -205,6 +219,7 @@ export class PostgresWriter implements SetWriter {
   async #commit(statements: readonly string[]): Promise<void> {
     const enforcement = this.#enforcement;
     if (enforcement?.keys.liftedUntilCommit) await this.#altering(() => enforcement.keys.restore(false));
+    await this.#admission.beforeCommit();
     await this.connection.runAll([...(enforcement?.statementsToEnableTriggers() ?? []), ...statements, "commit"]);
     this.#rows.transactionEnded();
     this.#layouts.transactionEnded();
@@ -214,13 +229,15 @@ export class PostgresWriter implements SetWriter {
   async #rollback(): Promise<void> {
     await this.connection.script("rollback");
     this.#enforcement?.rolledBack();
+    this.#admission.rolledBack();
     this.#rows.transactionEnded();
     this.#layouts.clear();
   }
 
-  /** Runs DDL with the triggers enabled again, as their owner left them. Afterwards it forgets the cached catalog. */
+  /** Runs DDL with the triggers and checks as their owner left them. Afterwards it forgets the cached catalog. */
   async #altering<Result>(ddl: () => Promise<Result>, locked?: TableName): Promise<Result> {
     await this.connection.runAll(this.#enforcement?.statementsToEnableTriggers() ?? []);
+    await this.#admission.checks.putBack();
     const result = await (locked ? this.#locks.run(locked, ddl) : ddl());
     this.#enforcement?.tablesChanged();
     this.#layouts.clear();

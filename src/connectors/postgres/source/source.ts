@@ -14,6 +14,7 @@ import { Publications } from "./publications.ts";
 import { ReplicaIdentities } from "./replica-identities.ts";
 import { PostgresSession } from "./session.ts";
 import { Slot } from "./slot.ts";
+import { readTableRules } from "./table-rules.ts";
 import { describeTables } from "./tables.ts";
 
 const ALL_TABLES = `select nspname as schema, relname as name from pg_class join pg_namespace n on n.oid = relnamespace
@@ -94,6 +95,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
       runControl?.idle ? retained(runControl).catch(() => withConnection(retained)) : withConnection(retained),
     handover: (tables, signal) =>
       withConnection((connection) => readCutoverState(connection, publications, tables), signal),
+    rulesOf: (tableId, signal) => withConnection((connection) => readTableRules(connection, tableId), signal),
     unblockWrites: (selection) =>
       withConnection(async (connection) => {
         const server = await describeServer(connection);

@@ -1,47 +1,27 @@
-import { randomBytes } from "node:crypto";
 import { beforeAll, expect, test } from "vitest";
-import { cleanUp } from "../../../support/cleanup.ts";
+import { createPlainRole, plainPair } from "../../../support/plain-role.ts";
 import { dropSlot } from "../../../support/postgres-faults.ts";
-import { addItems, ITEMS, postgresPair } from "../../../support/postgres-pair.ts";
-import { createDatabase } from "../../../support/postgres.ts";
+import { addItems, ITEMS } from "../../../support/postgres-pair.ts";
 import { startService } from "../../../support/service.ts";
 
-const ROLE = `plain_${randomBytes(4).toString("hex")}`;
-const AS_ROLE = `set role ${ROLE};`;
-
 let service;
+let role: string;
 beforeAll(async () => {
-  const admin = await createDatabase();
-  await admin.sql(`create role ${ROLE} login replication password 'plain'`);
-  cleanUp(() => admin.sql(`drop role ${ROLE}`));
+  role = await createPlainRole();
   service = await startService();
 });
 
-/** Neither end is reached as a superuser, so SyncFlow cannot write as a replica. */
-async function plainMirror(atSource: string, atDestination: string) {
-  const [source, destination] = [await createDatabase(), await createDatabase()];
-  const [from, to] = [source, destination].map(({ url }) => ({
-    url: Object.assign(new URL(url), { username: ROLE, password: "plain" }).href,
-  }));
-  const grant = ({ name }) => `grant create on database ${name} to ${ROLE}; grant create on schema public to ${ROLE};`;
-  return postgresPair(service, {
-    source,
-    destination,
-    definition: { source: from, destination: to },
-    atSource: `${grant(source)} ${AS_ROLE} ${atSource}; reset role`,
-    atDestination: `${grant(destination)} ${AS_ROLE} ${atDestination}; reset role`,
-  });
-}
+const plainMirror = (atSource: string, atDestination: string) => plainPair(service, role, atSource, atDestination);
 
 test("a right that is taken away suspends its table, and makes no dead letter", async () => {
   const { source, destination, pipeline, expectSame } = await plainMirror(ITEMS + addItems(1, 10), ITEMS);
-  await destination.sql(`revoke insert on items from ${ROLE}`);
+  await destination.sql(`revoke insert on items from ${role}`);
   await source.sql(addItems(11, 20));
   expect((await pipeline.suspension()).message).toContain("destination.privilege");
   await pipeline.command("stop");
   await pipeline.command("start");
   expect((await pipeline.suspension()).fix).toContain("GRANT");
-  await destination.sql(`grant insert on items to ${ROLE}`);
+  await destination.sql(`grant insert on items to ${role}`);
   expect(await expectSame()).toMatchObject({ deadLetters: 0 });
 });
 
