@@ -1,13 +1,13 @@
-import { and, count, eq, gt, lte, max, sql } from "drizzle-orm";
-import type { DeadLetter, DeadLetterStatus } from "../domain/dead-letter.ts";
+import { and, count, eq, gt, lte, max, type SQL, sql } from "drizzle-orm";
+import { type DeadLetter, type DeadLetterIds, type DeadLetterStatus, EXAMPLE_REVISION } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import type { ChangeStateStore } from "../domain/state-store.ts";
-import { readable } from "../domain/stored-format.ts";
 import { type ControlDatabase, nextByClock } from "./database.ts";
+import { DEAD_LETTER_TIMEOUT_MS, isAmong, readDeadLetters, upsertDeadLetters } from "./dead-letter-rows.ts";
 import { newerFormat } from "./errors.ts";
 import { belongsTo, isPipeline } from "./pipeline-table.ts";
-import { keyOf, offsetKeyOf, selectDeadLetters, upsertDeadLetters } from "./rows.ts";
+import { keyOf, offsetKeyOf } from "./rows.ts";
 import { deadLetterEvents, debeziumOffsets as offsets, pipelines, resyncRequests } from "./schema.ts";
 import { ControlStateStore } from "./state-store.ts";
 
@@ -18,9 +18,6 @@ export interface DeadLetterFilter {
   readonly after?: number;
   readonly limit: number;
 }
-
-/** For statements on dead letters, which may be many and large. */
-const TIMEOUT_MS = 30_000;
 
 /** One pipeline's offset, resync requests and dead letters. */
 export class PipelineStore implements FlowStore {
@@ -88,14 +85,23 @@ export class PipelineStore implements FlowStore {
   async copyDeadLetters(deadLetters: readonly DeadLetter[]): Promise<void> {
     // One statement cannot write a row twice, so only each id's highest revision is kept.
     const latest = new Map(deadLetters.toSorted((a, b) => a.revision - b.revision).map((each) => [each.id, each]));
-    await this.database.use((db) => upsertDeadLetters(db, this.identity, [...latest.values()]), TIMEOUT_MS);
+    await this.database.use((db) => upsertDeadLetters(db, this.identity, [...latest.values()]), DEAD_LETTER_TIMEOUT_MS);
   }
 
-  async clearDeadLetters(): Promise<void> {
-    await this.database.use(
-      (db) => db.delete(deadLetterEvents).where(belongsTo(deadLetterEvents, this.identity)),
-      TIMEOUT_MS,
-    );
+  keepOnlyDeadLetters({ ids, revision: highest }: DeadLetterIds): Promise<void> {
+    const { id, revision } = deadLetterEvents;
+    const stored = sql`select ${id} from ${deadLetterEvents} where ${belongsTo(deadLetterEvents, this.identity)}`;
+    // EXCEPT cannot be planned as a loop within a loop, whatever the statistics say.
+    const isGone = sql`${id} = any(array(${stored} except select unnest(${sql.param(ids)}::bigint[])))`;
+    return this.#removeDeadLetters(and(gt(revision, EXAMPLE_REVISION), lte(revision, highest), isGone));
+  }
+
+  removeExampleDeadLetters(): Promise<void> {
+    return this.#removeDeadLetters(eq(deadLetterEvents.revision, EXAMPLE_REVISION));
+  }
+
+  clearDeadLetters(): Promise<void> {
+    return this.#removeDeadLetters();
   }
 
   stateStore(epoch: number): ChangeStateStore {
@@ -116,14 +122,18 @@ export class PipelineStore implements FlowStore {
     return new Map(rows.map((row) => [row.tableName, row.pending]));
   }
 
-  async deadLetters({ ids, status, table, after = 0, limit }: DeadLetterFilter): Promise<DeadLetter[]> {
+  deadLetters({ ids, status, table, after = 0, limit }: DeadLetterFilter): AsyncIterable<DeadLetter> {
     const chosen = and(
       gt(deadLetterEvents.id, after),
-      ids === undefined ? undefined : sql`${deadLetterEvents.id} = any(${sql.param(ids)}::bigint[])`,
+      ids === undefined ? undefined : isAmong(deadLetterEvents.id, ids),
       status === undefined ? undefined : eq(deadLetterEvents.status, status),
       table === undefined ? undefined : eq(deadLetterEvents.tableName, table),
     );
-    const found = await this.database.use((db) => selectDeadLetters(db, this.identity, chosen, limit), TIMEOUT_MS);
-    return found.map((deadLetter) => readable(deadLetter, "control", `the dead letter ${deadLetter.id}`));
+    return readDeadLetters(this.database, this.identity, chosen, limit);
+  }
+
+  async #removeDeadLetters(condition?: SQL): Promise<void> {
+    const chosen = and(belongsTo(deadLetterEvents, this.identity), condition);
+    await this.database.use((db) => db.delete(deadLetterEvents).where(chosen), DEAD_LETTER_TIMEOUT_MS);
   }
 }

@@ -145,21 +145,31 @@ export const cascadeRows = pgTable(
   ],
 );
 
-export const deadLetterEvents = pgTable(
-  "dead_letter_events",
-  {
-    ...identityColumns(),
-    id: count("id"),
-    revision: count("revision"),
-    tableName: text("table_name").notNull(),
-    status: text("status").$type<DeadLetterStatus>().notNull(),
-    replayCount: integer("replay_count").notNull(),
-    letter: json("letter").$type<DeadLetter>().notNull(),
-  },
+const deadLetterColumns = () => ({
+  ...identityColumns(),
+  id: count("id"),
+  revision: count("revision"),
+  tableName: text("table_name").notNull(),
+  status: text("status").$type<DeadLetterStatus>().notNull(),
+  replayCount: integer("replay_count").notNull(),
+  letter: json("letter").$type<DeadLetter>().notNull(),
+  /** About the size of `letter`. Null where an earlier release stored it. */
+  bytes: integer("bytes"),
+});
+
+export const deadLetterEvents = pgTable("dead_letter_events", deadLetterColumns(), (table) => [
+  primaryKey({ columns: [table.pipelineId, table.id] }),
+  index("dead_letter_events_status").on(table.pipelineId, table.status, table.id),
+  ofPipeline("dead_letter_events", table),
+]);
+
+/** The dead letters of a feed's open transaction that do not fit in memory. `stagedBy` is the run's epoch. */
+export const stagedDeadLetters = pgTable(
+  "staged_dead_letters",
+  { ...deadLetterColumns(), stagedBy: count("staged_by") },
   (table) => [
-    primaryKey({ columns: [table.pipelineId, table.id] }),
-    index("dead_letter_events_status").on(table.pipelineId, table.status, table.id),
-    ofPipeline("dead_letter_events", table),
+    primaryKey({ columns: [table.pipelineId, table.stagedBy, table.id] }),
+    ofPipeline("staged_dead_letters", table),
   ],
 );
 

@@ -1,7 +1,12 @@
-import { and, eq, gt, inArray, max, type SQL, sql } from "drizzle-orm";
-import { asPending, type DeadLetter, type DeadLetterMarks, type PendingDeadLetter } from "../domain/dead-letter.ts";
+import { and, eq, gt, inArray, max, sql } from "drizzle-orm";
+import {
+  type DeadLetter,
+  type DeadLetterMarks,
+  type DeadLetterSize,
+  EXAMPLE_REVISION,
+  type PendingDeadLetter,
+} from "../domain/dead-letter.ts";
 import { fenced } from "../domain/destination-errors.ts";
-import { FlowError } from "../domain/errors.ts";
 import type { StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
 import {
@@ -10,14 +15,14 @@ import {
   type StoredState,
   toStoredState,
 } from "../domain/state-store.ts";
-import { readable } from "../domain/stored-format.ts";
 import type { Target } from "../domain/table.ts";
 import { chunksOf } from "../lib/chunks.ts";
 import { BULK_TIMEOUT_MS, ControlCascadeRows } from "./cascade-row-store.ts";
 import { ControlDatabase, type Db } from "./database.ts";
+import { ControlDeadLetters } from "./dead-letter-store.ts";
 import { newerFormat } from "./errors.ts";
 import { belongsTo, isPipeline } from "./pipeline-table.ts";
-import { keyOf, offsetKeyOf, selectDeadLetters, upsertDeadLetters } from "./rows.ts";
+import { keyOf, offsetKeyOf } from "./rows.ts";
 import { deadLetterEvents as deadLetters, debeziumOffsets as offsets, pipelines, recordTables } from "./schema.ts";
 
 const ROWS_PER_STATEMENT = 200;
@@ -25,12 +30,12 @@ const TIMEOUT_MS = 30_000;
 
 /**
  * Keeps a run's state in the control database, for a destination that has no transactions. What a transaction saves
- * waits in memory until its commit, so no connection is held while records are being sent.
+ * waits aside until its commit, so no connection is held while records are being sent.
  */
 export class ControlStateStore implements ChangeStateStore {
   readonly cascadeRows: ControlCascadeRows;
   readonly #unsavedTargets = new Map<string, Target | null>();
-  readonly #unsavedDeadLetters = new Map<number, DeadLetter>();
+  readonly #deadLetters: ControlDeadLetters;
 
   constructor(
     private readonly database: ControlDatabase,
@@ -38,6 +43,7 @@ export class ControlStateStore implements ChangeStateStore {
     private readonly epoch: number,
   ) {
     this.cascadeRows = new ControlCascadeRows(database, identity, epoch);
+    this.#deadLetters = new ControlDeadLetters(database, identity, epoch);
   }
 
   load(): Promise<StoredState | null> {
@@ -61,9 +67,10 @@ export class ControlStateStore implements ChangeStateStore {
           epoch: sql`(${this.#latestEpoch(db)})`.mapWith(Number),
         })
         .from(deadLetters)
-        .where(belongsTo(deadLetters, this.identity)),
+        .where(and(belongsTo(deadLetters, this.identity), gt(deadLetters.revision, EXAMPLE_REVISION))),
     );
     this.#fence(row?.epoch);
+    await this.#deadLetters.begin(row?.id ?? 0);
     return { id: row?.id ?? 0, revision: row?.revision ?? 0 };
   }
 
@@ -74,20 +81,19 @@ export class ControlStateStore implements ChangeStateStore {
           // The lock holds back the next epoch, so a later run finds this commit whole or not at all.
           const [row] = await this.#latestEpoch(tx).for("share");
           this.#fence(row?.epoch);
-          for (const some of chunksOf([...this.#unsavedDeadLetters.values()], ROWS_PER_STATEMENT))
-            await upsertDeadLetters(tx, this.identity, some);
+          await this.#deadLetters.commit(tx);
           await this.#saveColumn(tx, "target", this.#unsavedTargets);
           await this.cascadeRows.commit(tx);
           if (update) await this.#saveUpdate(tx, update);
         }),
-      this.cascadeRows.commitsInBulk ? BULK_TIMEOUT_MS : TIMEOUT_MS,
+      this.cascadeRows.commitsInBulk || this.#deadLetters.commitsInBulk ? BULK_TIMEOUT_MS : TIMEOUT_MS,
     );
     await this.rollback();
   }
 
   async rollback(): Promise<void> {
     this.#unsavedTargets.clear();
-    this.#unsavedDeadLetters.clear();
+    this.#deadLetters.reset();
     this.cascadeRows.reset();
   }
 
@@ -104,31 +110,24 @@ export class ControlStateStore implements ChangeStateStore {
     this.#unsavedTargets.set(tableId, target);
   }
 
-  // Whole dead letters are read, in pages, because Postgres's JSON operators refuse some escapes that a row may hold.
-  async pendingDeadLetters(): Promise<PendingDeadLetter[]> {
-    const pending: PendingDeadLetter[] = [];
-    for (;;) {
-      const page = await this.#read(
-        and(eq(deadLetters.status, "pending"), gt(deadLetters.id, pending.at(-1)?.id ?? 0)),
-      );
-      pending.push(...page.map(asPending));
-      if (page.length < ROWS_PER_STATEMENT) return pending;
-    }
+  pendingDeadLetters(): Promise<PendingDeadLetter[]> {
+    return this.#deadLetters.pending();
   }
 
-  async deadLetter(id: number): Promise<DeadLetter> {
-    const found = this.#unsavedDeadLetters.get(id) ?? (await this.#read(eq(deadLetters.id, id)))[0];
-    if (found) return readable(found, "control", `the dead letter ${id}`);
-    const fix = "None is needed, unless this repeats.";
-    throw new FlowError("control.letter-missing", `the dead letter ${id} is gone.`, fix);
+  settledDeadLetters(): Promise<DeadLetterSize[]> {
+    return this.#deadLetters.settled();
   }
 
-  async saveDeadLetter(deadLetter: DeadLetter): Promise<void> {
-    this.#unsavedDeadLetters.set(deadLetter.id, deadLetter);
+  deadLetter(id: number): Promise<DeadLetter> {
+    return this.#deadLetters.get(id);
   }
 
-  #read(condition: SQL | undefined): Promise<DeadLetter[]> {
-    return this.database.use((db) => selectDeadLetters(db, this.identity, condition, ROWS_PER_STATEMENT), TIMEOUT_MS);
+  saveDeadLetter(deadLetter: DeadLetter): Promise<void> {
+    return this.#deadLetters.save(deadLetter);
+  }
+
+  removeDeadLetter(id: number): Promise<void> {
+    return this.#deadLetters.remove(id);
   }
 
   #latestEpoch(db: Db) {

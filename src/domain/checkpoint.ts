@@ -64,6 +64,8 @@ export interface Suspension {
   readonly cursor?: string | null;
   /** A resync was asked for, so what is missing of the destination's table is made again. */
   readonly restores?: true;
+  /** Why the table may hold rows that another table's mapping hides. It outlasts any later `cause`. */
+  readonly unmapped?: Problem;
 }
 
 /** A column that a mapping hides. One that it leaves out stays listed after the source has dropped it. */

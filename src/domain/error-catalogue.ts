@@ -194,6 +194,7 @@ export const ERROR_CATALOGUE = {
   "destination.replay-lacks-column": "fatal",
   "destination.replay-rejected": "fatal",
   "destination.type-differs": "warning",
+  "destination.rows-rejected": "warning",
   "destination.values-replaced": "warning",
   "destination.type-changed": "warning",
   "destination.key-not-indexed": "warning",

@@ -12,6 +12,8 @@ export type Finding = typeof FindingSchema.Type;
 export class FlowError extends Error implements Problem {
   readonly side: Side;
   kind: ErrorKind;
+  /** Set on a rejection by a foreign key, which the rows of another table may lift. */
+  declare byForeignKey?: true;
 
   constructor(
     readonly code: FlowErrorCode,

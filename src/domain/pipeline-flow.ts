@@ -1,5 +1,5 @@
 import type { Checkpoint, TableState } from "./checkpoint.ts";
-import type { DeadLetter, DeadLetterRequest } from "./dead-letter.ts";
+import type { DeadLetter, DeadLetterIds, DeadLetterRequest } from "./dead-letter.ts";
 import type { PlannedTable } from "./edit-plan.ts";
 import type { Finding, FlowError } from "./errors.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
@@ -163,6 +163,8 @@ export interface StoredOffset extends Omit<Checkpoint, "eventCount"> {
   readonly hiding?: Readonly<Record<string, Pick<TableState, "mapping" | "hidden">>>;
   /** By name, each table's `TableState.mapping`. A plan tells by this which tables an edit copies again. */
   readonly digests?: Readonly<Record<string, string>>;
+  /** The run failed on something in the log. A resync of all tables then starts at a new place, also after a restart. */
+  readonly logUnreadable?: true;
 }
 
 export interface ResyncRequest {
@@ -182,6 +184,10 @@ export interface FlowStore {
   deadLetterRevision(): Promise<number>;
   /** Stores each by its id, unless the stored one has a higher revision. */
   copyDeadLetters(deadLetters: readonly DeadLetter[]): Promise<void>;
+  /** Removes the copies of all others, unless they are newer than the list, or are examples. */
+  keepOnlyDeadLetters(existing: DeadLetterIds): Promise<void>;
+  /** See `EXAMPLE_REVISION`. */
+  removeExampleDeadLetters(): Promise<void>;
   /** For a destination that has lost its own. */
   clearDeadLetters(): Promise<void>;
   /** For a destination that cannot keep a run's state itself. */

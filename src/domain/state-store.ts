@@ -1,6 +1,6 @@
 import type { CascadeRowStore } from "./cascade-rows.ts";
 import type { Checkpoint, StoredTable, TableState } from "./checkpoint.ts";
-import type { DeadLetter, DeadLetterMarks, PendingDeadLetter } from "./dead-letter.ts";
+import type { DeadLetter, DeadLetterIds, DeadLetterMarks, DeadLetterSize, PendingDeadLetter } from "./dead-letter.ts";
 import type { Target } from "./table.ts";
 
 /**
@@ -21,11 +21,15 @@ export interface StateStore {
   pendingDeadLetters(): Promise<PendingDeadLetter[]>;
   deadLetter(id: number): Promise<DeadLetter>;
   saveDeadLetter(deadLetter: DeadLetter): Promise<void>;
+  /** Those that are no longer pending, as the open transaction has them. The one saved last comes first. */
+  settledDeadLetters(): Promise<DeadLetterSize[]>;
+  removeDeadLetter(id: number): Promise<void>;
   /**
    * Pages through the committed dead letters above `revision`, in the order of their revisions, so that the control
-   * database can keep a copy. It does not disturb an open transaction. Absent where the control database has the originals.
+   * database can keep a copy. Last come the ids of all, by which the copy learns of removals. It does not disturb an open
+   * transaction. Absent where the control database has the originals.
    */
-  committedDeadLetters?(revision: number): AsyncIterable<DeadLetter[]>;
+  committedDeadLetters?(revision: number): AsyncIterable<DeadLetter[] | DeadLetterIds>;
   /** Present where the destination has no tables in which rows could be looked up. */
   readonly cascadeRows?: CascadeRowStore;
 }

@@ -43,7 +43,10 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
 
   if (definition.audit) report(null, () => requireReadable({ source, destination }));
   const targets: Target[] = [];
-  if (identity !== null && !source.logOnly) report(null, () => planner.checkTables(tables));
+  // If this definition has run, it is the source that has changed, and the run has only the tables concerned wait.
+  const hasRun = stored?.revision === control.revision && stored.progress.tables.length > 0;
+  const misfitsWait = hasRun && destination.capabilities.takes === "sets" && !changeTopic;
+  if (identity !== null && !source.logOnly && !misfitsWait) report(null, () => planner.checkTables(tables));
   for (const shape of tables) {
     // Only a run can tell whether a column that it left out was dropped or renamed.
     const { mapping, hidden = [] } = stored?.hiding?.[formatTableName(shape)] ?? {};

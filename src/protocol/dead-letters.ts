@@ -15,6 +15,8 @@ export const DeadLetterReply = Schema.Struct({
   replayCount: Schema.Int,
   status: Schema.Literals(["pending", "replayed", "superseded", "discarded"]),
   createdAt: Timestamp,
+  /** In a long list: `row` lacks its large values, or the error is cut short. The dead letter's own route gives all. */
+  abridged: Schema.optionalKey(Schema.Literal(true)),
 }).annotate({ identifier: "DeadLetter" });
 export type DeadLetterReply = typeof DeadLetterReply.Type;
 

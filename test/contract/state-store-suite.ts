@@ -18,6 +18,8 @@ const deadLetter = (id: number, revision: number, more = {}) =>
     formerKey: null,
     status: "pending",
     replayCount: 0,
+    columns: [],
+    error: { message: "" },
     ...more,
   }) as DeadLetter;
 
@@ -70,7 +72,7 @@ export function stateStoreSuite(newStore: NewStore) {
     if (store.committedDeadLetters) {
       const after = async (revision: number) => {
         const all: DeadLetter[] = [];
-        for await (const page of store.committedDeadLetters!(revision)) all.push(...page);
+        for await (const page of store.committedDeadLetters!(revision)) if (Array.isArray(page)) all.push(...page);
         return all;
       };
       expect([await after(0), await after(2)]).toEqual([[second, discarded], [discarded]]);
@@ -82,5 +84,29 @@ export function stateStoreSuite(newStore: NewStore) {
       { id: 2, tableId: "7", table: "notes", key: ODD_TEXT, formerKey: null },
     ]);
     expect(await store.deadLetter(2)).toEqual(second);
+  });
+
+  test("dead letters that outgrow the memory are still read, changed and removed within their transaction", async () => {
+    const store = await (await newStore())(1);
+    const large = (id: number, revision: number, more = {}) =>
+      deadLetter(id, revision, { after: "x".repeat(1_100_000), ...more });
+    const settled = async () => (await store.settledDeadLetters()).map(({ id }) => id);
+    await store.begin();
+    for (const id of [1, 2, 3]) await store.saveDeadLetter(large(id, id));
+    await store.rollback();
+    expect(await store.begin()).toEqual({ id: 0, revision: 0 });
+
+    for (const id of [1, 2, 3, 4])
+      await store.saveDeadLetter(large(id, id, { status: id === 4 ? "pending" : "superseded" }));
+    expect(await store.deadLetter(4)).toEqual(large(4, 4));
+    await store.removeDeadLetter(2);
+    await store.saveDeadLetter(deadLetter(1, 5, { status: "discarded" }));
+    expect(await settled()).toEqual([1, 3]);
+    await store.commit(null);
+
+    expect(await store.begin()).toEqual({ id: 4, revision: 5 });
+    await store.removeDeadLetter(3);
+    await store.commit(null);
+    expect([await settled(), await store.pendingDeadLetters()]).toMatchObject([[1], [{ id: 4 }]]);
   });
 }

@@ -1,4 +1,5 @@
 import { writeFile } from "node:fs/promises";
+import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { restoreState } from "../../actors/restore-state.ts";
 import { parseDefinition } from "../../src/config/definition/parse.ts";
@@ -59,7 +60,7 @@ describe.each(releasesWith("control.sql"))("what release %s stored", (release) =
       ...control,
       database,
       connect: () => openDatabase(destination, ++epoch),
-      replayAll: () => replayOrDiscardWithoutRun(parts, { action: "replay" }, ++epoch, testSignal()),
+      replayAll: () => replayOrDiscardWithoutRun(parts, { action: "replay" }, ++epoch, testSignal(), testSignal()),
     };
   }
 
@@ -87,7 +88,7 @@ describe.each(releasesWith("control.sql"))("what release %s stored", (release) =
       checkpoint: { eventCount: 3 },
       tables: [{ state: { source: { shape: { name: "items" } }, copy: null }, eventCount: 3 }],
     });
-    expect(await store.deadLetters({ limit: 10 })).toMatchObject([
+    expect(await Readable.from(store.deadLetters({ limit: 10 })).toArray()).toMatchObject([
       { id: 1, status: "pending", after: "3\t-3\t\\N\t\\N\n" },
     ]);
     expect(await store.resyncRequests(0)).toMatchObject([{ tables: ["public.items"] }]);
@@ -111,10 +112,13 @@ describe.each(releasesWith("control.sql"))("what release %s stored", (release) =
 
   test("dead letters are listed, and replay", async () => {
     const { database, store, replayAll } = await restoreDestination();
-    expect(await store.deadLetters({ limit: 10 })).toMatchObject([{ status: "pending" }, { status: "pending" }]);
+    expect(await Readable.from(store.deadLetters({ limit: 10 })).toArray()).toMatchObject([
+      { status: "pending" },
+      { status: "pending" },
+    ]);
     await database.sql("alter table items drop constraint positive");
     await replayAll();
-    expect(await store.deadLetters({ status: "replayed", limit: 10 })).toHaveLength(2);
+    expect(await Readable.from(store.deadLetters({ status: "replayed", limit: 10 })).toArray()).toHaveLength(2);
     expect(await database.sql("select * from items where amount < 0 order by id")).toEqual([
       { id: 2, amount: -2, note: "tab\t, é and 🙂", mood: "glad" },
       { id: 3, amount: -3, note: null, mood: null },

@@ -89,19 +89,44 @@ export function passwordWanted(side: Side, address: string): FlowError {
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
   Partial<
-    Pick<pg.DatabaseError, "severity" | "detail" | "constraint" | "column" | "schema" | "table" | "where" | "routine">
+    Pick<
+      pg.DatabaseError,
+      | "severity"
+      | "detail"
+      | "constraint"
+      | "column"
+      | "schema"
+      | "table"
+      | "where"
+      | "routine"
+      | "file"
+      | "position"
+      | "internalPosition"
+    >
   >;
 
 /** The context of an error in a function, such as a trigger's. Our own DO blocks and functions are left out. */
 const IN_USERS_FUNCTION = /^(?:PL\/\w|SQL.function)(?!.*(?:inline_code_block|syncflow\.|pg_temp))/im;
 const FUNCTION_NAME = /^PL\/pgSQL function ([\w.]+)\(/m;
 
+/** The context of an error in a single value of a COPY or of a statement's parameters. */
+const READING_VALUE = /^(COPY .*, line \d+, column |.*portal .*parameter \$\d+)/;
+/** The server's source files that read the values of such types, and those that read or run SQL. */
+const TYPES_FILE = /^(tsvector|tsquery|jsonpath|hstore|ltree|ltxtquery|lwgeom|regproc|xml\.c)/;
+const STATEMENTS_FILE =
+  /^(scan|gram|analyze|parse|pl_|postgres\.c|copy|rewrite|spi|exec|functions|namespace|\w*cmds\.c)/;
+export const FOREIGN_KEY_VIOLATION = "23503";
+
 export function fromServer(error: ServerError, side: Side): PostgresError {
   const state = error.code ?? "";
   const faults = side === "destination" ? DESTINATION_FAULT_BY_STATE : SOURCE_FAULT_BY_STATE;
-  const fault = faults[state] ?? faults[state.slice(0, 2)] ?? faultWithoutState(error, side);
+  const badInput = isBadInput(error);
+  const fault =
+    badInput && side === "destination"
+      ? FAULTS.rowRejected
+      : (faults[state] ?? faults[state.slice(0, 2)] ?? faultWithoutState(error, side));
   // The server's message may quote the value. Our message is logged, so it names only the column or constraint.
-  const quotesValues = fault === FAULTS.rowRejected || state.startsWith("22");
+  const quotesValues = fault === FAULTS.rowRejected || badInput || state.startsWith("22");
   const message = quotesValues
     ? withoutValues(error, side)
     : (fromFunction(error, side) ?? `the ${side} says: ${error.message}${dependents(error)}.`);
@@ -110,7 +135,18 @@ export function fromServer(error: ServerError, side: Side): PostgresError {
   return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), {
     sqlState: state,
     subject,
+    ...(state === FOREIGN_KEY_VIOLATION && { byForeignKey: true as const }),
   });
+}
+
+/**
+ * Whether a type could not read a value. Most types say so with class 22, but `tsvector`, `jsonpath` and `ltree` report
+ * a syntax error, `regclass` a missing table, and PostGIS an internal error. An error in a statement's text has a position.
+ */
+function isBadInput({ code = "", file = "", where = "", position, internalPosition }: ServerError): boolean {
+  if (!/^(42601|42602|42P01|42704|3F000|0A000|XX000)$/.test(code) || position || internalPosition) return false;
+  if (TYPES_FILE.test(file) || READING_VALUE.test(where)) return true;
+  return code === "42601" && file !== "" && !STATEMENTS_FILE.test(file);
 }
 
 /** For the errors that their SQLSTATE does not tell from others. */

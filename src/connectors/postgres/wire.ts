@@ -108,7 +108,17 @@ export class Wire {
     const fields = this.bytes.toString("utf8", this.start + HEADER_BYTES, end).split("\0");
     const field = (letter: string): string | undefined => fields.find((text) => text.startsWith(letter))?.slice(1);
     const error = { code: field("C"), severity: field("V"), message: field("M") ?? "", detail: field("D") };
-    return fromServer({ ...error, where: field("W"), routine: field("R") }, this.side);
+    return fromServer(
+      {
+        ...error,
+        where: field("W"),
+        routine: field("R"),
+        file: field("F"),
+        position: field("P"),
+        internalPosition: field("p"),
+      },
+      this.side,
+    );
   }
 
   /** Gives the socket back to the driver, after ReadyForQuery. */

@@ -96,6 +96,11 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
             )}
           </div>
           <RowValues row={deadLetter.row} />
+          {deadLetter.abridged && (
+            <p class="quiet">
+              Large values are left out. <code>{`syncflow dlq show ${id} ${deadLetter.id}`}</code> shows them.
+            </p>
+          )}
           <Notice problem={deadLetter.error} level="warning" />
         </article>
       ))}

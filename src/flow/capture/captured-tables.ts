@@ -1,9 +1,9 @@
 import type { HiddenColumn, Suspension, TableState } from "../../domain/checkpoint.ts";
-import type { Finding } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { StoredState } from "../../domain/state-store.ts";
-import { sameTable } from "../../domain/table-name.ts";
+import { formatTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import { type Shape, shapeNamed } from "../../domain/table.ts";
 import type { FrameWriter } from "../frames/writer.ts";
 import {
@@ -17,11 +17,12 @@ import {
 } from "../tables/copy-state.ts";
 import { goneColumns } from "../tables/hidden-columns.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";
-import { type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
+import { holdsTarget, whyTargetIsTaken } from "../tables/shared-targets.ts";
+import { mappedShape, type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
 import { onTable } from "../tables/table-fault.ts";
 import { clearStep, withEarlierIds } from "./clear-step.ts";
 import { type CutFacts, howToReread } from "./decisions.ts";
-import { cannotCopy, historyGap, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
+import { cannotCopy, historyGap, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
 
 /** One table as capture sees it, which is ahead of what the destination has committed. Only `CapturedTables` changes it. */
 export interface CapturedTable {
@@ -52,6 +53,7 @@ export interface CapturedTablesParts {
   readonly sameDatabase: boolean;
   /** Why the table has ended an earlier run, and must be suspended. */
   readonly faultOf?: (table: Shape) => SuspensionCause | null;
+  readonly maySuspend?: (table: TableName) => boolean;
 }
 
 /** The captured tables. What changes here goes out with the next closing frame. */
@@ -80,8 +82,10 @@ export class CapturedTables {
       const { shape } = state.source;
       const copy = fromStoredCopy(state.copy);
       const gone = goneColumns(state.hidden ?? [], shape, shape);
-      // An edit of its mapping gives a suspended table a new start.
-      const edited = planner.digest(state.suspended?.shape ?? shape) !== state.mapping;
+      // An edit of its mapping gives a suspended table a new start. One that lacks a mapping must get one for that.
+      const needsMapping = state.suspended && (state.suspended.unmapped || planner.mapsColumns(state.suspended.shape));
+      const lacksMapping = needsMapping && !planner.mappingOf(shape);
+      const edited = !lacksMapping && planner.digest(mappedShape(state)) !== state.mapping;
       const table = {
         ...state,
         suspended: edited ? undefined : state.suspended,
@@ -144,7 +148,11 @@ export class CapturedTables {
 
   warnings(): Finding[] {
     const unmet = this.logOnly ? this.planner.unmetMappings(this.all().map(({ source }) => source.shape)) : [];
-    return [...this.#warnings.values(), ...unmet.map(mappingUnmet)];
+    return [
+      ...this.#warnings.values(),
+      ...unmet.map(mappingUnmet),
+      ...this.droppedMappedTables().map(mappedTableDropped),
+    ];
   }
 
   warn(warning: Finding): void {
@@ -152,14 +160,41 @@ export class CapturedTables {
   }
 
   /** Fails unless the pipeline can take exactly these tables. */
-  check(shapes: readonly Shape[]): void {
-    this.planner.checkTables(shapes);
+  check(shapes: readonly Shape[], isExcused?: (mapped: string) => boolean): void {
+    this.planner.checkTables(shapes, isExcused);
     if (this.parts.sameDatabase) this.planner.refuseOwnSource(shapes);
   }
 
-  add(source: SourceTable, copies: boolean, estimated = 0, detachedFrom?: string): CapturedTable {
+  maySuspend(table: TableName): boolean {
+    return this.parts.maySuspend?.(table) ?? false;
+  }
+
+  /** Whether the mapping of this name, as it is now, has had its table, and the others may go on without that. */
+  hadMappedTable(name: string): boolean {
+    return [...this.#tables.values(), ...this.#leftOut.values()].some((table) => {
+      const shape = mappedShape(table);
+      return formatTableName(shape) === name && this.planner.digest(shape) === table.mapping && this.maySuspend(shape);
+    });
+  }
+
+  /** Those whose mappings are still there. */
+  droppedMappedTables(): TableName[] {
+    const isTaken = (name: TableName): boolean => this.all().some(({ source }) => sameTable(source.shape, name));
+    return Array.from(this.#leftOut.values(), mappedShape).filter(
+      (name) => this.planner.mappingOf(name) && !isTaken(name),
+    );
+  }
+
+  /** With `waits`, the table is suspended from the start. */
+  add(
+    source: SourceTable,
+    copies: boolean,
+    estimated = 0,
+    detachedFrom?: string,
+    waits?: SuspensionCause,
+  ): CapturedTable {
     const { writer, existing } = this.parts;
-    const fault = this.parts.faultOf?.(source.shape);
+    const fault = waits ?? this.parts.faultOf?.(source.shape);
     const misfits = fault?.cause.code.startsWith("pipeline.mapping-");
     const plan = misfits ? null : onTable(source.shape, () => this.planner.plan(source.shape));
     const table: CapturedTable = {
@@ -193,6 +228,8 @@ export class CapturedTables {
 
   reshape(table: CapturedTable, source: SourceTable): void {
     const known = table.source.shape;
+    const clash = table.plan && !sameTable(known, source.shape) && this.#whyNewNameClashes(table, source.shape);
+    if (clash) this.suspend(table, { cause: clash.problem });
     this.#update(table, { source });
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
     const { hidden } = table.plan;
@@ -208,9 +245,12 @@ export class CapturedTables {
     this.recopy(table);
   }
 
-  /** Fails if the mapping does not fit what has become of a suspended table. */
-  planToResume({ source, suspended, hidden = [] }: CapturedTable): TablePlan {
+  /** Fails if the definition does not fit what has become of a suspended table. */
+  planToResume(table: CapturedTable): TablePlan {
+    const { source, suspended, hidden = [] } = table;
+    if (this.#staysUnmapped(table)) throw FlowError.of(suspended!.unmapped!, "fatal");
     const plan = this.#planChange(suspended!.shape, source.shape, hidden);
+    this.planner.checkTargets([...this.#holdersBeside(table), source.shape]);
     return { ...plan, shape: asDetached(plan.shape, suspended!.shape.detachedFrom) };
   }
 
@@ -235,7 +275,7 @@ export class CapturedTables {
     if (step) this.parts.writer.table("clear", step);
   }
 
-  /** For a table that an edit no longer chooses. */
+  /** For a table that an edit no longer chooses, and for a mapped one that was dropped. */
   leaveOut(table: CapturedTable): void {
     this.#leftOut.set(table.source.shape.id, { ...toTableState(table), copy: null, rereads: [], leftOut: true });
     this.remove(table);
@@ -332,6 +372,27 @@ export class CapturedTables {
 
   warnOfGap({ source }: CapturedTable): void {
     if (this.planner.needsEveryChange(source.shape)) this.warn(historyGap(source.shape));
+  }
+
+  /** Whether the rows of a table that came without a mapping could still be those that another's mapping hides. */
+  #staysUnmapped({ source, suspended }: CapturedTable): boolean {
+    if (!suspended?.unmapped || this.planner.mappingOf(source.shape)) return false;
+    if (suspended.unmapped.code === "pipeline.mapping-detached") return true;
+    return this.droppedMappedTables().some((name) => this.planner.mapsColumns(name));
+  }
+
+  #holdersBeside(table: CapturedTable): Shape[] {
+    return this.all().flatMap((other) => (other !== table && holdsTarget(other) ? other.source.shape : []));
+  }
+
+  /** The rename would push another table out of its place. A swap does so by right: there, the other has lost its name. */
+  #whyNewNameClashes(table: CapturedTable, shape: Shape): FlowError | null {
+    if (!this.maySuspend(shape) || !this.maySuspend(table.source.shape)) return null;
+    const target = this.planner.target(shape);
+    const rivals = this.#holdersBeside(table).filter(
+      (other) => !sameTable(other, shape) && sameTable(this.planner.target(other), target),
+    );
+    return whyTargetIsTaken(this.planner, rivals.slice(0, 1), shape);
   }
 
   #planChange(known: Shape, current: Shape, hidden: readonly HiddenColumn[]): TablePlan {

@@ -1,5 +1,9 @@
+import { FlowError } from "../../domain/errors.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import { mappedShape } from "../tables/suspension.ts";
 import { blame, onTable, placeOf } from "../tables/table-fault.ts";
+import { findWaitingTables } from "../tables/waiting-tables.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 
 /**
@@ -8,21 +12,25 @@ import type { CapturedTables } from "./captured-tables.ts";
  */
 export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () => Promise<void>): Promise<void> {
   const { planner } = tables;
-  tables.check(cut.tables.map(({ shape }) => shape));
   const current = new Map(cut.tables.map((source) => [source.shape.id, source]));
   const roots = new Map(
     tables.all().flatMap(({ source }) => source.parts?.map((part) => [part, source.shape.id]) ?? []),
   );
-  const formerRootOf = ({ shape, parts = [shape.id] }: SourceTable): string | undefined =>
+  const formerRootOf = ({ shape, parts = [shape.id] }: Pick<SourceTable, "shape" | "parts">): string | undefined =>
     parts.map((part) => roots.get(part)).find((root) => root !== undefined && root !== shape.id);
+  const present = cut.tables.map(({ shape }) => shape);
+  const waiting = findWaitingTables(tables, present, (shape) => formerRootOf(current.get(shape.id) ?? { shape }));
+  // A table that this cut does not have whole cannot be marked, and the next cut would not know where it came from.
+  for (const [id, { unmapped }] of waiting) if (unmapped && !current.has(id)) throw FlowError.of(unmapped, "fatal");
+  const unmet = new Set(planner.unmetMappings(present));
 
   for (const table of tables.all()) {
     const { id } = table.source.shape;
     const source = current.get(id);
-    if (source && table.plan) onTable(source.shape, () => planner.checkRenames(table.source.shape, source.shape));
-    const mapsRows = table.suspended ? planner.mapsColumns(table.suspended.shape) : table.plan?.rows;
-    for (const part of mapsRows ? (table.source.parts ?? []) : [])
-      if (current.has(part)) planner.checkDetached(table.source.shape, current.get(part)!.shape);
+    const known = mappedShape(table);
+    if (source && table.plan) onTable(known, () => planner.checkRenames(known, source.shape));
+    const cause = waiting.get(id);
+    if (cause && (table.plan || table.suspended)) tables.suspend(table, cause);
     if (source && table.suspended) {
       tables.reshape(table, source);
       continue;
@@ -30,19 +38,22 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     if (source && table.plan && planner.digest(source.shape) === table.mapping) continue;
     if (source) tables.clearNewlyHidden(table, source);
     // It was dropped, or its mapping was edited. In that case it is added again below.
-    tables.remove(table);
+    if (!source && unmet.has(formatTableName(known))) tables.leaveOut(table);
+    else tables.remove(table);
   }
 
   const add = (source: SourceTable | undefined): void => {
     if (!source || tables.get(source.shape.id)) return;
     const root = formerRootOf(source);
     if (root) addRowTypes(source);
-    tables.add(source, true, cut.estimateRows(source), root);
+    tables.add(source, true, cut.estimateRows(source), root, waiting.get(source.shape.id));
   };
   // A column may have the row type of a new table, which must then be made first.
   const addRowTypes = ({ shape }: SourceTable): void => {
     for (const type of shape.types) if (type.kind === "composite") add(current.get(type.table ?? ""));
   };
+  // Before any commit, since what shows that they must wait is gone after this cut.
+  for (const id of waiting.keys()) add(current.get(id));
 
   for (const source of cut.tables) {
     const table = tables.get(source.shape.id);

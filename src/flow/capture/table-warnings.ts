@@ -57,3 +57,13 @@ export function mappingUnmet(table: string): Finding {
     fix: "Check its spelling: a table that no mapping names is written as it is.",
   };
 }
+
+export function mappedTableDropped(table: TableName): Finding {
+  return finding(
+    "warning",
+    "pipeline.mapping-unmet",
+    table,
+    `the mapped table ${formatTableName(table)} was dropped at the source. Its rows stay in the destination.`,
+    "Remove its mapping, unless the table will be made again.",
+  );
+}

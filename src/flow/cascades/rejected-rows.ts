@@ -1,5 +1,5 @@
 import type { ValueFilter } from "../../domain/cascade.ts";
-import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
+import { type PendingDeadLetter, shortKey } from "../../domain/dead-letter.ts";
 import { decodeValue, hasAbsent, joinFields, keyOf, NULL_FIELD, type Row, splitFields } from "../../domain/row.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 import type { DeadLetters } from "../dead-letters/dead-letters.ts";
@@ -44,7 +44,9 @@ export class RejectedRows {
       if (rejected.length < limit && wanted.every(meets))
         rejected.push(joinFields((await this.#fieldsOf(each, shape, target))!));
     }
-    const stored = (await find(limit + staleKeys.size)).filter((row) => !staleKeys.has(keyOf(row, shape.key)));
+    const stored = (await find(limit + staleKeys.size)).filter(
+      (row) => !staleKeys.has(shortKey(keyOf(row, shape.key))),
+    );
     return [...rejected, ...stored].slice(0, limit);
   }
 

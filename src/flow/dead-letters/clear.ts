@@ -19,7 +19,7 @@ export async function clearDeadLetters(
   columnIds: readonly number[],
 ): Promise<void> {
   const names = target.columns.filter(({ id }) => columnIds.includes(id)).map(({ name }) => name);
-  for (let id = 1; id <= deadLetters.lastId; id++) {
+  for (const id of await deadLetters.ids()) {
     const deadLetter = await deadLetters.get(id);
     // A record that could not be read may be of any table, and any part of it may be that column.
     if (deadLetter.tableId === UNREADABLE) {

@@ -5,5 +5,5 @@ import type { StateStore } from "../../domain/state-store.ts";
 export async function copyDeadLetters(state: StateStore, store: FlowStore): Promise<void> {
   if (!state.committedDeadLetters) return;
   for await (const page of state.committedDeadLetters(await store.deadLetterRevision()))
-    await store.copyDeadLetters(page);
+    await (Array.isArray(page) ? store.copyDeadLetters(page) : store.keepOnlyDeadLetters(page));
 }

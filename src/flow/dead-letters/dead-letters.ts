@@ -1,5 +1,11 @@
-import { asPending, type DeadLetter, type DeadLetterMarks } from "../../domain/dead-letter.ts";
-import { FlowError, type Problem } from "../../domain/errors.ts";
+import {
+  asPending,
+  type DeadLetter,
+  type DeadLetterMarks,
+  EXAMPLE_REVISION,
+  sizeOf,
+} from "../../domain/dead-letter.ts";
+import { type Finding, FlowError, type Problem } from "../../domain/errors.ts";
 import type { DeadLetterTally } from "../../domain/pipeline-flow.ts";
 import { formatPosition } from "../../domain/position.ts";
 import { encodeRow } from "../../domain/row.ts";
@@ -8,7 +14,9 @@ import { formatTableName } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
 import type { RoutedChange } from "../delivery/write-path.ts";
 import type { UnreadableStep } from "../frames/format.ts";
+import { NewDeadLetters } from "./new-dead-letters.ts";
 import { PendingIndex } from "./pending-index.ts";
+import { Pruning } from "./pruning.ts";
 import { keysOf, rowsOf } from "./rows.ts";
 
 /** The table id of a dead letter whose record could not be read. */
@@ -20,20 +28,22 @@ type NewDeadLetter = Omit<DeadLetter, "version" | "id" | "revision" | "replayCou
 export class DeadLetters {
   #marks: DeadLetterMarks = { id: 0, revision: 0 };
   #pending = new PendingIndex();
-  readonly #tallies = new Map<string, DeadLetterTally>();
+  #added = new NewDeadLetters();
+  readonly #pruning = new Pruning();
 
   constructor(
-    private readonly store: Pick<StateStore, "pendingDeadLetters" | "deadLetter" | "saveDeadLetter">,
+    private readonly store: Pick<
+      StateStore,
+      "pendingDeadLetters" | "settledDeadLetters" | "deadLetter" | "saveDeadLetter" | "removeDeadLetter"
+    >,
     /** The most that may be pending. */
     private readonly limit: number,
+    /** Stores dead letters outside the transaction, which is about to be rolled back. */
+    private readonly keepExamples?: (examples: readonly DeadLetter[]) => Promise<void>,
   ) {}
 
   get revision(): number {
     return this.#marks.revision;
-  }
-
-  get lastId(): number {
-    return this.#marks.id;
   }
 
   get pending(): PendingIndex {
@@ -43,16 +53,20 @@ export class DeadLetters {
   /** Takes the marks that a transaction begins with. They differ from ours at first, and after a rollback. */
   async refresh(marks: DeadLetterMarks): Promise<void> {
     if (marks.revision === this.#marks.revision) return;
-    this.#tallies.clear();
+    this.#added = new NewDeadLetters();
     const index = new PendingIndex();
     for (const pending of await this.store.pendingDeadLetters()) index.add(pending);
     [this.#marks, this.#pending] = [marks, index];
   }
 
-  async add(change: RoutedChange, error: FlowError, attempts: number): Promise<void> {
+  /** `replaces` is the dead letter that the change has superseded. */
+  async add(change: RoutedChange, error: FlowError, attempts: number, replaces?: number): Promise<void> {
     const { operation, moment, ordinal, copy, before, after } = change;
     const { table, target } = change.table;
     if (operation === "truncate") throw truncateRejected(table, error);
+    // Only the last superseded dead letter of a row is kept, however often the row is rejected.
+    const older = replaces === undefined ? undefined : (await this.get(replaces)).replaces;
+    if (older !== undefined) await this.store.removeDeadLetter(older);
     await this.#add(`another row of ${table} was rejected`, error.message, {
       tableId: target.id,
       table,
@@ -65,6 +79,8 @@ export class DeadLetters {
       ...keysOf(change, target),
       error: causeOf(error),
       attempts,
+      ...(replaces !== undefined && { replaces }),
+      ...(error.byForeignKey && { byForeignKey: true }),
     });
   }
 
@@ -87,9 +103,27 @@ export class DeadLetters {
 
   /** Counts those that were added since the last call. */
   takeTallies(): DeadLetterTally[] {
-    const tallies = [...this.#tallies.values()];
-    this.#tallies.clear();
+    const tallies = this.#added.tallies();
+    if (tallies.length > 0) this.#added = new NewDeadLetters();
     return tallies;
+  }
+
+  /** Whether the open transaction has had so many of these rejections that they are no chance events. */
+  isFlood(table: string, code: string): boolean {
+    return this.#added.isFlood(table, code);
+  }
+
+  floodWarnings(): Finding[] {
+    return this.#added.warnings();
+  }
+
+  /** Of every status. */
+  async ids(): Promise<number[]> {
+    return [...this.#pending.all(), ...(await this.store.settledDeadLetters())].map(({ id }) => id);
+  }
+
+  async supersede(deadLetter: DeadLetter): Promise<void> {
+    await this.save({ ...deadLetter, status: "superseded" });
   }
 
   get(id: number): Promise<DeadLetter> {
@@ -105,8 +139,7 @@ export class DeadLetters {
 
   /** For a truncate or a new copy, after which no earlier change to the table may be written. */
   async supersedeTable(tableId: string): Promise<void> {
-    for (const { id } of this.#pending.ofTable(tableId))
-      await this.save({ ...(await this.get(id)), status: "superseded" });
+    for (const { id } of this.#pending.ofTable(tableId)) await this.supersede(await this.get(id));
   }
 
   /** After a schema change, later changes spell a row's key in the new columns. The dead letters must do so too. */
@@ -120,21 +153,43 @@ export class DeadLetters {
   }
 
   async #add(what: string, why: string, fields: NewDeadLetter): Promise<void> {
-    if (this.#pending.size >= this.limit) {
-      throw new FlowError(
-        "destination.too-many-dead-letters",
-        `${what}, which would make more than ${this.limit} dead letters: ${why}`,
-        "Mend the cause, discard dead letters, or raise max-dead-letters. Then start the pipeline and replay the rest.",
-      );
-    }
     const id = this.#marks.id + 1;
-    this.#marks = { ...this.#marks, id };
     const createdAt = new Date().toISOString();
-    await this.save({ version: 1, id, revision: 0, ...fields, replayCount: 0, status: "pending", createdAt });
-    const [{ table }, { code }] = [fields, fields.error];
-    const key = `${code} ${table}`;
-    this.#tallies.set(key, { table, code, count: (this.#tallies.get(key)?.count ?? 0) + 1 });
+    const deadLetter: DeadLetter = {
+      version: 1,
+      id,
+      revision: 0,
+      ...fields,
+      replayCount: 0,
+      status: "pending",
+      createdAt,
+    };
+    this.#added.note(deadLetter, why);
+    if (this.#pending.size >= this.limit) {
+      // The pipeline's failure must be reported even if the control database takes no examples.
+      await this.keepExamples?.(this.#added.examples.map(asExample)).catch(() => {});
+      throw tooMany(what, why, this.limit);
+    }
+    this.#marks = { ...this.#marks, id };
+    await this.save(deadLetter);
+    // Only new dead letters make room, so the reply to a bulk replay can list all that it settled.
+    if (!this.#pruning.isDueAfter(sizeOf(deadLetter))) return;
+    for (const old of this.#pruning.excess(await this.store.settledDeadLetters()))
+      await this.store.removeDeadLetter(old);
   }
+}
+
+/** Its change was rolled back and will be delivered again, so nothing may replay it. */
+function asExample(deadLetter: DeadLetter): DeadLetter {
+  return { ...deadLetter, revision: EXAMPLE_REVISION, status: "superseded" };
+}
+
+function tooMany(what: string, why: string, limit: number): FlowError {
+  return new FlowError(
+    "destination.too-many-dead-letters",
+    `${what}, which would make more than ${limit} dead letters: ${why}`,
+    "`syncflow dlq list` shows the first rows of the batch that was not written, as superseded. Mend the cause, discard dead letters, or raise max-dead-letters. Then start the pipeline and replay the rest.",
+  );
 }
 
 /** A dead letter holds its row anyway, so its error can have the server's own words. */

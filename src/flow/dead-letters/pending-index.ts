@@ -1,4 +1,4 @@
-import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
+import { type PendingDeadLetter, shortKey } from "../../domain/dead-letter.ts";
 import { eachRow, keyOf } from "../../domain/row.ts";
 import type { RoutedChange } from "../delivery/write-path.ts";
 
@@ -27,16 +27,16 @@ export class PendingIndex {
 
   /** Those whose row has this key, or had it before the rejected change. */
   withKey(tableId: string, key: string): readonly PendingDeadLetter[] {
-    return this.#byKey.get(tableId)?.get(key) ?? [];
+    return this.#byKey.get(tableId)?.get(shortKey(key)) ?? [];
   }
 
   /** Whether the change is to a row that has a pending dead letter, or truncates a table that has one. */
   concerns({ table: { target }, operation, before, after }: RoutedChange): boolean {
     const keys = this.#byKey.size > 0 ? this.#byKey.get(target.id) : undefined;
     if (!keys) return false;
-    if (operation === "truncate" || (before && keys.has(keyOf(before, target.key)))) return true;
+    if (operation === "truncate" || (before && keys.has(shortKey(keyOf(before, target.key))))) return true;
     if (!after || target.key.length === 0) return false;
-    for (const row of eachRow(after)) if (keys.has(keyOf(row, target.key))) return true;
+    for (const row of eachRow(after)) if (keys.has(shortKey(keyOf(row, target.key)))) return true;
     return false;
   }
 

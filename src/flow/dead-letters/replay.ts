@@ -1,6 +1,7 @@
 import type { DeadLetter } from "../../domain/dead-letter.ts";
 import type { Problem } from "../../domain/errors.ts";
 import { hasAbsent } from "../../domain/row.ts";
+import type { Target } from "../../domain/table.ts";
 import type { WritePath } from "../delivery/write-path.ts";
 import { causeOf, type DeadLetters, UNREADABLE } from "./dead-letters.ts";
 import { rowsOf } from "./rows.ts";
@@ -20,11 +21,26 @@ export async function replayDeadLetter(path: WritePath, deadLetter: DeadLetter):
   return error ? { ...replayed, error } : { ...replayed, status: "replayed" };
 }
 
-/** Gives a table's dead letters another try, which does not count as a replay. */
-export async function retryDeadLetters(path: WritePath, deadLetters: DeadLetters, tableId: string): Promise<void> {
-  for (const { id } of deadLetters.pending.all().filter((pending) => pending.tableId === tableId)) {
+/**
+ * At the end of these tables' copies, gives dead letters another try, which does not count as a replay. A copied row may
+ * have clashed with a stale one that is now swept away, and a row that a foreign key rejected may now have its parent.
+ */
+export async function retryDeadLetters(
+  path: WritePath,
+  deadLetters: DeadLetters,
+  copied: readonly Target[],
+): Promise<void> {
+  const pending = deadLetters.pending.all();
+  const ids = new Set(copied.map(({ id }) => id));
+  const rules = pending.some(({ byForeignKey }) => byForeignKey)
+    ? await Promise.all(copied.map((target) => path.rulesFor(target)))
+    : [];
+  const mayBeParent = rules.some(({ keepsOrder }) => keepsOrder);
+  for (const { id } of pending.filter(
+    ({ tableId, byForeignKey }) => ids.has(tableId) || (byForeignKey && mayBeParent),
+  )) {
     const deadLetter = await deadLetters.get(id);
-    if (!(await tryWrite(path, deadLetter))) await deadLetters.save({ ...deadLetter, status: "superseded" });
+    if (!(await tryWrite(path, deadLetter))) await deadLetters.supersede(deadLetter);
   }
 }
 

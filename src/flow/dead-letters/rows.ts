@@ -1,5 +1,5 @@
 import type { Change } from "../../domain/change.ts";
-import type { DeadLetter } from "../../domain/dead-letter.ts";
+import { type DeadLetter, shortKey } from "../../domain/dead-letter.ts";
 import { ABSENT_FIELD, encodeValue, joinFields, keyOf, type Row, splitFields } from "../../domain/row.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 
@@ -22,7 +22,7 @@ export function keysOf({ before, after }: ChangedRows, { key, mode }: Target): P
   if (mode === "append") return { key: null, formerKey: null };
   // In a table without a key, the whole row stands for one. A rejected delete gets a key that no row has, so that only
   // a truncate or a new copy supersedes it.
-  if (key.length === 0) return { key: after ? keyOf(after, key) : ABSENT_FIELD, formerKey: null };
-  const [last, first] = [keyOf(after ?? before!, key), keyOf(before ?? after!, key)];
+  if (key.length === 0) return { key: after ? shortKey(keyOf(after, key)) : ABSENT_FIELD, formerKey: null };
+  const [last, first] = [shortKey(keyOf(after ?? before!, key)), shortKey(keyOf(before ?? after!, key))];
   return { key: last, formerKey: first === last ? null : first };
 }

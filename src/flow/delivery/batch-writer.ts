@@ -180,7 +180,7 @@ export class BatchWriter {
     await path.tables.clear?.(edited, cleared, copied);
   }
 
-  #groupStep({ phase, steps }: StepGroup): Promise<void> {
+  async #groupStep({ phase, steps }: StepGroup): Promise<void> {
     const { path, deadLetters } = this.parts;
     const withDeadLetters = new Set(deadLetters.pending.all().map(({ tableId }) => tableId));
     const members = steps.map((step) => ({
@@ -188,7 +188,13 @@ export class BatchWriter {
       isPlain: step.operation !== "start-sweep" && !withDeadLetters.has(step.table.id),
       alone: () => this.#tableStep(step),
     }));
-    return path.tables.groups!.carryOut(phase, members);
+    await path.tables.groups!.carryOut(phase, members);
+    if (phase !== "finish") return;
+    await retryDeadLetters(
+      path,
+      deadLetters,
+      members.flatMap(({ isPlain, target }) => (isPlain ? target : [])),
+    );
   }
 
   #tableStep(step: TableStep): Promise<void> {
@@ -215,8 +221,7 @@ export class BatchWriter {
         return path.tables.startCopy(target, operation === "start-sweep");
       case "finish-copy":
         await path.tables.finishCopy(target);
-        // A copied row may have clashed with a stale one that has only now been swept away.
-        return retryDeadLetters(path, deadLetters, target.id);
+        return retryDeadLetters(path, deadLetters, [target]);
     }
   }
 }

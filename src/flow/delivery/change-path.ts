@@ -4,8 +4,9 @@ import type { ChangeStateStore } from "../../domain/state-store.ts";
 import type { ChangeWriter, PartialWrite, WriteRules } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import type { DestinationTables } from "../tables/table-keeper.ts";
+import { Narrowing } from "./narrowing.ts";
 import { UnfitValues } from "./unfit-values.ts";
-import { type RoutedChange, rowByRow, type SingleRows, type WritePath } from "./write-path.ts";
+import { endOfGroup, type RoutedChange, rowByRow, type SingleRows, type WritePath } from "./write-path.ts";
 
 /** Bounds the rows that are encoded again after each rejection. */
 const ROWS_PER_TRY = 1000;
@@ -42,18 +43,19 @@ export class ChangePath implements WritePath {
     let partial: PartialWrite | null = null;
     if (!changes.some((change) => singleRows.needs(change)) && !(partial = await this.#send(changes))) return;
     const rows = rowByRow(changes);
+    const narrowing = new Narrowing();
     for (let at = 0; at < rows.length;) {
-      if (partial) {
-        at += partial.written;
-        await singleRows.write(rows[at++]!, partial.rejection);
+      if (partial || singleRows.needs(rows[at]!)) {
+        narrowing.written(partial?.written ?? 0);
+        at += partial?.written ?? 0;
+        if (await singleRows.write(rows[at++]!, partial?.rejection)) narrowing.written(1);
+        else narrowing.rejected();
         partial = null;
-      } else if (singleRows.needs(rows[at]!)) {
-        await singleRows.write(rows[at++]!);
       } else {
-        let end = at + 1;
-        while (end < Math.min(rows.length, at + ROWS_PER_TRY) && !singleRows.needs(rows[end]!)) end++;
-        partial = await this.#send(rows.slice(at, end));
-        if (!partial) at = end;
+        const end = endOfGroup(rows, at, Math.min(narrowing.next, ROWS_PER_TRY), singleRows);
+        if ((partial = await this.#send(rows.slice(at, end)))) continue;
+        narrowing.written(end - at);
+        at = end;
       }
     }
   }

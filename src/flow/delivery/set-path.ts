@@ -12,9 +12,10 @@ import {
 import type { Target } from "../../domain/table.ts";
 import type { TableKeeper } from "../tables/table-keeper.ts";
 import { Fold } from "./fold.ts";
+import { Narrowing } from "./narrowing.ts";
 import { deleteKeys } from "./table-fold.ts";
 import { UnfitValues } from "./unfit-values.ts";
-import { type RoutedChange, rowByRow, type SingleRows, type WritePath } from "./write-path.ts";
+import { endOfGroup, type RoutedChange, rowByRow, type SingleRows, type WritePath } from "./write-path.ts";
 
 const CONTENTION_TRIES = 5;
 const CONTENTION_PAUSE_MS = 50;
@@ -43,9 +44,27 @@ export class SetPath implements WritePath {
       await this.split(changes, singleRows);
   }
 
-  /** For changes that cannot be written together. */
+  /**
+   * For changes that cannot be written together. Folding reorders changes, which can break a unique index, as when two
+   * rows swap an e-mail address. Splitting the batch restores the source's order, so those rows succeed.
+   */
   async split(changes: readonly RoutedChange[], singleRows: SingleRows): Promise<void> {
-    if (changes.length > 0) await this.#bisect(rowByRow(changes), singleRows);
+    const rows = rowByRow(changes);
+    const narrowing = new Narrowing();
+    for (let at = 0; at < rows.length;) {
+      let end = endOfGroup(rows, at, narrowing.next, singleRows);
+      const whole = withWholeTruncates(rows, at, end, singleRows);
+      if (!narrowing.fails(whole - at)) end = whole;
+      if (end - at <= 1) {
+        if (await singleRows.write(rows[at++]!)) narrowing.written(1);
+        else narrowing.rejected();
+      } else if (await this.#tryFolded(rows.slice(at, end), true)) {
+        narrowing.failed(end - at);
+      } else {
+        narrowing.written(end - at);
+        at = end;
+      }
+    }
   }
 
   tryWrite(change: RoutedChange): Promise<FlowError | null> {
@@ -91,16 +110,6 @@ export class SetPath implements WritePath {
     return [...this.writer.warnings(), ...this.tables.warnings(), ...this.unfit.warnings()];
   }
 
-  // Folding reorders changes, which can break a unique index, as when two rows swap an e-mail address. Splitting the
-  // batch restores the source's order, so those rows succeed.
-  async #bisect(changes: readonly RoutedChange[], singleRows: SingleRows): Promise<void> {
-    if (changes.length === 1) return singleRows.write(changes[0]!);
-    if (!changes.some((change) => singleRows.needs(change)) && !(await this.#tryFolded(changes, true))) return;
-    const middle = splitPoint(changes);
-    await this.#bisect(changes.slice(0, middle), singleRows);
-    await this.#bisect(changes.slice(middle), singleRows);
-  }
-
   async #tryFolded(changes: readonly RoutedChange[], upsertsOnly: boolean): Promise<FlowError | null> {
     if (changes.some(isIncomplete)) return INCOMPLETE;
     try {
@@ -117,13 +126,12 @@ export function isIncomplete({ operation, partial }: RoutedChange): boolean {
   return partial && operation === "insert";
 }
 
-/** Near the middle, but not between tables that were truncated together. */
-function splitPoint(changes: readonly RoutedChange[]): number {
-  const middle = changes.length >> 1;
-  const joined = (at: number): boolean =>
-    changes[at - 1]?.operation === "truncate" && changes[at]?.operation === "truncate";
-  let [low, high] = [middle, middle];
-  while (joined(low)) low--;
-  while (joined(high)) high++;
-  return low > 0 ? low : high < changes.length ? high : middle;
+/** Moves the end of a group so that it does not lie between tables that were truncated together. */
+function withWholeTruncates(rows: readonly RoutedChange[], start: number, end: number, singleRows: SingleRows): number {
+  const joined = (at: number): boolean => rows[at - 1]?.operation === "truncate" && rows[at]?.operation === "truncate";
+  if (end === start) return end;
+  let [low, high] = [end, end];
+  while (low > start && joined(low)) low--;
+  while (joined(high) && !singleRows.needs(rows[high]!)) high++;
+  return low > start ? low : high;
 }

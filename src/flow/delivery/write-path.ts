@@ -36,8 +36,15 @@ export interface WritePath {
 export interface SingleRows {
   /** Whether the change must be written by itself, because its row has a pending dead letter or an unfit value. */
   needs(change: RoutedChange): boolean;
-  /** `rejection` is that of an attempt which was made already. */
-  write(change: RoutedChange, rejection?: FlowError): Promise<void>;
+  /** `rejection` is that of an attempt which was made already. Resolves to false if the row was rejected for good. */
+  write(change: RoutedChange, rejection?: FlowError): Promise<boolean>;
+}
+
+/** Where the rows from `start` on that can go together end: after `most` of them, or at one that must go alone. */
+export function endOfGroup(rows: readonly RoutedChange[], start: number, most: number, singleRows: SingleRows): number {
+  let end = start;
+  while (end < Math.min(rows.length, start + most) && !singleRows.needs(rows[end]!)) end++;
+  return end;
 }
 
 /** Splits each change of several rows into a change for each. */

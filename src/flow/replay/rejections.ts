@@ -18,6 +18,8 @@ export const NO_STATE: ChangeStateStore = {
   pendingDeadLetters: async () => [],
   deadLetter: none,
   saveDeadLetter: none,
+  settledDeadLetters: async () => [],
+  removeDeadLetter: none,
 };
 
 /** Stands in for the dead letters. A rejected row ends the replay, or is counted and skipped. */

@@ -18,6 +18,7 @@ import type { OpenDestination, Tap } from "../delivery/open-destination.ts";
 import { Credit } from "../frames/credit.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
+import { maySuspend } from "../tables/suspension.ts";
 import { TableRetrier } from "../tables/table-retrier.ts";
 import { Throttle } from "../throttle.ts";
 import { LagMeter } from "./lag-meter.ts";
@@ -75,6 +76,7 @@ export function assembleRun(
     logOnly,
     sameDatabase,
     faultOf: (shape) => history.causeOf(shape),
+    maySuspend: (table) => maySuspend(flow, planner, table),
   });
   const requests = new CaptureRequests(() => stream.wake(), copiesFirst);
   const capture = new Capture(checkpoint, {
@@ -99,7 +101,7 @@ export function assembleRun(
     filled: (frames) => writer.prepareAhead(frames),
     signal,
   });
-  const deadLetters = new DeadLetters(state, maxDeadLetters);
+  const deadLetters = new DeadLetters(state, maxDeadLetters, (examples) => flow.store.copyDeadLetters(examples));
   const dropKeptChanges = () => flow.queue.trim({ maxAgeMs: 0, maxBytes: 0 }, queue.startSequence);
   const cascadeRows = state.cascadeRows && new CascadeRows(state.cascadeRows);
   // A feed must get the changes in their order.
@@ -120,7 +122,17 @@ export function assembleRun(
     caughtUpAt,
   );
   const summary = (): Progress => ({ ...progress.summary(), caughtUpAt: lag.caughtUpAt() });
-  const committer = new OffsetCommitter({ epoch, source, progress, summary, state, store: flow.store, stream, signal });
+  const committer = new OffsetCommitter({
+    recovery,
+    epoch,
+    source,
+    progress,
+    summary,
+    state,
+    store: flow.store,
+    stream,
+    signal,
+  });
   const reporter = new RunReporter(listener, progress);
   /** Notified after each commit. */
   const commits = new Wakeup(signal);

@@ -172,6 +172,7 @@ export class ConnectedRun {
         ...source.warnings(),
         ...this.tables.warnings(),
         ...destination.path.warnings(),
+        ...this.run.deadLetters.floodWarnings(),
         ...(this.structure?.warnings() ?? []),
         ...(this.run.cascadeRows?.warnings() ?? []),
       ],

@@ -5,6 +5,7 @@ import { Wakeup } from "../../lib/wakeup.ts";
 import { crashPoint } from "../crash-point.ts";
 import { copyDeadLetters } from "../dead-letters/copy-to-control.ts";
 import type { DeliveryProgress } from "../delivery/delivery-progress.ts";
+import type { RecoveryState } from "./recovery-state.ts";
 
 /** While changes stream, nobody needs the copy soon. A copy's progress and new dead letters are what people watch. */
 const PAUSE_MS = 1000;
@@ -24,6 +25,7 @@ export interface CommitterParts {
   readonly store: FlowStore;
   readonly stream: Pick<ChangeStream, "acknowledge">;
   readonly source: Pick<SourceSession, "selection">;
+  readonly recovery: Pick<RecoveryState, "logUnreadable">;
   readonly signal: AbortSignal;
 }
 
@@ -97,6 +99,7 @@ export class OffsetCommitter {
       revision,
       progress: summary(),
       ...aboutTables,
+      ...(this.parts.recovery.logUnreadable && { logUnreadable: true }),
     };
   }
 

@@ -33,6 +33,8 @@ export async function findStartingPoint(
   const { logOnly = false } = flow.source;
   // `copy` is the control database's copy of the checkpoint. It is written afterwards, so it can never be ahead.
   const [stored, copy] = await Promise.all([loadForRun(state, flow), store.loadOffset()]);
+  // Their changes come again in this run, perhaps under a mapping that hides more.
+  await store.removeExampleDeadLetters();
   const { checkpoint, tables, leftOut } = stored ?? NOTHING_STORED;
   const known = tables.map((table) => table.state.source);
   source.recallSelection?.(copy?.selection);
@@ -42,7 +44,7 @@ export async function findStartingPoint(
   const mayStartOver = requests.some((request) => request.tables === null);
 
   let sameSource = true;
-  if ((stored || wentBack) && !(logUnreadable && mayStartOver)) {
+  if ((stored || wentBack) && !((logUnreadable || copy?.logUnreadable) && mayStartOver)) {
     try {
       if (wentBack) throw stored ? RESTORED : CHECKPOINT_MISSING;
       const stream = await source.stream(checkpoint.offset, known);

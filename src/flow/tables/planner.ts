@@ -119,8 +119,8 @@ export class Planner {
   }
 
   /** Fails unless every mapping has its table, and every table a destination of its own. */
-  checkTables(sources: readonly Shape[]): void {
-    const [missing] = this.unmetMappings(sources);
+  checkTables(sources: readonly Shape[], isExcused?: (mapped: string) => boolean): void {
+    const missing = this.unmetMappings(sources).find((name) => !isExcused?.(name));
     if (missing)
       throw new FlowError(
         "pipeline.mapping-table-missing",
@@ -186,16 +186,6 @@ export class Planner {
       if (now !== name && Object.hasOwn(mapping.columns ?? {}, name))
         throw renamed(`the mapped column ${name} of ${table}`, now);
     }
-  }
-
-  /** Fails if a partition has become a table of its own, whose rows would pass unmapped. */
-  checkDetached(root: TableName, partition: TableName): void {
-    if (this.mappingOf(partition)) return;
-    throw new FlowError(
-      "pipeline.mapping-detached",
-      `${formatTableName(partition)} was detached from the mapped table ${formatTableName(root)}, so that mapping no longer covers its rows.`,
-      "Stop the pipeline, give the table a mapping of its own or list it in source.exclude, and start it again.",
-    );
   }
 
   // The destination stores the digest. A slow hash keeps its readers from testing guesses at a hash transform's key.

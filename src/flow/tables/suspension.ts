@@ -6,15 +6,24 @@ import type { FlowParts } from "../parts.ts";
 import type { Planner } from "./planner.ts";
 
 /** Why a table is to be suspended. */
-export type SuspensionCause = Pick<Suspension, "cause" | "cursor">;
+export type SuspensionCause = Pick<Suspension, "cause" | "cursor" | "unmapped">;
 
 /** A suspended table's changes are skipped. That is only right where a new copy can stand in for them. */
 export function maySuspend({ source, changeTopic }: FlowParts, planner: Planner, table: TableName): boolean {
   return !source.logOnly && !changeTopic && !planner.needsEveryChange(table);
 }
 
+/** The table under the name by which its mapping was found. */
+export function mappedShape({ source, suspended }: Pick<TableState, "source" | "suspended">): Shape {
+  return suspended?.shape ?? source.shape;
+}
+
 /** `earlier` is the table's suspension so far, if it has one. */
-export function suspensionOf(shape: Shape, { cause, cursor }: SuspensionCause, earlier?: Suspension): Suspension {
+export function suspensionOf(
+  shape: Shape,
+  { cause, cursor, unmapped }: SuspensionCause,
+  earlier?: Suspension,
+): Suspension {
   // A column's `fill` is a value of its rows, which a mapping may hide.
   const columns = shape.columns.map(({ fill: _fill, ...column }) => column);
   const { code, message, fix } = cause;
@@ -23,6 +32,7 @@ export function suspensionOf(shape: Shape, { cause, cursor }: SuspensionCause, e
     ...earlier,
     cause: { code, message, fix },
     ...(cursor !== undefined && { cursor }),
+    ...(unmapped && { unmapped }),
   };
 }
 

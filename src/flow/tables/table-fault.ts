@@ -25,6 +25,7 @@ const TABLE_CODES = new Set<FlowErrorCode>([
   "destination.locale-differs",
   "destination.type-missing",
   "destination.engine",
+  "pipeline.target-shared",
   "pipeline.unexpected",
 ]);
 

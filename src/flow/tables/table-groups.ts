@@ -46,7 +46,8 @@ export class TableGroups {
     for (const member of members) {
       const { id, types, detachedFrom } = member.target;
       const typeTexts = types.map((type) => JSON.stringify(type));
-      const isNew = member.isPlain && !detachedFrom && !uses.has(id) && !owner.of(id);
+      const isNew =
+        member.isPlain && !detachedFrom && !uses.has(id) && !owner.of(id) && !owner.wasRenamedAway(member.target);
       if (isNew && typeTexts.every((text) => definedTypes.has(text))) {
         waiting.push(member);
         continue;

@@ -32,6 +32,11 @@ export class TableOwnership {
     return this.#byId.get(tableId);
   }
 
+  /** Whether another table has given up this name in the present batch. */
+  wasRenamedAway(name: TableName): boolean {
+    return this.#renamed.has(formatTableName(name));
+  }
+
   /** A table that takes a name long after another gave it up is no swap. */
   forgetRenames(): void {
     this.#renamed.clear();
@@ -104,8 +109,7 @@ export class TableOwnership {
     const elsewhere = this.of(target.id);
     if (elsewhere && !sameTable(elsewhere.target, target))
       await this.#change(elsewhere, { ...elsewhere, target: { ...elsewhere.target, id: "" } }, async () => {});
-    if (this.#renamed.has(formatTableName(target)) && !(await this.store.ownerOf(target)))
-      await this.#keepInPlace(target);
+    if (this.wasRenamedAway(target) && !(await this.store.ownerOf(target))) await this.#keepInPlace(target);
     const earlier = await this.#reserve(target);
     await this.#defineTypes(target, earlier?.target.types ?? []);
     const description = await this.definer.describe(target);

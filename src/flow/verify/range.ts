@@ -1,4 +1,4 @@
-import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
+import { type PendingDeadLetter, shortKey } from "../../domain/dead-letter.ts";
 import { ALL_KEYS, type KeyRange } from "../../domain/key-range.ts";
 import { decodeRow, keyOf, type Row } from "../../domain/row.ts";
 import type { StoredRows } from "../../domain/snapshot-reader.ts";
@@ -73,7 +73,7 @@ export async function compareRows(open: OpenTable, tally: Tally, range: KeyRange
   let repairKeys = tally.repairKeys && { stale: [...tally.repairKeys.stale], extra: [...tally.repairKeys.extra] };
   const found = (kind: DifferenceKind, row: Row): void => {
     const text = keyOf(row, key);
-    const deadLetter = deadLetterIds.get(text);
+    const deadLetter = deadLetterIds.get(shortKey(text));
     if (keys.length < SHOWN_KEYS) keys.push({ kind, key: shown(table, row), ...(deadLetter && { deadLetter }) });
     repairKeys?.[kind === "extra" ? "extra" : "stale"].push(text);
     if (repairKeys && repairKeys.stale.length + repairKeys.extra.length > open.maxKeys) repairKeys = null;

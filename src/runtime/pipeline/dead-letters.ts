@@ -1,5 +1,5 @@
 import type { DeadLetterFilter } from "../../control/pipeline-store.ts";
-import type { DeadLetter, DeadLetterRequest } from "../../domain/dead-letter.ts";
+import { type DeadLetter, type DeadLetterRequest, sizeOf } from "../../domain/dead-letter.ts";
 import { decodeRow } from "../../domain/row.ts";
 import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
 import { refuse, type Refusal } from "../refusal.ts";
@@ -7,8 +7,19 @@ import { requireNotCutOver } from "./after-cutover.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { callRun } from "./run-calls.ts";
 
+/** A reply holds whole rows up to this size. Those after that are abridged. */
+const WHOLE_BYTES = 8 * 1024 * 1024;
+const ABRIDGED = { valueLength: 200, rowLength: 1000, messageLength: 500 };
+
+/** A single dead letter is always whole. */
 export async function listDeadLetters({ store }: Pipeline, filter: DeadLetterFilter): Promise<DeadLetterReply[]> {
-  return (await store.deadLetters(filter)).map(toReply);
+  const replies: DeadLetterReply[] = [];
+  let bytes = 0;
+  for await (const deadLetter of store.deadLetters(filter)) {
+    bytes += sizeOf(deadLetter);
+    replies.push(bytes > WHOLE_BYTES && filter.limit > 1 ? abridge(toReply(deadLetter)) : toReply(deadLetter));
+  }
+  return replies;
 }
 
 /** Returns the dead letters that were pending, as they are afterwards. */
@@ -63,4 +74,22 @@ function toReply(deadLetter: DeadLetter): DeadLetterReply {
     columns.flatMap(({ name }, index) => (values[index] === undefined ? [] : [[name, values[index]] as const])),
   );
   return { id, table, operation, position, row, error, attempts, replayCount, status, createdAt };
+}
+
+function abridge(reply: DeadLetterReply): DeadLetterReply {
+  const all = Object.entries(reply.row);
+  let length = 0;
+  const kept = all.filter(([name, value]) => {
+    const valueLength = value?.length ?? 0;
+    return valueLength <= ABRIDGED.valueLength && (length += name.length + valueLength) <= ABRIDGED.rowLength;
+  });
+  const message = reply.error.message.slice(0, ABRIDGED.messageLength);
+  if (kept.length === all.length && message === reply.error.message) return reply;
+  // A part of a string keeps the whole string in memory, and a clone does not.
+  return structuredClone({
+    ...reply,
+    row: Object.fromEntries(kept),
+    error: { ...reply.error, message },
+    abridged: true,
+  });
 }

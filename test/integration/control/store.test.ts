@@ -19,6 +19,7 @@ const letter = (id, fields = {}) => ({
   before: null,
   after: `${id}\ta\\tb\0\t\\U\t\\N\n`,
   replayCount: 0,
+  error: { code: "destination.row-rejected", message: "no", fix: "" },
   status: "pending",
   ...fields,
 });
@@ -59,4 +60,24 @@ test("dead letters are listed with their rows, and filtered", async () => {
   expect(await ids("after=1&limit=1")).toEqual([2]);
   await pipeline.call("POST", "/dead-letters/3/replay", undefined, 409);
   for (const name of ["4", "x", "9".repeat(30)]) await pipeline.call("DELETE", `/dead-letters/${name}`, undefined, 404);
+});
+
+test("the copy drops what the destination no longer has, but nothing newer, and examples only when told", async () => {
+  const { pipeline, store } = await shop();
+  const ids = async () => (await pipeline.items("/dead-letters")).map(({ id }) => id);
+  await store.copyDeadLetters([letter(1), letter(2), letter(3), letter(4, { revision: 0 })]);
+  await store.keepOnlyDeadLetters({ ids: [2], revision: 2 });
+  expect(await ids()).toEqual([2, 3, 4]);
+  await store.removeExampleDeadLetters();
+  expect(await ids()).toEqual([2, 3]);
+});
+
+test("a long list leaves out large values, which the dead letter's own route gives", async () => {
+  const { pipeline, store } = await shop();
+  const large = "x".repeat(3_000_000);
+  for (const id of [1, 2, 3, 4]) await store.copyDeadLetters([letter(id, { after: `${id}\tshort\t${large}\t\\N\n` })]);
+  const items = await pipeline.items("/dead-letters");
+  expect(items.map(({ abridged }) => abridged)).toEqual([undefined, undefined, true, true]);
+  expect(items[3].row).toEqual({ id: "4", note: "short", empty: null });
+  expect((await pipeline.call("GET", "/dead-letters/4")).row.large).toHaveLength(large.length);
 });

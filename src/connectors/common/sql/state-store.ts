@@ -1,9 +1,10 @@
 import type { Checkpoint, TableState } from "../../../domain/checkpoint.ts";
-import {
-  asPending,
-  type DeadLetter,
-  type DeadLetterMarks,
-  type PendingDeadLetter,
+import type {
+  DeadLetter,
+  DeadLetterIds,
+  DeadLetterMarks,
+  DeadLetterSize,
+  PendingDeadLetter,
 } from "../../../domain/dead-letter.ts";
 import { fenced } from "../../../domain/destination-errors.ts";
 import { FlowError, isKind } from "../../../domain/errors.ts";
@@ -16,17 +17,18 @@ import {
 } from "../../../domain/state-store.ts";
 import { readable } from "../../../domain/stored-format.ts";
 import { chunksOf } from "../../../lib/chunks.ts";
-import { asciiJson, type OwnTables, type SqlClient, type SqlDialect, type SqlTransaction } from "./dialect.ts";
+import { DeadLetterTable } from "./dead-letter-table.ts";
+import type { OwnTables, SqlClient, SqlDialect, SqlTransaction } from "./dialect.ts";
 
 /** The checkpoint makes older ranges needless. Some are kept for people to read. */
 const FRAMES_KEPT = 10_000;
 const PRUNE_EVERY_FRAMES = 1000;
 const COUNTS_PER_STATEMENT = 100;
-const DEAD_LETTERS_PER_PAGE = 100;
 
 /** Keeps a run's state in the destination itself, so that it commits with the rows. */
 export class SqlStateStore implements StateStore {
   readonly #table: SqlDialect["ownTable"];
+  readonly #deadLetters: DeadLetterTable;
   #marks: DeadLetterMarks = { id: 0, revision: 0 };
 
   constructor(
@@ -37,6 +39,7 @@ export class SqlStateStore implements StateStore {
     private readonly connectReader: () => Promise<SqlClient & { close(): void }>,
   ) {
     this.#table = own.dialect.ownTable;
+    this.#deadLetters = new DeadLetterTable(own, transaction);
   }
 
   /** Stores this epoch. Every transaction compares its own with it, so a frozen run that wakes up writes nothing. */
@@ -73,6 +76,7 @@ export class SqlStateStore implements StateStore {
   async commit(update: CheckpointUpdate | null): Promise<void> {
     const { own, transaction } = this;
     const range = update?.range;
+    await this.#deadLetters.flush();
     try {
       await transaction.commit([
         ...(update ? progressStatements(own, update) : []),
@@ -87,69 +91,40 @@ export class SqlStateStore implements StateStore {
   }
 
   rollback(): Promise<void> {
+    this.#deadLetters.forgetUnwritten();
     return this.transaction.rollback();
   }
 
-  async pendingDeadLetters(): Promise<PendingDeadLetter[]> {
-    const rows = await this.transaction.query<{ pending: string }>(
-      `select pending from ${this.#table("dead_letters")} where ${this.own.ours} and pending is not null order by id`,
-    );
-    return rows.map(({ pending }) => JSON.parse(pending) as PendingDeadLetter);
+  pendingDeadLetters(): Promise<PendingDeadLetter[]> {
+    return this.#deadLetters.pending();
   }
 
-  async deadLetter(id: number): Promise<DeadLetter> {
-    return (await this.#readDeadLetters(this.transaction, `id = ${id}`))[0]!;
+  settledDeadLetters(): Promise<DeadLetterSize[]> {
+    return this.#deadLetters.settled();
   }
 
-  async saveDeadLetter(deadLetter: DeadLetter): Promise<void> {
-    const { dialect, instance, ours } = this.own;
-    const { id, revision, status } = deadLetter;
-    const table = this.#table("dead_letters");
-    const text = asciiJson(deadLetter);
-    const partLength = dialect.deadLetterPartLength ?? text.length;
-    for (let part = 0; part * partLength < text.length; part++) {
-      const values = [
-        instance,
-        id,
-        ...(dialect.deadLetterPartLength ? [part] : []),
-        revision,
-        part === 0 && status === "pending" ? this.own.json(asPending(deadLetter)) : "null",
-        dialect.literal(text.slice(part * partLength, (part + 1) * partLength)),
-      ];
-      const removal = part === 0 ? `delete from ${table} where ${ours} and id = ${id};` : "";
-      await this.transaction.execute(`${removal} insert into ${table} values (${values.join()})`);
-    }
-    this.#marks = { id: Math.max(this.#marks.id, id), revision };
+  deadLetter(id: number): Promise<DeadLetter> {
+    return this.#deadLetters.get(id);
   }
 
-  async *committedDeadLetters(revision: number): AsyncIterable<DeadLetter[]> {
+  saveDeadLetter(deadLetter: DeadLetter): Promise<void> {
+    this.#marks = { id: Math.max(this.#marks.id, deadLetter.id), revision: deadLetter.revision };
+    return this.#deadLetters.set(deadLetter.id, deadLetter);
+  }
+
+  removeDeadLetter(id: number): Promise<void> {
+    return this.#deadLetters.set(id, null);
+  }
+
+  async *committedDeadLetters(revision: number): AsyncIterable<DeadLetter[] | DeadLetterIds> {
     const reader = await this.connectReader();
     try {
-      for (let after = revision; ;) {
-        const nextRevisions = `select distinct revision from ${this.#table("dead_letters")}
-          where ${this.own.ours} and revision > ${after} order by revision limit ${DEAD_LETTERS_PER_PAGE}`;
-        const inPage = `revision > ${after} and revision <= (select max(revision) from (${nextRevisions}) next_page)`;
-        const page = await this.#readDeadLetters(reader, inPage);
-        if (page.length === 0) return;
-        yield page;
-        after = page.at(-1)!.revision;
-      }
+      const committed = new DeadLetterTable(this.own, reader);
+      yield* committed.pagesAbove(revision);
+      yield await committed.ids();
     } finally {
       reader.close();
     }
-  }
-
-  async #readDeadLetters(client: SqlClient, condition: string): Promise<DeadLetter[]> {
-    const parts = await client.query<{ revision: string; part?: string; letter: string }>(
-      `select * from ${this.#table("dead_letters")} where ${this.own.ours} and ${condition}`,
-    );
-    // Sorted here, since a server's sort buffer may be too small for long values.
-    parts.sort((a, b) => Number(a.revision) - Number(b.revision) || Number(a.part) - Number(b.part));
-    const texts = new Map<string, string>();
-    for (const { revision, letter } of parts) texts.set(revision, (texts.get(revision) ?? "") + letter);
-    return Array.from(texts.values(), (text) =>
-      readable(JSON.parse(text) as DeadLetter, "destination", "a dead letter"),
-    );
   }
 
   async #isProcessed({ firstFrame }: ProcessedRange): Promise<boolean> {

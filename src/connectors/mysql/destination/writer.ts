@@ -199,6 +199,9 @@ export class MysqlWriter implements SetWriter {
       this.#recent.clear();
       this.#refreshedAt = performance.now();
     }
+    // A delete and an insert would lose the values of a column that the owner has only just added.
+    const moved = targetsOf(writes.filter((write) => write.kind !== "truncate" && write.splitsMoves));
+    await Promise.all(moved.map((target) => this.#layouts.of(tableOf(target), 0)));
     const tables = await Promise.all(targets.map((target) => this.#open(tableOf(target))));
     const opened = new Map(targets.map((target, index) => [target, tables[index]!]));
     for (const write of writes)

@@ -2,7 +2,7 @@ import type { Finding } from "../../../domain/errors.ts";
 import { type RowWrite, targetsOf, type Write } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
-import { hasState } from "../errors.ts";
+import { FOREIGN_KEY_VIOLATION, hasState } from "../errors.ts";
 import { identifier, literal } from "../quote.ts";
 import { WITH_PARTITIONS } from "../rule-queries.ts";
 import { type DdlLocks, isRefusal } from "./ddl-locks.ts";
@@ -40,7 +40,6 @@ const HARMFUL_CASCADES = `
   where contype = 'f' and conparentid = 0 and ${MIRRORED} group by 1`;
 
 const CASCADES_KEPT_MS = 5000;
-const FOREIGN_KEY_VIOLATION = "23503";
 
 interface HarmfulCascade {
   readonly table: number;

@@ -178,13 +178,11 @@ test.for([
     "alter table users drop note; alter table users rename password to note; alter table users add password text",
     "renamed",
   ],
-  ["the table is renamed", "alter table users rename to u", "table-missing"],
+  ["the table is renamed", "alter table users rename to u", "renamed"],
 ])("a mapping fails closed when %s", async ([, change, code]) => {
   const { source, destination, pipeline } = await mapped(USERS, HIDES_PASSWORD);
   await source.sql(`${change}; update ${change!.endsWith("to u") ? "u" : "users"} set id = 2`);
-  // A mapped table under a new name could be any table, so that stops them all.
-  if (code === "table-missing") expect((await pipeline.failure()).code).toBe(`pipeline.mapping-${code}`);
-  else expect((await pipeline.suspension()).message).toContain(`pipeline.mapping-${code}`);
+  expect((await pipeline.suspension()).message).toContain(`pipeline.mapping-${code}`);
   expect(JSON.stringify(await destination.sql("select * from users"))).not.toContain("hunter2");
 });
 
@@ -205,7 +203,7 @@ test("a detached partition does not arrive unmasked, and an unlisted column can 
     HIDES_PASSWORD,
   );
   await source.sql("alter table users detach partition old_users");
-  expect((await pipeline.failure()).code).toBe("pipeline.mapping-detached");
+  expect((await pipeline.suspension()).message).toContain("pipeline.mapping-detached");
   const columns = { id: {}, password: { drop: true } };
   await edit(HIDES_PASSWORD, { table: "public.old_users", columns, unlisted: "fail" });
   expect(await destination.sql("select * from old_users")).toEqual([{ id: 1 }]);

@@ -125,3 +125,40 @@ test("a replay rejected at its commit stays pending, and its neighbours go throu
     { status: "replayed", replayCount: 1 },
   ]);
 });
+
+test("a copy with too many rejected rows leaves examples to read, until the next start", async () => {
+  const { pipeline, failsWith, relent, expectSame } = await strictMirror(service, {
+    atSource: addItems(11, 500, "-1"),
+    definition: { settings: { maxDeadLetters: 150 } },
+    start: false,
+  });
+  await pipeline.command("start");
+  expect((await failsWith("destination.too-many-dead-letters")).error.message).toContain("positive");
+  const examples = await pipeline.items("/dead-letters");
+  expect(examples).toHaveLength(20);
+  expect(examples[0]).toMatchObject({ status: "superseded", row: { id: expect.any(String), amount: "-1" } });
+  await relent();
+  await pipeline.command("start");
+  await expectSame();
+  expect(await pipeline.items("/dead-letters")).toEqual([]);
+});
+
+test("a row that is rejected again and again keeps two letters, in the destination and in the copy", async () => {
+  const { destination, write, statuses } = await strictMirror(service);
+  for (const amount of [-1, -2, -3, -4]) await write(`update items set amount = ${amount} where id = 1`);
+  expect(await statuses()).toEqual(["superseded", "pending"]);
+  expect(await destination.value("select count(*) from syncflow.dead_letters")).toBe("2");
+});
+
+test.each([
+  ["tsvector", "cat", "''hunter2"],
+  ["jsonpath", "$.a", "$.hunter2["],
+])("a value that %s cannot read is one row's fault", async (type, good, bad) => {
+  const { destination, pipeline, write } = await strictMirror(service, {
+    atSource: `create table texts (id int primary key, body text); insert into texts values (1, '${good}'), (2, '${bad}')`,
+    atDestination: `create table texts (id int primary key, body ${type})`,
+  });
+  await write(`insert into texts values (3, '${good}'), (4, '${bad}'), (5, '${good}')`);
+  expect(await pipeline.items("/dead-letters")).toMatchObject([{ row: { id: "2" } }, { row: { id: "4" } }]);
+  expect(await destination.value("select count(*) from texts")).toBe("3");
+});

@@ -63,6 +63,11 @@ test.for([
     "makes the table anew",
     "alter table items rename to old; create table items (like fresh including all); insert into items table fresh",
   ],
+  [
+    "makes the table anew among other new tables",
+    `alter table items rename to old; create table first (id int primary key); create table last (id int primary key);
+     create table items (like fresh including all); insert into items table fresh`,
+  ],
 ])("a user's view, column, index and grant outlast a swap that %s", async ([, swap]) => {
   const { destination, pipeline, write } = await postgresPair(service, { atSource: ITEMS + addItems(1, 10) + REBUILD });
   await destination.sql(`alter table items add remark text; update items set remark = 'mine' where id = 1;
@@ -78,4 +83,18 @@ test.for([
   expect(await destination.value(kept)).toBe(true);
   await pipeline.backlog(async () => {});
   expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+});
+
+test("in MariaDB, a column that was just added keeps its value through a change of the key", async () => {
+  const [source, destination] = [await createDatabase(), await createMysqlDatabase("mariadb")];
+  await source.sql(ITEMS);
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.catchUp();
+  await source.sql(addItems(1, 2));
+  await pipeline.catchUp();
+  await destination.sql("alter table items add remark text");
+  await destination.sql("update items set remark = 'mine'");
+  await source.sql("update items set id = 3 where id = 1");
+  await pipeline.catchUp();
+  expect(await destination.sql("select remark from items where id = 3")).toEqual([{ remark: "mine" }]);
 });

@@ -119,6 +119,9 @@ test("a table with a value that the source cannot print waits alone", async () =
     message: expect.stringContaining("public.items"),
   });
   await source.sql("update items set note = null where id = 4");
+  // An edit, like a restart of the service, forgets what only the process knew of the failure.
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", { ...pipeline.definition, settings: { maxAttempts: 2 } });
   await pipeline.call("POST", "/resync", {}, 202);
   await pipeline.command("start");
   await expectSame();

@@ -72,7 +72,8 @@ test("from MariaDB, cascades and dead letters use the new names, and names that 
   await source.sql("alter table Members add member_id int");
   expect((await pipeline.suspension()).message).toContain('the name "member_id"');
   await source.sql("create table book_loans (id int primary key)");
-  expect(await pipeline.failure()).toMatchObject({ code: "pipeline.target-shared" });
+  await pipeline.suspension();
+  expect(JSON.stringify((await pipeline.status()).warnings)).toContain("pipeline.target-shared");
 });
 
 test("the check names a table that differs only in case, a name that grows too long, and a long key", async () => {

@@ -46,6 +46,12 @@ function setUp({ limit = 10, maxAttempts = 3, rejects = (each) => /bad/.test(eac
   const saved = new Map();
   const store = {
     pendingDeadLetters: async () => [...saved.values()].filter(({ status }) => status === "pending").map(asPending),
+    settledDeadLetters: async () =>
+      [...saved.values()]
+        .filter(({ status }) => status !== "pending")
+        .toReversed()
+        .map(({ id }) => ({ id, bytes: 1 })),
+    removeDeadLetter: async (id) => void saved.delete(id),
     deadLetter: async (id) => saved.get(id),
     saveDeadLetter: async (deadLetter) => void saved.set(deadLetter.id, deadLetter),
   };
@@ -217,6 +223,43 @@ describe("the limit", () => {
     const { write, statuses } = setUp({ limit: 1 });
     await write(insert("1 bad x"), update(null, "1 bad y"));
     expect(statuses()).toEqual(["superseded", "pending"]);
+  });
+});
+
+describe("bounds", () => {
+  test("a row that is rejected again and again keeps two dead letters", async () => {
+    const { write, saved } = setUp();
+    for (let count = 0; count < 30; count++) await write(update(null, `1 bad ${count}`));
+    expect([...saved.values()]).toMatchObject([
+      { id: 29, status: "superseded" },
+      { id: 30, status: "pending" },
+    ]);
+  });
+
+  test("the oldest settled dead letters make room, and no pending one does", async () => {
+    const { write, saved } = setUp();
+    await write(insert("0 bad x"));
+    for (let id = 1; id <= 1500; id++) await write(insert(`${id} bad x`), remove(`${id} ? ?`));
+    expect(saved.size).toBeLessThanOrEqual(1101);
+    expect([saved.has(1), saved.has(2), saved.has(1501)]).toEqual([true, false, true]);
+  });
+
+  test("a long row without a key is found by its digest", async () => {
+    const { write, deadLetters, statuses } = setUp();
+    const row = `1 bad ${"x".repeat(5000)}`;
+    await write(insert(row, KEYLESS));
+    expect(deadLetters.pending.all()[0].key.length).toBeLessThan(50);
+    await write(remove(row, KEYLESS));
+    expect(statuses()).toEqual(["superseded"]);
+  });
+
+  test("a flood is named before its commit, and its further rows are tried once", async () => {
+    const { write, deadLetters, saved } = setUp({ limit: 200 });
+    for (let id = 1; id <= 101; id++) await write(insert(`${id} bad x`));
+    expect([saved.get(100).attempts, saved.get(101).attempts]).toEqual([3, 1]);
+    expect(deadLetters.floodWarnings()).toMatchObject([{ code: "destination.rows-rejected", table: "public.items" }]);
+    deadLetters.takeTallies();
+    expect(deadLetters.floodWarnings()).toEqual([]);
   });
 });
 
