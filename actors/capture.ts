@@ -1,4 +1,5 @@
 import { stateIn } from "xstate";
+import { enteringStages, migrating } from "./migration.ts";
 import { chart, NO_FAILURES } from "./setup.ts";
 import { reconnectDelay } from "./timing.ts";
 
@@ -22,8 +23,13 @@ export const capture = chart.createStateConfig({
       initial: "connecting",
       states: {
         connecting: { on: { CONNECTED: [{ guard: "copying", target: "snapshotting" }, { target: "streaming" }] } },
-        snapshotting: { on: { PHASE_CHANGED: { guard: "streaming", target: "streaming" } } },
-        streaming: { on: { PHASE_CHANGED: { guard: "copying", target: "snapshotting" } } },
+        snapshotting: {
+          on: { PHASE_CHANGED: { guard: "streaming", target: "streaming" }, ...enteringStages("migrating") },
+        },
+        streaming: {
+          on: { PHASE_CHANGED: { guard: "copying", target: "snapshotting" }, ...enteringStages("migrating") },
+        },
+        migrating,
       },
       on: {
         RECOVERED: { guard: "hasFailures", actions: chart.assign(NO_FAILURES) },

@@ -12,7 +12,7 @@ import type { Phase } from "../src/domain/pipeline-flow.ts";
  * - Raise this version with either addition. An older build then refuses the log, where it would otherwise skip what
  *   it does not know and restore a wrong state.
  */
-export const EVENT_VERSION = 3;
+export const EVENT_VERSION = 4;
 
 export interface BreakerPolicy {
   readonly failureThreshold: number;
@@ -33,9 +33,31 @@ interface CutOver {
   readonly since?: number;
 }
 
-/** What happened to the pipeline. Only its owner may store a fact, except for a cutover and an edit. */
+/** The work of a migration, beside copying and streaming. */
+export const MIGRATION_STAGES = [
+  "preparing",
+  "indexing",
+  "constraining",
+  "analyzing",
+  "refreshing",
+  "verifying",
+] as const;
+export type MigrationStage = (typeof MIGRATION_STAGES)[number];
+
+/** What happened to the pipeline. `needsOwner` tells which of these only its owner may store. */
 export type Fact =
   | CutOver
+  | { readonly type: "STAGE_ENTERED"; readonly stage: MigrationStage }
+  | { readonly type: "STAGE_LEFT"; readonly phase: Phase }
+  /** Comes before a cutover changes anything. `reverse` is the id of the pipeline that it will make. */
+  | { readonly type: "CUTOVER_BEGUN"; readonly freeze: boolean; readonly reverse: string | null }
+  /** The cutover was refused or interrupted, and all that it had changed is put back. */
+  | { readonly type: "CUTOVER_UNDONE"; readonly phase: Phase }
+  /** All that follows CUT_OVER is done, so the application may use the destination. */
+  | { readonly type: "CUTOVER_FINISHED" }
+  | { readonly type: "UNFROZEN" }
+  /** The reverse pipeline was cut over, so the application is at the source again. */
+  | { readonly type: "RETURNED" }
   /** It is stored together with the new definition, and changes no state. */
   | { readonly type: "EDITED"; readonly changes: readonly DefinitionChange[] }
   /** A node took the pipeline over, or restarted. Any earlier run has lost its connections. */
@@ -66,5 +88,5 @@ export function stamp(event: Command | Fact, at: number): PipelineEvent {
 }
 
 export function needsOwner(event: Command | Fact): boolean {
-  return !["START", "STOP", "PAUSE", "RESUME", "CUT_OVER", "EDITED"].includes(event.type);
+  return !["START", "STOP", "PAUSE", "RESUME", "CUT_OVER", "EDITED", "UNFROZEN", "RETURNED"].includes(event.type);
 }

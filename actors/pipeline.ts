@@ -2,6 +2,7 @@ import type { SnapshotFrom } from "xstate";
 import { backpressure } from "./backpressure.ts";
 import { breaker } from "./breaker.ts";
 import { capture } from "./capture.ts";
+import { cutoverFacts, storeCutover } from "./migration.ts";
 import { chart, INITIAL_CONTEXT, NO_FAILURES, type PipelineContext } from "./setup.ts";
 
 const leaveRun = chart.assign({ ...NO_FAILURES, releasing: "run" });
@@ -28,6 +29,8 @@ const START = {
     ...NO_FAILURES,
     releasing: "run",
     cutOver: null,
+    reverse: null,
+    returned: false,
     repairing: "forRepair" in event,
   })),
 } as const;
@@ -37,7 +40,7 @@ const ABANDON_REPAIR = {
   reenter: true,
   actions: [leaveRun, chart.assign(({ context }) => ({ cutOver: context.lastCutOver, repairing: false }))],
 } as const;
-const CUT_OVER = { target: "stopping", actions: [leaveRun, noteCutover] } as const;
+const CUT_OVER = { target: "stopping", actions: [leaveRun, noteCutover, storeCutover] } as const;
 const STOP = { target: "stopping", actions: leaveRun } as const;
 const FAILED = { target: "failed", actions: [fail("run"), noteCutover] } as const;
 const RETENTION_EXCEEDED = { guard: "isNewError", target: "failed", reenter: true, actions: fail("log") } as const;
@@ -47,6 +50,7 @@ export const pipelineMachine = chart.createMachine({
   id: "pipeline",
   context: INITIAL_CONTEXT,
   initial: "stopped",
+  on: cutoverFacts,
   states: {
     stopped: {
       on: { START, OWNED: ABANDON_REPAIR, CUT_OVER: { actions: noteCutover }, RETENTION_EXCEEDED },

@@ -2,6 +2,15 @@ import { fromCallback, setup, type EventObject } from "xstate";
 import type { Problem } from "../src/domain/errors.ts";
 import type { PipelineEvent } from "./events.ts";
 
+/** A cutover from its first change to its last. If its owner is lost, the next one undoes it or finishes it. */
+export interface OpenCutover {
+  readonly begunAt: number;
+  readonly freeze: boolean;
+  readonly reverse: string | null;
+  /** CUT_OVER is stored, so there is no undoing it. */
+  readonly stored: boolean;
+}
+
 export interface PipelineContext {
   readonly error: Problem | null;
   /** Outages since the last RECOVERED: all of them, and those of the destination alone. */
@@ -21,6 +30,15 @@ export interface PipelineContext {
   readonly lastCutOver: number;
   /** A cutover is set aside for a forced repair, and must hold again afterwards. */
   readonly repairing: boolean;
+  readonly openCutover: OpenCutover | null;
+  /** A cutover has left the source frozen. */
+  readonly frozen: boolean;
+  /** The id of the pipeline that the cutover started as the way back, until a start is forced. */
+  readonly reverse: string | null;
+  /** A reverse pipeline may have written to the source, after this cutover or an earlier one. */
+  readonly hadReverse: boolean;
+  /** The application has taken the way back. */
+  readonly returned: boolean;
 }
 
 /** The part of the context that is reset when a run is left, or has recovered. */
@@ -35,7 +53,17 @@ export const NO_FAILURES = {
   releasing: null,
 } satisfies Partial<PipelineContext>;
 
-export const INITIAL_CONTEXT: PipelineContext = { ...NO_FAILURES, cutOver: null, lastCutOver: 0, repairing: false };
+export const INITIAL_CONTEXT: PipelineContext = {
+  ...NO_FAILURES,
+  cutOver: null,
+  lastCutOver: 0,
+  repairing: false,
+  openCutover: null,
+  frozen: false,
+  reverse: null,
+  hadReverse: false,
+  returned: false,
+};
 
 /** The services that the chart invokes. A service reports by storing a fact, which the chart receives afterwards. */
 export interface ServiceInputs {
@@ -69,6 +97,11 @@ export const chart = setup({
       context.destinationFailures + 1 >= event.policy.failureThreshold,
     mayStart: ({ context, event }) => context.cutOver === null || "force" in event,
     repairing: ({ context }) => context.repairing,
+    cuttingOver: ({ context }) => context.openCutover?.stored === false,
+    finishingCutover: ({ context }) => context.openCutover?.stored === true,
+    noOpenCutover: ({ context }) => context.openCutover === null,
+    frozen: ({ context }) => context.frozen,
+    isStage: ({ event }, stage: string) => "stage" in event && event.stage === stage,
     breakerTripped: ({ context }) => context.probeAt !== null,
     hasFailures: ({ context }) => context.failures > 0,
     releasing: ({ context }) => context.releasing !== null,

@@ -9,6 +9,7 @@ import { orMonitor, sameSite } from "./guards.ts";
 import { errorResponse, problemResponse } from "./problem.ts";
 import type { Route } from "./route.ts";
 import { captureRoutes } from "./routes/capture.ts";
+import { cutoverRoutes } from "./routes/cutover.ts";
 import { deadLetterRoutes } from "./routes/dead-letters.ts";
 import { historyRoutes } from "./routes/history.ts";
 import { jobRoutes } from "./routes/jobs.ts";
@@ -24,6 +25,7 @@ const ROUTES = [
   ...historyRoutes,
   ...deadLetterRoutes,
   ...verifyRoutes,
+  ...cutoverRoutes,
   ...structureRoutes,
   ...replayRoutes,
   ...jobRoutes,

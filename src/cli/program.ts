@@ -15,6 +15,7 @@ import { addStatus } from "./commands/status.ts";
 import { addStructure } from "./commands/structure.ts";
 import { addSync } from "./commands/sync.ts";
 import { addTail } from "./commands/tail.ts";
+import { addUnfreeze } from "./commands/unfreeze.ts";
 import { addVerify } from "./commands/verify.ts";
 import { examples } from "./options.ts";
 import { warn } from "./terminal/print.ts";
@@ -31,6 +32,7 @@ const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>
     addResync,
     addStructure,
     addCutover,
+    addUnfreeze,
     addHistory,
     addDlq,
     addTail,

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { and, eq, gt, inArray, isNull, lt, ne, or, sql, type SQL } from "drizzle-orm";
+import { and, eq, gt, inArray, isNull, lt, ne, notInArray, or, sql, type SQL } from "drizzle-orm";
+import { reverseIdOf } from "../domain/cutover.ts";
 import type { ControlDatabase } from "./database.ts";
 import { nodes, pipelines } from "./schema.ts";
 
@@ -14,27 +15,30 @@ function isLive(session: string): SQL {
 /** This process's lease on all the pipelines that it owns. Only the database's clock decides when it expires. */
 export class Lease {
   readonly session = randomUUID();
+  readonly #only: string[] | undefined;
 
   constructor(
     private readonly database: ControlDatabase,
     readonly nodeId: string,
-    /** If given, the only pipeline that this node may own. */
-    private readonly only?: string,
-  ) {}
+    /** If given, the only pipeline that this node may own, beside its reverse. */
+    only?: string,
+  ) {
+    this.#only = only === undefined ? undefined : [only, reverseIdOf(only)];
+  }
 
   get isSinglePipeline(): boolean {
-    return this.only !== undefined;
+    return this.#only !== undefined;
   }
 
   mayOwn(pipelineId: string): boolean {
-    return this.only === undefined || this.only === pipelineId;
+    return this.#only?.includes(pipelineId) ?? true;
   }
 
   /** Replaces the lease of an earlier process with this node id, and so inherits that process's pipelines. */
   async acquire(): Promise<void> {
     await this.#write(true);
-    const { only, session } = this;
-    if (only !== undefined) await this.#setOwner(null, and(eq(pipelines.owner, session), ne(pipelines.id, only)));
+    if (this.#only)
+      await this.#setOwner(null, and(eq(pipelines.owner, this.session), notInArray(pipelines.id, this.#only)));
   }
 
   /** Returns false while a newer process holds the lease for this node id. */
@@ -55,7 +59,7 @@ export class Lease {
       const expiredSessions = db.select({ session: nodes.session }).from(nodes).where(isExpired);
       const free = and(
         or(isNull(pipelines.owner), expired ? inArray(pipelines.owner, expiredSessions) : undefined),
-        this.only === undefined ? undefined : eq(pipelines.id, this.only),
+        this.#only && inArray(pipelines.id, this.#only),
       );
       // Skipping locked rows makes nodes that do this at the same moment take different pipelines.
       const chosen = db

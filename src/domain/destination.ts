@@ -29,6 +29,10 @@ export interface Destination {
    * names of those that stand for it here, which may be none.
    */
   advanceCounters?(counters: readonly TargetCounter[], signal?: AbortSignal): Promise<string[][]>;
+  /** For a cutover. As `Freezer.lift`, for a database that another pipeline's cutover froze. */
+  liftFreeze?(): Promise<boolean>;
+  /** After `remove`: drops SyncFlow's own tables too, unless another pipeline uses them. */
+  dropOwnTables?(): Promise<void>;
   readonly structure?: StructureDestination;
 }
 

@@ -1,4 +1,5 @@
 import type { Checkpoint, TableState } from "./checkpoint.ts";
+import type { CutoverRequest, Freezer, PreparedCutover, WayBack } from "./cutover.ts";
 import type { DeadLetter, DeadLetterIds, DeadLetterRequest } from "./dead-letter.ts";
 import type { PlannedTable } from "./edit-plan.ts";
 import type { Finding, FlowError } from "./errors.ts";
@@ -8,7 +9,7 @@ import type { ChangeStateStore } from "./state-store.ts";
 import type { StructureReport, StructureStage } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
 import type { TableProgress, Watch } from "./task.ts";
-import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "./verification.ts";
+import type { VerifyReport, VerifyRequest, VerifyWatch } from "./verification.ts";
 import type { NamedWait } from "./waits.ts";
 
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
@@ -35,7 +36,7 @@ export interface PipelineFlow {
   /** Changes nothing, and fails as `remove` would now. A run may be active. */
   requireRemovable(): Promise<void>;
   /** Removes all that the pipeline made, except rows. With `force`, passes over servers that fail, and warns of each. */
-  remove(options: { readonly force: boolean }): Promise<Finding[]>;
+  remove(options: RemoveOptions): Promise<Finding[]>;
   /** As `Run.replayOrDiscard`, while there is no run. It needs an epoch of its own, as a run does. */
   replayOrDiscard(
     request: DeadLetterRequest,
@@ -47,6 +48,19 @@ export interface PipelineFlow {
   changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage>;
   replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport>;
   readonly afterCutover: AfterCutover;
+  /** The source's. It needs no run, and fails for a source that is not a database. */
+  readonly freezer: Freezer;
+  /**
+   * For a reverse pipeline that has never run: it will begin with what its source commits from now on. The first call
+   * makes its slot, and later ones are quick. Each needs an epoch of its own.
+   */
+  beginAtLogEnd(epoch: number, signal: AbortSignal): Promise<void>;
+}
+
+export interface RemoveOptions {
+  readonly force: boolean;
+  /** SyncFlow's own tables go from the destination too, unless another pipeline uses them. */
+  readonly finish?: boolean | undefined;
 }
 
 export interface EditPlan {
@@ -68,6 +82,8 @@ export interface Survey {
 export interface AfterCutover {
   /** Stores the cutover's time with the destination's checkpoint. */
   mark(time: number, epoch: number, signal: AbortSignal): Promise<void>;
+  /** Lifts a freeze from the destination. It needs no epoch. */
+  unfreezeDestination(): Promise<void>;
   /** A warning if the source was written after the checkpoint that `mark` found. */
   lateWrite(epoch: number, signal: AbortSignal): Promise<Finding | null>;
   verify(request: VerifyRequest, epoch: number, watch: Watch): Promise<VerifyReport>;
@@ -79,6 +95,8 @@ export interface ControlMarks {
   readonly revision: number;
   /** The time of the latest cutover in the event log, or 0. */
   lastCutOver(): number;
+  /** Whether a cutover has ever started a reverse pipeline, whose writes are then in the source's log. */
+  hadReverse?(): boolean;
 }
 
 export type Phase = "snapshot" | "streaming";
@@ -118,7 +136,14 @@ export interface Run {
   catchUp(signal: AbortSignal, askedAt?: number): Promise<void>;
   /** Like `catchUp`, these reject if the run ends first. A fatal error of the side `pipeline` is a refusal. */
   verify(request: VerifyRequest, watch: VerifyWatch): Promise<VerifyReport>;
-  prepareCutover(signal: AbortSignal): Promise<CutoverReport>;
+  /** Does the part of a cutover that needs no quiet source. Resolves to the way back, if one is asked for. */
+  checkCutover(request: CutoverRequest, signal: AbortSignal): Promise<WayBack | null>;
+  /** Does the rest but for the stop. `delivered` is awaited after the last write to the destination. */
+  prepareCutover(
+    request: CutoverRequest,
+    delivered: () => Promise<unknown>,
+    signal: AbortSignal,
+  ): Promise<PreparedCutover>;
   /**
    * Replays or discards pending dead letters between batches, in order. Resolves to the ids of those it took. Aborting
    * `signal` ends the work after the transaction that is open.

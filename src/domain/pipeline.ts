@@ -9,6 +9,8 @@ export interface PipelineDefinition {
   readonly mappings?: readonly Mapping[];
   readonly settings?: Partial<SyncSettings>;
   readonly audit?: AuditDefinition;
+  /** A cutover sets this in the pipeline that it starts as the way back. */
+  readonly reverses?: PipelineIdentity;
 }
 
 export interface AuditDefinition {
@@ -52,6 +54,8 @@ export interface DestinationDefinition {
   readonly structure?: "keys" | "indexes" | "full";
   /** The most connections on which a large Postgres table is written during its copy. */
   readonly copyConnections?: number;
+  /** The pipeline's own `reverses`. Users do not write this: it is filled in for the destination. */
+  readonly reverses?: PipelineIdentity | undefined;
   /** Signs a webhook's requests. */
   readonly secret?: string;
   /** How long a webhook may take to answer, such as `10s`. */

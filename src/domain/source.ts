@@ -12,6 +12,7 @@ import type { Reference } from "./cascade.ts";
 // offset is text that only the source understands, from which it can resume. Rows are lines of COPY text (row.ts).
 // test/contract/source-suite.ts tests a source against these rules.
 import type { SourceCounter } from "./counter.ts";
+import type { Freezer } from "./cutover.ts";
 import type { Finding, Problem } from "./errors.ts";
 import type { KeyRange, RowSum, WholeSum } from "./key-range.ts";
 import type { LogPoint } from "./position.ts";
@@ -86,6 +87,8 @@ export interface Source {
   handover?(tables: readonly SourceTable[], signal?: AbortSignal): Promise<Handover>;
   /** Asked when the destination rejects a row. Null if the table is gone. */
   rulesOf?(tableId: string, signal: AbortSignal): Promise<TableRules | null>;
+  /** Needed with `handover`. */
+  readonly freezer?: Freezer;
   /** For `destination.structure`, and for comparing the two ends. */
   readonly structure?: StructureSource;
 }
@@ -134,6 +137,11 @@ export interface SourceSession {
    */
   readonly selection?: string | undefined;
   recallSelection?(stored: string | undefined): void;
+  /**
+   * Called before `stream` if the log may have transactions with the pipeline's `reverseMark`. Their changes must be
+   * skipped. Leave it out if the stream always does so.
+   */
+  skipReverse?(): void;
   /** The selected tables as they are now. It is called for a pipeline that starts without a copy. */
   tables(): Promise<SourceTable[]>;
   /**

@@ -6,7 +6,11 @@ export type CrashPoint =
   | "before-acknowledge"
   | "inside-copy"
   | "ahead-of-checkpoint"
-  | "inside-letter-replay";
+  | "inside-letter-replay"
+  | "cutover-frozen"
+  | "cutover-prepared"
+  | "cutover-stored"
+  | "reverse-started";
 
 // SYNCFLOW_CRASH_AT=name or name:n kills the process the nth time that it passes there. Crash tests rely on it.
 const [armed, times = "1"] = process.env["SYNCFLOW_CRASH_AT"]?.split(":") ?? [];

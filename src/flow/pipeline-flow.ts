@@ -4,7 +4,8 @@ import { shapeNamed } from "../domain/table.ts";
 import { replayOrDiscardWithoutRun } from "./dead-letters/replay-or-discard.ts";
 import { leftAtFormerSources, removeFootprint, requireRemovable } from "./edits/footprints.ts";
 import { planEdit } from "./edits/plan.ts";
-import { createAfterCutover } from "./migration/after-cutover.ts";
+import { beginAtLogEnd, createAfterCutover } from "./migration/after-cutover.ts";
+import { freezerOf } from "./migration/cutover.ts";
 import type { FlowParts } from "./parts.ts";
 import { preflight } from "./preflight.ts";
 import { Replays } from "./replay/replay.ts";
@@ -43,7 +44,9 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
     changes: (range, limit, signal) => replays.changes(range, limit, signal),
     replay: (request, watch) => replays.replay(request, watch),
     afterCutover: createAfterCutover(parts),
+    freezer: freezerOf(parts),
+    beginAtLogEnd: (epoch, signal) => beginAtLogEnd(parts, epoch, signal),
     requireRemovable: () => requireRemovable(parts),
-    remove: ({ force }) => removeFootprint(parts, force),
+    remove: (options) => removeFootprint(parts, options),
   };
 }

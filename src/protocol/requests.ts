@@ -34,6 +34,10 @@ export const MetricsQuery = Schema.Struct({ tables: optional(wholeNumber(0, 1_00
 
 export const ForceQuery = Schema.Struct({ force: optional(Flag) });
 
+export const DeleteQuery = Schema.Struct({ ...ForceQuery.fields, finish: optional(Flag) });
+
+export const CutoverQuery = Schema.Struct({ ...TimeoutQuery.fields, freeze: optional(Flag), reverse: optional(Flag) });
+
 export const TableQuery = Schema.Struct({ table: optional(QualifiedTable) });
 
 export const ReplayDeadLettersQuery = Schema.Struct({ ...TableQuery.fields, ...ForceQuery.fields });

@@ -1,12 +1,30 @@
 import * as Schema from "effect/Schema";
 import { FindingSchema, ProblemSchema } from "../domain/problem-schemas.ts";
 import { described, Timestamp } from "../domain/report-fields.ts";
-import type { CutoverReport } from "../domain/verification.ts";
+import { CutoverReport } from "../domain/verification.ts";
 import { DemoState } from "./demo.ts";
 import { ChartState } from "./history.ts";
 
 export const StatusName = Schema.Literals(["STOPPED", "STARTING", "RUNNING", "PAUSED", "STOPPING", "FAILED"]);
 export type StatusName = typeof StatusName.Type;
+
+const Migration = Schema.Struct({
+  stage: Schema.Literals([
+    "structure",
+    "rows",
+    "indexes",
+    "constraints",
+    "statistics",
+    "views",
+    "following",
+    "verifying",
+    "cutting-over",
+    "cut-over",
+    "returned",
+  ]),
+  frozen: described(Schema.Boolean, "A cutover has left the source frozen."),
+  reverse: described(Schema.NullOr(Schema.String), "The pipeline that the cutover started as the way back."),
+});
 
 /** The reply of `capture/*` and `catch-up`. */
 export const StatusReply = Schema.Struct({
@@ -29,6 +47,7 @@ export const StatusReply = Schema.Struct({
   deadLetters: Schema.Int,
   audit: described(Schema.NullOr(Schema.Struct({ at: Timestamp, ok: Schema.Boolean })), "The latest audit, if any."),
   cutOver: described(Schema.NullOr(Timestamp), "When the pipeline was cut over, until a start is forced."),
+  migration: described(Schema.NullOr(Migration), "Set under `structure: full`, and from the start of a cutover on."),
   node: Schema.NullOr(Schema.String),
   warnings: Schema.Array(FindingSchema),
   error: Schema.NullOr(ProblemSchema),
@@ -36,7 +55,17 @@ export const StatusReply = Schema.Struct({
 export type StatusReply = typeof StatusReply.Type;
 
 /** The status of the stopped pipeline, with the cutover's sequences and warnings. */
-export type CutoverReply = StatusReply & CutoverReport;
+export const CutoverReply = Schema.Struct({
+  ...StatusReply.fields,
+  ...CutoverReport.fields,
+  reverse: Migration.fields.reverse,
+});
+export type CutoverReply = typeof CutoverReply.Type;
+
+export const UnfreezeReply = Schema.Struct({
+  lifted: described(Schema.Boolean, "False if SyncFlow had not frozen the source."),
+});
+export type UnfreezeReply = typeof UnfreezeReply.Type;
 
 const LiveStatus = Schema.Struct({
   ...StatusReply.fields,

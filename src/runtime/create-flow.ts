@@ -28,7 +28,10 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
       source: connectors.source(identity, { source: former, destination: definition.destination }),
       location: locationOf(former.url),
     })),
-    destination: connectors.destination(identity, definition),
+    destination: connectors.destination(identity, {
+      ...definition,
+      destination: { ...definition.destination, reverses: definition.reverses },
+    }),
     changeTopic: connectors.changeTopic(identity, definition),
     replayDestination: (destination) =>
       connectors.destination(replayIdentity(identity, destination), {

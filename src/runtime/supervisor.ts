@@ -14,6 +14,7 @@ import type { Node } from "./node.ts";
 import { endAbandonedRepair, lookForLateWrites } from "./pipeline/after-cutover.ts";
 import { answerCatchUps } from "./pipeline/catch-up.ts";
 import { watchFormerSources } from "./pipeline/former-sources.ts";
+import { Cutovers } from "./pipeline/open-cutover.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
 import { machineFor } from "./pipeline/services.ts";
@@ -180,6 +181,7 @@ export class Supervisor {
       watchFormerSources(pipeline, RETENTION_MS);
       if (!pipeline.lifecycle.owned) return;
       measureRetention(pipeline, RETENTION_MS);
+      pipeline.cutovers.watch();
       lookForLateWrites(pipeline, RETENTION_MS);
       endAbandonedRepair(pipeline);
       answerCatchUps(pipeline);
@@ -202,7 +204,14 @@ export class Supervisor {
   async #open(summary: PipelineSummary): Promise<Pipeline> {
     const definition = await this.node.pipelines.definition(summary);
     if (definition === null) throw noSuchPipeline(summary.id);
-    const pipeline = new Pipeline(this.node, summary, definition, machineFor, () => this.list());
+    const pipeline = new Pipeline(
+      this.node,
+      summary,
+      definition,
+      machineFor,
+      () => this.list(),
+      (each) => new Cutovers(each, (written) => this.create(written)),
+    );
     await pipeline.lifecycle.refresh();
     if (this.#closed) await pipeline.close(shuttingDown());
     this.#pipelines.set(summary.id, pipeline);

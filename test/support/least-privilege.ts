@@ -16,3 +16,11 @@ export async function createManagedDatabase(server?: { url: string }) {
     url: Object.assign(new URL(database.url), { username, password }).href,
   };
 }
+
+/** As `createManagedDatabase`, but the role owns the database, and no superuser's session is left open. */
+export async function createOwnedDatabase(server?: { url: string }) {
+  const managed = await createManagedDatabase(server);
+  await managed.sql(`reset role; alter database ${managed.name} owner to owner_${managed.name}`);
+  await managed.connectAs(managed.url);
+  return managed;
+}

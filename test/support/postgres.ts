@@ -25,8 +25,9 @@ export async function createDatabase(server?: { url: string }, options = "") {
 
   // All calls use one connection, so that a transaction or a SET spans them. It reconnects after a server crash.
   let session: Promise<pg.Client> | undefined;
+  let sessionUrl = url;
   async function query(text: string, params?: unknown[]) {
-    session ??= connect(url, () => (session = undefined));
+    session ??= connect(sessionUrl, () => (session = undefined));
     const results: pg.QueryResult | pg.QueryResult[] = await (await session).query(text, params);
     return [results].flat().at(-1)!.rows;
   }
@@ -47,6 +48,11 @@ export async function createDatabase(server?: { url: string }, options = "") {
     sql: query,
     /** The first column of the first row, as pg parses it: a bigint such as count(*) is a string. */
     value: async (text: string, params?: unknown[]) => Object.values((await query(text, params))[0] ?? {})[0],
+    /** Later calls log in with this URL. */
+    async connectAs(other: string) {
+      await disconnect();
+      [session, sessionUrl] = [undefined, other];
+    },
     drop,
   };
 }

@@ -19,7 +19,14 @@ export class ScriptedFlow implements PipelineFlow {
   readonly changes = unscripted;
   readonly replay = unscripted;
   readonly replayOrDiscard = unscripted;
-  readonly afterCutover = { mark: unscripted, lateWrite: unscripted, verify: unscripted };
+  readonly afterCutover = {
+    mark: unscripted,
+    lateWrite: unscripted,
+    verify: unscripted,
+    unfreezeDestination: unscripted,
+  };
+  readonly freezer = { check: unscripted, freeze: unscripted, lift: unscripted };
+  readonly beginAtLogEnd = unscripted;
 
   get active() {
     return this.runs.filter((run) => run.active);
@@ -45,6 +52,7 @@ export class ScriptedFlow implements PipelineFlow {
         this.calls.push("catchUp");
       },
       verify: unscripted,
+      checkCutover: unscripted,
       prepareCutover: unscripted,
       replayOrDiscard: unscripted,
       resyncRequested: () => void this.calls.push("resync"),

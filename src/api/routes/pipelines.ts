@@ -5,7 +5,7 @@ import { PipelineSchema } from "../../config/definition/schema.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { itemsOf } from "../../protocol/items.ts";
 import { CheckReply, DiffReply, PipelineReply, PlanReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
-import { ForceQuery, ResyncBody } from "../../protocol/requests.ts";
+import { DeleteQuery, ForceQuery, ResyncBody } from "../../protocol/requests.ts";
 import { check } from "../../runtime/pipeline/commands.ts";
 import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
 import { etagOf } from "../../runtime/pipeline/etag.ts";
@@ -60,9 +60,9 @@ export const pipelineRoutes: readonly Route[] = [
   ),
   pipelineRoute(
     "DELETE /",
-    { summary: "Stop a pipeline and remove all that it made, except rows", status: 204, query: ForceQuery },
+    { summary: "Stop a pipeline and remove all that it made, except rows", status: 204, query: DeleteQuery },
     async (pipeline, { query, http }) => {
-      const left = await remove(pipeline, query.force ?? false);
+      const left = await remove(pipeline, { force: false, ...query });
       if (left.length > 0) http.header(LEFT_BEHIND, encodeURIComponent(left.map(({ message }) => message).join("\n")));
     },
   ),

@@ -1,7 +1,7 @@
-import { CutoverReport, VerifyReport } from "../../domain/verification.ts";
-import { ForceQuery, timeoutMs, TimeoutQuery, VerifyBody } from "../../protocol/requests.ts";
+import { VerifyReport } from "../../domain/verification.ts";
+import { ForceQuery, VerifyBody } from "../../protocol/requests.ts";
 import { requireNotCutOver } from "../../runtime/pipeline/after-cutover.ts";
-import { cutOver, repairByForce } from "../../runtime/pipeline/cutover.ts";
+import { repairByForce } from "../../runtime/pipeline/cutover.ts";
 import { callRun, requireActive } from "../../runtime/pipeline/run-calls.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 import { asJob } from "./jobs.ts";
@@ -25,14 +25,5 @@ export const verifyRoutes: readonly Route[] = [
       }
       return asJob(pipeline, http, "verify", (watch) => callRun(pipeline, { kind: "verify", ...body }, watch));
     },
-  ),
-  pipelineRoute(
-    "POST /cutover",
-    {
-      summary: "Finish a migration: catch up, set the destination's sequences, and stop",
-      reply: CutoverReport,
-      query: TimeoutQuery,
-    },
-    (pipeline, { query, http }) => cutOver(pipeline, timeoutMs(query), http.req.raw.signal),
   ),
 ];

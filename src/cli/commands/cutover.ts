@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { pipelinePath } from "../../client/request.ts";
+import type { CutoverRequest } from "../../domain/cutover.ts";
 import type { CutoverReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, duration, examples } from "../options.ts";
@@ -9,21 +10,36 @@ import { table } from "../terminal/table.ts";
 export function addCutover(program: Command): void {
   clientCommand(program, "cutover <id>")
     .description("Finish a migration: catch up, set the destination's sequences, and stop")
-    .option("--timeout <duration>", "how long to wait for it to catch up (default: 60s)", duration)
-    .addHelpText("after", examples("cutover shop", "cutover shop --timeout 10m"))
-    .action(async (id: string, options: ClientOptions & { timeout?: number }) => {
+    .option("--freeze", "make the source refuse the application's writes")
+    .option("--reverse", "start a pipeline from the new database to the old, as the way back")
+    .option(
+      "--timeout <duration>",
+      "how long it may take to catch up, and how long writes may stop (default: 60s)",
+      duration,
+    )
+    .addHelpText("after", examples("cutover shop --freeze --reverse", "cutover shop --timeout 10m"))
+    .action(async (id: string, options: ClientOptions & CutoverRequest & { timeout?: number }) => {
+      const { freeze, reverse, timeout } = options;
       const api = await connect(options);
-      const query = { timeout: options.timeout && `${options.timeout}ms` };
+      const query = { freeze, reverse, timeout: timeout && `${timeout}ms` };
       const reply = await api.call<CutoverReply>("POST", pipelinePath(id, "/cutover"), { query });
-      const rows = reply.sequences.map(({ source, lastValue, set }) => [
-        source,
-        lastValue ?? "-",
-        set.join(", ") || "none",
-      ]);
-      printReply(options, reply, ({ warnings }) => [
-        ...(rows.length === 0 ? [] : table([["SEQUENCE", "LAST VALUE", "SET IN THE DESTINATION"], ...rows])),
-        ...warnings.flatMap(findingLines),
-        `${id} has caught up and is stopped. The source holds its log until: syncflow delete ${id}`,
+      printReply(options, reply, () => [
+        ...sequenceLines(reply),
+        ...reply.warnings.flatMap(findingLines),
+        ...outcomeLines(reply),
       ]);
     });
+}
+
+function sequenceLines({ sequences }: CutoverReply): string[] {
+  const rows = sequences.map(({ source, lastValue, set }) => [source, lastValue ?? "-", set.join(", ") || "none"]);
+  return rows.length === 0 ? [] : table([["SEQUENCE", "LAST VALUE", "SET IN THE DESTINATION"], ...rows]);
+}
+
+function outcomeLines({ pipelineId: id, migration, reverse }: CutoverReply): string[] {
+  return [
+    `${id} has caught up and is stopped. The source holds its log until: syncflow delete ${id}`,
+    ...(migration?.frozen ? [`The source refuses writes until: syncflow unfreeze ${id}`] : []),
+    ...(reverse ? [`${reverse} keeps the old database current. To go back: syncflow cutover ${reverse} --freeze`] : []),
+  ];
 }

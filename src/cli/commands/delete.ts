@@ -8,12 +8,13 @@ export function addDelete(program: Command): void {
   clientCommand(program, "delete <id>")
     .description("Remove a pipeline with its slot and queue; copied rows stay")
     .option("--force", "continue if a database does not answer, and leave the pipeline's objects in it")
+    .option("--finish", "after a cutover: refuse if the old database was written since, and drop SyncFlow's own tables")
     .addHelpText("after", examples("delete shop"))
-    .action(async (id: string, options: ClientOptions & { force?: boolean }) => {
+    .action(async (id: string, options: ClientOptions & { force?: boolean; finish?: boolean }) => {
       const api = await connect(options);
       const leftBehind: string[] = [];
       await api.call("DELETE", pipelinePath(id), {
-        query: { force: options.force },
+        query: { force: options.force, finish: options.finish },
         onHeaders: (header) =>
           leftBehind.push(
             ...decodeURIComponent(header(LEFT_BEHIND) ?? "")

@@ -42,6 +42,10 @@ function overview({ items }: Items<StatusReply>): string[] {
   ]);
 }
 
+function describeMigration({ stage, frozen, reverse }: NonNullable<StatusReply["migration"]>): string {
+  return `${stage}${frozen ? ", the source is frozen" : ""}${reverse ? `, the way back is ${reverse}` : ""}`;
+}
+
 function details(status: StatusReply, { items }: TablesReply): string[] {
   const { audit } = status;
   const cause = heldUpBy(status);
@@ -53,6 +57,7 @@ function details(status: StatusReply, { items }: TablesReply): string[] {
   const facts = table([
     ["Pipeline", status.pipelineId],
     ["Status", status.status],
+    ...(status.migration ? [["Migration", describeMigration(status.migration)]] : []),
     ...(status.cutOver ? [["Cut over at", status.cutOver]] : []),
     ...(status.status === "RUNNING" ? running : []),
     ["Lag", formatDuration(status.lag.ms)],

@@ -23,6 +23,10 @@ const SlotName = Schema.String.check(
   }),
 );
 
+const Instance = Schema.String.check(
+  Schema.isPattern(/^[0-9a-f]{12}$/u, { expected: "twelve hex digits", fix: "Keep the value that the cutover wrote." }),
+);
+
 const SourceSchema = Schema.Struct({
   url: serverUrl(schemesOf("source")),
   tables: optional(TableList),
@@ -59,6 +63,7 @@ export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.
   mappings: optional(list(MappingSchema, MOST_TABLES)),
   settings: optional(Schema.Struct(SYNC_FIELDS)),
   audit: optional(AuditSchema),
+  reverses: optional(Schema.Struct({ id: PipelineId, instance: Instance })),
 });
 
 /** What a file may say of a pipeline beside its definition. */

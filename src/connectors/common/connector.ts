@@ -51,6 +51,8 @@ export interface SourceRole extends Role<SourceDefinition> {
   readonly hasSlot?: boolean;
   /** The source's tables belong directly to a database, which stands where other sources have a schema. */
   readonly schemaIsDatabase?: boolean;
+  /** Its types hold every other engine's values as they are, so it can be the start of a way back to any of them. */
+  readonly holdsAllTypes?: boolean;
   withDefaults?(definition: SourceDefinition): SourceDefinition;
   /** The `connector` and `db` of Debezium's envelope. The default is the URL's scheme, and the table's schema. */
   recordOrigin?(url: ServerUrl): { readonly connector: string; readonly database: string | null };

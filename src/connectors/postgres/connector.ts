@@ -12,6 +12,7 @@ export const postgres: Connector = {
     options: { keyless: { schema: Schema.Literals(["full", "insert-only"]) }, copyConnections },
     validate: ({ url }) => urlMistake(() => postgresParameters(url, "source")),
     hasSlot: true,
+    holdsAllTypes: true,
     recordOrigin: ({ database, user }) => ({ connector: "postgresql", database: database ?? user ?? null }),
     load: async () => (await import("./source/source.ts")).createPostgresSource,
   },

@@ -1,4 +1,5 @@
 import { type Finding, finding } from "../../domain/errors.ts";
+import type { RemoveOptions } from "../../domain/pipeline-flow.ts";
 import type { Source } from "../../domain/source.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import { locationOf } from "../../lib/url.ts";
@@ -46,7 +47,7 @@ export async function requireRemovable({ source, destination, queue, store }: Fl
 }
 
 /** Removes all that the pipeline made, except rows. Resolves to a warning for each place that it had to pass over. */
-export async function removeFootprint(parts: FlowParts, force: boolean): Promise<Finding[]> {
+export async function removeFootprint(parts: FlowParts, { force, finish }: RemoveOptions): Promise<Finding[]> {
   const { definition, source, destination, queue, formerSources, store } = parts;
   const left: Finding[] = [];
   const passOver = (where: string, objects: readonly string[] = []): void => {
@@ -81,6 +82,7 @@ export async function removeFootprint(parts: FlowParts, force: boolean): Promise
       if (hasRun && !force) throw error;
       if (hasRun) passOver(where, [what]);
     });
+  if (finish) await destination.dropOwnTables?.().catch((error: unknown) => (force ? null : Promise.reject(error)));
   for (const { source: former, location } of formerSources) {
     const found = await findObjects(former);
     const removed =

@@ -9,6 +9,9 @@ import { saveMarks } from "../run/control-marks.ts";
 import { LogPreview } from "./log-preview.ts";
 import { ReadOnlyRun } from "./read-only-run.ts";
 
+/** A reverse pipeline's writes fill the old database's log. Past this much, the slot there is moved on. */
+const SKIP_PAST_BYTES = 16 * 2 ** 20;
+
 export function createAfterCutover(parts: FlowParts): AfterCutover {
   // This is kept, so that looking at the old database does not involve the new one.
   let marked: StoredState | null = null;
@@ -19,12 +22,18 @@ export function createAfterCutover(parts: FlowParts): AfterCutover {
         const stored = await load(state);
         marked = await saveMarks(state, stored, { cutOver: Math.max(time, stored.checkpoint.cutOver ?? 0) });
       }, outer),
+    async unfreezeDestination() {
+      await parts.destination.liftFreeze?.();
+    },
     lateWrite: (epoch, outer) =>
       withScope(async (signal) => {
         if (!marked) return null;
         const log = await LogPreview.open(parts, marked, epoch, signal);
         const written = await log.firstWritten();
-        return written && writtenLate(written);
+        if (written) return writtenLate(written);
+        if (parts.control.hadReverse?.() && (await parts.source.retainedBytes()) > SKIP_PAST_BYTES)
+          marked = await log.skip((await openOwnDestination(parts, epoch, signal)).state);
+        return null;
       }, outer),
     verify: (request, epoch, watch) =>
       withScope(async (signal) => {
@@ -34,6 +43,25 @@ export function createAfterCutover(parts: FlowParts): AfterCutover {
         return new ReadOnlyRun(parts, log, state, stored).verify(request, { ...watch, signal });
       }, watch.signal),
   };
+}
+
+export function beginAtLogEnd(parts: FlowParts, epoch: number, outer: AbortSignal): Promise<void> {
+  return withScope(async (signal) => {
+    const { state } = await openOwnDestination(parts, epoch, signal);
+    const stored = await state.load();
+    if (stored) {
+      if (stored.checkpoint.frame > 0) throw new TypeError("a pipeline that has run cannot skip its log");
+      // A new slot would wait for the server's open transactions, and the application is waiting by now.
+      const log = await LogPreview.open(parts, stored, epoch, signal);
+      await log.firstWritten();
+      await log.skip(state);
+      return;
+    }
+    const offset = await (await parts.source.connect(epoch, signal)).startOver();
+    const checkpoint = { version: 1, frame: 0, generation: 1, offset, eventCount: 0, resync: 0 } as const;
+    await state.begin();
+    await state.commit({ checkpoint, range: null, states: new Map(), eventCounts: new Map() });
+  }, outer);
 }
 
 async function load(state: StateStore): Promise<StoredState> {

@@ -1,60 +1,103 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceCounter, TargetCounter } from "../../domain/counter.ts";
+import type { CutoverRequest, Freezer, PreparedCutover, WayBack } from "../../domain/cutover.ts";
 import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import { spell } from "../../domain/naming.ts";
 import type { Handover } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
-import type { CutoverReport, SequenceOutcome } from "../../domain/verification.ts";
+import type { SequenceOutcome } from "../../domain/verification.ts";
 import { sameName } from "../../mapping/names.ts";
+import type { FlowParts } from "../parts.ts";
 import type { ConnectedRun } from "../run/connected-run.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
+import { wayBack } from "./way-back.ts";
 
-/** The source must take no write for this long. */
-const QUIET_MS = 2000;
+/** The source must take no write for this long. Under a freeze, that only looks for a writer that gets round it. */
+const QUIET_MS = { unfrozen: 2000, frozen: 1000 };
 
-/** Does all of a cutover but the stop. It changes nothing until it has found the source quiet and the copy complete. */
-export async function prepareCutover(run: ConnectedRun, signal: AbortSignal): Promise<CutoverReport> {
-  const { source, destination } = run.parts;
-  if (!source.handover || !destination.advanceCounters) {
-    const message = `the ${source.handover ? "destination" : "source"} is not a database, so there is nothing to cut over.`;
-    throw new FlowError("pipeline.not-a-migration", message, "Wait for the pipeline to catch up, then stop it.");
-  }
+/** Finds all that can refuse a cutover while the source is still written, and does ahead what can be done. */
+export async function checkCutover(
+  run: ConnectedRun,
+  request: CutoverRequest,
+  signal: AbortSignal,
+): Promise<WayBack | null> {
+  const { definition, source, destination } = run.parts;
+  if (!source.handover || !destination.advanceCounters) throw notAMigration(source.handover ? "destination" : "source");
   await run.catchUp();
-  const delivered = run.eventCount();
+  const { counters } = await requireWholeCapture(run, signal);
+  requireNoneSuspended(run);
+  await requireNoDeadLetters(run);
+  const shapes = run.tables.all().map((table) => table.source.shape);
+  const back = request.reverse ? wayBack(definition, run.tables.planner, shapes) : null;
+  await run.structure?.level();
+  // A sequence that cannot be set must not cost the application a freeze.
+  if (request.freeze) await setSequences(run, counters, signal);
+  return back;
+}
+
+/** Does the rest of a cutover, but for the stop. It sets the sequences once it has found the source quiet. */
+export async function prepareCutover(
+  run: ConnectedRun,
+  { freeze = false }: CutoverRequest,
+  delivered: () => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<PreparedCutover> {
+  const quietUntil = performance.now() + QUIET_MS[freeze ? "frozen" : "unfrozen"];
+  await run.catchUp();
+  const eventCount = run.eventCount();
   const requireQuiet = async (): Promise<Handover> => {
     // In this order no write is missed: it is either still open at this look, or committed before the catch-up.
-    const handover = await source.handover!(
-      run.tables.all().map((table) => table.source),
-      signal,
-    );
-    if (handover.gaps[0]) throw capturedInPart(handover.gaps[0], handover.gaps.length - 1);
-    if (handover.writing) throw stillWritten("a transaction that has written to a captured table is open");
+    const handover = await requireWholeCapture(run, signal);
+    if (handover.writing) throw stillWritten("a transaction that has written to a captured table is open", freeze);
     await run.catchUp();
-    const [suspended] = suspensionWarnings([...run.tables.suspended]);
-    if (suspended) throw FlowError.of(suspended, "fatal");
-    const more = run.eventCount() - delivered;
-    if (more > 0) throw stillWritten(`${more} more ${more === 1 ? "change" : "changes"} came during the cutover`);
+    requireNoneSuspended(run);
+    const more = run.eventCount() - eventCount;
+    if (more > 0)
+      throw stillWritten(`${more} more ${more === 1 ? "change" : "changes"} came during the cutover`, freeze);
     return handover;
   };
 
   await requireQuiet();
   await requireNoDeadLetters(run);
-  await sleep(QUIET_MS, null, { signal });
+  await run.structure?.finish();
+  await sleep(Math.max(0, quietUntil - performance.now()), null, { signal });
   const { counters } = await requireQuiet();
-  requireDistinctNames(run, counters);
   signal.throwIfAborted();
-  const names = await destination.advanceCounters(
-    counters.map((counter) => toTargetCounter(run, counter)),
-    signal,
-  );
+  const [sequences] = await Promise.all([setSequences(run, counters, signal), delivered()]);
   await requireQuiet();
+  return { report: { sequences, warnings: sequences.filter(({ set }) => set.length === 0).map(notSet) }, eventCount };
+}
 
-  const sequences = counters.map((counter, index): SequenceOutcome => ({
+export function freezerOf({ source }: FlowParts): Freezer {
+  const refuse = (): Promise<never> => Promise.reject(notAMigration("source"));
+  return source.freezer ?? { check: refuse, freeze: refuse, lift: refuse };
+}
+
+async function requireWholeCapture({ parts, tables }: ConnectedRun, signal: AbortSignal): Promise<Handover> {
+  const captured = tables.all().map((table) => table.source);
+  const handover = await parts.source.handover!(captured, signal);
+  if (handover.gaps[0]) throw capturedInPart(handover.gaps[0], handover.gaps.length - 1);
+  return handover;
+}
+
+function requireNoneSuspended({ tables }: ConnectedRun): void {
+  const [suspended] = suspensionWarnings([...tables.suspended]);
+  if (suspended) throw FlowError.of(suspended, "fatal");
+}
+
+async function setSequences(
+  run: ConnectedRun,
+  counters: readonly SourceCounter[],
+  signal: AbortSignal,
+): Promise<SequenceOutcome[]> {
+  requireDistinctNames(run, counters);
+  const targets = counters.map((counter) => toTargetCounter(run, counter));
+  const names = await run.parts.destination.advanceCounters!(targets, signal);
+  return counters.map((counter, index) => ({
     source: counter.name ? formatTableName(counter.name) : columnName(run, counter),
     lastValue: counter.used ? counter.value : null,
     set: names[index]!,
   }));
-  return { sequences, warnings: sequences.filter(({ set }) => set.length === 0).map(notSet) };
 }
 
 async function requireNoDeadLetters(run: ConnectedRun): Promise<void> {
@@ -109,9 +152,17 @@ function notSet({ source }: SequenceOutcome): Finding {
   return finding("warning", "destination.sequence-missing", null, message, fix);
 }
 
-function stillWritten(sign: string): FlowError {
-  const fix = "Stop the application's writes, then cut over. The pipeline goes on running.";
-  return new FlowError("pipeline.source-written", `the source is still being written: ${sign}.`, fix);
+function notAMigration(end: "source" | "destination"): FlowError {
+  const message = `the ${end} is not a database, so there is nothing to cut over.`;
+  return new FlowError("pipeline.not-a-migration", message, "Wait for the pipeline to catch up, then stop it.");
+}
+
+function stillWritten(sign: string, frozen: boolean): FlowError {
+  const fix = frozen
+    ? "Some program gets round the freeze, as a driver does that sends BEGIN READ WRITE. Stop it, then cut over."
+    : "Stop the application's writes, or add --freeze, then cut over.";
+  const message = `the source is still being written: ${sign}.`;
+  return new FlowError("pipeline.source-written", message, `${fix} The pipeline goes on running.`);
 }
 
 function capturedInPart({ message, fix }: Finding, more: number): FlowError {

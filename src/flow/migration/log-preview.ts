@@ -1,24 +1,26 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LogPoint } from "../../domain/position.ts";
 import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/source.ts";
-import type { StoredState } from "../../domain/state-store.ts";
+import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import { CUT_RETRY_MS } from "../capture/decisions.ts";
 import type { FlowParts } from "../parts.ts";
+import { saveMarks } from "../run/control-marks.ts";
 
-/** Reads the log that follows a checkpoint. It delivers and acknowledges nothing, so a later run still finds it all. */
+/** Reads the log that follows a checkpoint. It delivers nothing, and a later run finds all that `skip` has not passed. */
 export class LogPreview {
   #writtenId: string | null = null;
   readonly #sink: LogSink;
 
   static async open(
-    { source, store }: FlowParts,
+    { source, store, control }: FlowParts,
     stored: StoredState,
     epoch: number,
     signal: AbortSignal,
   ): Promise<LogPreview> {
     const session = await source.connect(epoch, signal);
     session.recallSelection?.((await store.loadOffset())?.selection);
+    if (control.hadReverse?.()) session.skipReverse?.();
     const known = stored.tables.map(({ state }) => state.source);
     return new LogPreview(session, await session.stream(stored.checkpoint.offset, known), stored, signal);
   }
@@ -55,6 +57,15 @@ export class LogPreview {
     await this.#readUpTo(await this.session.mark(), () => this.#writtenId !== null);
     const shapes = this.stored.tables.map(({ state }) => state.source.shape);
     return shapes.find(({ id }) => id === this.#writtenId) ?? null;
+  }
+
+  /** Moves the checkpoint past all that `firstWritten` has read, so that the source can drop it. */
+  async skip(state: StateStore): Promise<StoredState> {
+    const offset = this.stream.offset();
+    const stored = await saveMarks(state, this.stored, { offset });
+    this.stream.acknowledge(offset);
+    await this.stream.close();
+    return stored;
   }
 
   /** Waits for a cut, and reads up to it. */

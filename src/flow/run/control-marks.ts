@@ -40,10 +40,10 @@ export async function loadIfControlIsCurrent(state: StateStore, { control }: Flo
 export async function saveMarks(
   state: StateStore,
   stored: StoredState,
-  marks: Pick<Checkpoint, "revision" | "cutOver">,
+  marks: Partial<Pick<Checkpoint, "revision" | "cutOver" | "offset">>,
 ): Promise<StoredState> {
   const checkpoint = { ...stored.checkpoint, ...marks };
-  if (checkpoint.revision === stored.checkpoint.revision && checkpoint.cutOver === stored.checkpoint.cutOver)
+  if ((["revision", "cutOver", "offset"] as const).every((mark) => checkpoint[mark] === stored.checkpoint[mark]))
     return stored;
   await state.begin();
   await state.commit({ checkpoint, range: null, states: new Map(), eventCounts: new Map() });

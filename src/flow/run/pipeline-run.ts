@@ -1,16 +1,17 @@
 import { setMaxListeners } from "node:events";
+import type { CutoverRequest, PreparedCutover, WayBack } from "../../domain/cutover.ts";
 import type { DeadLetterRequest } from "../../domain/dead-letter.ts";
 import { type FlowError, toFlowError } from "../../domain/errors.ts";
 import type { Progress, Run, RunGauges, RunListener } from "../../domain/pipeline-flow.ts";
 import type { SourceSession } from "../../domain/source.ts";
 import { parseTableName } from "../../domain/table-name.ts";
-import type { CutoverReport, VerifyReport, VerifyRequest, VerifyWatch } from "../../domain/verification.ts";
+import type { VerifyReport, VerifyRequest, VerifyWatch } from "../../domain/verification.ts";
 import { starting, waiting, waitsOf } from "../../domain/waits.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
 import { rulesAtSource } from "../delivery/source-rules.ts";
-import { prepareCutover } from "../migration/cutover.ts";
+import { checkCutover, prepareCutover } from "../migration/cutover.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
 import { maySuspend } from "../tables/suspension.ts";
@@ -57,8 +58,16 @@ export class PipelineRun implements Run {
     );
   }
 
-  prepareCutover(signal: AbortSignal): Promise<CutoverReport> {
-    return withScope((scope) => this.#whenConnected((run) => prepareCutover(run, scope), signal));
+  checkCutover(request: CutoverRequest, signal: AbortSignal): Promise<WayBack | null> {
+    return withScope((scope) => this.#whenConnected((run) => checkCutover(run, request, scope), signal));
+  }
+
+  prepareCutover(
+    request: CutoverRequest,
+    delivered: () => Promise<unknown>,
+    signal: AbortSignal,
+  ): Promise<PreparedCutover> {
+    return withScope((scope) => this.#whenConnected((run) => prepareCutover(run, request, delivered, scope), signal));
   }
 
   replayOrDiscard(request: DeadLetterRequest, signal: AbortSignal): Promise<number[]> {

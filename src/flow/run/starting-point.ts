@@ -38,6 +38,7 @@ export async function findStartingPoint(
   const { checkpoint, tables, leftOut } = stored ?? NOTHING_STORED;
   const known = tables.map((table) => table.state.source);
   source.recallSelection?.(copy?.selection);
+  if (flow.control.hadReverse?.()) source.skipReverse?.();
   const resync = Math.max(checkpoint.resync, copy?.resync ?? 0);
   const requests = await store.resyncRequests(resync);
   const wentBack = copy !== null && copy.frame > checkpoint.frame;

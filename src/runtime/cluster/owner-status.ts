@@ -1,4 +1,4 @@
-import { lateWriteWarnings } from "../pipeline/after-cutover.ts";
+import { cutoverWarnings } from "../pipeline/after-cutover.ts";
 import type { Pipeline } from "../pipeline/pipeline.ts";
 import type { ResponseBody, OwnerStatus } from "./peer-requests.ts";
 
@@ -19,7 +19,7 @@ export function localOwnerStatus(pipeline: Pipeline, tables: boolean): OwnerStat
     progress: progress && !tables ? { ...progress, tables: [] } : progress,
     gauges: run?.gauges() ?? null,
     retainedBytes,
-    warnings: [...warnings, ...lateWriteWarnings(pipeline)],
+    warnings: [...warnings, ...cutoverWarnings(pipeline)],
   };
 }
 

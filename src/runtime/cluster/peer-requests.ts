@@ -1,3 +1,4 @@
+import type { CutoverRequest } from "../../domain/cutover.ts";
 import type { DeadLetterRequest } from "../../domain/dead-letter.ts";
 import type { ErrorCode } from "../../domain/error-catalogue.ts";
 import type { Finding, Problem } from "../../domain/errors.ts";
@@ -11,8 +12,8 @@ import type { RefusalReason } from "../refusal.ts";
 /** A request that only the pipeline's owner can carry out, since it needs the run. */
 export type RunCall =
   | ({ readonly kind: "verify" } & VerifyRequest)
-  | { readonly kind: "cutover" }
-  | { readonly kind: "markCutover" }
+  | ({ readonly kind: "cutover"; readonly timeoutMs: number } & CutoverRequest)
+  | { readonly kind: "markCutover" | "closeCutover" | "lateWrite" | "beginAtLogEnd" }
   | ({ readonly kind: "deadLetters"; readonly force?: boolean } & DeadLetterRequest);
 
 /** The part of a pipeline's status that only its owner knows. */

@@ -57,7 +57,8 @@ export function markCutover(pipeline: Pipeline): Promise<object | null> {
 
 /** Looks for a write to the old database in the background, unless that was done within `maxAgeMs`. */
 export function lookForLateWrites(pipeline: Pipeline, maxAgeMs: number): void {
-  if (pipeline.lifecycle.cutOver === null || !pipeline.lifecycle.owned || pipeline.removing) return;
+  if (!watchesSource(pipeline) || !pipeline.lifecycle.owned || pipeline.removing) return;
+  if (pipeline.lifecycle.state.context.openCutover) return;
   const lookout = lookoutOf(pipeline);
   const began = performance.now();
   if (lookout.warning || began - lookout.endedAt < Math.max(maxAgeMs, lookout.tookMs / LOOK_SHARE)) return;
@@ -67,6 +68,15 @@ export function lookForLateWrites(pipeline: Pipeline, maxAgeMs: number): void {
     // The old server may be gone by now. The next look tries again.
     .catch(() => {})
     .finally(() => (lookout.endedAt = performance.now()));
+}
+
+/** Looks now, on the owner. `wasKnown` says that the status has had the warning already. */
+export async function findLateWrite(pipeline: Pipeline): Promise<{ warning: Finding | null; wasKnown: boolean }> {
+  if (!watchesSource(pipeline)) return { warning: null, wasKnown: false };
+  const lookout = lookoutOf(pipeline);
+  const wasKnown = lookout.warning !== null;
+  if (!wasKnown) await look(pipeline, lookout);
+  return { warning: lookout.warning, wasKnown };
 }
 
 /** Restores the cutover if the node that asked for a forced repair has died. The chart covers the owner's own death. */
@@ -80,9 +90,15 @@ export function endAbandonedRepair(pipeline: Pipeline): void {
   lifecycle.record({ type: "CUT_OVER", since: lastCutOver }, () => lifecycle.state.context.repairing).catch(() => {});
 }
 
-export function lateWriteWarnings(pipeline: Pipeline): Finding[] {
-  const warning = pipeline.lifecycle.cutOver === null ? null : lookoutOf(pipeline).warning;
-  return warning ? [warning] : [];
+export function cutoverWarnings(pipeline: Pipeline): Finding[] {
+  const lateWrite = watchesSource(pipeline) ? lookoutOf(pipeline).warning : null;
+  const unfinished = pipeline.lifecycle.state.context.openCutover && pipeline.statusCache.unfinishedCutover;
+  return [...(lateWrite ? [lateWrite] : []), ...(unfinished ? [unfinished] : [])];
+}
+
+/** After the way back, the old database is the application's again. */
+function watchesSource({ lifecycle }: Pipeline): boolean {
+  return lifecycle.cutOver !== null && !lifecycle.state.context.returned;
 }
 
 async function look(pipeline: Pipeline, lookout: Lookout): Promise<void> {

@@ -4,6 +4,7 @@ import type { PipelineFlow, Survey } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import { parseServerUrl } from "../../lib/url.ts";
+import { refuse } from "../refusal.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 interface Member {
@@ -40,6 +41,25 @@ export async function findCircle(
   const message = `changes to ${formatTableName(circle.table)} would go in a circle: they come back to the source through the pipeline ${through}.`;
   const fix = `Stop ${through} first, or leave the table out of one direction.`;
   return [finding("error", "pipeline.circle", circle.table, message, fix)];
+}
+
+/** Only one direction may run. A stopped reverse counts too, since its slot would keep the other's writes. */
+export async function requireNoReverse(pipeline: Pipeline): Promise<void> {
+  const { hadReverse } = pipeline.lifecycle.state.context;
+  const reverse = hadReverse ? await reverseOf(pipeline) : undefined;
+  if (!reverse) return;
+  throw refuse(
+    "conflict",
+    "pipeline.reversed",
+    `the pipeline ${pipeline.id} cannot start while its reverse, ${reverse.id}, exists: changes would go in a circle.`,
+    `To go back, cut ${reverse.id} over. To resume the migration, delete it first.`,
+  );
+}
+
+export async function reverseOf({ lifecycle, all }: Pipeline): Promise<Pipeline | undefined> {
+  // `all` answers from memory while the control database is down, and may then lack a pipeline.
+  await lifecycle.refresh();
+  return (await all()).find((other) => other.lifecycle.definition.reverses?.instance === lifecycle.summary.instance);
 }
 
 /** Follows each table of `own` from database to database. Gives the first that comes back, with the pipelines on its way. */

@@ -7,7 +7,7 @@ import { withScope } from "../../lib/signals.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, Refusal, refuse } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
-import { findCircle } from "./circles.ts";
+import { findCircle, requireNoReverse } from "./circles.ts";
 import { requireMatch } from "./etag.ts";
 import type { Pipeline } from "./pipeline.ts";
 
@@ -47,6 +47,7 @@ export async function command(
     requireMatch(pipeline, ifMatch);
     const { revision } = lifecycle.summary;
     const unedited = (): boolean => lifecycle.summary.revision === revision;
+    if (type === "START") await requireNoReverse(pipeline);
     if (type === "START") requireNotCutOver(pipeline, "a start", force);
     if (lifecycle.accepts(event)) {
       if (await (type === "START" ? checkAndStart(pipeline, event, signal) : lifecycle.record(event, unedited))) break;

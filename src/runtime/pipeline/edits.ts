@@ -4,12 +4,14 @@ import { definitionChanges } from "../../config/definition/changes.ts";
 import { keepSecrets } from "../../config/definition/secrets.ts";
 import type { Finding } from "../../domain/errors.ts";
 import { InputError } from "../../domain/input-error.ts";
+import type { RemoveOptions } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import type { DiffReply, ResyncReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, noSuchPipeline } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
 import { command, wrongStage } from "./commands.ts";
+import { settleBeforeDelete } from "./cutover.ts";
 import { requireMatch } from "./etag.ts";
 import { formerSourcesAfter, lookAtFormerSources } from "./former-sources.ts";
 import type { Pipeline } from "./pipeline.ts";
@@ -57,10 +59,12 @@ export async function diff(pipeline: Pipeline, edited: PipelineDefinition): Prom
  * Resolves to warnings of what had to be left behind. The servers are asked before the stop, so that a refusal changes
  * nothing. The pipeline's row goes last, so that an interrupted delete can be repeated.
  */
-export async function remove(pipeline: Pipeline, force: boolean): Promise<Finding[]> {
+export async function remove(pipeline: Pipeline, options: RemoveOptions): Promise<Finding[]> {
   const { lifecycle, node } = pipeline;
+  const { force } = options;
   await pipeline.refresh();
   if (!force && lifecycle.everStarted) await pipeline.flow.requireRemovable();
+  await settleBeforeDelete(pipeline, options);
   let leftBehind: Finding[];
   pipeline.removing = true;
   try {
@@ -68,7 +72,7 @@ export async function remove(pipeline: Pipeline, force: boolean): Promise<Findin
       await command(pipeline, "STOP");
       await pipeline.endWorkInPlaceOfRun(beingDeleted(pipeline.id));
       // One that was never started is still tried, since a restore of the control database may have lost its start.
-      const left = await pipeline.flow.remove({ force: force || !lifecycle.everStarted });
+      const left = await pipeline.flow.remove({ ...options, force: force || !lifecycle.everStarted });
       leftBehind = lifecycle.everStarted ? left : [];
     } while (!(lifecycle.stage === "stopped" && (await node.pipelines.remove(lifecycle.summary))));
   } finally {

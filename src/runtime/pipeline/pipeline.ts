@@ -13,6 +13,7 @@ import type { Node } from "../node.ts";
 import { type Refusal, startedMeanwhile } from "../refusal.ts";
 import { Journal } from "./journal.ts";
 import { Lifecycle } from "./lifecycle.ts";
+import type { Cutovers } from "./open-cutover.ts";
 
 const POLL_MS = 100;
 const HAND_OVER_MS = 5000;
@@ -28,6 +29,8 @@ interface StatusCache {
   /** The warnings of the latest check. */
   warnings: readonly Finding[];
   audit: AuditOutcome | null;
+  /** Why the open cutover could not yet be undone or finished. */
+  unfinishedCutover?: Finding | undefined;
   /** Set during the check before a start, whose waits are named under it. */
   check?: AbortSignal | undefined;
 }
@@ -46,6 +49,7 @@ export class Pipeline {
     audit: null,
   };
   readonly jobs = new Jobs();
+  readonly cutovers: Cutovers;
   /** True during a delete, when a start must be refused. */
   removing = false;
   /** How many calls its run is carrying out. */
@@ -67,9 +71,11 @@ export class Pipeline {
     machineFor: (pipeline: Pipeline) => typeof pipelineMachine,
     /** Lists every pipeline of the cluster, this one included. */
     readonly all: () => Promise<Pipeline[]>,
+    cutoversFor: (pipeline: Pipeline) => Cutovers,
   ) {
     this.id = summary.id;
     this.journal = new Journal(summary.id, node.log);
+    this.cutovers = cutoversFor(this);
     this.#lastResync = summary.lastResync;
     this.store = new PipelineStore(node.database, { id: summary.id, instance: summary.instance });
     this.lifecycle = new Lifecycle(node, summary, definition, machineFor(this), () => this.#changed());
@@ -83,7 +89,11 @@ export class Pipeline {
     const { definition, formerSources, summary } = this.lifecycle;
     if (this.#flow?.definition !== definition) {
       const identity = { id: summary.id, instance: summary.instance };
-      const control = { revision: summary.revision, lastCutOver: () => this.lifecycle.state.context.lastCutOver };
+      const control = {
+        revision: summary.revision,
+        lastCutOver: () => this.lifecycle.state.context.lastCutOver,
+        hadReverse: () => this.lifecycle.state.context.hadReverse,
+      };
       const flow = this.node.createFlow({
         identity,
         definition,
@@ -190,7 +200,8 @@ export class Pipeline {
   async close(reason: Refusal): Promise<void> {
     this.lifecycle.close(reason);
     this.#inPlaceOfRun?.abort(reason);
-    await Promise.all([this.stopRun(), this.jobs.cancelAll()]);
+    // A cutover that is under way lifts its freeze before the node goes.
+    await Promise.all([this.stopRun(), this.jobs.cancelAll(), this.cutovers.idle()]);
   }
 
   #nextEpoch(): Promise<number> {

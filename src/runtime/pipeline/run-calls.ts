@@ -1,14 +1,15 @@
 import { ControlBehind } from "../../domain/control-behind.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { Run } from "../../domain/pipeline-flow.ts";
 import type { Watch } from "../../domain/task.ts";
 import type { Bookmark, CutoverReport, VerifyReport, VerifyWatch } from "../../domain/verification.ts";
 import { orAborted } from "../../lib/signals.ts";
 import { callOwner } from "../cluster/call-owner.ts";
 import type { RunCall } from "../cluster/peer-requests.ts";
-import { refuse } from "../refusal.ts";
-import { markCutover, requireNotCutOver, whileCutOver } from "./after-cutover.ts";
+import { refuse, startedMeanwhile } from "../refusal.ts";
+import { findLateWrite, markCutover, requireNotCutOver, whileCutOver } from "./after-cutover.ts";
 import { wrongStage } from "./commands.ts";
+import { verifyAsStage } from "./migration.ts";
 import type { Pipeline } from "./pipeline.ts";
 
 /** How long a call waits for a run, through a start or an outage. */
@@ -22,6 +23,9 @@ interface RunResults {
   readonly verify: VerifyReport;
   readonly cutover: CutoverReport;
   readonly markCutover: object;
+  readonly closeCutover: object;
+  readonly lateWrite: { readonly warning: Finding | null; readonly wasKnown: boolean };
+  readonly beginAtLogEnd: object;
   readonly deadLetters: number[];
 }
 
@@ -50,8 +54,8 @@ export async function callOwnRun(pipeline: Pipeline, call: RunCall, watch: Watch
       const result = await callWithoutRun(pipeline, call, watch);
       if (result) return result;
       run = pipeline.run;
-      if (run && call.kind === "verify") return await run.verify(call, resuming);
-      if (run && call.kind === "cutover") return await run.prepareCutover(watch.signal);
+      if (run && call.kind === "verify") return await verifyAsStage(pipeline, run, call, resuming);
+      if (run && call.kind === "cutover") return await pipeline.cutovers.attempt(run, call, watch.signal);
       if (run && call.kind === "deadLetters") return await run.replayOrDiscard(call, watch.signal);
     } catch (error) {
       if (error instanceof ControlBehind) throw refuse("conflict", error.code, error.message, error.fix);
@@ -73,6 +77,16 @@ async function callWithoutRun(pipeline: Pipeline, call: RunCall, watch: Watch): 
       if (call.action === "replay") requireNotCutOver(pipeline, "replaying dead letters", call.force);
       return pipeline.flow.replayOrDiscard(call, epoch, signal, watch.signal);
     });
+  if (call.kind === "closeCutover") return pipeline.cutovers.close().then(() => ({}));
+  if (call.kind === "lateWrite") return findLateWrite(pipeline);
+  if (call.kind === "beginAtLogEnd") {
+    const begun = await pipeline.inPlaceOfRun((epoch, signal) => {
+      const either = AbortSignal.any([signal, watch.signal]);
+      return orAborted(pipeline.flow.beginAtLogEnd(epoch, either), either).then(() => ({}));
+    });
+    if (!begun) throw startedMeanwhile(pipeline.id);
+    return begun;
+  }
   if (call.kind !== "verify") return (await markCutover(pipeline)) ?? {};
   const verifying = whileCutOver(pipeline, (flow, epoch, signal) =>
     flow.verify(call, epoch, { ...watch, signal: AbortSignal.any([signal, watch.signal]) }),
@@ -105,6 +119,9 @@ const CONSEQUENCES = {
   verify: "cannot be verified",
   cutover: "cannot cut over",
   markCutover: "cannot note its cutover",
+  closeCutover: "cannot undo or finish its cutover",
+  lateWrite: "cannot look at its old database",
+  beginAtLogEnd: "cannot take its place in the log",
   deadLetters: "cannot work on its dead letters",
 };
 
@@ -114,7 +131,9 @@ async function waitUntilPossible(pipeline: Pipeline, call: RunCall, signal: Abor
   const consequence = CONSEQUENCES[call.kind];
   const elsewhere = (): boolean => lifecycle.summary.owner !== null && lifecycle.summary.owner !== node.lease.session;
   const possible = (): boolean =>
-    pipeline.run ? pipeline.run.progress() !== null : !needsRun(pipeline, call) && lifecycle.owned;
+    pipeline.run && call.kind !== "closeCutover"
+      ? pipeline.run.progress() !== null
+      : !needsRun(pipeline, call) && lifecycle.owned;
   const deadline = AbortSignal.timeout(RUN_WITHIN_MS);
   while (!possible() && (lifecycle.active || !needsRun(pipeline, call)) && !elsewhere() && !deadline.aborted) {
     signal.throwIfAborted();

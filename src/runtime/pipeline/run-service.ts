@@ -5,9 +5,11 @@ import { unthrottleDelay } from "../../../actors/timing.ts";
 import { ControlBehind } from "../../domain/control-behind.ts";
 import { isUnlisted } from "../../domain/error-catalogue.ts";
 import { FlowError, toFlowError, type Problem } from "../../domain/errors.ts";
+import type { Phase } from "../../domain/pipeline-flow.ts";
 import { attempt, retryBackoff } from "../attempt.ts";
 import { withoutPasswords } from "../log.ts";
 import { keepAuditing } from "./audit.ts";
+import { stageFact } from "./migration.ts";
 import type { LifecycleListener, Pipeline } from "./pipeline.ts";
 
 /**
@@ -80,13 +82,16 @@ export function outageOf(error: Problem): Problem {
 function listenerFor(send: (item: Fact | FlowError) => void): LifecycleListener {
   let throttledAt: number[] = [];
   let unthrottling: NodeJS.Timeout | undefined;
+  let current: Phase = "snapshot";
+  const phaseChanged = (phase: Phase): void => send({ type: "PHASE_CHANGED", phase: (current = phase) });
   return {
     // After a restart that the chart has not seen, it takes only the second of these.
     connected: (phase) => {
       send({ type: "CONNECTED", phase });
-      send({ type: "PHASE_CHANGED", phase });
+      phaseChanged(phase);
     },
-    phaseChanged: (phase) => send({ type: "PHASE_CHANGED", phase }),
+    phaseChanged,
+    stageChanged: (stage) => send(stageFact(stage, current)),
     healthy: () => send({ type: "RECOVERED" }),
     ended: (error) => send(toFlowError(error)),
     // Delay UNTHROTTLED, so that a queue that keeps filling up does not store two events each time.

@@ -10,8 +10,9 @@ import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { succeedsWithin } from "../attempt.ts";
 import { fetchOwnerStatus } from "../cluster/owner-status.ts";
 import type { OwnerStatus } from "../cluster/peer-requests.ts";
-import { lateWriteWarnings } from "./after-cutover.ts";
+import { cutoverWarnings } from "./after-cutover.ts";
 import { lagCause, waitWarnings } from "./lag-cause.ts";
+import { migrationStatus } from "./migration.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { retentionWarning, watchRetention } from "./retention.ts";
 
@@ -68,6 +69,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
     deadLetters: statusCache.deadLetters,
     audit: audit?.latest ? { at: audit.latest.at, ok: audit.latest.ok } : null,
     cutOver: timestamp(context.cutOver),
+    migration: migrationStatus(pipeline, progress),
     node: lifecycle.summary.node,
     warnings: groupFindings(
       latestFindings(
@@ -77,7 +79,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
         live?.warnings ?? [],
         waitWarnings(waits ?? []),
         audit?.latest?.warnings ?? [],
-        [audit?.failure ?? null, ...lateWriteWarnings(pipeline), retentionWarning(pipeline)].filter(
+        [audit?.failure ?? null, ...cutoverWarnings(pipeline), retentionWarning(pipeline)].filter(
           (each) => each !== null,
         ),
       ),

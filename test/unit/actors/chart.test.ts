@@ -114,3 +114,21 @@ test.for([[], ["RELEASED"], ["RELEASED", "PAUSE", "RELEASED"], ["STOP"], ["STOP"
     expect([stageOf(state), state.context.cutOver]).toEqual(["stopped", 7]);
   },
 );
+
+test("a cutover stays open through any state until it is undone or finished", () => {
+  const begun = "start released connected cutoverBegun";
+  for (const detour of ["", " owned", " sourceDown", " stop released", " failed"]) {
+    expect(after(`${begun}${detour} cutoverFinished`).context.openCutover).toMatchObject({ stored: false });
+    expect(after(`${begun}${detour} cutoverUndone`).context).toMatchObject({ openCutover: null, frozen: false });
+  }
+  expect(after(`${begun} verifying stageLeft`).value).toEqual(after(begun).value);
+  expect(after(`${begun} cutoverUndone`).value).toEqual(after("start released connected").value);
+  expect(after(`${begun} cutOver owned cutoverUndone`).context.openCutover).toMatchObject({ stored: true });
+  const finished = `${begun} cutOver released cutoverFinished`;
+  expect(after(finished).context).toMatchObject({ openCutover: null, frozen: true, reverse: "shop-back" });
+  expect(after(`${finished} returned forcedStart`).context).toMatchObject({
+    frozen: false,
+    reverse: null,
+    hadReverse: true,
+  });
+});

@@ -1,4 +1,4 @@
-import { stamp, type Command, type Fact, type PipelineEvent } from "../../../actors/events.ts";
+import { MIGRATION_STAGES, stamp, type Command, type Fact, type PipelineEvent } from "../../../actors/events.ts";
 import { restoreState } from "../../../actors/restore-state.ts";
 
 const policy = { failureThreshold: 3, resetTimeoutMs: 5000 };
@@ -8,6 +8,13 @@ const SAMPLES = {
   start: { type: "START" },
   forcedStart: { type: "START", force: true },
   cutOver: { type: "CUT_OVER" },
+  ...Object.fromEntries(MIGRATION_STAGES.map((stage) => [stage, { type: "STAGE_ENTERED", stage } as const])),
+  stageLeft: { type: "STAGE_LEFT", phase: "streaming" },
+  cutoverBegun: { type: "CUTOVER_BEGUN", freeze: true, reverse: "shop-back" },
+  cutoverUndone: { type: "CUTOVER_UNDONE", phase: "streaming" },
+  cutoverFinished: { type: "CUTOVER_FINISHED" },
+  unfrozen: { type: "UNFROZEN" },
+  returned: { type: "RETURNED" },
   stop: { type: "STOP" },
   pause: { type: "PAUSE" },
   resume: { type: "RESUME" },

@@ -41,6 +41,8 @@ export class OwnTables {
   constructor(
     readonly dialect: SqlDialect,
     readonly pipeline: PipelineIdentity,
+    /** The statements that follow each BEGIN. A reverse pipeline marks its transactions with them. */
+    readonly opening: readonly string[] = [],
   ) {
     this.instance = dialect.literal(pipeline.instance);
     this.ours = `instance = ${this.instance}`;

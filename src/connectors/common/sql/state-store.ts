@@ -67,7 +67,8 @@ export class SqlStateStore implements StateStore {
   }
 
   async begin(): Promise<DeadLetterMarks> {
-    const [row] = await this.transaction.query<Record<"epoch" | "id" | "revision", string>>(`${this.own.dialect.begin};
+    const begin = [this.own.dialect.begin, ...this.own.opening].join("; ");
+    const [row] = await this.transaction.query<Record<"epoch" | "id" | "revision", string>>(`${begin};
       select epoch, letter_id as id, letter_revision as revision from ${this.#table("checkpoints")} where ${this.own.ours} for update`);
     if (!row || Number(row.epoch) !== this.epoch) throw fenced();
     return (this.#marks = { id: Number(row.id), revision: Number(row.revision) });

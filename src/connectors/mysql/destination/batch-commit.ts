@@ -19,7 +19,7 @@ const FENCE_HELD: Check = {
 /** The update of the checkpoint comes first, since it is also the fence, and its lock keeps later runs out. */
 export async function openBatch(script: Script, own: OwnTables, epoch: number, commit: BatchCommit): Promise<void> {
   await script.add(LIMIT_WAITS);
-  await script.add("begin");
+  for (const statement of ["begin", ...own.opening]) await script.add(statement);
   await script.add(
     `update ${own.dialect.ownTable("checkpoints")} set checkpoint = ${own.json(commit.update.checkpoint)}
      where ${own.ours} and epoch = ${epoch} and letter_revision = ${commit.deadLetterRevision}`,

@@ -1,3 +1,4 @@
+import { reverseMark } from "../../../domain/cutover.ts";
 import type { Destination, SetSession } from "../../../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../../domain/pipeline.ts";
 import { sessionName } from "../../common/sql/connection.ts";
@@ -6,13 +7,16 @@ import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ER, ignoreErrno } from "../errors.ts";
+import { liftFreeze } from "../freeze.ts";
 import { describeServer } from "../server.ts";
 import { USUAL_WAITS } from "./batch-commit.ts";
 import { readDialect } from "./column-types.ts";
 import { advanceCounters } from "./counters.ts";
 import { inspect } from "./inspection.ts";
 import {
+  dropOwnTables,
   ensureFreshnessTable,
+  ensureMarkTable,
   ensureOwnTables,
   hasOwnTables,
   MYSQL_DIALECT,
@@ -31,9 +35,10 @@ const SET_UP = `set session transaction isolation level read committed;
 
 export function createMysqlDestination(
   pipeline: PipelineIdentity,
-  { url, unfit = "reject" }: DestinationDefinition,
+  { url, unfit = "reject", reverses }: DestinationDefinition,
 ): Destination {
-  const own = new OwnTables(MYSQL_DIALECT, pipeline);
+  const mark = reverses && reverseMark(reverses);
+  const own = new OwnTables(MYSQL_DIALECT, pipeline, mark ? [`update ${mark} set turns = turns + 1`] : []);
   const optionsFor = (epoch: number | null, signal?: AbortSignal): ConnectionOptions => ({
     url,
     side: "destination",
@@ -55,6 +60,7 @@ export function createMysqlDestination(
       .catch(ignoreErrno(ER.readOnlyVariable, ER.needsPrivilege));
     await ensureOwnTables(ddl);
     await endEarlierRun(rows, ddl, own, epoch);
+    if (mark) await ensureMarkTable(ddl, mark);
     const writer = new MysqlWriter(rows, ddl, server, await readDialect(rows, server), own, epoch, unfit, signal);
     const state = new SqlStateStore(own, epoch, writer.transaction, async () =>
       sqlClient(await Connection.open(options)),
@@ -75,11 +81,19 @@ export function createMysqlDestination(
     await displace(connection, pipeline, "rows");
     await displace(connection, pipeline, "ddl");
     if ((await describeServer(connection)).database === null || !(await hasOwnTables(connection))) return;
+    if (mark) await connection.script(`drop table if exists ${mark}`).catch(ignoreErrno(...ER.denied));
     await connection
       .script(`delete from syncflow_freshness where ${own.ours}`)
       .catch(ignoreErrno(ER.noSuchTable, ...ER.denied));
     const removals = Object.keys(OWN_TABLES).map((table) => `delete from ${table} where ${own.ours}`);
     await connection.script(["begin", ...removals, "commit", "do release_all_locks()"].join("; "));
+  }
+
+  async function unfreeze(connection: Connection): Promise<boolean> {
+    const written = await connection.query<{ name: string }>(
+      `select distinct schema_name as name from syncflow_table_claims where ${own.ours}`,
+    );
+    return liftFreeze(connection, [(await describeServer(connection)).database!, ...written.map(({ name }) => name)]);
   }
 
   // This is a real write, so that a read-only server refuses it.
@@ -89,10 +103,12 @@ export function createMysqlDestination(
 
   return {
     capabilities: { takes: "sets", atomicWrites: true, transactionalDdl: false, unloggedColumns: "reread" },
-    inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets),
+    inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets, reverses !== undefined),
     connect,
     probe: () => withConnection(probe),
     remove: () => withConnection(remove),
+    dropOwnTables: () => withConnection(dropOwnTables),
+    liftFreeze: () => withConnection(unfreeze),
     snapshot: (signal) => openSnapshot(optionsFor(null, signal), own),
     advanceCounters: (counters, signal) =>
       Connection.use(optionsFor(null, signal), (connection) => advanceCounters(connection, counters)),

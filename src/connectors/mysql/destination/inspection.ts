@@ -7,6 +7,7 @@ import { parseType } from "../../../values/type.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { ER, hasErrno } from "../errors.ts";
+import { NOT_OF_FREEZE } from "../freeze.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { describeServer, type Server } from "../server.ts";
 import { type Dialect, EXACT_COLLATION, readDialect, shortenedKey } from "./column-types.ts";
@@ -21,6 +22,7 @@ export async function inspect(
   options: ConnectionOptions,
   own: OwnTables,
   targets: readonly Target[],
+  isReverse = false,
 ): Promise<Inspection> {
   const connection = await Connection.open(options);
   const server = await describeServer(connection);
@@ -33,7 +35,10 @@ export async function inspect(
   // For each schema, one table that must be created in it.
   const creations = new Map(store ? [] : [[server.database!, "syncflow_format"]]);
   for (const target of targets) {
-    const table = { ...(await inspectTable(connection, server, target)), owner: await store?.ownerOf(target) };
+    const table = {
+      ...(await inspectTable(connection, server, target, isReverse)),
+      owner: await store?.ownerOf(target),
+    };
     if (!table.obstacle && !table.description) creations.set(target.schema, target.name);
     tables.push(table);
   }
@@ -82,6 +87,7 @@ async function inspectTable(
   connection: Connection,
   server: Server,
   target: Target,
+  isReverse: boolean,
 ): Promise<Omit<InspectedTable, "owner">> {
   const cause = whyImpossible(target);
   const layout = cause ? null : await readLayout(connection, target);
@@ -92,7 +98,7 @@ async function inspectTable(
     target,
     obstacle: denied ? lacksRights(server, target.schema, `write to ${formatTableName(target)}`) : null,
     description: describeTable(connection, target, layout),
-    warnings: await warningsFor(connection, server, target, layout),
+    warnings: await warningsFor(connection, server, target, layout, isReverse),
   };
 }
 
@@ -131,7 +137,13 @@ function lacksRights({ account }: Server, schema: string, what: string): Finding
   return finding("error", "destination.privilege", null, `${account} may not ${what}.`, fix);
 }
 
-async function warningsFor(connection: Connection, server: Server, target: Target, layout: Layout): Promise<Finding[]> {
+async function warningsFor(
+  connection: Connection,
+  server: Server,
+  target: Target,
+  layout: Layout,
+  isReverse: boolean,
+): Promise<Finding[]> {
   const [name, exact] = [formatTableName(target), EXACT_COLLATION[server.flavor]];
   const warnings: Finding[] = [];
   const looseKey = target.key
@@ -143,12 +155,16 @@ async function warningsFor(connection: Connection, server: Server, target: Targe
     const fix = `Give the key's columns the collation ${exact}.`;
     warnings.push(finding("warning", "destination.key-collation", target, message, fix));
   }
-  const hasTriggers = await connection.hasRows(`select 1 from information_schema.triggers
-    where event_object_schema = ${literal(target.schema)} and event_object_table = ${literal(target.name)}`);
-  if (hasTriggers) {
+  const triggers = await connection.query<{
+    body: string;
+  }>(`select action_statement as body from information_schema.triggers
+    where event_object_schema = ${literal(target.schema)} and event_object_table = ${literal(target.name)} and ${NOT_OF_FREEZE}`);
+  if (triggers.length > 0) {
+    // On the way back, the new database's triggers have acted already, and these would do so again.
+    const level = isReverse && triggers.some(({ body }) => !/@syncflow\b/i.test(body)) ? "error" : "warning";
     const message = `the triggers of ${name} fire for SyncFlow's writes, since MySQL cannot switch them off.`;
     const fix = "Drop them until the cutover, or have them do nothing where @syncflow IS NOT NULL.";
-    warnings.push(finding("warning", "destination.triggers-enforced", target, message, fix));
+    warnings.push(finding(level, "destination.triggers-enforced", target, message, fix));
   }
   return warnings;
 }

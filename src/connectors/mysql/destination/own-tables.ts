@@ -58,6 +58,19 @@ export async function ensureFreshnessTable(connection: Connection): Promise<void
   ) engine = InnoDB collate utf8mb4_bin`);
 }
 
+/** The binlog has no free-form messages, so a reverse pipeline marks its transactions by a write to a table of this name. */
+export async function ensureMarkTable(connection: Connection, mark: string): Promise<void> {
+  await connection.script(`create table if not exists ${mark} (id int primary key, turns bigint not null) engine = InnoDB;
+    insert ignore into ${mark} values (1, 0)`);
+}
+
+export async function dropOwnTables(connection: Connection): Promise<void> {
+  if (!(await hasOwnTables(connection)) || (await connection.hasRows("select 1 from syncflow_checkpoints limit 1")))
+    return;
+  const tables = ["syncflow_format", "syncflow_freshness", ...Object.keys(OWN_TABLES)];
+  await connection.script(`drop table if exists ${tables.join()}`).catch(ignoreErrno(...ER.denied));
+}
+
 export const MYSQL_DIALECT: SqlDialect = {
   ownTable: (name) => `syncflow_${name}`,
   literal,

@@ -1,8 +1,10 @@
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
 import type { Source, SourceReport } from "../../../domain/source.ts";
+import type { TableName } from "../../../domain/table-name.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { failedCheck } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { freeze, liftFreeze, planFreeze } from "../freeze.ts";
 import { describeServer } from "../server.ts";
 import { assignIds } from "./catalog-state.ts";
 import { readContext, type SourceContext } from "./context.ts";
@@ -39,6 +41,15 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
       work(await readContext({ ...shared, options: { ...options, signal }, control })),
     );
 
+  const withTables = <Result>(work: (control: Connection, tables: TableName[]) => Promise<Result>): Promise<Result> =>
+    withContext(async ({ control, catalogReader }) =>
+      work(
+        control,
+        (await catalogReader.read()).tables.map(({ definition: table }) => table),
+      ),
+    );
+  const ownDatabase = shared.selection.database === undefined ? [] : [shared.selection.database];
+
   async function check(context: SourceContext): Promise<SourceReport> {
     const catalog = await context.catalogReader.read();
     return {
@@ -68,6 +79,12 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
       return new MysqlSession(context, (await describeServer(control)).identity, definition.startAt, needsEveryChange);
     },
     handover: (tables, signal) => withContext((context) => readCutoverState(context, tables), signal),
+    freezer: {
+      check: (request) => withTables((control, tables) => planFreeze(control, tables, request)).then(() => {}),
+      freeze: (request) => withTables((control, tables) => freeze(control, tables, request)),
+      lift: () =>
+        withTables((control, tables) => liftFreeze(control, [...ownDatabase, ...tables.map(({ schema }) => schema)])),
+    },
     // The server expires its binlog by age, and retains nothing for the pipeline.
     retainedBytes: async () => 0,
     async releaseLog() {},

@@ -1,4 +1,5 @@
 import { isAscii } from "node:buffer";
+import { reverseMark } from "../../../domain/cutover.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import type { ChangeSink } from "../../../domain/source.ts";
 import type { TableName } from "../../../domain/table-name.ts";
@@ -45,6 +46,9 @@ export class Transactions {
   /** Each savepoint's index among the held events. A savepoint is removed once those events have been passed on. */
   readonly #savepoints = new Map<string, number>();
   #written: TableName[] = [];
+  readonly #reverseMark: string;
+  /** The transaction is the reverse pipeline's, so its rows came from the destination. */
+  #skipping = false;
 
   constructor(
     private readonly context: SourceContext,
@@ -52,6 +56,7 @@ export class Transactions {
     private readonly readPoints: ReadPoints,
     prepared: Readonly<Record<string, readonly TableName[]>>,
   ) {
+    this.#reverseMark = reverseMark(context.pipeline);
     this.#rowEvents = new RowEvents(context, tracker, readPoints);
     for (const [id, tables] of Object.entries(prepared)) this.#prepared.set(id, { tables, events: null, bytes: 0 });
   }
@@ -68,6 +73,7 @@ export class Transactions {
     this.#held = xa ? [] : null;
     this.#heldBytes = 0;
     this.#written = [];
+    this.#skipping = false;
     if (this.#savepoints.size > 0) this.#savepoints.clear();
     this.#rowEvents.bindings.prune();
   }
@@ -77,6 +83,7 @@ export class Transactions {
     const type = event[TYPE_AT]!;
     const kind = ROWS_KINDS[type];
     if (kind || type === EVENT.tableMap) {
+      if (this.#skipping) return false;
       if (this.#held) this.#hold(event);
       else if (kind) this.#rowEvents.emit(event, kind, sink);
       else this.#noteWritten(this.#rowEvents.bindings.bind(event, sink).name);
@@ -101,6 +108,7 @@ export class Transactions {
 
   #noteWritten(table: TableName): void {
     const written = this.#written;
+    if (written.length === 0 && table.name === this.#reverseMark) this.#skipping = true;
     for (let index = written.length - 1; index >= 0; index--)
       if (written[index]!.name === table.name && written[index]!.schema === table.schema) return;
     written.push(table);

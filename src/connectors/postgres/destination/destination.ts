@@ -1,3 +1,4 @@
+import { reverseMark } from "../../../domain/cutover.ts";
 import type { Destination, SetSession } from "../../../domain/destination.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../../domain/pipeline.ts";
 import type { RulesAtSource } from "../../../domain/table-rules.ts";
@@ -7,6 +8,8 @@ import { SqlFreshnessStore } from "../../common/sql/freshness-store.ts";
 import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { copyConnectionsOf } from "../copy-connections.ts";
+import { liftFreeze, PASS_FREEZE, PASS_READ_ONLY } from "../freeze.ts";
+import { literal } from "../quote.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
 import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
 import { DdlLocks } from "./ddl-locks.ts";
@@ -15,7 +18,7 @@ import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
 import { inspect } from "./inspection.ts";
 import { readLayout } from "./layout.ts";
-import { ensureFreshnessTable, ensureOwnTables, hasFreshnessTable, hasOwnTables } from "./own-tables.ts";
+import { dropOwnTables, ensureFreshnessTable, ensureOwnTables, hasFreshnessTable, hasOwnTables } from "./own-tables.ts";
 import { identifyOwnPublished } from "./published.ts";
 import { advanceSequences } from "./sequences.ts";
 import { SharedChecks } from "./shared-checks.ts";
@@ -33,15 +36,17 @@ const SET_UP = `select set_config('synchronous_commit', 'on', false) where curre
   set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'; ${FIND_OPERATORS}`;
 
 export function createPostgresDestination(pipeline: PipelineIdentity, definition: DestinationDefinition): Destination {
-  const { url, unfit = "reject" } = definition;
+  const { url, unfit = "reject", reverses } = definition;
   const connections = copyConnectionsOf(definition);
-  const copiesAhead = connections > 1;
-  const own = new OwnTables(POSTGRES_DIALECT, pipeline);
+  // The transactions of further connections would lack the mark.
+  const copiesAhead = connections > 1 && !reverses;
+  const marking = reverses ? [`select pg_logical_emit_message(true, ${literal(reverseMark(reverses))}, '')`] : [];
+  const own = new OwnTables(POSTGRES_DIALECT, pipeline, marking);
   const optionsFor = (epoch: number | null, signal?: AbortSignal): ConnectionOptions => ({
     url,
     side: "destination",
     name: sessionName(pipeline, "destination", epoch),
-    setUp: SET_UP,
+    setUp: `${SET_UP}; ${reverses ? PASS_READ_ONLY : PASS_FREEZE}`,
     signal,
   });
   const withConnection = <Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> =>
@@ -54,7 +59,16 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     await ensureOwnTables(connection);
     await identifyOwnPublished(connection, pipeline.instance);
     const isReplica = await becomeReplica(connection);
-    const writer = new PostgresWriter(connection, options, pipeline.instance, epoch, isReplica, unfit, rulesAtSource);
+    const writer = new PostgresWriter(
+      connection,
+      options,
+      pipeline.instance,
+      epoch,
+      isReplica,
+      unfit,
+      rulesAtSource,
+      own.opening,
+    );
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     await outwaitEarlierLanes(connection, own);
@@ -88,12 +102,14 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
       unloggedColumns: "compute",
       copiesAhead,
     },
-    inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets),
+    inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets, reverses !== undefined),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>
       withConnection((connection) => connection.runAll(["create temp table probe on commit drop as select 1"])),
     remove: () => withConnection(remove),
+    dropOwnTables: () => withConnection(dropOwnTables),
+    liftFreeze: () => withConnection(liftFreeze),
     async outline(table) {
       const layout = await withConnection((connection) => readLayout(connection, table));
       return layout && { columns: layout.columns, primaryKey: layout.primaryKey?.columns ?? [] };

@@ -24,6 +24,7 @@ export async function inspect(
   options: ConnectionOptions,
   own: OwnTables,
   targets: readonly Target[],
+  isReverse = false,
 ): Promise<Inspection> {
   const connection = await Connection.open(options);
   const server = await describeServer(connection);
@@ -52,7 +53,7 @@ export async function inspect(
       obstacle: cause ? tableImpossible(target, cause) : (denial ?? (await whyLocaleDiffers(connection, target))),
       owner: owners?.get(formatTableName(target)),
       description: layout ? (descriptions.get(target) ?? describeTable(connection, target, layout)) : null,
-      warnings: layout ? warningsFor(target, layout, isReplica, server) : [],
+      warnings: layout ? warningsFor(target, layout, isReplica, server, isReverse) : [],
     });
   }
   const schemas = tables.flatMap(({ target, description }) => (description ? [] : target.schema));
@@ -128,7 +129,13 @@ async function checkTypes(connection: Connection, targets: readonly Target[]): P
     .map(({ target, type }) => toFinding(typeMissing(type), formatTableName(target)));
 }
 
-function warningsFor(target: Target, layout: Layout, isReplica: boolean, { user }: Server): Finding[] {
+function warningsFor(
+  target: Target,
+  layout: Layout,
+  isReplica: boolean,
+  { user }: Server,
+  isReverse: boolean,
+): Finding[] {
   const name = formatTableName(target);
   const findings: Finding[] = [];
   const differing = target.columns.flatMap(({ name: column, type }) => {
@@ -146,7 +153,9 @@ function warningsFor(target: Target, layout: Layout, isReplica: boolean, { user 
       : `the triggers of ${name} will fire for SyncFlow's writes, and its foreign keys may reject rows during a copy.`;
     const urgency = layout.owned ? "No action is needed. It is faster" : "That stops";
     const fix = `${urgency} after this, from Postgres 15 on: GRANT SET ON PARAMETER session_replication_role TO ${user};`;
-    findings.push(finding("warning", "destination.triggers-enforced", target, message, fix));
+    // On the way back, the new database's triggers have acted already, and these would do so again.
+    const level = isReverse && !layout.owned ? "error" : "warning";
+    findings.push(finding(level, "destination.triggers-enforced", target, message, fix));
   }
   return findings;
 }

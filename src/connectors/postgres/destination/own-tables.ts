@@ -52,6 +52,21 @@ export async function ensureOwnTables(connection: Connection): Promise<void> {
   await connection.script("commit");
 }
 
+/** Whatever is in the way stays: another pipeline's use, another's ownership, or an object that depends on them. */
+export async function dropOwnTables(connection: Connection): Promise<void> {
+  if (!(await hasOwnTables(connection))) return;
+  const inTheWay = ["42501", "2BP01", "55P03"];
+  const tables = await connection.column(
+    "select oid::regclass::text from pg_class where relnamespace = 'syncflow'::regnamespace and relkind = 'r'",
+  );
+  const lock = `begin; set local lock_timeout = '2s'; select pg_advisory_xact_lock(${SET_UP_LOCK}); lock syncflow.checkpoints`;
+  const unused =
+    (await connection.attempt(lock, ...inTheWay)) && !(await connection.findsRows("select from syncflow.checkpoints"));
+  const dropped = unused && (await connection.attempt(`drop table ${tables.join()}`, ...inTheWay));
+  await connection.script(dropped ? "commit" : "rollback");
+  if (dropped) await connection.attempt("drop schema syncflow", ...inTheWay);
+}
+
 // It has no foreign key, since adding one would lock the checkpoints of the other pipelines.
 const FRESHNESS = `create table if not exists syncflow.freshness (
   instance text primary key, pipeline_id text not null, current_as_of timestamptz, dead_letters bigint not null default 0

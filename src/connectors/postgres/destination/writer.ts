@@ -66,6 +66,8 @@ export class PostgresWriter implements SetWriter {
     isReplica: boolean,
     unfit: UnfitPolicy,
     rulesAtSource: RulesAtSource = async () => null,
+    /** See `OwnTables.opening`. */
+    private readonly opening: readonly string[] = [],
   ) {
     this.#rows = new RowWriter(connection, this.#layouts, instance, unfit);
     this.#types = new TypeKeeper(connection, options, instance);
@@ -117,7 +119,7 @@ export class PostgresWriter implements SetWriter {
       if (!switches) return false;
       const opening = [
         ...openingStatements(this.instance, this.epoch, commit),
-        ...switches.off.map((text) => ({ text })),
+        ...[...this.opening, ...switches.off].map((text) => ({ text })),
       ];
       const closing = [...switches.on.map((text) => ({ text })), ...closingStatements(this.instance, commit)];
       await this.#rows.writeBetween(opening, writes, tableOf, closing);

@@ -13,6 +13,8 @@ export interface Offset {
   /** `Server.running` of the server that sent the WAL. Release 0.1.0 stored neither this nor `last`. */
   readonly running?: string;
   readonly last?: LastCommit;
+  /** The stream had asked for logical messages, which adds to the transactions that `last` speaks of. */
+  readonly messages?: true | undefined;
 }
 
 /** The last transaction that the stream had. No other lies between it and the offset. */

@@ -79,6 +79,13 @@ export function readRelation(bytes: Buffer, at: number, end: number): RelationMe
   return { oid, ...names, fullIdentity, columns };
 }
 
+/** The prefix of a logical message that is part of its transaction. Null for one that is not. */
+export function readMessagePrefix(bytes: Buffer, at: number, end: number): string | null {
+  const [start, stop] = [at + 9, bytes.indexOf(0, at + 9)];
+  if (stop < 0 || stop >= end) throw undecodable("a malformed logical message");
+  return bytes[at] === 1 ? bytes.toString("utf8", start, stop) : null;
+}
+
 export function readTruncate(bytes: Buffer, at: number, end: number): number[] {
   if (end - at < 5 || end - at !== 5 + 4 * bytes.readUInt32BE(at)) throw undecodable("a malformed Truncate message");
   return Array.from({ length: bytes.readUInt32BE(at) }, (_, index) => bytes.readUInt32BE(at + 5 + 4 * index));

@@ -46,6 +46,7 @@ export interface SessionParts {
   readonly needsEveryChange: NeedsEveryChange;
   readonly identities: ReplicaIdentities;
   readonly copyConnections: number;
+  readonly reverseMark: string;
 }
 
 export class PostgresSession implements SourceSession {
@@ -58,6 +59,7 @@ export class PostgresSession implements SourceSession {
   #lastUnchanged = { fingerprint: "", snapshot: "" };
   #publicationOids = "";
   #slotRequestedAt = Infinity;
+  #skipsReverse = false;
   readonly #publishing = new Mutex();
   readonly #waits: LockWaits;
   /** Set while transactions below `xid` keep a cut from being taken. The next attempt waits for `timeoutMs`. */
@@ -119,8 +121,9 @@ export class PostgresSession implements SourceSession {
     const setUp = `${options.setUp}; set wal_sender_timeout = '${SENDER_TIMEOUT_S}s'`;
     const connection = await Connection.open({ ...options, replication: true, setUp });
     // The older minor versions also lack several fixes to streaming.
-    const folder = decoderGoesStale(server.version) ? null : spoolFolder();
-    const decoding = { publications: publications.names, streams: folder !== null };
+    const folder = decoderGoesStale(server.version) || this.#skipsReverse ? null : spoolFolder();
+    const messages = this.#skipsReverse || undefined;
+    const decoding = { publications: publications.names, streams: folder !== null, messages };
     const parts = {
       connection,
       control,
@@ -133,19 +136,36 @@ export class PostgresSession implements SourceSession {
       const timeline = await slot.verify(connection, server, offset);
       await this.#requirePublications();
       // A restore restarts the server. An offset of release 0.1.0 has no proof, and gets it from here on.
-      const { running = server.running, last = { lsn: offset.lsn, committedAt: null } } = offset;
+      const unproven = { lsn: offset.lsn, committedAt: null };
+      const { running = server.running, last = unproven } = offset;
       if (running !== server.running) {
         await Connection.use({ ...options, replication: true, setUp }, (another) =>
-          requireSameLog({ ...parts, connection: another }, { last, end: parseLsn(offset.lsn) }),
+          requireSameLog(
+            { ...parts, connection: another, decoding: { ...decoding, messages: offset.messages } },
+            { last, end: parseLsn(offset.lsn) },
+          ),
         );
       }
-      const start = { ...offset, timeline, running: server.running, last };
+      const start = {
+        ...offset,
+        timeline,
+        running: server.running,
+        messages,
+        last: messages === offset.messages ? last : unproven,
+      };
       const flushed = parseLsn(parseOffset(acknowledged).lsn);
       const reader = new SlotReader(parts, flushed);
       await reader.open(parseLsn(offset.lsn));
       const streamed = new StreamedTransactions(folder, (xids) => findAborted(control, xids), options.signal);
       const sender = { sendsRawBytes: connection.sendsRawBytes, version: server.version };
-      return (this.#stream = new PostgresStream(reader, streamed, this.#bindings, start, sender));
+      return (this.#stream = new PostgresStream(
+        reader,
+        streamed,
+        this.#bindings,
+        start,
+        sender,
+        this.parts.reverseMark,
+      ));
     } catch (error) {
       connection.close();
       throw error;
@@ -162,6 +182,11 @@ export class PostgresSession implements SourceSession {
 
   recallSelection(stored: string | undefined): void {
     this.parts.publications.selection.recall(stored);
+  }
+
+  /** The mark is a logical message, which the server sends only if asked. A spool would lose it, so nothing is streamed. */
+  skipReverse(): void {
+    this.#skipsReverse = true;
   }
 
   async tables(): Promise<SourceTable[]> {

@@ -25,13 +25,14 @@ export interface Decoding {
   readonly publications: readonly string[];
   /** A large transaction is sent while it is still open, where the server would otherwise spill it to disk. */
   readonly streams: boolean;
+  /** Logical messages are sent, and so are the transactions that have nothing else. */
+  readonly messages?: true | undefined;
 }
 
-export function protocolOptions({ publications, streams }: Decoding): Record<string, string> {
+export function protocolOptions({ publications, streams, messages }: Decoding): Record<string, string> {
   const publication_names = publications.map(identifier).join();
-  return streams
-    ? { proto_version: "2", streaming: "on", publication_names }
-    : { proto_version: "1", publication_names };
+  const always = { publication_names, ...(messages && { messages: "on" }) };
+  return streams ? { proto_version: "2", streaming: "on", ...always } : { proto_version: "1", ...always };
 }
 
 /** The name of the slot and the publication that SyncFlow creates for a pipeline. */

@@ -1,9 +1,11 @@
+import { reverseMark } from "../../../domain/cutover.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
 import type { Source, SourceReport } from "../../../domain/source.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { failedCheck } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { copyConnectionsOf } from "../copy-connections.ts";
+import { createFreezer } from "../freeze.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { readCutoverState } from "./cutover-state.ts";
@@ -88,6 +90,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
         publications: new Publications(pipeline, definition, needsEveryChange),
         identities,
         needsEveryChange,
+        reverseMark: reverseMark(pipeline),
         copyConnections: copyConnectionsOf(definition),
       });
     },
@@ -96,6 +99,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
     handover: (tables, signal) =>
       withConnection((connection) => readCutoverState(connection, publications, tables), signal),
     rulesOf: (tableId, signal) => withConnection((connection) => readTableRules(connection, tableId), signal),
+    freezer: createFreezer(pipeline, optionsFor(null)),
     unblockWrites: (selection) =>
       withConnection(async (connection) => {
         const server = await describeServer(connection);

@@ -15,6 +15,7 @@ import {
   uint32At,
   MESSAGE,
   ORIGIN,
+  readMessagePrefix,
   readRelation,
   readTruncate,
   RELATION,
@@ -82,6 +83,8 @@ export class PostgresStream implements ChangeStream {
   #committedAt = Infinity;
   #described: readonly number[] = [];
   #committedInRound = false;
+  /** The open transaction is the reverse pipeline's, so its changes came from the destination. */
+  #skipping = false;
   /** A streamed transaction that has committed. No other message is read until it has been passed on. */
   #committed: { readonly commit: Commit; readonly replay: Replay } | null = null;
   readonly #decoder: TupleDecoder;
@@ -92,6 +95,7 @@ export class PostgresStream implements ChangeStream {
     private readonly bindings: Bindings,
     private readonly start: Offset,
     private readonly server: { readonly sendsRawBytes: boolean; readonly version: number },
+    private readonly reverseMark: string,
   ) {
     [this.#high, this.#low] = splitPoint(parseLsn(start.lsn));
     this.#decoder = new TupleDecoder(server.sendsRawBytes);
@@ -296,11 +300,14 @@ export class PostgresStream implements ChangeStream {
         };
         return this.#reaches(...commit.start, until) ? "limit" : { commit, end };
       }
+      case MESSAGE:
+        this.#skipping ||= readMessagePrefix(bytes, at, end) === this.reverseMark;
+        return null;
       case TYPE:
       case ORIGIN:
-      case MESSAGE:
         return null;
       default: {
+        if (this.#skipping && type !== RELATION) return null;
         const spool = this.streamed.receiving;
         if (spool === null) return this.#handleChange(type, bytes, at, end, sink);
         if (end - at < 8) throw undecodable("a streamed message that is cut short");
@@ -354,7 +361,7 @@ export class PostgresStream implements ChangeStream {
 
   #commit(high: number, low: number, sink: ChangeSink): void {
     this.#advance(high, low);
-    this.inTransaction = false;
+    this.inTransaction = this.#skipping = false;
     sink.commit();
   }
 
