@@ -14,7 +14,7 @@ import type { Node } from "./node.ts";
 import { endAbandonedRepair, lookForLateWrites } from "./pipeline/after-cutover.ts";
 import { answerCatchUps } from "./pipeline/catch-up.ts";
 import { watchFormerSources } from "./pipeline/former-sources.ts";
-import { Cutovers } from "./pipeline/open-cutover.ts";
+import { OwnerCutovers } from "./pipeline/open-cutover.ts";
 import { Pipeline } from "./pipeline/pipeline.ts";
 import { measureRetention } from "./pipeline/retention.ts";
 import { machineFor } from "./pipeline/services.ts";
@@ -210,7 +210,7 @@ export class Supervisor {
       definition,
       machineFor,
       () => this.list(),
-      (each) => new Cutovers(each, (written) => this.create(written)),
+      (each) => new OwnerCutovers(each, (written) => this.create(written)),
     );
     await pipeline.lifecycle.refresh();
     if (this.#closed) await pipeline.close(shuttingDown());

@@ -15,7 +15,7 @@ import { refuse } from "../refusal.ts";
 import { markCutover } from "./after-cutover.ts";
 import { waitUntilReleased, wrongStage } from "./commands.ts";
 import { phaseOf } from "./migration.ts";
-import type { Pipeline } from "./pipeline.ts";
+import type { Cutovers, Pipeline } from "./pipeline.ts";
 import { beginAtLogEnd, noteReturn, planReverse, removeReverse, startReverse } from "./reverse.ts";
 import { requireActive } from "./run-calls.ts";
 
@@ -24,8 +24,7 @@ const FACTS_STORED_MS = 2000;
 
 type Request = CutoverRequest & { readonly timeoutMs: number };
 
-/** One pipeline's cutovers on this node. An attempt, and the undoing or finishing of one, take turns. */
-export class Cutovers {
+export class OwnerCutovers implements Cutovers {
   readonly #turns = new Mutex();
   /** When `watch` last failed to close one. It is Infinity while a try is waiting or under way. */
   #triedAt = -Infinity;
@@ -35,7 +34,6 @@ export class Cutovers {
     private readonly create: (definition: PipelineDefinition) => Promise<Pipeline>,
   ) {}
 
-  /** Does all of a cutover with this run. If it fails, it has undone its changes, or will. */
   attempt(run: Run, request: Request, signal: AbortSignal): Promise<CutoverReport> {
     const { pipeline } = this;
     return this.#turns.run(async () => {
@@ -56,7 +54,6 @@ export class Cutovers {
     });
   }
 
-  /** Undoes or finishes the open cutover, if there is one. */
   close(): Promise<void> {
     return this.#turns.run(async () => {
       // A CUT_OVER whose reply was lost is in the log, and nowhere else.
@@ -65,7 +62,6 @@ export class Cutovers {
     });
   }
 
-  /** Call it on the owner about once a second. It takes up what a crash or a failure has left. */
   watch(): void {
     if (!this.pipeline.lifecycle.state.context.openCutover || performance.now() - this.#triedAt < RETRY_MS) return;
     this.#triedAt = Infinity;
@@ -75,7 +71,6 @@ export class Cutovers {
     );
   }
 
-  /** Resolves once no attempt is under way. */
   idle(): Promise<void> {
     return this.#turns.run(() => {});
   }

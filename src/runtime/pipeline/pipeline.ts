@@ -2,10 +2,12 @@ import type { pipelineMachine } from "../../../actors/pipeline.ts";
 import type { AuditOutcome } from "../../control/audit-store.ts";
 import { PipelineStore } from "../../control/pipeline-store.ts";
 import type { PipelineSummary } from "../../control/pipeline-table.ts";
+import type { CutoverRequest } from "../../domain/cutover.ts";
 import { fenced } from "../../domain/destination-errors.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { PipelineFlow, Progress, Run, RunListener } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition, SyncSettings } from "../../domain/pipeline.ts";
+import type { CutoverReport } from "../../domain/verification.ts";
 import { Mutex } from "../../lib/mutex.ts";
 import { succeedsWithin } from "../attempt.ts";
 import { Jobs } from "../jobs.ts";
@@ -13,13 +15,28 @@ import type { Node } from "../node.ts";
 import { type Refusal, startedMeanwhile } from "../refusal.ts";
 import { Journal } from "./journal.ts";
 import { Lifecycle } from "./lifecycle.ts";
-import type { Cutovers } from "./open-cutover.ts";
 
 const POLL_MS = 100;
 const HAND_OVER_MS = 5000;
 
 /** The part of what a run reports that becomes events. */
 export type LifecycleListener = Omit<RunListener, "deadLettered">;
+
+/** One pipeline's cutovers on this node. An attempt, and the undoing or finishing of one, take turns. */
+export interface Cutovers {
+  /** Does all of a cutover with this run. If it fails, it has undone its changes, or will. */
+  attempt(
+    run: Run,
+    request: CutoverRequest & { readonly timeoutMs: number },
+    signal: AbortSignal,
+  ): Promise<CutoverReport>;
+  /** Undoes or finishes the open cutover, if there is one. */
+  close(): Promise<void>;
+  /** Call it on the owner about once a second. It takes up what a crash or a failure has left. */
+  watch(): void;
+  /** Resolves once no attempt is under way. */
+  idle(): Promise<void>;
+}
 
 /** The last known figures. The status shows them while fresh ones cannot be read. */
 interface StatusCache {
