@@ -43,7 +43,7 @@ export interface DeadLetter {
 /** The most bytes of dead letters that are read, written or held at once, unless a single one is larger. */
 export const DEAD_LETTER_PAGE_BYTES = 2 * 1024 * 1024;
 
-/** The revision of a dead letter that only shows a row of a batch which was rolled back. No real one has it. */
+/** The revision of a dead letter that only shows a row of a batch which has not committed. No real one has it. */
 export const EXAMPLE_REVISION = 0;
 
 const LONGEST_KEY = 1024;

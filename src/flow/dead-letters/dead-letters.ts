@@ -38,7 +38,7 @@ export class DeadLetters {
     >,
     /** The most that may be pending. */
     private readonly limit: number,
-    /** Stores dead letters outside the transaction, which is about to be rolled back. */
+    /** Stores dead letters outside the transaction, whose commit is far off or will not come. */
     private readonly keepExamples?: (examples: readonly DeadLetter[]) => Promise<void>,
   ) {}
 
@@ -164,12 +164,11 @@ export class DeadLetters {
       status: "pending",
       createdAt,
     };
-    this.#added.note(deadLetter, why);
-    if (this.#pending.size >= this.limit) {
-      // The pipeline's failure must be reported even if the control database takes no examples.
-      await this.keepExamples?.(this.#added.examples.map(asExample)).catch(() => {});
-      throw tooMany(what, why, this.limit);
-    }
+    const startsFlood = this.#added.note(deadLetter, why);
+    const isTooMany = this.#pending.size >= this.limit;
+    // Examples are only for reading, so nothing fails if the control database does not take them.
+    if (startsFlood || isTooMany) await this.keepExamples?.(this.#added.examples.map(asExample)).catch(() => {});
+    if (isTooMany) throw tooMany(what, why, this.limit);
     this.#marks = { ...this.#marks, id };
     await this.save(deadLetter);
     // Only new dead letters make room, so the reply to a bulk replay can list all that it settled.
@@ -179,7 +178,7 @@ export class DeadLetters {
   }
 }
 
-/** Its change was rolled back and will be delivered again, so nothing may replay it. */
+/** Its change is not committed, so nothing may replay it. A commit puts the real one in its place. */
 function asExample(deadLetter: DeadLetter): DeadLetter {
   return { ...deadLetter, revision: EXAMPLE_REVISION, status: "superseded" };
 }

@@ -13,14 +13,16 @@ export class NewDeadLetters {
   #exampleBytes = 0;
   readonly #tallies = new Map<string, DeadLetterTally & { readonly why: string }>();
 
-  /** Unlike the dead letter's own error, `why` quotes no row. */
-  note(deadLetter: DeadLetter, why: string): void {
+  /** Unlike the dead letter's own error, `why` quotes no row. Returns whether this one makes a flood. */
+  note(deadLetter: DeadLetter, why: string): boolean {
     const [{ table }, { code }] = [deadLetter, deadLetter.error];
     const first = this.#tallies.get(`${code} ${table}`) ?? { table, code, why, count: 0 };
     this.#tallies.set(`${code} ${table}`, { ...first, count: first.count + 1 });
-    if (this.examples.length >= MOST_EXAMPLES || this.#exampleBytes >= DEAD_LETTER_PAGE_BYTES) return;
-    this.examples.push(deadLetter);
-    this.#exampleBytes += sizeOf(deadLetter);
+    if (this.examples.length < MOST_EXAMPLES && this.#exampleBytes < DEAD_LETTER_PAGE_BYTES) {
+      this.examples.push(deadLetter);
+      this.#exampleBytes += sizeOf(deadLetter);
+    }
+    return first.count + 1 === FLOOD;
   }
 
   tallies(): DeadLetterTally[] {
@@ -39,7 +41,7 @@ export class NewDeadLetters {
         table,
         code: "destination.rows-rejected",
         message: `many rows of ${table} are being rejected: ${why}`,
-        fix: "Mend the cause. The rows become dead letters when their batch commits, unless there are more than max-dead-letters.",
+        fix: "`syncflow dlq list` shows the first of them, as superseded for now. Mend the cause. The rows become dead letters when their batch commits, unless there are more than max-dead-letters.",
       }));
   }
 }

@@ -37,6 +37,8 @@ export class SharedChecks {
   #restoring: string[] = [];
   /** The OIDs of the checks that the open transaction has found the source to lack. */
   readonly #own = new Set<number>();
+  /** The kinds of rejection that no shared check explains. A batch full of them must not ask the catalog for each row. */
+  readonly #rightful = new Set<string>();
   /** An earlier run may have left some. */
   #validationDue = true;
   #warnings: Finding[] = [];
@@ -58,6 +60,8 @@ export class SharedChecks {
    */
   async lift(rejection: PostgresError, tableIds: ReadonlyMap<number, string>, isOneRow: boolean): Promise<boolean> {
     if (!hasState(rejection, CHECK_VIOLATION, ...NAMELESS_VIOLATIONS)) return false;
+    const kind = JSON.stringify([rejection.sqlState, rejection.subject, [...tableIds.keys()], isOneRow]);
+    if (this.#rightful.has(kind)) return false;
     const checks = await lookQualified<CheckRow>(this.connection, checksOf([...tableIds.keys()]));
     let lifted = false;
     for (const check of new Map(checks.map((each) => [each.oid, each])).values()) {
@@ -66,6 +70,9 @@ export class SharedChecks {
       if (await this.#isShared(check, tableIds.get(check.table)!)) lifted = (await this.#drop(check)) || lifted;
       else this.#own.add(check.oid);
     }
+    const isUndecided = (check: CheckRow): boolean =>
+      check.owned && !this.#own.has(check.oid) && mayHaveCaused(check, rejection);
+    if (!checks.some(isUndecided)) this.#rightful.add(kind);
     return lifted;
   }
 
@@ -82,6 +89,7 @@ export class SharedChecks {
   async beforeCommit(): Promise<void> {
     await this.putBack();
     this.#own.clear();
+    this.#rightful.clear();
     if (!this.#validationDue) return;
     this.#validationDue = false;
     if ((await hasLiftedChecksTable(this.connection)) && !(await this.#isCopying())) await this.#validate();
@@ -90,6 +98,7 @@ export class SharedChecks {
   rolledBack(): void {
     this.#restoring = [];
     this.#own.clear();
+    this.#rightful.clear();
   }
 
   /** For a pipeline that is being deleted. */

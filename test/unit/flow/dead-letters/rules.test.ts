@@ -66,10 +66,12 @@ function setUp({ limit = 10, maxAttempts = 3, rejects = (each) => /bad/.test(eac
     latestRow: async (_target, _key, values) => rowOf(`${textOf(values)} old stored`),
     removeRow: async (_target, key) => void written.push(["remove", key]),
   };
-  const deadLetters = new DeadLetters(store, limit);
+  const examples = [];
+  const deadLetters = new DeadLetters(store, limit, async (some) => void examples.push(...some));
   const writer = new SingleRowWriter(path, deadLetters, maxAttempts);
   return {
     store,
+    examples,
     saved,
     tried,
     written,
@@ -254,10 +256,12 @@ describe("bounds", () => {
   });
 
   test("a flood is named before its commit, and its further rows are tried once", async () => {
-    const { write, deadLetters, saved } = setUp({ limit: 200 });
+    const { write, deadLetters, saved, examples } = setUp({ limit: 200 });
     for (let id = 1; id <= 101; id++) await write(insert(`${id} bad x`));
     expect([saved.get(100).attempts, saved.get(101).attempts]).toEqual([3, 1]);
     expect(deadLetters.floodWarnings()).toMatchObject([{ code: "destination.rows-rejected", table: "public.items" }]);
+    expect(examples).toHaveLength(20);
+    expect(examples[0]).toMatchObject({ id: 1, revision: 0, status: "superseded" });
     deadLetters.takeTallies();
     expect(deadLetters.floodWarnings()).toEqual([]);
   });
