@@ -42,7 +42,8 @@ export function sumQuery(from: string): string {
 export class RangeQueries {
   constructor(
     private readonly connection: Connection,
-    private readonly rowsQuery: string,
+    /** Several queries give the rows between them, and each is planned by itself. */
+    private readonly rowsQuery: string | readonly string[],
     /** The names of the key's columns in that query. */
     private readonly key: readonly string[],
   ) {}
@@ -59,7 +60,7 @@ export class RangeQueries {
 
   async next(after: string | null, rows: number, columns: number): Promise<KeyRange> {
     const names = columnList(this.key.slice(0, columns));
-    const query = `select ${names} from ${this.#within({ after, through: null })} order by ${names} offset ${rows - 1} limit 1`;
+    const query = `select ${names} from ${this.#within({ after, through: null }, `order by ${names} limit ${rows}`)} order by ${names} offset ${rows - 1} limit 1`;
     let through: string | null = null;
     await this.connection.copyOut(`${settings(true)}; copy (${query}) to stdout`, {
       maxRows: 1,
@@ -68,8 +69,12 @@ export class RangeQueries {
     return { after, through };
   }
 
-  #within({ after, through }: KeyRange): string {
-    return `(${this.rowsQuery}) live where ${this.#compared(">", after)} and ${this.#compared("<=", through)}`;
+  /** `ending` follows each of several queries. An OFFSET or a LIMIT keeps the planner from merging them. */
+  #within({ after, through }: KeyRange, ending = "offset 0"): string {
+    const condition = `${this.#compared(">", after)} and ${this.#compared("<=", through)}`;
+    const pieces = [this.rowsQuery].flat().map((query) => `(${query}) live where ${condition}`);
+    if (pieces.length === 1) return pieces[0]!;
+    return `(${pieces.map((piece) => `(select * from ${piece} ${ending})`).join(" union all ")}) live`;
   }
 
   #compared(operator: string, bound: string | null): string {

@@ -3,7 +3,7 @@
 /** No range is begun once a pair of snapshots is this old. */
 export const SLICE_MS = 1500;
 
-export const FIRST_RANGE_ROWS = 5000;
+const FIRST_RANGE_ROWS = 5000;
 /** A larger range whose sums differ is narrowed by further sums, before any of its rows is read. */
 export const MOST_ROWS_TO_LOCATE = 20_000;
 const FEWEST_ROWS = 500;
@@ -12,10 +12,19 @@ const RANGE_MS = 750;
 const MOST_GROWTH = 4;
 const NARROWING = 8;
 
+/** Each range visits every partition, however few rows it has. */
+const ROWS_PER_PARTITION = 50;
+
+export function firstRangeRows(partitions = 0): number {
+  return Math.min(MOST_ROWS, Math.max(FIRST_RANGE_ROWS, ROWS_PER_PARTITION * partitions));
+}
+
 /** Aims at ranges that take `RANGE_MS`. Over a slow network even a small one takes longer, so that is tolerated. */
-export function nextRangeRows(rows: number, tookMs: number): number {
+export function nextRangeRows(rows: number, tookMs: number, partitions = 0): number {
   const factor = tookMs > 2 * RANGE_MS ? RANGE_MS / tookMs : Math.min(MOST_GROWTH, Math.max(1, RANGE_MS / tookMs));
-  return Math.min(MOST_ROWS, Math.max(FEWEST_ROWS, Math.round(rows * factor)));
+  // Below this, a smaller range would be no faster.
+  const fewest = Math.max(FEWEST_ROWS, Math.min(ROWS_PER_PARTITION * partitions, MOST_GROWTH * rows));
+  return Math.min(MOST_ROWS, Math.max(fewest, Math.round(rows * factor)));
 }
 
 /** Until a range has shown how wide a table's rows are. */

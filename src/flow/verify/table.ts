@@ -54,7 +54,7 @@ async function compareNext(open: OpenTable, tally: Tally, columns: number): Prom
   const range = size === null ? ALL_KEYS : await nextRange(open.source, tally.after, size, columns);
   const passed = (result: Tally): Tally => ({
     ...advanced(result, range.through),
-    rangeRows: size && nextRangeRows(size, performance.now() - began),
+    rangeRows: size && nextRangeRows(size, performance.now() - began, open.table.source.parts?.length),
   });
 
   // The sum of a whole table cannot be slowed down.

@@ -3,7 +3,7 @@ import type { RetypedColumn } from "../../domain/snapshot-reader.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { differingRows, type EqualRows, type TableVerdict } from "../../domain/verification.ts";
 import { shortDigest } from "../../lib/digest.ts";
-import { FIRST_RANGE_ROWS } from "./pace.ts";
+import { firstRangeRows } from "./pace.ts";
 import type { PairedTable } from "./snapshot-pair.ts";
 
 /** The most tries at one place in a table that keeps being locked or altered. */
@@ -44,7 +44,7 @@ export function startTally(table: PairedTable, equal?: EqualRows): Tally {
     after: from?.through ?? null,
     done: from?.through === null,
     equal: from,
-    rangeRows: FIRST_RANGE_ROWS,
+    rangeRows: firstRangeRows(table.source.parts?.length),
     usesSums: true,
     tries: 0,
   };

@@ -1,10 +1,14 @@
 import { leadingColumns } from "../../../domain/key-range.ts";
 import type { SourceRanges } from "../../../domain/source.ts";
 import type { Shape } from "../../../domain/table.ts";
+import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";
 import { canBound, RangeQueries, SUM_METHOD } from "../key-ranges.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
 import type { Relation } from "./catalog.ts";
+
+/** The time to plan a UNION ALL grows faster than the square of its length, so long ones are planned in pieces. */
+const LEAVES_PER_QUERY = 25;
 
 /** `withLock` runs a read while the leaves are locked, unless they have changed since the snapshot. */
 export function sourceRanges(
@@ -15,7 +19,12 @@ export function sourceRanges(
 ): SourceRanges {
   const key = shape.key.map((place) => shape.columns[place]!);
   const keyNames = key.map(({ name }) => name);
-  const queries = new RangeQueries(connection, rowsQuery(shape, leaves), keyNames);
+  const pieces = leaves.length > 0 ? [...chunksOf(leaves, LEAVES_PER_QUERY)] : [[]];
+  const queries = new RangeQueries(
+    connection,
+    pieces.map((piece) => rowsQuery(shape, piece)),
+    keyNames,
+  );
   return {
     boundColumns: leadingColumns(key.map(({ type }) => canBound(type))),
     sumMethod: SUM_METHOD,

@@ -70,6 +70,17 @@ test("tables that are empty, without a key, partitioned, or larger than they see
   expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
 });
 
+test("verify finds the differences in a table of many partitions, range by range", async () => {
+  const partition = (table: string) =>
+    `create table ${table} partition of parted for values with (modulus 60, remainder ${table.slice(1)})`;
+  const { destination, pipeline } = await postgresPair(service, {
+    atSource: `create table parted (id int primary key) partition by hash (id); ${each(60, partition)};
+      insert into parted select generate_series(1, 12000)`,
+  });
+  await destination.sql("delete from parted where id in (5000, 5001, 12000); insert into parted values (0)");
+  expect((await pipeline.call("POST", "/verify", {})).tables).toMatchObject([{ rows: 12_000, missing: 3, extra: 1 }]);
+});
+
 test.each(FLAVORS)("small tables from %s are copied together, beside larger and unusual ones", async (flavor) => {
   const [source, destination] = [await createMysqlDatabase(flavor), await createDatabase()];
   await source.sql(`${each(12, (table) => `create table ${table} (id int primary key, word varchar(9) charset latin1)`)};
