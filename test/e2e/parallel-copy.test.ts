@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { createManagedDatabase } from "../support/least-privilege.ts";
+import { startPgBouncer } from "../support/pgbouncer.ts";
 import { postgresPair } from "../support/postgres-pair.ts";
+import { createDatabase } from "../support/postgres.ts";
 import { spawnService } from "../support/service.ts";
 
 /** At 1 kB a row, this makes three parts. */
@@ -51,6 +53,20 @@ test.each([
     ${setUp.replace("$role", new URL(destination.url).username)}`);
   const { source } = await postgresPair(await spawnService(), { atSource: FILLED, destination, definition });
   expect(await destination.value("select count(distinct writer)::int from items")).toSatisfy(expected);
+  const columns = "select count(*)::int as rows, sum(id + amount + length(filler)) as total from items";
+  expect(await destination.sql(columns)).toEqual(await source.sql(columns));
+});
+
+test("through a pooler, a large table is written on one connection", async () => {
+  const destination = await createDatabase();
+  const pooled = await startPgBouncer(destination.url, "session");
+  const { source } = await postgresPair(await spawnService(), {
+    atSource: FILLED,
+    destination,
+    atDestination: `${ITEMS} alter table items add writer int default pg_backend_pid()`,
+    definition: { ...definition, destination: { ...definition.destination, url: pooled(destination.url) } },
+  });
+  expect(await destination.value("select count(distinct writer)::int from items")).toBe(1);
   const columns = "select count(*)::int as rows, sum(id + amount + length(filler)) as total from items";
   expect(await destination.sql(columns)).toEqual(await source.sql(columns));
 });
