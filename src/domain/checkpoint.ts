@@ -83,6 +83,7 @@ export interface StoredCopy {
   readonly overlaps: boolean;
   readonly repeat?: true;
   readonly complete?: true;
+  readonly missesRows?: true;
   readonly round?: number;
 }
 

@@ -265,6 +265,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.history-gap": "warning",
   "pipeline.old-values-kept": "warning",
   "pipeline.cannot-copy": "warning",
+  "pipeline.copy-repeats": "warning",
   "pipeline.back-pressure": "warning",
   "pipeline.copying": "warning",
   "pipeline.waiting": "warning",

@@ -158,6 +158,11 @@ export interface SourceSession {
   logEnd?(): Promise<{ readonly point: LogPoint; readonly behindMs: number }>;
   /** Takes a snapshot. Returns null to be tried again later, as during a long transaction. */
   cut(): Promise<Cut | null>;
+  /**
+   * Set while a `cut` that returned null is still being taken. The stream may be read meanwhile, with this as its
+   * `until`. Call `cut` again after each read: it raises the limit, or gives the cut. The stream is woken when that is ready.
+   */
+  readonly streamLimit?: LogPoint | undefined;
   /** The current warnings for the pipeline's status, such as tables that are skipped. */
   warnings(): readonly Finding[];
 }
@@ -282,18 +287,24 @@ export interface Cut {
    * depend on the DDL that the stream has seen.
    */
   readonly tables: readonly SourceTable[];
+  /**
+   * Set if the cut has left out tables or partitions whose changes are not yet sure to be logged, so another cut must
+   * follow. It lists the whole tables among them. None of them is followed yet.
+   */
+  readonly postponed?: readonly Shape[] | undefined;
   /** A rough count, used to show a copy's progress. */
   estimateRows(table: SourceTable): number;
   /**
-   * Compares a table as it was last known with how this cut shows it. `copying` says that a copy of it is under way,
-   * whose cursor must still be valid.
+   * Compares a table as it was last known with how this cut shows it. `cursor` is that of a copy that is under way. The
+   * result is "whole" if that copy could miss rows, and a cursor in the result covers what it has left too.
    */
-  copyNeed(known: SourceTable, current: SourceTable, copying: boolean): Promise<CopyNeed>;
+  copyNeed(known: SourceTable, current: SourceTable, cursor: string | null): Promise<CopyNeed>;
   /** Returns `known` without the `parts` that `current` has lost, so that `copyNeed` passes over their loss. */
   withoutLostParts?(known: SourceTable, current: SourceTable): SourceTable;
   /**
    * Copies the next part of a table, about a fraction of a second's work. A null `cursor` means the start. The result's
-   * `next` is the cursor for the following part, or null at the end. A cursor is stored, and must work in a later cut.
+   * `next` is the cursor for the following part, or null at the end. A cursor is stored, and must work in a later cut,
+   * whatever has become of the table, as long as its key is the same.
    *
    * It resolves to "changed", having read nothing, if the table is locked or was altered since the cut. A table without
    * a key is read whole, because the stream could not tell which of its rows were already copied.

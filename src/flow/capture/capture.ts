@@ -47,6 +47,9 @@ export class Capture {
   #lastCutAt = 0;
   #cutsPausedUntil = 0;
   #cutsFailingSince: number | null = null;
+  /** The cut that is being taken was requested. A request that came after it was begun needs another. */
+  #servesRequest = false;
+  #lastCutPostponed = false;
   /** Set while a frame stays open until the next beat. */
   #beat: NodeJS.Timeout | undefined;
   #lastClosing: { readonly at: number; readonly point: LogPoint; readonly resync: number };
@@ -66,11 +69,11 @@ export class Capture {
   }
 
   async run(): Promise<never> {
-    const { stream, sender } = this.parts;
+    const { source, stream, sender } = this.parts;
     for (;;) {
       await sender.credit.wait();
       if (!stream.inTransaction) await this.#betweenTransactions();
-      await stream.read(this.#recorder, null);
+      await stream.read(this.#recorder, source.streamLimit ?? null);
     }
   }
 
@@ -113,7 +116,7 @@ export class Capture {
     requests.resume();
     requests.applyTableEdits();
     if (stream.needsCut) requests.addCutRequest();
-    if (this.#cutIsDue()) await this.#cut();
+    if (this.#cutIsPending() || this.#cutIsDue()) await this.#cut();
     const { at, point } = this.#lastClosing;
     if (
       this.#hasUnsent()
@@ -121,9 +124,9 @@ export class Capture {
         : emptyFrameIsDue(stream.point - point, performance.now() - at, stream.urgent)
     )
       await this.#closeAndWait();
-    if (tables.awaitingCut.size === 0) requests.queuedUpTo(stream.point, sender.lastFrame);
+    if (tables.awaitingCut.size === 0 && !this.#servesRequest) requests.queuedUpTo(stream.point, sender.lastFrame);
     // The stream gets a turn before the next cut, but must not wait for the log.
-    if (this.#cutIsDue()) requests.interrupt();
+    if (!this.#cutIsPending() && this.#cutIsDue()) requests.interrupt();
   }
 
   #untilNextBeatMs(): number {
@@ -145,12 +148,17 @@ export class Capture {
     return true;
   }
 
+  #cutIsPending(): boolean {
+    return this.parts.source.streamLimit !== undefined;
+  }
+
   #cutIsDue(): boolean {
     const { requests, tables } = this.parts;
     const now = performance.now();
     return cutIsDue({
       paused: now < this.#cutsPausedUntil,
       requested: requests.needsCut,
+      postponed: this.#lastCutPostponed,
       taskWaits: requests.taskWaits,
       stalledForMs: this.#stalled.forMs(tables.awaitingCut),
       tablesNeed: tables.needOfCut(),
@@ -166,6 +174,8 @@ export class Capture {
     const askedAt = performance.now();
     const cut = await this.#takeCut();
     if (!cut) return;
+    this.#lastCutPostponed = cut.postponed !== undefined;
+    if (cut.postponed) requests.addCutRequest();
     const copyForMs = sliceMs(performance.now() - askedAt);
     await this.#readUpTo(cut.point);
 
@@ -189,18 +199,20 @@ export class Capture {
   /** Null if the source cannot give one for now. */
   async #takeCut(): Promise<Cut | null> {
     const { source, requests } = this.parts;
-    const requested = requests.takeCutRequest();
+    if (!this.#cutIsPending()) this.#servesRequest = requests.takeCutRequest();
     let pauseMs: number | null = CUT_RETRY_MS;
     try {
       const cut = await source.cut();
       this.#cutsFailingSince = null;
-      if (cut) return cut;
+      if (cut) this.#servesRequest = false;
+      if (cut || this.#cutIsPending()) return cut;
     } catch (error) {
       const failingForMs = performance.now() - (this.#cutsFailingSince ??= performance.now());
       pauseMs = pauseAfterFailedCut(toFlowError(error).code, failingForMs, Math.random());
       if (pauseMs === null) throw error;
     }
-    if (requested) requests.addCutRequest();
+    if (this.#servesRequest) requests.addCutRequest();
+    this.#servesRequest = false;
     this.#cutsPausedUntil = performance.now() + pauseMs;
     return null;
   }

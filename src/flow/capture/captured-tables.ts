@@ -21,7 +21,9 @@ import { holdsTarget, whyTargetIsTaken } from "../tables/shared-targets.ts";
 import { mappedShape, type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
 import { onTable } from "../tables/table-fault.ts";
 import { clearStep, withEarlierIds } from "./clear-step.ts";
+import { openKeys, sealCursor, sealKeys } from "./cursor-seal.ts";
 import { type CutFacts, howToReread } from "./decisions.ts";
+import { RepeatedCopies } from "./repeated-copies.ts";
 import { cannotCopy, historyGap, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
 
 /** One table as capture sees it, which is ahead of what the destination has committed. Only `CapturedTables` changes it. */
@@ -66,6 +68,7 @@ export class CapturedTables {
   readonly #awaitingCut = new Set<CapturedTable>();
   readonly #suspended = new Set<CapturedTable>();
   readonly #warnings = new Map<string, Finding>();
+  readonly #repeats = new RepeatedCopies();
 
   constructor(
     { tables: stored, leftOut = [] }: StoredState,
@@ -86,12 +89,13 @@ export class CapturedTables {
       const needsMapping = state.suspended && (state.suspended.unmapped || planner.mapsColumns(state.suspended.shape));
       const lacksMapping = needsMapping && !planner.mappingOf(shape);
       const edited = !lacksMapping && planner.digest(mappedShape(state)) !== state.mapping;
+      const plan = edited || state.suspended ? null : planner.plan(shape, gone);
       const table = {
         ...state,
         suspended: edited ? undefined : state.suspended,
         copy: mayHaveBeenSent ? nextCopyState(copy, { type: "mayHaveBeenSent" }) : copy,
-        plan: edited || state.suspended ? null : planner.plan(shape, gone),
-        rereads: new Set(state.rereads),
+        plan,
+        rereads: openKeys(plan, state.rereads),
         extraKeys: [],
       };
       this.#tables.set(shape.id, table);
@@ -150,6 +154,7 @@ export class CapturedTables {
     const unmet = this.logOnly ? this.planner.unmetMappings(this.all().map(({ source }) => source.shape)) : [];
     return [
       ...this.#warnings.values(),
+      ...this.#repeats.warnings(),
       ...unmet.map(mappingUnmet),
       ...this.droppedMappedTables().map(mappedTableDropped),
     ];
@@ -231,6 +236,11 @@ export class CapturedTables {
     const clash = table.plan && !sameTable(known, source.shape) && this.#whyNewNameClashes(table, source.shape);
     if (clash) this.suspend(table, { cause: clash.problem });
     this.#update(table, { source });
+    if (table.copy.name === "copying" && keyColumns(known) !== keyColumns(source.shape)) {
+      // A cursor may hold a key. So if this change needs a new copy, the present one cannot go on first.
+      if (table.copy.missesRows) this.#startOver(table);
+      else this.#repeats.forget(table);
+    }
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
     const { hidden } = table.plan;
     const plan = onTable(known, () => this.#planChange(known, source.shape, hidden));
@@ -242,7 +252,8 @@ export class CapturedTables {
   suspend(table: CapturedTable, fault: SuspensionCause, detachedFrom?: string): void {
     const suspended = suspensionOf(asDetached(table.source.shape, detachedFrom), fault, table.suspended);
     this.#update(table, { suspended, hidden: (table.plan ?? table).hidden, plan: null, extraKeys: [] });
-    this.recopy(table);
+    this.#startOver(table);
+    this.#repeats.forget(table);
   }
 
   /** Fails if the definition does not fit what has become of a suspended table. */
@@ -288,6 +299,7 @@ export class CapturedTables {
     this.#tables.delete(shape.id);
     this.#awaitingCut.delete(table);
     this.#suspended.delete(table);
+    this.#repeats.forget(table);
     this.#changedIds.add(shape.id);
   }
 
@@ -295,14 +307,23 @@ export class CapturedTables {
   advanceCopy(table: CapturedTable, event: CopyEvent): void {
     const copy = nextCopyState(table.copy, event);
     if (copy === table.copy) return;
+    this.#repeats.note(table, copy);
+    // A copy that begins again goes to the back, so that it cannot keep the other tables from their turns.
+    if (table.copy.name === "copying" && isAwaitingCopy(copy)) this.#awaitingCut.delete(table);
     // A copy from the start brings every row, so none has to be read again or deleted by its key.
     if (isAwaitingCopy(copy)) table.rereads.clear();
     this.#update(table, isAwaitingCopy(copy) ? { copy, extraKeys: [] } : { copy });
   }
 
+  /** A copy that is under way starts over once. A cause that comes again may keep coming, so the copy then goes on first. */
   recopy(table: CapturedTable): void {
-    if (this.logOnly) this.warn(cannotCopy(table.source.shape));
-    else this.advanceCopy(table, { type: "recopyNeeded", now: Date.now() });
+    if (table.copy.name !== "copying" || !this.#repeats.has(table)) return this.#startOver(table);
+    this.advanceCopy(table, { type: "rowsMissed", now: Date.now() });
+  }
+
+  /** `cursor` covers the new rows, and what is left of a copy that is under way. */
+  copyPart(table: CapturedTable, cursor: string): void {
+    this.advanceCopy(table, { type: "partNeeded", cursor: sealCursor(table.plan!, cursor), now: Date.now() });
   }
 
   /** The log does not tell what happened to the table. A copy restores its rows, but not the changes in between. */
@@ -320,17 +341,19 @@ export class CapturedTables {
 
   /**
    * The table to compare `current` with. A copy removes a lost partition's rows only from a destination that holds state.
-   * To any other it would only repeat the remaining rows.
+   * To any other it would only repeat the remaining rows. A copy that is under way ends first.
    */
   passOverLostParts(table: CapturedTable, current: SourceTable, cut: Cut): SourceTable {
     const { source, copy } = table;
     const lostPart = source.parts?.some((part) => !current.parts?.includes(part));
-    if (!lostPart || !this.planner.needsEveryChange(source.shape)) return source;
+    if (!lostPart) return source;
     this.warnOfGap(table);
-    // A cursor may point into the lost part, and a reader replaces a table without a key by its new copy.
-    const needsCopy =
-      copy.name !== "streaming" || source.shape.key.length === 0 || this.planner.holdsRows(source.shape);
-    return needsCopy ? source : (cut.withoutLostParts?.(source, current) ?? source);
+    const { shape } = source;
+    // A reader replaces a table without a key by its new copy.
+    const needsCopy = !this.planner.needsEveryChange(shape) || this.planner.holdsRows(shape) || shape.key.length === 0;
+    if (needsCopy && copy.name !== "copying") return source;
+    if (needsCopy) this.invalidateAfterCopy(table);
+    return cut.withoutLostParts?.(source, current) ?? source;
   }
 
   /** As `invalidate`, but a copy that is under way ends first. */
@@ -343,14 +366,14 @@ export class CapturedTables {
     if (table.suspended) this.#update(table, { suspended: { ...table.suspended, restores: true } });
     if (table.plan) this.parts.writer.table("restore", table.plan.shape);
     if (table.plan && this.logOnly) this.parts.writer.table("finish-copy", table.plan.shape);
-    this.recopy(table);
+    this.#startOver(table);
+    this.#repeats.forget(table);
   }
 
   /** Has the row with this key, as the source spells it, read at the next cut. */
   reread(table: CapturedTable, key: string): void {
-    const { copy, source, plan, rereads } = table;
-    const hidesKey = plan?.rows?.hidesKey ?? false;
-    const how = howToReread({ copy, hasKey: source.shape.key.length > 0, hidesKey, listedKeys: rereads.size });
+    const { copy, source, rereads } = table;
+    const how = howToReread({ copy, hasKey: source.shape.key.length > 0, listedKeys: rereads.size });
     if (how === "recopy") this.recopy(table);
     if (how !== "list-key") return;
     rereads.add(key);
@@ -393,6 +416,11 @@ export class CapturedTables {
       (other) => !sameTable(other, shape) && sameTable(this.planner.target(other), target),
     );
     return whyTargetIsTaken(this.planner, rivals.slice(0, 1), shape);
+  }
+
+  #startOver(table: CapturedTable): void {
+    if (this.logOnly) this.warn(cannotCopy(table.source.shape));
+    else this.advanceCopy(table, { type: "recopyNeeded", now: Date.now() });
   }
 
   #planChange(known: Shape, current: Shape, hidden: readonly HiddenColumn[]): TablePlan {
@@ -439,6 +467,13 @@ function asDetached(shape: Shape, detachedFrom: string | undefined): Shape {
   return detachedFrom === undefined ? shape : { ...shape, detachedFrom };
 }
 
+function keyColumns({ key, columns }: Shape): string {
+  return key
+    .map((place) => columns[place]!)
+    .map(({ id, type, native }) => JSON.stringify([id, type, native]))
+    .join();
+}
+
 function toTableState(table: CapturedTable): TableState {
   const { source, plan, mapping, copy, copied, estimated, rereads } = table;
   const { hidden } = plan ?? table;
@@ -456,7 +491,7 @@ function toTableState(table: CapturedTable): TableState {
     copy: toStoredCopy(copy),
     copied,
     estimated,
-    rereads: [...rereads],
+    rereads: sealKeys(plan, rereads),
     hidden,
     suspended: table.suspended,
   };

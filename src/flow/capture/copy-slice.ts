@@ -4,6 +4,7 @@ import { chunksOf } from "../../lib/chunks.ts";
 import { crashPoint } from "../crash-point.ts";
 import { PRESENCE_UNKNOWN } from "../frames/format.ts";
 import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
+import { blameRead } from "../tables/interrupted-read.ts";
 import { groupSmallTables } from "../tables/small-tables.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
 import type { Throttle } from "../throttle.ts";
@@ -111,13 +112,14 @@ export class CopySlice {
     return group.filter(({ source }) => left.has(source));
   }
 
+  /** Resolves to false if no part could be read. A table that is altered after some were is not stalled. */
   async #copy(table: CapturedTable, deadline: number): Promise<boolean> {
-    while (await this.throttle.waitBefore(deadline)) {
+    for (let parts = 0; await this.throttle.waitBefore(deadline); parts++) {
       const place = {
         ...placeOf(table.source.shape),
         cursor: table.copy.name === "copying" ? table.copy.cursor : null,
       };
-      if (!(await this.#copyPart(table).catch(blame(place)))) return false;
+      if (!(await this.#copyPart(table).catch(blameRead(place)))) return parts > 0;
       await this.closeFrame();
       // A copy that must follow this one waits for a later cut, which shows what this one missed.
       if (table.copy.name !== "copying") break;
@@ -164,7 +166,8 @@ export class CopySlice {
         begin();
         if (next === null) {
           tables.countCopied(table, table.copied, table.copied);
-          sender.writer.table("finish-copy", plan.shape);
+          // Finishing would remove the rows that the copy has missed, and tell a feed's readers to do so.
+          if (!(copy.name === "copying" && copy.missesRows)) sender.writer.table("finish-copy", plan.shape);
         }
         const sealed = next === null ? null : sealCursor(plan, next);
         tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now() });

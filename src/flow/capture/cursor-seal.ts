@@ -25,6 +25,16 @@ export function openCursor(plan: TablePlan, cursor: string | null): string | nul
   return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
 }
 
+/** The keys that wait to be read again are stored too. Hidden ones become a single sealed entry. */
+export function sealKeys(plan: TablePlan | null, keys: ReadonlySet<string>): string[] {
+  return plan?.rows?.hidesKey && keys.size > 0 ? [sealCursor(plan, JSON.stringify([...keys]))] : [...keys];
+}
+
+export function openKeys(plan: TablePlan | null, stored: readonly string[]): Set<string> {
+  const isSealed = plan?.rows?.hidesKey && stored[0]?.startsWith(PREFIX);
+  return new Set(isSealed ? (JSON.parse(openCursor(plan, stored[0]!)!) as string[]) : stored);
+}
+
 function secretOf({ mapping }: TablePlan): Buffer {
   const secrets = transformsOf(mapping).flatMap((transform) => (transform.type === "hash" ? [transform.key] : []));
   return createHash("sha256")

@@ -9,6 +9,8 @@ export const CUT_RETRY_MS = 250;
 export const THROTTLED_CUT_MS = 250;
 /** Keys to read again wait this long, so that steady traffic does not ask for one cut after another. */
 const REREAD_DELAY_MS = 500;
+/** A table that a cut has left out may stay locked, and the cuts for it must not follow each other without a break. */
+const POSTPONED_DELAY_MS = 2000;
 /** A table may stay locked or forbidden for days, and each cut costs the source a snapshot and a read of its catalog. */
 const LONGEST_STALL_PAUSE_MS = 15_000;
 
@@ -17,6 +19,8 @@ export interface CutFacts {
   readonly paused: boolean;
   /** The catalog has changed. */
   readonly requested: boolean;
+  /** The last cut left out some tables. */
+  readonly postponed: boolean;
   /** A task waits for a cut after which no table needs another. */
   readonly taskWaits: boolean;
   /** If no table that needs a cut could be read at the last one: for how long cuts had failed to read them by then. */
@@ -33,7 +37,7 @@ export interface CutFacts {
 export function cutIsDue(facts: CutFacts): boolean {
   const { paused, requested, taskWaits, stalledForMs, tablesNeed, throttled, awaited, sinceLastCutMs } = facts;
   if (paused) return false;
-  if (requested) return true;
+  if (requested && !(facts.postponed && sinceLastCutMs < POSTPONED_DELAY_MS)) return true;
   if (stalledForMs !== null && sinceLastCutMs < Math.min(stalledForMs / 2, LONGEST_STALL_PAUSE_MS)) return false;
   if (throttled && tablesNeed === "copy") return false;
   if (taskWaits || tablesNeed === "copy") return true;
@@ -84,13 +88,11 @@ const MAX_REREADS = 50_000;
 export interface RereadFacts {
   readonly copy: CopyState;
   readonly hasKey: boolean;
-  /** A listed key is stored, so one that the mapping hides must not be listed. */
-  readonly hidesKey: boolean;
   readonly listedKeys: number;
 }
 
 /** How to get a row that its change did not fully describe. */
-export function howToReread({ copy, hasKey, hidesKey, listedKeys }: RereadFacts): "covered" | "list-key" | "recopy" {
+export function howToReread({ copy, hasKey, listedKeys }: RereadFacts): "covered" | "list-key" | "recopy" {
   if (isAwaitingCopy(copy)) return "covered";
-  return hasKey && !hidesKey && listedKeys < MAX_REREADS ? "list-key" : "recopy";
+  return hasKey && listedKeys < MAX_REREADS ? "list-key" : "recopy";
 }

@@ -5,6 +5,7 @@ import { mappedShape } from "../tables/suspension.ts";
 import { blame, onTable, placeOf } from "../tables/table-fault.ts";
 import { findWaitingTables } from "../tables/waiting-tables.ts";
 import type { CapturedTables } from "./captured-tables.ts";
+import { openCursor } from "./cursor-seal.ts";
 
 /**
  * Brings the captured tables in line with the catalog at a cut. `mayCommit` is awaited wherever the destination
@@ -18,7 +19,7 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   );
   const formerRootOf = ({ shape, parts = [shape.id] }: Pick<SourceTable, "shape" | "parts">): string | undefined =>
     parts.map((part) => roots.get(part)).find((root) => root !== undefined && root !== shape.id);
-  const present = cut.tables.map(({ shape }) => shape);
+  const present = [...cut.tables.map(({ shape }) => shape), ...(cut.postponed ?? [])];
   const waiting = findWaitingTables(tables, present, (shape) => formerRootOf(current.get(shape.id) ?? { shape }));
   // A table that this cut does not have whole cannot be marked, and the next cut would not know where it came from.
   for (const [id, { unmapped }] of waiting) if (unmapped && !current.has(id)) throw FlowError.of(unmapped, "fatal");
@@ -59,13 +60,14 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     const table = tables.get(source.shape.id);
     if (!table || JSON.stringify(table.source) === JSON.stringify(source)) continue;
     addRowTypes(source);
+    const cursor = table.copy.name === "copying" ? openCursor(table.plan!, table.copy.cursor) : null;
     const need = await cut
-      .copyNeed(tables.passOverLostParts(table, source, cut), source, table.copy.name !== "streaming")
+      .copyNeed(tables.passOverLostParts(table, source, cut), source, cursor)
       .catch(blame(placeOf(source.shape)));
     tables.reshape(table, source);
     if (need === "whole") tables.recopy(table);
     else if (need === "gap") tables.invalidate(table);
-    else if (need) tables.advanceCopy(table, { type: "partNeeded", cursor: need.cursor, now: Date.now() });
+    else if (need) tables.copyPart(table, need.cursor);
   }
 
   // After a commit, no stored state would tell any more that these were partitions.

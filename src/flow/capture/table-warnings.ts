@@ -48,6 +48,16 @@ export function cannotCopy(table: TableName): Finding {
   );
 }
 
+export function copyRepeats(table: TableName): Finding {
+  return finding(
+    "warning",
+    "pipeline.copy-repeats",
+    table,
+    `${formatTableName(table)} is being copied again and again, because each copy is overtaken by something that the log does not show, such as a rewrite, a truncate or a dropped partition.`,
+    "Pause that job for the length of one copy, or let the copy go faster. Until then its rows may be missing or stale.",
+  );
+}
+
 export function mappingUnmet(table: string): Finding {
   return {
     level: "warning",

@@ -72,7 +72,8 @@ export class LogPreview {
   async cut(): Promise<Cut> {
     for (; ; await sleep(CUT_RETRY_MS, null, { signal: this.signal })) {
       const cut = await this.session.cut();
-      if (!cut) continue;
+      if (cut?.postponed) await cut.close();
+      if (!cut || cut.postponed) continue;
       await this.#readUpTo(cut.point, () => false);
       this.stream.follow(cut.tables);
       return cut;

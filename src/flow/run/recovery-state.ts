@@ -1,6 +1,7 @@
 import { isUnlisted } from "../../domain/error-catalogue.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { FaultHistory } from "../tables/fault-history.ts";
+import { InterruptedRead, TIMES_INTERRUPTED } from "../tables/interrupted-read.ts";
 import { mayBelongToTable, TableFault } from "../tables/table-fault.ts";
 
 /** A table's error that might pass, such as a lost privilege, suspends it once it has come this often in a row. */
@@ -73,6 +74,10 @@ export class RecoveryState {
   runFailed(error: FlowError, run: FailedRun): FlowError {
     const { eventCount, now } = run;
     const { times, firstAt } = this.#count(error, run);
+    if (error instanceof InterruptedRead) {
+      const lasts = times >= TIMES_INTERRUPTED || this.tableFaults.hasFailedLately(error.place, now);
+      return lasts ? this.#tableFailed(error.lasting(), Infinity, run) : error;
+    }
     if (error instanceof TableFault) return this.#tableFailed(error, times, run);
     const inBatch = eventCount !== null && (run.writesTables || error.side !== "destination");
     if (inBatch && mayBelongToTable(error) && !this.worksByTable(eventCount)) {
@@ -106,9 +111,12 @@ export class RecoveryState {
 
   #count(error: FlowError, { eventCount, startedAt, now }: FailedRun): Repeats {
     // A message can differ from try to try, as by a process id or a position.
-    const what = `${error.code} ${error instanceof TableFault ? error.place.id : error.message.replace(/\d+/g, "")}`;
+    const where = error instanceof TableFault ? error.place.id : error.message.replace(/\d+/g, "");
+    const what = error instanceof InterruptedRead ? `reading ${where} ${error.part}` : `${error.code} ${where}`;
     const last = this.#repeats;
-    const samePlace = last?.eventCount === eventCount || now - startedAt < SHORT_RUN_MS;
+    // The other tables' changes do not bring a copy any further.
+    const samePlace =
+      error instanceof InterruptedRead || last?.eventCount === eventCount || now - startedAt < SHORT_RUN_MS;
     const again = last?.what === what && samePlace && now - last.lastAt < UNRELATED_AFTER_MS ? last : null;
     return (this.#repeats = {
       what,

@@ -18,6 +18,8 @@ export type CopyState =
       readonly holdsAllRows: boolean;
       /** Rows that it has passed may have changed without a trace in the log, so another copy follows it. */
       readonly thenRecopy: boolean;
+      /** It may also have passed over rows, so its end does not tell which rows are gone. */
+      readonly missesRows?: true;
       readonly round: number;
     };
 
@@ -28,7 +30,9 @@ export type CopyEvent =
   | { readonly type: "recopyNeeded"; readonly now: number }
   /** The same, but a copy that is under way ends first. For a cause that may keep coming, and would never let it end. */
   | { readonly type: "recopyNeededAfterwards"; readonly now: number }
-  /** Only the rows from `cursor` on are needed, such as those of a partition that was attached. */
+  /** As `recopyNeededAfterwards`, where the present copy may also pass over rows or meet them twice, as after a rewrite. */
+  | { readonly type: "rowsMissed"; readonly now: number }
+  /** More rows are needed, such as those of a new partition. `cursor` also covers the rest of a copy that is under way. */
   | { readonly type: "partNeeded"; readonly cursor: string; readonly now: number }
   /** A part was read. `next` is null if it was the last. */
   | { readonly type: "partCopied"; readonly next: string | null; readonly now: number }
@@ -54,14 +58,19 @@ export function nextCopyState(state: CopyState, event: CopyEvent): CopyState {
     case "recopyNeededAfterwards":
       if (state.name === "streaming") return awaitingRecopy(event.now);
       return state.name === "copying" && !state.thenRecopy ? { ...state, thenRecopy: true } : state;
+    case "rowsMissed":
+      if (state.name !== "copying") return nextCopyState(state, { type: "recopyNeeded", now: event.now });
+      return state.missesRows
+        ? state
+        : { ...state, overlaps: true, holdsAllRows: false, thenRecopy: true, missesRows: true };
     case "partNeeded":
-      // One cursor cannot stand for two parts.
+      if (state.name === "copying") return { ...state, cursor: event.cursor, overlaps: true, holdsAllRows: false };
       if (state.name !== "streaming") return nextCopyState(state, { type: "recopyNeeded", now: event.now });
       return copying(awaitingRecopy(event.now), event.cursor);
     case "partCopied":
       if (state.name === "streaming") return state;
       if (event.next !== null) return copying(state, event.next);
-      return state.name === "copying" && state.thenRecopy ? awaitingRecopy(event.now, true) : STREAMING;
+      return state.name === "copying" && state.thenRecopy ? awaitingRecopy(event.now, !state.missesRows) : STREAMING;
     case "mayHaveBeenSent":
     case "changesComeFirst":
       return state.name === "awaitingFirstCopy" ? awaitingRecopy(state.round) : state;
@@ -101,6 +110,7 @@ export function toStoredCopy(state: CopyState): StoredCopy | null {
         again: state.isRecopy,
         overlaps: state.overlaps,
         repeat: state.thenRecopy || undefined,
+        missesRows: state.missesRows,
         complete: state.holdsAllRows || undefined,
         round: state.round,
       };
@@ -109,9 +119,18 @@ export function toStoredCopy(state: CopyState): StoredCopy | null {
 
 export function fromStoredCopy(stored: StoredCopy | null): CopyState {
   if (!stored) return STREAMING;
-  const { cursor, again, overlaps, repeat = false, complete = false, round = 0 } = stored;
+  const { cursor, again, overlaps, repeat = false, complete = false, missesRows, round = 0 } = stored;
   if (cursor === null) return again ? awaitingRecopy(round, complete) : { name: "awaitingFirstCopy", overlaps, round };
-  return { name: "copying", cursor, isRecopy: again, overlaps, holdsAllRows: complete, thenRecopy: repeat, round };
+  return {
+    name: "copying",
+    cursor,
+    isRecopy: again,
+    overlaps,
+    holdsAllRows: complete,
+    thenRecopy: repeat,
+    ...(missesRows && { missesRows }),
+    round,
+  };
 }
 
 function copying(state: Exclude<CopyState, { name: "streaming" }>, cursor: string): CopyState {

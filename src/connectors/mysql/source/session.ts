@@ -19,12 +19,13 @@ import { overlookedTables } from "./overlooked-tables.ts";
 import { refuse } from "./preflight.ts";
 import { CATALOG } from "./read-points.ts";
 import { gtidsBefore, locate, offsetAt, offsetOfStart } from "./resume.ts";
-import { CUT_WAITING, LONG_STATEMENTS, takeSnapshot } from "./snapshot.ts";
+import { CATALOG_CHANGING, CUT_WAITING, LONG_STATEMENTS, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { MysqlStream } from "./stream.ts";
 import { engineWarnings, noLongerReadable } from "./table-checks.ts";
 import { TableTracker } from "./table-tracker.ts";
 
 const BLOCKED_PAUSE_MS = 2000;
+const TRIES_AMID_DDL = 3;
 /** The stream shows DDL, so the whole catalog is read only this often, to catch DDL that was kept out of the binlog. */
 const FULL_READ_MS = 60_000;
 
@@ -155,17 +156,10 @@ export class MysqlSession implements SourceSession {
   async #cutOn(connection: Connection): Promise<Cut | null> {
     const { context } = this;
     const stream = this.#stream!;
-    // A snapshot does not cover the catalog. If the catalog is the same before and after, it is also the snapshot's.
-    const before = this.#catalog ?? (await this.#readCatalog());
     await markConnection(connection, context.pipeline, "cut");
-    const snapshot = await takeSnapshot(context, connection);
-    this.#blockedAt = snapshot ? null : performance.now();
-    this.#cutWait ??= new Wait(context.options.signal);
-    if (snapshot) this.#cutWait.end();
-    else this.#cutWait.name(await withSessions(connection, CUT_WAITING, LONG_STATEMENTS));
-    if (!snapshot) return null;
-    const catalog = await this.#readCatalog();
-    if (catalog.fingerprint !== before.fingerprint) return null;
+    const taken = await this.#snapshotWithCatalog(connection);
+    if (!taken) return null;
+    const { snapshot, catalog } = taken;
     // A transaction is logged before it is visible, so the stream may be ahead of the snapshot. Try again then.
     const place = stream.pointOf(snapshot.place);
     if (place <= stream.lastCommit) return null;
@@ -188,6 +182,32 @@ export class MysqlSession implements SourceSession {
         this.#tracker.watchCollations({ shape: table.shape, catalog: catalogStateOf(table) }, writers),
       recordRead: (tableIds) => this.#recordRead(...tableIds),
     });
+  }
+
+  /**
+   * A snapshot does not cover the catalog. If the catalog is the same before and after, it is also the snapshot's. Each
+   * further try follows at once, so that it needs only a short break between two schema changes.
+   */
+  async #snapshotWithCatalog(connection: Connection): Promise<{ snapshot: Snapshot; catalog: Catalog } | null> {
+    const wait = (this.#cutWait ??= new Wait(this.context.options.signal));
+    let before = this.#catalog ?? (await this.#readCatalog());
+    for (let tries = 0; tries < TRIES_AMID_DDL; tries++) {
+      const snapshot = await takeSnapshot(this.context, connection);
+      this.#blockedAt = snapshot ? null : performance.now();
+      if (!snapshot) {
+        wait.name(await withSessions(connection, CUT_WAITING, LONG_STATEMENTS));
+        return null;
+      }
+      const catalog = await this.#readCatalog();
+      if (catalog.fingerprint === before.fingerprint) {
+        wait.end();
+        return { snapshot, catalog };
+      }
+      before = catalog;
+      await connection.query("rollback");
+    }
+    wait.name(CATALOG_CHANGING);
+    return null;
   }
 
   async #readCatalog(): Promise<Catalog> {

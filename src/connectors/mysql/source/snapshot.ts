@@ -25,6 +25,14 @@ export const CUT_WAITING = finding(
   "Let it finish or end it: SELECT id, time, info FROM information_schema.processlist ORDER BY time DESC;",
 );
 
+export const CATALOG_CHANGING = finding(
+  "warning",
+  "source.cut-waiting",
+  null,
+  "a copy or a schema change is waiting for a moment in which no captured table is created, altered or dropped.",
+  "Pause the job that changes tables all the time, or list its tables in source.exclude.",
+);
+
 export interface Snapshot {
   readonly place: BinlogPosition;
   /** Set only for MySQL, and only if it has GTIDs on. */

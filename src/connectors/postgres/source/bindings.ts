@@ -67,6 +67,10 @@ export class Bindings {
 
   readonly known: KnownTables = (id) => this.#tables.get(id);
 
+  followed(): SourceTable[] {
+    return [...this.#tables.values()];
+  }
+
   /** Whether these are exactly the followed tables. */
   follows(tables: readonly SourceTable[]): boolean {
     const same = (table: SourceTable): boolean => sameTable(table, this.#tables.get(table.shape.id));

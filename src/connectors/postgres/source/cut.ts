@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import type { FlowError } from "../../../domain/errors.ts";
 import type { WholeSum } from "../../../domain/key-range.ts";
 import type { LogPoint } from "../../../domain/position.ts";
@@ -13,14 +12,13 @@ import type {
   TablesReader,
 } from "../../../domain/source.ts";
 import type { Column, Shape } from "../../../domain/table.ts";
-import type { Connection, ConnectionOptions } from "../connection.ts";
+import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 import { FIRST_USER_OID, type Relation } from "./catalog.ts";
-import { readPublicationFingerprint } from "./fingerprints.ts";
-import { parseLsn } from "./offset.ts";
-import { copyStatement, PageReader, type SharedSnapshot } from "./page-reader.ts";
+import { copyStatement, PageReader } from "./page-reader.ts";
 import { withoutLostPartitions } from "./partitions.ts";
+import type { Snapshot } from "./pending-cut.ts";
 import { sourceRanges } from "./ranges.ts";
 import { continuityOf, fillsDisagree } from "./relation-proof.ts";
 import { rowsMayDiffer } from "./schema-change.ts";
@@ -44,51 +42,10 @@ interface Cursor {
   readonly page: number;
 }
 
-/** A cut before its tables are described. */
-type Snapshot = Pick<Cut, "point" | "takenAt"> & { readonly shared: SharedSnapshot | null };
-
-/** How many connections may read in a snapshot, and how to open the further ones. */
-interface Readers {
-  readonly connections: number;
-  readonly options: ConnectionOptions;
-}
-
-/**
- * Opens a transaction on a replication connection that sees exactly the commits below the returned point. Creating a
- * slot is the only way to get such a snapshot. It waits for open transactions, and fails after `timeoutMs`.
- */
-export async function takeSnapshot(connection: Connection, timeoutMs: number, readers: Readers): Promise<Snapshot> {
-  for (;;) {
-    const publications = await readPublicationFingerprint(connection);
-    const snapshot = await beginAtNewSlot(connection, timeoutMs, readers);
-    if (publications === (await readPublicationFingerprint(connection))) return snapshot;
-    // A table may have been published meanwhile. A transaction that wrote to it before that can still be open, and
-    // those changes would be in neither the snapshot nor the stream.
-    await connection.script("rollback");
-  }
-}
-
-async function beginAtNewSlot(connection: Connection, timeoutMs: number, readers: Readers): Promise<Snapshot> {
-  const slot = `syncflow_cut_${randomBytes(8).toString("hex")}`;
-  await connection.script(`set lock_timeout = ${timeoutMs}; begin read only isolation level repeatable read`);
-  const made = await connection.one<{ consistent_point: string }>(
-    `CREATE_REPLICATION_SLOT ${slot} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT`,
-  );
-  const { now, name } = await connection.one<{ now: string; name: string | null }>(`
-    select (extract(epoch from clock_timestamp()) * 1e6)::bigint as now,
-      ${readers.connections > 1 ? "pg_export_snapshot()" : "null"} as name`);
-  // Slots are scarce, and the snapshot outlives this one. Rolling back to the savepoint releases a table's lock later.
-  await connection.script(`select pg_drop_replication_slot('${slot}'); set lock_timeout = '500ms'; savepoint unlocked`);
-  return {
-    point: parseLsn(made.consistent_point),
-    takenAt: Number(now),
-    shared: name === null ? null : { ...readers, name },
-  };
-}
-
 export class PostgresCut implements Cut {
   readonly point: LogPoint;
   readonly takenAt: number;
+  postponed: readonly Shape[] | undefined;
   readonly withoutLostParts = withoutLostPartitions;
   readonly #leaves: Map<string, readonly Relation[]>;
   readonly #estimates = new Map<number, number>();
@@ -150,9 +107,10 @@ export class PostgresCut implements Cut {
     return Math.round(catalogStateOf(table).leaves.reduce((sum, { oid }) => sum + (this.#estimates.get(oid) ?? 0), 0));
   }
 
-  async copyNeed(known: SourceTable, current: SourceTable, copying: boolean): Promise<CopyNeed> {
+  async copyNeed(known: SourceTable, current: SourceTable, cursor: string | null): Promise<CopyNeed> {
     const all = this.#leaves.get(current.shape.id)!;
-    const continuity = continuityOf(known, current, copying);
+    const left: Cursor = cursor === null ? { leaves: [], page: 0 } : (JSON.parse(cursor) as Cursor);
+    const continuity = continuityOf(known, current, left.page > 0 ? left.leaves[0]! : null);
     const verdicts = new Set(continuity.values());
     if (verdicts.has("unpublished")) return "gap";
     if (verdicts.has("differs") || rowsMayDiffer(known, current) || fillsDisagree(known, current, all)) return "whole";
@@ -165,7 +123,8 @@ export class PostgresCut implements Cut {
       if ((await this.#locks.withAll([leaf], async (sizes) => sizes.get(leaf.oid)!.pages)) !== 0) leaves.push(leaf.oid);
     }
     if (leaves.length === 0) return null;
-    return current.shape.key.length === 0 ? "whole" : { cursor: JSON.stringify({ leaves, page: 0 } satisfies Cursor) };
+    if (current.shape.key.length === 0) return "whole";
+    return { cursor: JSON.stringify({ leaves: [...left.leaves, ...leaves], page: left.page } satisfies Cursor) };
   }
 
   async copy(
@@ -177,8 +136,7 @@ export class PostgresCut implements Cut {
     const all = this.#leaves.get(shape.id)!;
     if (shape.key.length === 0)
       return this.#locks.withAll(all, () => this.#read(shape, all, "true", reader).then(() => ({ next: null })));
-    const { leaves, page } =
-      cursor === null ? { leaves: all.map(({ oid }) => oid), page: 0 } : (JSON.parse(cursor) as Cursor);
+    const { leaves, page } = leftToCopy(cursor, all);
     const leaf = all.find(({ oid }) => oid === leaves[0]);
     if (!leaf) return { next: null };
     const partBytes = Math.min(PART_BYTES, maxBytes);
@@ -287,6 +245,14 @@ export class PostgresCut implements Cut {
     this.#pages.close(error);
     await this.control.query("select pg_terminate_backend($1)", [this.connection.pid]);
   }
+}
+
+/** A partition may have been dropped or detached since the cursor was made. */
+function leftToCopy(cursor: string | null, all: readonly Relation[]): Cursor {
+  const present = new Set(all.map(({ oid }) => oid));
+  if (cursor === null) return { leaves: [...present], page: 0 };
+  const { leaves, page } = JSON.parse(cursor) as Cursor;
+  return { leaves: leaves.filter((oid) => present.has(oid)), page: present.has(leaves[0]!) ? page : 0 };
 }
 
 function toPart(next: Cursor): { next: string | null } {

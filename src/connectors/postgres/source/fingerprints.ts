@@ -6,11 +6,6 @@ const sumOfRows = (from: string, row = "xmin"): string =>
 
 const TABLES = `${USER_RELATIONS} and c.relkind in ('r', 'p', 'f', 'c', 'v', 'm')`;
 const userTable = (oid: string): string => `${oid} >= ${FIRST_USER_OID} and ${oid} in (select c.oid from ${TABLES})`;
-// `pg_depend` has a row for each table and each schema in a publication. Postgres 14 lacks the schemas' own catalog.
-const PUBLICATION_SUMS = [
-  sumOfRows("pg_publication"),
-  sumOfRows("pg_depend where refclassid = 'pg_publication'::regclass"),
-];
 const CATALOG_SUMS = [
   sumOfRows(TABLES, "(c.xmin, n.xmin)"),
   sumOfRows(`pg_attribute where attnum > 0 and ${userTable("attrelid")}`),
@@ -18,7 +13,9 @@ const CATALOG_SUMS = [
   sumOfRows(`pg_type where oid >= ${FIRST_USER_OID} and typtype in ('e', 'd', 'r')`),
   sumOfRows("pg_enum"),
   sumOfRows("pg_inherits"),
-  ...PUBLICATION_SUMS,
+  sumOfRows("pg_publication"),
+  // `pg_depend` has a row for each table and each schema in a publication. Postgres 14 lacks the schemas' own catalog.
+  sumOfRows("pg_depend where refclassid = 'pg_publication'::regclass"),
   // What our user may read also depends on its role.
   sumOfRows("pg_auth_members"),
   "(select (rolsuper, rolbypassrls, rolinherit)::text from pg_roles where rolname = current_user)",
@@ -27,11 +24,6 @@ const CATALOG_SUMS = [
 /** A cheap digest of the catalog. It changes with any DDL that affects capture, which gives some row a new `xmin`. */
 export function readFingerprint(connection: Connection): Promise<string> {
   return connection.value(`select concat_ws(' ', ${CATALOG_SUMS.join(", ")})`);
-}
-
-/** A digest that changes when any publication is altered, or gains a table or a schema. */
-export function readPublicationFingerprint(connection: Connection): Promise<string> {
-  return connection.value(`select concat_ws(' ', ${PUBLICATION_SUMS.join(", ")})`);
 }
 
 /** A digest that changes with these enums' labels or composites' fields. The stream announces neither. */

@@ -43,10 +43,10 @@ export class LockWaits {
     await this.#nameIdentity();
   }
 
-  /** A cut waits for the transactions below `xid`. Without one, it no longer waits. Call it with each poll. */
-  async update(xid: string | undefined): Promise<void> {
-    if (xid === undefined) this.#cut.end();
-    else this.#cut.name(await slotWait(this.control, xid), ASK_AFTER_MS);
+  /** Call it with each poll, and with `Cutter.waiting`. */
+  async update(cut: { readonly xid: string | null } | null): Promise<void> {
+    if (cut) this.#cut.name(await slotWait(this.control, cut.xid), ASK_AFTER_MS);
+    else this.#cut.end();
     await this.#nameIdentity();
   }
 

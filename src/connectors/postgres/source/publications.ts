@@ -18,6 +18,7 @@ import { findPartialPublications, readUserPublication } from "./user-publication
 
 /** This is longer than `deadlock_timeout`, after which an autovacuum that blocks us is cancelled. */
 const LOCK_TIMEOUT = "2s";
+const RETRY_LOCK_TIMEOUT = "10ms";
 const TABLES_PER_STATEMENT = 200;
 
 /** Which tables can be captured, and what the publications lack for that. */
@@ -26,8 +27,16 @@ export interface PublicationPlan {
   readonly trees: readonly TableTree[];
   readonly rules: PublishingRules;
   readonly findings: readonly Finding[];
-  /** The ALTER PUBLICATION statements that would make the publications list exactly those tables. */
-  readonly alterations: readonly string[];
+  /** What would make the publications list exactly those tables. */
+  readonly alterations: readonly Alteration[];
+  /** The OIDs of the relations that those would add. */
+  readonly unlisted: readonly number[];
+}
+
+interface Alteration {
+  readonly publication: string;
+  readonly verb: "add" | "drop";
+  readonly tables: readonly Relation[];
 }
 
 /**
@@ -107,8 +116,16 @@ export class Publications {
 
   /** Runs the plan's alterations. One whose table is locked or gone is skipped, and shows up in the next plan. */
   async apply(connection: Connection, { alterations }: PublicationPlan): Promise<void> {
-    for (const statement of alterations)
-      await connection.attempt(`set local lock_timeout = '${LOCK_TIMEOUT}'; ${statement}`, ...LOCKED_OR_CHANGED);
+    const alter = ({ publication, verb, tables }: Alteration, timeout: string): Promise<boolean> => {
+      const names = tables.map((table) => `only ${qualified(table)}`).join();
+      const statement = `alter publication ${identifier(publication)} ${verb} table ${names}`;
+      return connection.attempt(`set local lock_timeout = '${timeout}'; ${statement}`, ...LOCKED_OR_CHANGED);
+    };
+    for (const alteration of alterations) {
+      if ((await alter(alteration, LOCK_TIMEOUT)) || alteration.tables.length === 1) continue;
+      // One table's lock must not keep the others out.
+      for (const table of alteration.tables) await alter({ ...alteration, tables: [table] }, RETRY_LOCK_TIMEOUT);
+    }
   }
 
   /** Changes nothing. With `only`, it looks at just the table with that OID. */
@@ -137,14 +154,16 @@ export class Publications {
       if (!refusal || isInStream(tree, userPublication, rules)) trees.push(tree);
     }
     if (only === undefined) findings.push(...(await findPartialPublications(connection, this.names, trees)));
-    return { trees, rules, findings, alterations: userPublication ? [] : this.#alterations(relations, trees, rules) };
+    const alterations = userPublication ? [] : this.#alterations(relations, trees, rules);
+    const unlisted = alterations.flatMap(({ verb, tables }) => (verb === "add" ? tables.map(({ oid }) => oid) : []));
+    return { trees, rules, findings, alterations, unlisted };
   }
 
   #publicationFor(leaf: Relation, rules: PublishingRules): string {
     return this.names[hasIdentity(leaf, rules) ? 0 : 1]!;
   }
 
-  #alterations(relations: readonly Relation[], trees: readonly TableTree[], rules: PublishingRules): string[] {
+  #alterations(relations: readonly Relation[], trees: readonly TableTree[], rules: PublishingRules): Alteration[] {
     const wanted = new Map(
       trees.flatMap(({ leaves }) => leaves.map((leaf) => [leaf.oid, this.#publicationFor(leaf, rules)])),
     );
@@ -156,16 +175,16 @@ export class Publications {
       if ((isListed || this.needsEveryChange(table)) && canPublishRoot(tree, rules))
         wanted.set(table.oid, this.names[0]!);
     }
-    const removals: string[] = [];
-    const additions: string[] = [];
+    const removals: Alteration[] = [];
+    const additions: Alteration[] = [];
     for (const name of this.names) {
-      const alter = (verb: string, tables: readonly Relation[]): string =>
-        `alter publication ${identifier(name)} ${verb} table ${tables.map((table) => `only ${qualified(table)}`).join()}`;
       const unwanted = relations.filter(({ oid, listings }) => name in listings && wanted.get(oid) !== name);
       const missing = relations.filter(({ oid, listings }) => !(name in listings) && wanted.get(oid) === name);
       // Tables are dropped one by one, so that a lock on one does not leave another's UPDATE failing.
-      for (const table of unwanted) if (table.owned) removals.push(alter("drop", [table]));
-      for (const tables of chunksOf(missing, TABLES_PER_STATEMENT)) additions.push(alter("add", tables));
+      for (const table of unwanted)
+        if (table.owned) removals.push({ publication: name, verb: "drop", tables: [table] });
+      for (const tables of chunksOf(missing, TABLES_PER_STATEMENT))
+        additions.push({ publication: name, verb: "add", tables });
     }
     return [...removals, ...additions];
   }

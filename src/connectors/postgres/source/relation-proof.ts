@@ -13,15 +13,22 @@ import { keepsLogged, unbrokenRoutes } from "./routes.ts";
  */
 export type Continuity = "proven" | "unpublished" | "differs" | "new-file";
 
-/** By the OID of each relation that held rows of `known`. `copying` says that a copy's page cursor must stay valid. */
-export function continuityOf(known: SourceTable, current: SourceTable, copying: boolean): Map<number, Continuity> {
+/**
+ * By the OID of each relation that held rows of `known`. `halfCopied` is the one in whose midst a copy stands, if any.
+ * Its rows must have stayed on their pages.
+ */
+export function continuityOf(
+  known: SourceTable,
+  current: SourceTable,
+  halfCopied: number | null,
+): Map<number, Continuity> {
   const { leaves, seenInStream = [] } = catalogStateOf(known);
   const present = new Map(catalogStateOf(current).leaves.map((leaf) => [leaf.oid, leaf]));
   const verdicts = new Map<number, Continuity>();
-  const facts = { copying, isPartition: "parts" in current, hadKey: known.shape.key.length > 0 };
+  const facts = { isPartition: "parts" in current, hadKey: known.shape.key.length > 0 };
   for (const before of leaves) {
     const now = present.get(before.oid);
-    verdicts.set(before.oid, now ? compare(before, now, facts) : "differs");
+    verdicts.set(before.oid, now ? compare(before, now, { ...facts, copying: before.oid === halfCopied }) : "differs");
   }
   // A relation's first file has its OID as its number.
   for (const oid of seenInStream) verdicts.set(oid, present.get(oid)?.filenode === oid ? "proven" : "differs");

@@ -5,12 +5,11 @@ import { Mutex } from "../../../lib/mutex.ts";
 import { RESYNC } from "../../common/sql/source.ts";
 import { cutWaiting } from "../activity.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
-import { hasState } from "../errors.ts";
 import type { Server } from "../server.ts";
 import { Bindings } from "./bindings.ts";
-import { LOCK_NOT_AVAILABLE } from "./catalog.ts";
 import { requireSameLog } from "./continuity.ts";
-import { PostgresCut, takeSnapshot } from "./cut.ts";
+import type { PostgresCut } from "./cut.ts";
+import { Cutter, SLOW_SLOT_MS } from "./cutter.ts";
 import { SENDER_TIMEOUT_S } from "./feedback.ts";
 import { readFingerprint } from "./fingerprints.ts";
 import { LockWaits } from "./lock-waits.ts";
@@ -28,13 +27,10 @@ import { describeTables } from "./tables.ts";
 import { findAborted } from "./transactions.ts";
 import { refusePartialPublication } from "./user-publication.ts";
 
-const FIRST_CUT_TIMEOUT_MS = 1000;
-const MAX_CUT_TIMEOUT_MS = 60_000;
 const CURRENT_TIMELINE = "select ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int";
 const POLL = "select pg_current_snapshot()::text as snapshot, current_setting('synchronous_standby_names') as standbys";
 const LOG_END = `select pg_current_wal_flush_lsn() as lsn,
   (extract(epoch from current_setting('wal_writer_delay')::interval) * 1000)::int as delay`;
-const OPEN_BELOW_XID = "select pg_snapshot_xmin(pg_current_snapshot()) < $1::xid8";
 
 export interface SessionParts {
   readonly options: ConnectionOptions & { readonly signal: AbortSignal };
@@ -47,6 +43,8 @@ export interface SessionParts {
   readonly identities: ReplicaIdentities;
   readonly copyConnections: number;
   readonly reverseMark: string;
+  /** The first start copies the tables, so one can still join after the slot is made. */
+  readonly copiesFirst: boolean;
 }
 
 export class PostgresSession implements SourceSession {
@@ -62,8 +60,7 @@ export class PostgresSession implements SourceSession {
   #skipsReverse = false;
   readonly #publishing = new Mutex();
   readonly #waits: LockWaits;
-  /** Set while transactions below `xid` keep a cut from being taken. The next attempt waits for `timeoutMs`. */
-  #blocked: { readonly xid: string; readonly timeoutMs: number } | null = null;
+  readonly #cutter: Cutter;
 
   constructor(private readonly parts: SessionParts) {
     const { control, server, publications, needsEveryChange } = parts;
@@ -78,14 +75,22 @@ export class PostgresSession implements SourceSession {
       if (publications.selection.noteLoggedName(message.oid, message) && this.#lastCut)
         this.#lastCut.tables = this.#lastCut.tables.filter(({ shape }) => shape.id !== String(message.oid));
     });
+    this.#cutter = new Cutter({
+      ...parts,
+      bindings: this.#bindings,
+      stream: () => this.#stream,
+      describe: (connection, plan) => this.#describe(connection, plan),
+      publish: () => this.#publish(),
+    });
   }
 
-  async startOver(): Promise<string> {
-    const { control, server, slot, publications } = this.parts;
+  async startOver(_previous?: string, known?: readonly SourceTable[]): Promise<string> {
+    const { control, server, slot, publications, copiesFirst } = this.parts;
     // The publications come before the slot, because decoding fails on a change that is older than they are.
     await publications.create(control, server);
     await publications.publishGenerated(control, server);
-    while ((await this.#publish()).alterations.length > 0);
+    const mayJoinLater = copiesFirst && !known?.length;
+    while ((await this.#publish()).unlisted.length > 0 && !mayJoinLater);
     const oids = await publications.fingerprint(control);
     this.#slotRequestedAt = performance.now();
     const lsn = await slot.create(control, server);
@@ -197,7 +202,7 @@ export class PostgresSession implements SourceSession {
     const { control, identities } = this.parts;
     const { snapshot, standbys } = await control.one<{ snapshot: string; standbys: string }>(POLL);
     requireAsynchronous(standbys);
-    await this.#waits.update(this.#blocked?.xid);
+    await this.#waits.update(this.#cutter.waiting);
     // A table whose replica identity waits for a lock is tried again, though the catalog has not changed.
     if (await identities.mayTryAgain(control)) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
     // If no transaction has ended, the catalog cannot have changed, and that is far cheaper to check.
@@ -206,7 +211,9 @@ export class PostgresSession implements SourceSession {
     if (fingerprint !== this.#lastUnchanged.fingerprint) {
       await this.#requirePublications();
       const plan = await this.#publish();
-      if (plan.alterations.length > 0 || !this.#bindings.follows(await this.#describe(control, plan))) return true;
+      if (plan.unlisted.length > 0 || !this.#bindings.follows(await this.#describe(control, plan))) return true;
+      // A locked table is still to be taken out of a publication. That needs another poll, but no cut.
+      if (plan.alterations.length > 0) return false;
     }
     this.#lastUnchanged = { fingerprint, snapshot };
     return false;
@@ -229,39 +236,21 @@ export class PostgresSession implements SourceSession {
   }
 
   async cut(): Promise<Cut | null> {
-    const { options, control, server, publications } = this.parts;
-    // While the same transactions are open, another attempt would only hold up the stream and time out again.
-    if (this.#blocked && (await control.value<boolean>(OPEN_BELOW_XID, [this.#blocked.xid]))) return null;
-    const connection = await Connection.open({ ...options, replication: true });
-    const timeoutMs = this.#blocked?.timeoutMs ?? FIRST_CUT_TIMEOUT_MS;
-    try {
-      const snapshot = await takeSnapshot(connection, timeoutMs, { options, connections: this.parts.copyConnections });
-      this.#blocked = null;
-      await this.#waits.update(undefined);
-      const plan = await publications.plan(connection, server);
-      if (plan.alterations.length === 0) {
-        const tables = await this.#describe(connection, plan);
-        this.#stream?.requestPosition();
-        this.#lastUnchanged = { fingerprint: "", snapshot: "" };
-        const cut = new PostgresCut(connection, control, snapshot, plan.trees, tables);
-        this.#lastCut = cut;
-        await cut.checkGeneratedColumns(this.#bindings.known);
-        return await cut.loadEstimates();
-      }
-      // A table is not yet published in this snapshot, so its next changes could be lost. Publish it and try later.
-      connection.close();
-      await this.#publish();
-    } catch (error) {
-      connection.close();
-      if (!hasState(error, LOCK_NOT_AVAILABLE)) throw error;
-      const xid = await control.value("select pg_current_xact_id()::text");
-      this.#blocked = { xid, timeoutMs: Math.min(2 * timeoutMs, MAX_CUT_TIMEOUT_MS) };
-    }
-    return null;
+    const cut = await this.#cutter.cut();
+    if (!cut) return null;
+    this.#lastCut = cut;
+    this.#lastUnchanged = { fingerprint: "", snapshot: "" };
+    this.#stream?.requestPosition();
+    await this.#waits.update(null);
+    return cut;
+  }
+
+  get streamLimit(): LogPoint | undefined {
+    return this.#cutter.streamLimit;
   }
 
   warnings(): readonly Finding[] {
-    const waiting = this.#blocked !== null || performance.now() - this.#slotRequestedAt > FIRST_CUT_TIMEOUT_MS;
+    const waiting = this.#cutter.waiting !== null || performance.now() - this.#slotRequestedAt > SLOW_SLOT_MS;
     return waiting ? [...this.#findings, cutWaiting([])] : this.#findings;
   }
 

@@ -92,6 +92,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
         needsEveryChange,
         reverseMark: reverseMark(pipeline),
         copyConnections: copyConnectionsOf(definition),
+        copiesFirst: definition.snapshot !== "never",
       });
     },
     retainedBytes: () =>

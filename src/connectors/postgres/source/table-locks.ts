@@ -14,6 +14,11 @@ export const UNLOCK = "rollback to unlocked";
 const BLOCKED_BY =
   "select from pg_locks where not granted and locktype = 'relation' and $1 = any (pg_blocking_pids(pid))";
 
+// A lock that is only waited for keeps a new reader out too.
+const EXCLUSIVELY_LOCKED = `
+  select relation from pg_locks where locktype = 'relation' and mode = 'AccessExclusiveLock'
+    and database = (select oid from pg_database where datname = current_database())`;
+
 // This uses a subquery, because a join would be planned as a scan of all tables on every call.
 const UNCHANGED = `
   select oid from json_to_recordset($1) as was (oid oid, filenode oid, stamp text, schema name, name name)
@@ -59,12 +64,24 @@ export class TableLocks {
     return this.#withLock(leaves, true, async (sizes) => (sizes.size === leaves.length ? work(sizes) : "changed"));
   }
 
-  /** For unrelated tables. It waits for no lock, since it would hold those of the other tables meanwhile. */
-  withUnchanged<Result>(
+  /**
+   * For unrelated tables. It waits for no lock, since it would hold those of the other tables meanwhile. Those that are
+   * locked or gone are left out.
+   */
+  async withUnchanged<Result>(
     leaves: readonly Relation[],
     work: (sizes: Sizes) => Promise<Result>,
   ): Promise<Result | "changed"> {
-    return this.#withLock(leaves.filter(canBeRead), false, work);
+    const readable = leaves.filter(canBeRead);
+    const result = await this.#withLock(readable, false, work);
+    if (result !== "changed") return result;
+    const locked = new Set(await this.control.column<number>(EXCLUSIVELY_LOCKED));
+    const unchanged = new Set((await this.#unchanged(readable)).map(({ oid }) => oid));
+    return this.#withLock(
+      readable.filter(({ oid }) => unchanged.has(oid) && !locked.has(oid)),
+      false,
+      work,
+    );
   }
 
   async #withLock<Result>(

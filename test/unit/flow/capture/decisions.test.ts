@@ -12,6 +12,7 @@ describe("a cut", () => {
   const idle = {
     paused: false,
     requested: false,
+    postponed: false,
     taskWaits: false,
     stalledForMs: null,
     tablesNeed: null,
@@ -24,6 +25,9 @@ describe("a cut", () => {
   test.each([
     ["is not taken while nothing needs one", { awaited: true, sinceLastCutMs: 60_000 }, false],
     ["is taken at once on request", { requested: true }, true],
+    ["leaves a break after one that left tables out", { requested: true, postponed: true }, false],
+    ["is taken for those tables after that break", { requested: true, postponed: true, sinceLastCutMs: 2000 }, true],
+    ["does not keep a copy waiting for that break", { requested: true, postponed: true, tablesNeed: "copy" }, true],
     ["is taken at once for a copy", { tablesNeed: "copy" }, true],
     ["waits for a copy's rate", { tablesNeed: "copy", throttled: true, taskWaits: true }, false],
     [
@@ -79,7 +83,7 @@ describe("an empty frame", () => {
 });
 
 describe("a row that its change did not fully describe", () => {
-  const usual = { copy: STREAMING, hasKey: true, hidesKey: false, listedKeys: 0 };
+  const usual = { copy: STREAMING, hasKey: true, listedKeys: 0 };
 
   test.each([
     ["is listed by its key", { listedKeys: 49_999 }, "list-key"],
@@ -87,7 +91,6 @@ describe("a row that its change did not fully describe", () => {
     ["is left to a first copy that has yet to begin", { copy: { name: "awaitingFirstCopy" } }, "covered"],
     ["is left to a recopy that has yet to begin", { copy: awaitingRecopy(1), hasKey: false }, "covered"],
     ["needs a recopy if the table has no key", { hasKey: false }, "recopy"],
-    ["needs a recopy if the mapping hides the key", { hidesKey: true }, "recopy"],
     ["needs a recopy once 50,000 keys are listed", { listedKeys: 50_000 }, "recopy"],
   ])("%s", (_, facts, how) => expect(howToReread({ ...usual, ...facts })).toBe(how));
 });

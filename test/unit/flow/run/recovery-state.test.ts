@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { FlowError } from "../../../../src/domain/errors.ts";
 import { RecoveryState } from "../../../../src/flow/run/recovery-state.ts";
+import { InterruptedRead } from "../../../../src/flow/tables/interrupted-read.ts";
 import { TableFault } from "../../../../src/flow/tables/table-fault.ts";
 
 const BATCH_SIZE = 100;
@@ -118,4 +119,21 @@ test("tries of a table back off, the more so if they take long", () => {
   history.resumed(ITEMS, 40_000);
   history.failed(ITEMS, cause, 100_000);
   expect(pauseAfter(100_000)).toBe(300_000);
+});
+
+test.each([
+  ["suspend their table if they come at one part", () => "a", true, { code: "pipeline.restarting" }],
+  ["fail a pipeline that cannot suspend it", () => "a", false, { code: "source.copy-gave-way", kind: "fatal" }],
+  ["stay outages while the copy gets further", String, true, { code: "source.copy-gave-way", kind: "outage" }],
+])("interruptions of a copy %s", (_, cursorOf, suspends, fifth) => {
+  const recovery = new RecoveryState(BATCH_SIZE);
+  const errors = [1, 2, 3, 4, 5].map((nth) => {
+    const place = { id: "1", table: "public.log", cursor: cursorOf(nth) };
+    // Each run is long, and delivers the changes of other tables.
+    const run = { eventCount: nth, startedAt: (nth - 1) * 60_000, now: nth * 60_000, writesTables: true };
+    const read = new InterruptedRead(failure("source.copy-gave-way"), place);
+    return recovery.runFailed(read, { ...run, maySuspend: () => suspends });
+  });
+  expect(errors.slice(0, 4).map(({ kind }) => kind)).toEqual(Array(4).fill("outage"));
+  expect(errors[4]).toMatchObject(fifth);
 });

@@ -28,8 +28,9 @@ const overlappingCopy = { ...firstCopy, overlaps: true };
 const recopy = { ...overlappingCopy, isRecopy: true };
 const followingCopy = { ...recopy, holdsAllRows: true };
 const copyToRepeat = { ...overlappingCopy, thenRecopy: true };
+const copyWithGaps = { ...copyToRepeat, missesRows: true };
 
-const COPYING = { firstCopy, overlappingCopy, recopy, followingCopy, copyToRepeat };
+const COPYING = { firstCopy, overlappingCopy, recopy, followingCopy, copyToRepeat, copyWithGaps };
 const STATES = { streaming, awaitingFirst, awaitingFirstOverRows, awaitingRecopy, awaitingFollowingCopy, ...COPYING };
 const newRecopy = { ...awaitingRecopy, round: NOW };
 
@@ -53,9 +54,23 @@ const RULES = [
     },
   ],
   [
-    "only a streaming table can copy a part alone, and any other is copied whole",
+    "a copy that may miss rows goes on with upserts, and another follows it",
+    { type: "rowsMissed", now: NOW },
+    {
+      streaming: newRecopy,
+      awaitingFollowingCopy: newRecopy,
+      ...eachOf({ firstCopy, overlappingCopy, copyToRepeat }, () => copyWithGaps),
+      ...eachOf({ recopy, followingCopy }, () => ({ ...copyWithGaps, isRecopy: true })),
+    },
+  ],
+  [
+    "a new part is copied alone, or at the end of a copy that is under way",
     { type: "partNeeded", cursor: "b", now: NOW },
-    { streaming: { ...recopy, cursor: "b", round: NOW }, ...startingOver },
+    {
+      streaming: { ...recopy, cursor: "b", round: NOW },
+      awaitingFollowingCopy: newRecopy,
+      ...eachOf(COPYING, (state) => ({ ...state, cursor: "b", overlaps: true, holdsAllRows: false })),
+    },
   ],
   [
     "a copied part moves the cursor and keeps the round",
@@ -71,7 +86,7 @@ const RULES = [
   [
     "the last part ends the copy, unless another must follow it",
     { type: "partCopied", next: null, now: NOW },
-    { ...eachOf(STATES, () => streaming), copyToRepeat: { ...newRecopy, holdsAllRows: true } },
+    { ...eachOf(STATES, () => streaming), copyToRepeat: { ...newRecopy, holdsAllRows: true }, copyWithGaps: newRecopy },
   ],
   [
     "a first copy that may have been sent becomes a recopy of the same round",
