@@ -1,6 +1,6 @@
 import type { PipelineDefinition } from "../domain/pipeline.ts";
 import { parseServerUrl } from "../lib/url.ts";
-import type { Connector, Option, QueueRole, SettingsSection } from "./common/connector.ts";
+import type { Connector, Option, Programs, QueueRole, SettingsSection } from "./common/connector.ts";
 import { jetstream, type NatsSettings } from "./jetstream/connector.ts";
 import { kafka } from "./kafka/connector.ts";
 import type { KafkaSettings } from "./kafka/settings.ts";
@@ -52,9 +52,9 @@ export function chosenQueue(settings: ConnectorSettings): QueueRole<ConnectorSet
   return CONNECTORS.find(({ queue }) => queue?.isChosen(settings))!.queue!;
 }
 
-export async function loadFactories(settings: ConnectorSettings) {
+export async function loadFactories(settings: ConnectorSettings, programs: Programs) {
   const { createFactories } = await import("./common/factories.ts");
-  return createFactories(CONNECTORS, chosenQueue(settings), settings);
+  return createFactories(CONNECTORS, chosenQueue(settings), settings, programs);
 }
 
 /** The control database's URL is read as a Postgres source's is, with the same TLS modes. */

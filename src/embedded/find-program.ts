@@ -5,7 +5,7 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { FlowError, messageOf } from "../domain/errors.ts";
 import { runCommand } from "./command.ts";
 import { CONDA_FORGE, DEBIAN, type Supplier } from "./fetch-program.ts";
-import { installCommand, type Installation, type Program, type Say } from "./programs.ts";
+import { type Installation, installCommand, PG_DUMP, POSTGRES, type Program, type Say } from "./programs.ts";
 
 /** This file is written last, so that an unfinished download is never mistaken for an installation. */
 const COMPLETE = ".complete-v1";
@@ -14,7 +14,8 @@ const NOBODY = { uid: 65_534, gid: 65_534 };
 
 /** Uses the folder that the program's variable names, or else the system's or the cached build, or fetches it. */
 export async function findProgram(program: Program, say: Say, major?: number): Promise<Installation> {
-  const wanted = major === undefined ? program.name : `${program.name} ${major}`;
+  const least = program.minimumMajor === undefined ? "" : ` ${program.minimumMajor} or later`;
+  const wanted = major === undefined ? program.name + least : `${program.name} ${major}`;
   const chosen = process.env[program.variable];
   if (chosen) {
     const named = await firstUsable(program, [{ bin: resolve(chosen), env: {} }], major);
@@ -35,6 +36,26 @@ export async function findProgram(program: Program, say: Say, major?: number): P
   }
   const fix = `Run: ${installCommand(program, major)}; or set ${program.variable} to the folder that holds it.`;
   throw new FlowError("control.program-missing", `${wanted} is not installed.${failures.join("")}`, fix);
+}
+
+const pgDumps = new Map<number, Promise<Installation>>();
+
+/** Any pg_dump of this version or a later one will do. If there is none, that version is fetched. */
+export function findPgDump(leastMajor: number, say: Say): Promise<Installation> {
+  const program = { ...PG_DUMP, minimumMajor: leastMajor };
+  const find = async (): Promise<Installation> => {
+    if (process.env[program.variable]) return findProgram(program, say);
+    // PATH comes late, since Debian has a script there that chooses a version by the user's settings.
+    const folders = [process.env[POSTGRES.variable] ?? [], program.folders.flatMap(expand)].flat();
+    const candidates = [...folders.map((bin) => ({ bin, env: {} })), ...cached(program, "*"), ...cached(POSTGRES, "*")];
+    return (
+      (await firstUsable(program, [...candidates, ...installed(program)])) ?? findProgram(program, say, leastMajor)
+    );
+  };
+  const found = pgDumps.get(leastMajor) ?? find();
+  pgDumps.set(leastMajor, found);
+  found.catch(() => pgDumps.delete(leastMajor));
+  return found;
 }
 
 /**

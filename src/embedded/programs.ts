@@ -50,6 +50,16 @@ export const POSTGRES: Program = {
   brew: "postgresql@{major}",
 };
 
+export const PG_DUMP: Program = {
+  ...POSTGRES,
+  name: "pg_dump",
+  executable: "pg_dump",
+  variable: "SYNCFLOW_PG_DUMP_BIN",
+  companions: [],
+  refusesRoot: false,
+  debian: { meta: "postgresql-client", packages: ["postgresql-client-{major}"] },
+};
+
 export const NATS: Program = {
   name: "nats-server",
   executable: "nats-server",

@@ -11,6 +11,7 @@ import { migrate } from "../control/migrate.ts";
 import { PipelineTable } from "../control/pipeline-table.ts";
 import { FlowError } from "../domain/errors.ts";
 import type { Broker } from "../domain/queue.ts";
+import { findPgDump } from "../embedded/find-program.ts";
 import { lockDataDir } from "../embedded/lock.ts";
 import { startEmbeddedNats } from "../embedded/nats.ts";
 import { startEmbeddedPostgres } from "../embedded/postgres.ts";
@@ -52,7 +53,7 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
       [
         givenOrEmbedded(settings.database.url, () => startEmbeddedPostgres({ dataDir, name: "control", say })),
         openBroker(settings, say),
-        step(() => loadFactories(settings)),
+        step(() => loadFactories(settings, { pgDump: (major) => findPgDump(major, say) })),
       ],
       { concurrency: "unbounded" },
     );

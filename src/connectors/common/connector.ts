@@ -33,6 +33,17 @@ export interface Option {
   readonly fixIfMisplaced?: string;
 }
 
+/** Finds or fetches the programs that connectors run. */
+export interface Programs {
+  pgDump(leastMajor: number): Promise<ExternalProgram>;
+}
+
+export interface ExternalProgram {
+  /** Its folder, and what it needs in its environment. */
+  readonly bin: string;
+  readonly env: Readonly<Record<string, string>>;
+}
+
 export interface FieldMistake {
   readonly field: string;
   /** Follows the field's name, as in "is needed for kafka://". */
@@ -57,13 +68,15 @@ export interface SourceRole extends Role<SourceDefinition> {
   /** The `connector` and `db` of Debezium's envelope. The default is the URL's scheme, and the table's schema. */
   recordOrigin?(url: ServerUrl): { readonly connector: string; readonly database: string | null };
   /** With `sameEngine`, the destination can hold every value of the source, such as MySQL's zero dates. */
-  load(): Promise<(pipeline: PipelineIdentity, definition: SourceDefinition, sameEngine: boolean) => Source>;
+  load(
+    programs?: Programs,
+  ): Promise<(pipeline: PipelineIdentity, definition: SourceDefinition, sameEngine: boolean) => Source>;
 }
 
 export interface DestinationRole extends Role<DestinationDefinition> {
   /** For a pipeline that names no schema. With undefined, each table keeps the schema that it has at the source. */
   defaultSchema?(url: ServerUrl, source: SourceRole): string | undefined;
-  load(): Promise<(pipeline: PipelineIdentity, definition: DestinationDefinition) => Destination>;
+  load(): Promise<(pipeline: PipelineIdentity, definition: DestinationDefinition, sameEngine: boolean) => Destination>;
 }
 
 export interface RecordSinkRole<Settings> extends Role<DestinationDefinition> {

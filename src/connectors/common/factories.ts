@@ -4,7 +4,7 @@ import { FlowError } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity, SourceDefinition } from "../../domain/pipeline.ts";
 import type { Source } from "../../domain/source.ts";
 import { parseServerUrl } from "../../lib/url.ts";
-import type { Connector, QueueRole } from "./connector.ts";
+import type { Connector, Programs, QueueRole } from "./connector.ts";
 import type { RecordOrigin } from "./formats/debezium/encode/envelope.ts";
 import { createRecordDestination } from "./records/destination.ts";
 
@@ -18,12 +18,13 @@ export async function createFactories<Settings>(
   connectors: readonly Connector<Settings>[],
   queue: QueueRole<Settings>,
   settings: Settings,
+  programs?: Programs,
 ) {
   const createChangeSink = await queue.loadChangeSink?.();
   const loaded = await Promise.all(
     connectors.map(async (connector) => ({
       ...connector,
-      createSource: await connector.source?.load(),
+      createSource: await connector.source?.load(programs),
       createDestination: await connector.destination?.load(),
       createSink: await connector.recordSink?.load(),
     })),
@@ -53,7 +54,9 @@ export async function createFactories<Settings>(
     },
     destination(identity: PipelineIdentity, { source, destination }: Endpoints): Destination {
       const { createSink, createDestination } = find(destination) ?? {};
-      if (!createSink) return (createDestination ?? unsupported("destination", destination.url))(identity, destination);
+      const sameEngine = find(source) === find(destination);
+      if (!createSink)
+        return (createDestination ?? unsupported("destination", destination.url))(identity, destination, sameEngine);
       return createRecordDestination(createSink(identity, destination, settings), originOf(identity, source));
     },
     /** Where the broker also publishes every change as a record. Null if it does not. */

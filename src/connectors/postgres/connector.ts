@@ -14,7 +14,10 @@ export const postgres: Connector = {
     hasSlot: true,
     holdsAllTypes: true,
     recordOrigin: ({ database, user }) => ({ connector: "postgresql", database: database ?? user ?? null }),
-    load: async () => (await import("./source/source.ts")).createPostgresSource,
+    async load(programs) {
+      const { createPostgresSource } = await import("./source/source.ts");
+      return (pipeline, definition) => createPostgresSource(pipeline, definition, programs);
+    },
   },
   destination: {
     options: { copyConnections },

@@ -65,8 +65,8 @@ const DESTINATION_FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
 /** A FlowError that the server sent, with its SQLSTATE. */
 export class PostgresError extends FlowError {
   sqlState = "";
-  /** The objects that the server named. */
-  subject: Partial<Pick<pg.DatabaseError, "constraint" | "schema" | "table">> = {};
+  /** What a violated constraint is about. */
+  subject: Partial<Pick<pg.DatabaseError, "schema" | "table" | "column" | "constraint" | "dataType">> = {};
 }
 
 /** Whether the server sent `error` with one of these SQLSTATEs, or with one of these classes. */
@@ -88,22 +88,8 @@ export function passwordWanted(side: Side, address: string): FlowError {
 }
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
-  Partial<
-    Pick<
-      pg.DatabaseError,
-      | "severity"
-      | "detail"
-      | "constraint"
-      | "column"
-      | "schema"
-      | "table"
-      | "where"
-      | "routine"
-      | "file"
-      | "position"
-      | "internalPosition"
-    >
-  >;
+  PostgresError["subject"] &
+  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "where" | "routine" | "file" | "position" | "internalPosition">>;
 
 /** The context of an error in a function, such as a trigger's. Our own DO blocks and functions are left out. */
 const IN_USERS_FUNCTION = /^(?:PL\/\w|SQL.function)(?!.*(?:inline_code_block|syncflow\.|pg_temp))/im;
@@ -131,7 +117,8 @@ export function fromServer(error: ServerError, side: Side): PostgresError {
     ? withoutValues(error, side)
     : (fromFunction(error, side) ?? `the ${side} says: ${error.message}${dependents(error)}.`);
   const detail = [error.message, error.detail].filter(Boolean).join(". ");
-  const subject = { constraint: error.constraint, schema: error.schema, table: error.table };
+  const { schema, table, column, constraint, dataType } = error;
+  const subject = { schema, table, column, constraint, dataType };
   return Object.assign(new PostgresError(codeOf(fault, side), message, fault.fix, detail), {
     sqlState: state,
     subject,

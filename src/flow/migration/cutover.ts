@@ -73,10 +73,11 @@ export function freezerOf({ source }: FlowParts): Freezer {
   return source.freezer ?? { check: refuse, freeze: refuse, lift: refuse };
 }
 
-async function requireWholeCapture({ parts, tables }: ConnectedRun, signal: AbortSignal): Promise<Handover> {
+async function requireWholeCapture({ parts, tables, structure }: ConnectedRun, signal: AbortSignal): Promise<Handover> {
   const captured = tables.all().map((table) => table.source);
   const handover = await parts.source.handover!(captured, signal);
-  if (handover.gaps[0]) throw capturedInPart(handover.gaps[0], handover.gaps.length - 1);
+  const gaps = handover.gaps.filter((gap) => !structure?.closes(gap));
+  if (gaps[0]) throw capturedInPart(gaps[0], gaps.length - 1);
   return handover;
 }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Finding, isKind, toFinding } from "../../domain/errors.ts";
+import { type Finding, FlowError, isKind, toFinding } from "../../domain/errors.ts";
 import type {
   LevelOutcome,
   SourceStructure,
@@ -23,6 +23,7 @@ const LONGEST_POLL_MS = 60_000;
 const RETRY_MS = 500;
 /** A source whose structure has changed this often in a row is not waited for any longer. */
 const MOST_READS = 4;
+const MOST_NAMED = 10;
 
 export interface FollowerParts {
   readonly flow: FlowParts;
@@ -80,19 +81,31 @@ export class StructureFollower {
     return this.#levelIf(this.#outcome.warnings.length > 0);
   }
 
-  /** Levels the structure, even if only the destination has changed. Resolves to what is left. */
-  async level(): Promise<readonly StructureItem[]> {
+  /**
+   * For a cutover: levels the structure, even if only the destination has changed. Resolves to what is left. Unless
+   * `force` is set, it fails if the destination still lacks something that can be carried.
+   */
+  async level(force = false): Promise<readonly StructureItem[]> {
     await this.#levelIf(true);
-    return this.#outcome.items;
+    const { items, warnings } = this.#outcome;
+    const lacking = items.filter(({ state }) => state === "missing" || state === "different");
+    if (lacking.length > 0 && !force && this.parts.flow.definition.destination.structure === "full")
+      throw notLevel(lacking, warnings);
+    return items;
   }
 
   /** The rest of a cutover, once the source takes no writes: `level`, and all the data that the log lacks. */
-  async finish(): Promise<readonly StructureItem[]> {
-    const items = await this.level();
+  async finish(force = false): Promise<readonly StructureItem[]> {
+    const items = await this.level(force);
     const { builder } = this.parts;
     await this.#builder.run(() => this.#retrying(() => builder.carryUnlogged(this.#read!.structure)));
     await this.#fill();
     return items;
+  }
+
+  /** Whether `finish` closes this gap in what is captured. */
+  closes({ code }: Finding): boolean {
+    return code === "source.unlogged-table" && this.parts.flow.definition.destination.structure === "full";
   }
 
   warnings(): readonly Finding[] {
@@ -182,4 +195,14 @@ export class StructureFollower {
   readonly #enter = (stage: StructureStage): void => {
     if (stage !== this.stage) this.parts.stageChanged((this.stage = stage));
   };
+}
+
+function notLevel(lacking: readonly StructureItem[], [cause]: readonly Finding[]): FlowError {
+  const named = lacking.slice(0, MOST_NAMED).map(({ kind, name }) => `${kind} ${name}`);
+  const more = lacking.length > MOST_NAMED ? ` and ${lacking.length - MOST_NAMED} more` : "";
+  return new FlowError(
+    "pipeline.structure-differs",
+    `the destination does not have the source's ${named.join(", ")}${more}${cause ? `: ${cause.message}` : "."}`,
+    cause?.fix ?? "`syncflow structure ID --sql` prints the statements that would mend it.",
+  );
 }

@@ -11,6 +11,9 @@ import { copyConnectionsOf } from "../copy-connections.ts";
 import { liftFreeze, PASS_FREEZE, PASS_READ_ONLY } from "../freeze.ts";
 import { literal } from "../quote.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
+import { dumpedStructureDestination, expectingStructure, withDumpedStructure } from "../structure/destination.ts";
+import { Ledger } from "../structure/ledger.ts";
+import { MirrorWriter } from "../structure/writing/mirror-writer.ts";
 import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
 import { DdlLocks } from "./ddl-locks.ts";
 import { ownershipStore, POSTGRES_DIALECT, sqlClient } from "./dialect.ts";
@@ -35,13 +38,14 @@ const FIND_OPERATORS = `select set_config('search_path', concat_ws(', ', nullif(
 const SET_UP = `select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
   set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'; ${FIND_OPERATORS}`;
 
-export function createPostgresDestination(pipeline: PipelineIdentity, definition: DestinationDefinition): Destination {
+export function createPostgresDestination(pipeline: PipelineIdentity, definition: DestinationDefinition, sameEngine = false): Destination {
   const { url, unfit = "reject", reverses } = definition;
   const connections = copyConnectionsOf(definition);
   // The transactions of further connections would lack the mark.
   const copiesAhead = connections > 1 && !reverses;
   const marking = reverses ? [`select pg_logical_emit_message(true, ${literal(reverseMark(reverses))}, '')`] : [];
   const own = new OwnTables(POSTGRES_DIALECT, pipeline, marking);
+  const mirrors = sameEngine && definition.structure === "full";
   const optionsFor = (epoch: number | null, signal?: AbortSignal): ConnectionOptions => ({
     url,
     side: "destination",
@@ -59,16 +63,8 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     await ensureOwnTables(connection);
     await identifyOwnPublished(connection, pipeline.instance);
     const isReplica = await becomeReplica(connection);
-    const writer = new PostgresWriter(
-      connection,
-      options,
-      pipeline.instance,
-      epoch,
-      isReplica,
-      unfit,
-      rulesAtSource,
-      own.opening,
-    );
+    const parts = { connection, options, instance: pipeline.instance, epoch, isReplica, unfit, opening: own.opening };
+    const writer = mirrors ? new MirrorWriter(parts) : new PostgresWriter({ ...parts, rulesAtSource });
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     await outwaitEarlierLanes(connection, own);
@@ -77,7 +73,18 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     const lanes = copiesAhead
       ? new PostgresCopyLanes({ main: connection, options, own, epoch, identity, connections })
       : undefined;
-    return { takes: "sets", identity, writer, state, freshness, ownership: ownershipStore(own, connection), lanes };
+    const session = {
+      takes: "sets",
+      identity,
+      writer,
+      state,
+      freshness,
+      ownership: ownershipStore(own, connection),
+      lanes,
+    } as const;
+    return writer instanceof MirrorWriter
+      ? withDumpedStructure(session, { options, own, epoch, writer }, definition)
+      : session;
   }
 
   async function remove(connection: Connection): Promise<void> {
@@ -90,6 +97,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     await new ForeignKeys(connection, pipeline.instance, locks).restore(true);
     await new SharedChecks(connection, pipeline.instance, locks, async () => null).leave();
     await dropSweepTables(connection, pipeline.instance);
+    await new Ledger(connection, pipeline.instance).remove();
     // The rows of the other own tables go with it, by their foreign keys.
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);
   }
@@ -102,7 +110,11 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
       unloggedColumns: "compute",
       copiesAhead,
     },
-    inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets, reverses !== undefined),
+    async inspect(targets, signal) {
+      const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);
+      return mirrors ? expectingStructure(inspection) : inspection;
+    },
+    structure: dumpedStructureDestination(optionsFor(null), pipeline.instance, definition),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>

@@ -3,7 +3,7 @@ import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
 
 /** "syncflow" in ASCII. */
-const SET_UP_LOCK = "x'73796e63666c6f77'::bigint";
+export const SET_UP_LOCK = "x'73796e63666c6f77'::bigint";
 
 // JSON is stored as text, since jsonb would reorder it and cannot hold every string.
 const TABLES = `

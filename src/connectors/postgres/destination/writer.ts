@@ -35,15 +35,34 @@ import { historyIndex, latestRowQuery, matchingRowsQuery, readRows } from "./rea
 import { RowWriter } from "./row-writer.ts";
 import { deleteWhere } from "./statements.ts";
 import { notedKey, sweepTable } from "./sweep.ts";
+import type { Silenced } from "./switches.ts";
 import { TypeKeeper } from "./types.ts";
 
 const LOCK_NOT_AVAILABLE = "55P03";
+
+export interface WriterParts {
+  readonly connection: Connection;
+  readonly options: ConnectionOptions;
+  readonly instance: string;
+  readonly epoch: number;
+  readonly isReplica: boolean;
+  readonly unfit: UnfitPolicy;
+  readonly silences?: Silenced;
+  /** See `OwnTables.opening`. */
+  readonly opening?: readonly string[];
+  readonly rulesAtSource?: RulesAtSource | undefined;
+}
 
 /** Writes a Postgres database's tables, and keeps their triggers and foreign keys from acting on those writes. */
 export class PostgresWriter implements SetWriter {
   readonly definer: TableDefiner;
   readonly groups: GroupWriter;
   readonly transaction: SqlTransaction;
+  protected readonly connection: Connection;
+  protected readonly locks: DdlLocks;
+  private readonly instance: string;
+  private readonly epoch: number;
+  private readonly opening: readonly string[];
   // The estimate changes all the time, and no write fails because of it.
   readonly #layouts = new LayoutCache<Layout>(
     (table) => readLayout(this.connection, table),
@@ -51,36 +70,42 @@ export class PostgresWriter implements SetWriter {
     (tables) => readLayouts(this.connection, tables),
   );
   readonly #rows: RowWriter;
-  readonly #locks: DdlLocks;
   readonly #types: TypeKeeper;
   readonly #refusedIndexes = new Set<string>();
   /** Null where the session is a replica, so that no trigger or foreign key acts on its writes. */
   readonly #enforcement: Enforcement | null;
   readonly #admission: Admission;
 
-  constructor(
-    private readonly connection: Connection,
-    options: ConnectionOptions,
-    private readonly instance: string,
-    private readonly epoch: number,
-    isReplica: boolean,
-    unfit: UnfitPolicy,
-    rulesAtSource: RulesAtSource = async () => null,
-    /** See `OwnTables.opening`. */
-    private readonly opening: readonly string[] = [],
-  ) {
+  constructor({
+    connection,
+    options,
+    instance,
+    epoch,
+    isReplica,
+    unfit,
+    opening = [],
+    silences = "triggers",
+    rulesAtSource = async () => null,
+  }: WriterParts) {
+    this.connection = connection;
+    this.instance = instance;
+    this.epoch = epoch;
+    this.opening = opening;
     this.#rows = new RowWriter(connection, this.#layouts, instance, unfit);
     this.#types = new TypeKeeper(connection, options, instance);
-    this.#locks = new DdlLocks(connection, options.signal);
-    this.#enforcement = isReplica ? null : new Enforcement(connection, instance, this.#locks);
-    const altering = <Result>(ddl: () => Promise<Result>): Promise<Result> => this.#altering(ddl);
-    this.#admission = new Admission({ connection, instance, locks: this.#locks, rulesAtSource, altering });
+    this.locks = new DdlLocks(connection, options.signal);
+    this.#enforcement =
+      isReplica && silences === "triggers"
+        ? null
+        : new Enforcement(connection, instance, isReplica ? null : this.locks, silences);
+    const altering = <Result>(ddl: () => Promise<Result>): Promise<Result> => this.altering(ddl);
+    this.#admission = new Admission({ connection, instance, locks: this.locks, rulesAtSource, altering });
     this.definer = new PostgresDefiner(
       connection,
       this.#types,
       instance,
-      (ddl, locked) => this.#altering(ddl, locked),
-      this.#locks,
+      (ddl, locked) => this.altering(ddl, locked),
+      this.locks,
     );
     this.groups = new PostgresGroupWriter({
       connection,
@@ -100,9 +125,9 @@ export class PostgresWriter implements SetWriter {
     const oidOf = (target: Target): Promise<number> => this.#oidOf(tableOf(target));
     const write = (): Promise<void> => this.#rows.write(writes, tableOf);
     await this.#admission.around(writes, oidOf, async () => {
-      if (!this.#enforcement) return write();
-      await this.#enforcement.disableTriggers();
-      await this.#enforcement.keys.around(writes, oidOf, write);
+      await this.#enforcement?.disableTriggers();
+      const keys = this.#enforcement?.keys;
+      await (keys ? keys.around(writes, oidOf, write) : write());
     });
   }
 
@@ -161,7 +186,8 @@ export class PostgresWriter implements SetWriter {
 
   async startCopy(table: OwnedTable): Promise<void> {
     const { oid } = await this.#layouts.of(table);
-    if (this.#enforcement) await this.#altering(() => this.#enforcement!.keys.liftForCopy(oid));
+    const keys = this.#enforcement?.keys;
+    if (keys) await this.altering(() => keys.liftForCopy(oid));
     if (table.sweeping)
       await this.connection.script(`create table ${sweepTable(this.instance, table.target.id)} (key text not null)`);
   }
@@ -178,10 +204,10 @@ export class PostgresWriter implements SetWriter {
       await this.#enforcement?.disableTriggers();
       await this.connection.script(`analyze ${noted}; ${removal}`);
     }
-    await this.#altering(async () => {
+    await this.altering(async () => {
       const addKey = (): Promise<void> => this.connection.runAll(addPrimaryKey(target, layout));
-      if (keyPending) await this.#locks.run(target, addKey).catch(ddlRefused(target));
-      await this.#enforcement?.keys.restore(false);
+      if (keyPending) await this.locks.run(target, addKey).catch(ddlRefused(target));
+      await this.#enforcement?.keys?.restore(false);
     });
     this.#admission.checks.copyFinished();
   }
@@ -202,8 +228,14 @@ export class PostgresWriter implements SetWriter {
     return [
       ...this.#rows.warnings(),
       ...this.#admission.checks.warnings(),
-      ...(this.#enforcement?.keys.warnings() ?? []),
+      ...(this.#enforcement?.keys?.warnings() ?? []),
     ];
+  }
+
+  /** Call it after DDL, on this connection or another. */
+  forgetCatalog(): void {
+    this.#enforcement?.tablesChanged();
+    this.#layouts.clear();
   }
 
   async #oidOf(table: OwnedTable): Promise<number> {
@@ -214,13 +246,13 @@ export class PostgresWriter implements SetWriter {
   async #indexHistory(table: OwnedTable, key: readonly number[]): Promise<void> {
     const create = historyIndex(table.target, await this.#layouts.of(table), key);
     if (!create || this.#refusedIndexes.has(create)) return;
-    if (!(await this.#altering(() => tryUnderSavepoint(this.connection, create, isRefusal))))
+    if (!(await this.altering(() => tryUnderSavepoint(this.connection, create, isRefusal))))
       this.#refusedIndexes.add(create);
   }
 
   async #commit(statements: readonly string[]): Promise<void> {
     const enforcement = this.#enforcement;
-    if (enforcement?.keys.liftedUntilCommit) await this.#altering(() => enforcement.keys.restore(false));
+    if (enforcement?.keys?.liftedUntilCommit) await this.altering(() => enforcement.keys!.restore(false));
     await this.#admission.beforeCommit();
     await this.connection.runAll([...(enforcement?.statementsToEnableTriggers() ?? []), ...statements, "commit"]);
     this.#rows.transactionEnded();
@@ -237,12 +269,11 @@ export class PostgresWriter implements SetWriter {
   }
 
   /** Runs DDL with the triggers and checks as their owner left them. Afterwards it forgets the cached catalog. */
-  async #altering<Result>(ddl: () => Promise<Result>, locked?: TableName): Promise<Result> {
+  protected async altering<Result>(ddl: () => Promise<Result>, locked?: TableName): Promise<Result> {
     await this.connection.runAll(this.#enforcement?.statementsToEnableTriggers() ?? []);
     await this.#admission.checks.putBack();
-    const result = await (locked ? this.#locks.run(locked, ddl) : ddl());
-    this.#enforcement?.tablesChanged();
-    this.#layouts.clear();
+    const result = await (locked ? this.locks.run(locked, ddl) : ddl());
+    this.forgetCatalog();
     return result;
   }
 }

@@ -164,6 +164,11 @@ export class ReplicaIdentities {
   }
 }
 
+/** What the tables had to which any pipeline has given FULL. */
+export function recordedIdentities(connection: Connection): Promise<Original[]> {
+  return connection.query(RECORDS);
+}
+
 function isOwnedAndFull({ identity, owned }: Relation): boolean {
   return identity === "f" && owned;
 }

@@ -1,6 +1,7 @@
 import { reverseMark } from "../../../domain/cutover.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
 import type { Source, SourceReport } from "../../../domain/source.ts";
+import type { Programs } from "../../common/connector.ts";
 import { sessionName } from "../../common/sql/connection.ts";
 import { failedCheck } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
@@ -8,6 +9,7 @@ import { copyConnectionsOf } from "../copy-connections.ts";
 import { createFreezer } from "../freeze.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
+import { PostgresStructureSource } from "../structure/source.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
 import { getsFull } from "./identity-checks.ts";
@@ -22,7 +24,11 @@ import { describeTables } from "./tables.ts";
 const ALL_TABLES = `select nspname as schema, relname as name from pg_class join pg_namespace n on n.oid = relnamespace
   where relkind in ('r', 'p', 'f', 'm', 'v')`;
 
-export function createPostgresSource(pipeline: PipelineIdentity, definition: SourceDefinition): Source {
+export function createPostgresSource(
+  pipeline: PipelineIdentity,
+  definition: SourceDefinition,
+  programs?: Programs,
+): Source {
   const slot = new Slot(pipeline, definition);
   const publications = new Publications(pipeline, definition);
   const identities = new ReplicaIdentities(pipeline, definition);
@@ -110,6 +116,7 @@ export function createPostgresSource(pipeline: PipelineIdentity, definition: Sou
         await identities.ensure(connection, optionsFor(null), server, await plan());
         await publications.apply(connection, await plan());
       }),
+    structure: programs && new PostgresStructureSource(optionsFor(null), programs),
     footprint: createFootprint(pipeline, { slot, publications, identities }, optionsFor(null)),
     releaseLog: () => withConnection((connection) => slot.drop(connection)),
     remove: () =>

@@ -1,0 +1,227 @@
+import { type Finding, finding, FlowError } from "../../../../domain/errors.ts";
+import type {
+  LevelOptions,
+  LevelOutcome,
+  SourceStructure,
+  StructureBuilder,
+  StructureStage,
+} from "../../../../domain/structure.ts";
+import type { TableName } from "../../../../domain/table-name.ts";
+import { withScope } from "../../../../lib/signals.ts";
+import { Connection } from "../../connection.ts";
+import { identifyOwnPublished } from "../../destination/published.ts";
+import { qualified } from "../../quote.ts";
+import { analyzeTables, refreshViews } from "../data/derived.ts";
+import { carryLargeObjects, type Ends, largeObjectsOf } from "../data/large-objects.ts";
+import { carryExtensionRows, carryUnloggedTables } from "../data/rows.ts";
+import { DestinationReader } from "../destination-reader.ts";
+import { carriedNote, Ledger } from "../ledger.ts";
+import type { Comparison } from "../plan/comparison.ts";
+import { differencesOf } from "../plan/differences.ts";
+import { creating, type Plan, staleTables, type Step } from "../plan/plan.ts";
+import { renames } from "../plan/renames.ts";
+import { subjectOf } from "../plan/report.ts";
+import { holdsRows, isIndex } from "../read/structure.ts";
+import type { DumpedStructure } from "../source.ts";
+import type { MirrorWriter } from "../writing/mirror-writer.ts";
+import { build } from "./indexes.ts";
+import { matchesOf } from "./matches.ts";
+import { refusalOf, Workers, type WorkersParts } from "./workers.ts";
+
+/** Some differences show only once others are mended, such as the name of a new NOT NULL. */
+const MOST_ROUNDS = 4;
+
+export interface BuilderParts extends WorkersParts {
+  readonly writer: MirrorWriter;
+  /** Large objects that the destination had before may be overwritten. */
+  readonly replacesObjects: boolean;
+}
+
+/** Builds, in one Postgres, the structure that pg_dump has read from another. */
+export class DumpedStructureBuilder implements StructureBuilder {
+  readonly #reader: DestinationReader;
+  /** The tables that have got an index or a statistics object since they were analyzed. */
+  readonly #unanalyzed = new Set<string>();
+  #hasCarriedObjects = false;
+
+  constructor(private readonly parts: BuilderParts) {
+    this.#reader = new DestinationReader(parts.options, parts.own.pipeline.instance);
+  }
+
+  get disturbed(): boolean {
+    return this.parts.writer.disturbed;
+  }
+
+  prepare(structure: SourceStructure): Promise<void> {
+    const dumped = structure as DumpedStructure;
+    return this.#withWorkers(async (workers, ledger) => {
+      const comparison = await this.#reader.compare(dumped);
+      const steps = differencesOf(comparison).flatMap(({ entry, mend }) =>
+        mend === "create" && !entry.afterRows ? creating(entry) : [],
+      );
+      await workers.run(steps);
+      await this.#learn(dumped, steps, workers, ledger);
+      // The first refusal is the likely cause of the others.
+      const refusals = [...workers.refusals.values()];
+      const table = refusals.find(({ step }) => step.entry.kind === "TABLE");
+      const cause = refusals.find(({ step }) => table?.step.entry.needs.includes(step.entry)) ?? table;
+      if (cause) throw FlowError.of(refused(cause.step, cause.error), "fatal");
+      await this.#withEnds(dumped, workers, (ends) => carryExtensionRows(ends, "needed by rows"));
+    });
+  }
+
+  level(structure: SourceStructure, options: LevelOptions): Promise<LevelOutcome> {
+    const dumped = structure as DumpedStructure;
+    return this.#withWorkers(async (workers, ledger) => {
+      if (options.recopied) await ledger.keepOnly("stale", []);
+      try {
+        const { comparison, plan } = await this.#level(dumped, options, workers, ledger);
+        const { items } = await this.#reader.report(dumped, comparison, plan);
+        const left = new Set([...plan.labels, ...plan.reshaping, ...plan.building].map(({ entry }) => entry.key));
+        const warnings = [...workers.refusals].flatMap(([key, { step, error }]) =>
+          left.has(key) ? refused(step, error) : [],
+        );
+        const stale = Array.from(await ledger.notes("stale"), (note) => JSON.parse(note) as TableName);
+        this.parts.writer.levelled();
+        return { items, warnings, stale };
+      } finally {
+        this.parts.writer.forgetCatalog();
+      }
+    });
+  }
+
+  fill(structure: SourceStructure, entered: (stage: StructureStage) => void): Promise<void> {
+    const dumped = structure as DumpedStructure;
+    return this.#withWorkers(async (workers, ledger) => {
+      await analyzeTables(workers, dumped, this.#unanalyzed, entered);
+      this.#unanalyzed.clear();
+      // A cutover does both again, and reports what is refused. Doing them now leaves it less to do.
+      await this.#withEnds(dumped, workers, async (ends) => {
+        await refreshViews(ends, dumped, ledger, entered);
+        if (!this.#hasCarriedObjects) await refusalOf(this.#carryLargeObjects(ends, dumped, ledger));
+        this.#hasCarriedObjects = true;
+      });
+    });
+  }
+
+  carryUnlogged(structure: SourceStructure): Promise<void> {
+    const dumped = structure as DumpedStructure;
+    return this.#withWorkers((workers, ledger) =>
+      this.#withEnds(dumped, workers, async (ends) => {
+        await carryExtensionRows(ends, "all");
+        await carryUnloggedTables(ends, dumped);
+        const conflict = await this.#carryLargeObjects(ends, dumped, ledger);
+        if (conflict) throw conflict;
+        const [refusal] = await refreshViews(ends, dumped, ledger, () => {});
+        if (refusal) throw refusal;
+      }),
+    );
+  }
+
+  async #level(dumped: DumpedStructure, options: LevelOptions, workers: Workers, ledger: Ledger) {
+    const { instance } = this.parts.own.pipeline;
+    const tried = new Set<string>();
+    let mayReshape = options.matchesRows;
+    // Whether a foreign key that was lifted comes back is for the source to say.
+    if (mayReshape) await workers.main.query("delete from syncflow.lifted_keys where instance = $1", [instance]);
+    let comparison = await this.#reader.compare(dumped);
+    for (let round = 1; ; round++) {
+      const renaming = renames(comparison);
+      for (const statement of renaming) await refusalOf(workers.main.script(statement));
+      if (renaming.length > 0) comparison = await this.#reader.compare(dumped);
+
+      const plan = await this.#reader.plan(comparison);
+      const { labels, reshaping, building } = mayReshape ? plan : onlyMissingIndexes(plan);
+      const steps = [...labels, ...reshaping, ...building];
+      if (round > MOST_ROUNDS || steps.every(({ sql }) => tried.has(sql))) {
+        if (round === 1) await this.#learn(dumped, [], workers, ledger);
+        await identifyOwnPublished(workers.main, instance);
+        return { comparison, plan };
+      }
+      for (const { sql } of steps) tried.add(sql);
+      workers.refusals.clear();
+      const stale = mayReshape ? staleTables(comparison, plan, !workers.isReplica) : [];
+      await ledger.add(
+        "stale",
+        stale.map((table) => JSON.stringify(table)),
+      );
+      for (const step of labels) await workers.run([step]);
+      const isReshaped = await workers.runTogether(reshaping);
+      const built = isReshaped ? building : onlyMissingIndexes(plan).building;
+      mayReshape &&= isReshaped;
+      await build(workers, built, options.entered);
+      for (const { entry } of built)
+        if (entry.host?.relation && (entry.kind === "INDEX" || entry.kind === "STATISTICS"))
+          this.#unanalyzed.add(qualified(entry.host.relation));
+      comparison = await this.#learn(dumped, isReshaped ? steps : built, workers, ledger);
+    }
+  }
+
+  /** Notes what the steps have carried, and how the destination prints it. */
+  async #learn(dumped: DumpedStructure, steps: readonly Step[], workers: Workers, ledger: Ledger): Promise<Comparison> {
+    const comparison = await this.#reader.compare(dumped);
+    const { destination } = comparison;
+    const done = new Set(
+      steps.flatMap(({ entry }) => (entry.kind === "CHECK CONSTRAINT" && entry.host ? [entry, entry.host] : entry)),
+    );
+    const matches = [...done].flatMap((entry) => {
+      const [wanted, present] = [comparison.wantedAs(entry), destination.get(entry.key)];
+      return wanted && present && !workers.refusals.has(entry.key) ? matchesOf(wanted, present) : [];
+    });
+    await ledger.add("match", matches);
+    const carried = destination.entries.filter((entry) => comparison.wantedAs(entry) ?? comparison.wasCarried(entry));
+    await ledger.add(
+      "carried",
+      carried.flatMap((entry) => (comparison.wasCarried(entry) ? [] : carriedNote(entry.key))),
+    );
+    // A table that could not be made again must still count as lost.
+    const lost = comparison.missing.filter((entry) => holdsRows(entry) && comparison.wasCarried(entry));
+    await ledger.keepOnly(
+      "carried",
+      [...carried, ...lost].map(({ key }) => carriedNote(key)),
+    );
+    return this.#reader.compare(dumped);
+  }
+
+  async #carryLargeObjects(ends: Ends, dumped: DumpedStructure, ledger: Ledger): Promise<FlowError | null> {
+    const oids = await largeObjectsOf(ends.source, dumped);
+    return carryLargeObjects(ends, oids, ledger, this.parts.replacesObjects);
+  }
+
+  #withWorkers<Result>(work: (workers: Workers, ledger: Ledger) => Promise<Result>): Promise<Result> {
+    return Workers.use(this.parts, async (workers) => {
+      const ledger = new Ledger(workers.main, this.parts.own.pipeline.instance);
+      await ledger.ensure();
+      return work(workers, ledger);
+    });
+  }
+
+  #withEnds(dumped: DumpedStructure, workers: Workers, work: (ends: Ends) => Promise<void>): Promise<void> {
+    return withScope(async (signal) => {
+      const source = await Connection.open({ ...dumped.source, setUp: "set search_path = pg_catalog", signal });
+      await work({ source, destination: workers.main });
+    }, this.parts.options.signal);
+  }
+}
+
+/** All that is safe while the rows may be of another moment than the structure. */
+function onlyMissingIndexes({ differences, reshaping, building }: Plan): Omit<Plan, "differences"> {
+  const missing = new Set(differences.flatMap(({ entry, mend }) => (mend === "create" ? entry : [])));
+  const made = new Set(reshaping.flatMap(({ entry, role }) => (role ? entry : [])));
+  const isSafe = ({ entry }: Step): boolean =>
+    (isIndex(entry) || entry.kind === "INDEX ATTACH") &&
+    missing.has(entry) &&
+    !entry.needs.some((needed) => made.has(needed));
+  return { labels: [], reshaping: [], building: building.filter(isSafe) };
+}
+
+function refused({ entry }: Step, error: FlowError): Finding {
+  const { kind, name } = subjectOf(entry);
+  return finding(
+    "warning",
+    "destination.structure-refused",
+    null,
+    `the ${kind} ${name} cannot be made as the source has it: ${error.message}`,
+    "Remove the cause, or have a role with more rights run the statement, which `syncflow structure ID --sql` prints.",
+  );
+}

@@ -1,0 +1,76 @@
+import type { StructureStage } from "../../../../domain/structure.ts";
+import { chunksOf } from "../../../../lib/chunks.ts";
+import type { Connection } from "../../connection.ts";
+import { qualified } from "../../quote.ts";
+import type { Step } from "../plan/plan.ts";
+import { keyFromIndex, validation, withoutValidation } from "../plan/statements.ts";
+import { type Entry, isIndex } from "../read/structure.ts";
+import type { Workers } from "./workers.ts";
+
+/** The statements for smaller tables go together, since a round trip and a commit would be much of their cost. */
+const SMALL_BYTES = 1024 * 1024;
+const SMALL_TABLES_PER_JOB = 25;
+
+const SIZES = `select coalesce(pg_relation_size(to_regclass(name)), 0)::float8 from unnest($1::text[]) with ordinality t (name, place) order by place`;
+
+/** Runs a plan's `building` steps: whatever reads a whole table side by side, the largest table first. */
+export async function build(
+  workers: Workers,
+  steps: readonly Step[],
+  entered: (stage: StructureStage) => void,
+): Promise<void> {
+  if (steps.length === 0) return;
+  const sizeOf = await readSizes(workers.main, steps);
+  const [indexes, inOrder, validations]: [Step[], Step[], Step[]] = [[], [], []];
+  for (const step of steps) {
+    const { entry, role } = step;
+    const isLarge = sizeOf(step) >= SMALL_BYTES;
+    if (role === "validates") validations.push(step);
+    else if (role === "creates" && isIndex(entry) && !entry.host?.afterRows) {
+      // Adding a key would lock out the table's other builds. An index does not, and can become the key afterwards.
+      const promotion = isLarge && !entry.tablespace && entry.part && keyFromIndex(entry, entry.part.name!);
+      indexes.push(promotion ? { ...step, sql: entry.part!.indexSql! } : step);
+      if (promotion) inOrder.push({ ...step, sql: promotion });
+    } else if (role === "creates" && mayValidateLater(entry)) {
+      // Only the validation reads the rows. If they break the key, it still holds for those that the application adds.
+      inOrder.push({ ...step, sql: withoutValidation(step.sql) });
+      validations.push({ ...step, sql: validation(entry) });
+    } else inOrder.push(step);
+  }
+  const sideBySide = (chosen: readonly Step[]): Promise<void> =>
+    workers.share(jobsOf(chosen, sizeOf).map((job) => (connection) => workers.run(job, connection)));
+  if (indexes.length > 0) entered("indexes");
+  await sideBySide(indexes);
+  if (inOrder.length + validations.length > 0) entered("constraints");
+  await workers.run(inOrder);
+  await sideBySide(validations);
+}
+
+/** Before Postgres 18, a partitioned table's foreign key cannot be NOT VALID. */
+function mayValidateLater({ kind, host, part, create }: Entry): boolean {
+  return (
+    kind === "FK CONSTRAINT" && host?.relation?.kind === "r" && !!part && !/ NOT (VALID|ENFORCED);\s*$/.test(create)
+  );
+}
+
+function tableOf({ entry }: Step): string {
+  const relation = entry.relation ?? entry.host?.relation;
+  return relation ? qualified(relation) : "pg_catalog.pg_am";
+}
+
+async function readSizes(connection: Connection, steps: readonly Step[]): Promise<(step: Step) => number> {
+  const tables = [...new Set(steps.map(tableOf))];
+  const sizes = await connection.column<number>(SIZES, [tables]);
+  const byTable = new Map(tables.map((table, place) => [table, sizes[place]!]));
+  return (step) => byTable.get(tableOf(step))!;
+}
+
+/** No two jobs have the same small table, so they cannot deadlock. */
+function jobsOf(steps: readonly Step[], sizeOf: (step: Step) => number): Step[][] {
+  const large = steps.filter((step) => sizeOf(step) >= SMALL_BYTES).toSorted((a, b) => sizeOf(b) - sizeOf(a));
+  const small = new Map<string, Step[]>();
+  for (const step of steps)
+    if (sizeOf(step) < SMALL_BYTES && !small.get(tableOf(step))?.push(step)) small.set(tableOf(step), [step]);
+  const together = Array.from(chunksOf([...small.values()], SMALL_TABLES_PER_JOB), (tables) => tables.flat());
+  return [...large.map((step) => [step]), ...together];
+}

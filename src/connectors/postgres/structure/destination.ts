@@ -1,0 +1,100 @@
+import type { Inspection, SetSession } from "../../../domain/destination.ts";
+import { type Finding, finding } from "../../../domain/errors.ts";
+import type { DestinationDefinition, PipelineDefinition } from "../../../domain/pipeline.ts";
+import type { StructureDestination } from "../../../domain/structure.ts";
+import { Connection, type ConnectionOptions } from "../connection.ts";
+import { type BuilderParts, DumpedStructureBuilder } from "./build/builder.ts";
+import { DestinationReader } from "./destination-reader.ts";
+import { leastDumpVersion } from "./read/pg-dump.ts";
+import { serverMajor } from "./read/read.ts";
+import { DUMPED, type DumpedStructure, type PostgresStructureSource } from "./source.ts";
+import { withKeyPending } from "./writing/mirror-writer.ts";
+
+const BUILDING_CONNECTIONS = 4;
+
+const UNAVAILABLE =
+  "select name from unnest($1::text[]) name where name not in (select name from pg_available_extensions)";
+
+/** A Postgres destination's side of a structure that comes from another Postgres. */
+export function dumpedStructureDestination(
+  options: ConnectionOptions,
+  instance: string,
+  { structure }: DestinationDefinition,
+): StructureDestination {
+  const version = (signal: AbortSignal): Promise<number> =>
+    Connection.use({ ...options, signal }, async (connection) =>
+      leastDumpVersion(options, await serverMajor(connection)),
+    );
+  return {
+    accepts: (form) => form === DUMPED && structure !== "indexes",
+    version,
+    async check(structureSource, definition, signal) {
+      const source = structureSource as PostgresStructureSource;
+      const refusals = refuseOptions(definition);
+      if (refusals.length > 0) return refusals;
+      await source.program(await version(signal), signal);
+      const extensions = await (await source.connection(signal)).column("select extname::text from pg_extension");
+      const lacking = await Connection.use({ ...options, signal }, (connection) =>
+        connection.column(UNAVAILABLE, [extensions]),
+      );
+      return lacking.map(extensionMissing);
+    },
+    async compare(read, signal) {
+      const dumped = read as DumpedStructure;
+      const reader = new DestinationReader({ ...options, signal }, instance);
+      const comparison = await reader.compare(dumped);
+      return reader.report(dumped, comparison, await reader.plan(comparison));
+    },
+  };
+}
+
+export function withDumpedStructure(
+  session: SetSession,
+  parts: Omit<BuilderParts, "connections" | "replacesObjects">,
+  { copyConnections = BUILDING_CONNECTIONS, existing = "fail" }: DestinationDefinition,
+): SetSession {
+  const { lanes } = session;
+  return {
+    ...session,
+    lanes: lanes && { tryCommit: (write, table) => lanes.tryCommit(write, withKeyPending(table)) },
+    structure: new DumpedStructureBuilder({
+      ...parts,
+      connections: copyConnections,
+      replacesObjects: existing !== "fail",
+    }),
+  };
+}
+
+/** Leaves out what the check would say of things that the structure is about to bring. */
+export function expectingStructure(inspection: Inspection): Inspection {
+  return {
+    ...inspection,
+    findings: inspection.findings.filter(({ code }) => code !== "destination.type-missing"),
+    tables: inspection.tables.map((table) => ({
+      ...table,
+      description: table.description && { ...table.description, keyIsIndexed: true },
+    })),
+  };
+}
+
+/** Views, functions, checks and keys are written for the source's names and values, and hold for no others. */
+function refuseOptions({ mappings = [], source, destination }: PipelineDefinition): Finding[] {
+  const options = {
+    mappings: mappings.length > 0,
+    "destination.schema": destination.schema !== undefined,
+    "destination.names": (destination.names ?? "keep") !== "keep",
+    "destination.merge": "merge" in destination,
+    "source.keyless: insert-only": source.keyless === "insert-only",
+  };
+  return Object.entries(options).flatMap(([option, isSet]) => {
+    const message = `structure: full makes the same database again, so it cannot be used with ${option}.`;
+    const fix = `Remove ${option}, or leave destination.structure out. Whole tables can be left out with source.exclude.`;
+    return isSet ? finding("error", "pipeline.structure-unsupported", null, message, fix) : [];
+  });
+}
+
+/** It is a warning, since a managed service has extensions of its own that no application needs. */
+function extensionMissing(name: string): Finding {
+  const message = `the source has the extension ${name}, which the destination's server lacks.`;
+  return finding("warning", "destination.structure-refused", null, message, "Install its package on that server.");
+}
