@@ -77,8 +77,15 @@ export interface StructureBuilder {
   prepare(structure: SourceStructure): Promise<void>;
   /** Makes, alters and drops whatever differs. No copy is under way, and no row is written meanwhile. */
   level(structure: SourceStructure, options: LevelOptions): Promise<LevelOutcome>;
-  /** Computes what follows from the rows: statistics and materialized views. Rows may be written meanwhile. */
-  fill(structure: SourceStructure, entered: (stage: StructureStage) => void): Promise<void>;
+  /**
+   * Computes what follows from the rows: statistics and materialized views. Rows may be written meanwhile. `caughtUp`
+   * resolves once the destination has all that the source had at the call.
+   */
+  fill(
+    structure: SourceStructure,
+    entered: (stage: StructureStage) => void,
+    caughtUp: () => Promise<void>,
+  ): Promise<void>;
   /** For a cutover: copies the data that no log carries, such as large objects. */
   carryUnlogged(structure: SourceStructure): Promise<void>;
 }

@@ -89,7 +89,9 @@ export function passwordWanted(side: Side, address: string): FlowError {
 
 type ServerError = Pick<pg.DatabaseError, "code" | "message"> &
   PostgresError["subject"] &
-  Partial<Pick<pg.DatabaseError, "severity" | "detail" | "where" | "routine" | "file" | "position" | "internalPosition">>;
+  Partial<
+    Pick<pg.DatabaseError, "severity" | "detail" | "where" | "routine" | "file" | "position" | "internalPosition">
+  >;
 
 /** The context of an error in a function, such as a trigger's. Our own DO blocks and functions are left out. */
 const IN_USERS_FUNCTION = /^(?:PL\/\w|SQL.function)(?!.*(?:inline_code_block|syncflow\.|pg_temp))/im;

@@ -87,6 +87,7 @@ export class StructureFollower {
    */
   async level(force = false): Promise<readonly StructureItem[]> {
     await this.#levelIf(true);
+    await this.#fill();
     const { items, warnings } = this.#outcome;
     const lacking = items.filter(({ state }) => state === "missing" || state === "different");
     if (lacking.length > 0 && !force && this.parts.flow.definition.destination.structure === "full")
@@ -99,7 +100,6 @@ export class StructureFollower {
     const items = await this.level(force);
     const { builder } = this.parts;
     await this.#builder.run(() => this.#retrying(() => builder.carryUnlogged(this.#read!.structure)));
-    await this.#fill();
     return items;
   }
 
@@ -144,8 +144,9 @@ export class StructureFollower {
 
   #fill(): Promise<void> {
     return this.#builder.run(async () => {
+      if (!this.#needsFilling) return;
       this.#needsFilling = false;
-      await this.#retrying(() => this.parts.builder.fill(this.#read!.structure, this.#enter));
+      await this.#retrying(() => this.parts.builder.fill(this.#read!.structure, this.#enter, this.parts.drain));
       this.#enter("done");
     });
   }

@@ -38,7 +38,11 @@ const FIND_OPERATORS = `select set_config('search_path', concat_ws(', ', nullif(
 const SET_UP = `select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
   set temp_buffers = '64MB'; set work_mem = '32MB'; set maintenance_work_mem = '256MB'; ${FIND_OPERATORS}`;
 
-export function createPostgresDestination(pipeline: PipelineIdentity, definition: DestinationDefinition, sameEngine = false): Destination {
+export function createPostgresDestination(
+  pipeline: PipelineIdentity,
+  definition: DestinationDefinition,
+  sameEngine = false,
+): Destination {
   const { url, unfit = "reject", reverses } = definition;
   const connections = copyConnectionsOf(definition);
   // The transactions of further connections would lack the mark.
@@ -112,7 +116,7 @@ export function createPostgresDestination(pipeline: PipelineIdentity, definition
     },
     async inspect(targets, signal) {
       const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);
-      return mirrors ? expectingStructure(inspection) : inspection;
+      return mirrors ? expectingStructure(inspection, optionsFor(null, signal), pipeline.instance) : inspection;
     },
     structure: dumpedStructureDestination(optionsFor(null), pipeline.instance, definition),
     connect,

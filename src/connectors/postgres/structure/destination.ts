@@ -5,6 +5,7 @@ import type { StructureDestination } from "../../../domain/structure.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { type BuilderParts, DumpedStructureBuilder } from "./build/builder.ts";
 import { DestinationReader } from "./destination-reader.ts";
+import { Ledger } from "./ledger.ts";
 import { leastDumpVersion } from "./read/pg-dump.ts";
 import { serverMajor } from "./read/read.ts";
 import { DUMPED, type DumpedStructure, type PostgresStructureSource } from "./source.ts";
@@ -65,14 +66,22 @@ export function withDumpedStructure(
   };
 }
 
-/** Leaves out what the check would say of things that the structure is about to bring. */
-export function expectingStructure(inspection: Inspection): Inspection {
+/**
+ * Leaves out what the check would say of things that the structure is about to bring. Once some of it was carried, a
+ * table may be in any state on its way, such as a partition that the source has detached. The run then judges it.
+ */
+export async function expectingStructure(
+  inspection: Inspection,
+  options: ConnectionOptions,
+  instance: string,
+): Promise<Inspection> {
+  const carried = await Connection.use(options, (connection) => new Ledger(connection, instance).notes("carried"));
   return {
     ...inspection,
     findings: inspection.findings.filter(({ code }) => code !== "destination.type-missing"),
     tables: inspection.tables.map((table) => ({
       ...table,
-      description: table.description && { ...table.description, keyIsIndexed: true },
+      description: table.description && carried.size === 0 ? { ...table.description, keyIsIndexed: true } : null,
     })),
   };
 }

@@ -90,14 +90,21 @@ export class DumpedStructureBuilder implements StructureBuilder {
     });
   }
 
-  fill(structure: SourceStructure, entered: (stage: StructureStage) => void): Promise<void> {
+  fill(
+    structure: SourceStructure,
+    entered: (stage: StructureStage) => void,
+    caughtUp: () => Promise<void>,
+  ): Promise<void> {
     const dumped = structure as DumpedStructure;
     return this.#withWorkers(async (workers, ledger) => {
       await analyzeTables(workers, dumped, this.#unanalyzed, entered);
       this.#unanalyzed.clear();
       // A cutover does both again, and reports what is refused. Doing them now leaves it less to do.
       await this.#withEnds(dumped, workers, async (ends) => {
-        await refreshViews(ends, dumped, ledger, entered);
+        await refreshViews(ends, dumped, ledger, async () => {
+          entered("views");
+          await caughtUp();
+        });
         if (!this.#hasCarriedObjects) await refusalOf(this.#carryLargeObjects(ends, dumped, ledger));
         this.#hasCarriedObjects = true;
       });
@@ -112,7 +119,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
         await carryUnloggedTables(ends, dumped);
         const conflict = await this.#carryLargeObjects(ends, dumped, ledger);
         if (conflict) throw conflict;
-        const [refusal] = await refreshViews(ends, dumped, ledger, () => {});
+        const [refusal] = await refreshViews(ends, dumped, ledger, async () => {});
         if (refusal) throw refusal;
       }),
     );

@@ -52,12 +52,15 @@ export async function analyzeTables(
   );
 }
 
-/** Refreshes each materialized view that the source has refreshed since ours was. Resolves to the refusals. */
+/**
+ * Refreshes each materialized view that the source has refreshed since ours was. Resolves to the refusals.
+ * `beforeRefresh` must wait for the rows that the source's refresh has seen.
+ */
 export async function refreshViews(
   { source, destination }: Ends,
   dumped: DumpedStructure,
   ledger: Ledger,
-  entered: Entered,
+  beforeRefresh: () => Promise<void>,
 ): Promise<FlowError[]> {
   const views = carriedRelations(dumped, ["m"]).filter(({ populated }) => populated);
   const known = views.length > 0 ? await ledger.notes("refreshed") : new Set();
@@ -72,7 +75,7 @@ export async function refreshViews(
       const noteNow = async (): Promise<string> =>
         shortDigest([name, theirs, await destination.value(`select ${file}`)]);
       if (!known.has(await noteNow())) {
-        entered("views");
+        await beforeRefresh();
         // The view's query sees what the application would, row security included.
         await destination.script(`set local row_security = on; refresh materialized view ${name}; analyze ${name}`);
       }
