@@ -28,7 +28,7 @@ export async function structurePair(service: ApiClient, options: Parameters<type
     ...pair,
     differences,
     /** The rows are the same, and so is the structure: by the pipeline's word, and by pg_dump's. */
-    async expectLevel() {
+    expectLevel: async () => {
       await pipeline.expectMirrored();
       const { warnings } = await pipeline.status();
       expect(warnings.filter(({ code }) => code.startsWith("destination.structure"))).toEqual([]);

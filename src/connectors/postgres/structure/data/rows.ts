@@ -85,8 +85,9 @@ async function replaceRows({ source, destination }: Ends, tables: readonly Rows[
       await destination.script(`delete from only ${qualified(table)} ${table.condition}`);
     for (const table of differing) {
       const copyIn = `copy ${qualified(table)} (${columnList(table.columns)}) from stdin`;
-      const take = async ({ bytes }: { bytes: Buffer }): Promise<void> =>
-        void (await destination.script(copyIn, [[bytes]]));
+      const take = async ({ bytes }: { bytes: Buffer }): Promise<void> => {
+        await destination.script(copyIn, [[bytes]]);
+      };
       await source.copyOut(`copy (${selection(table)}) to stdout`, { maxRows: ROWS_PER_PART, take });
     }
     await destination.runAll([...withChecksRun(switches.map(({ on }) => on)), "commit"]);

@@ -5,7 +5,7 @@ import { identifier, qualified } from "../../quote.ts";
 import { recordedIdentities } from "../../source/replica-identities.ts";
 import type { ArchiveEntry } from "./archive.ts";
 import { type Facts, readFacts } from "./facts.ts";
-import { dumpStructure, LOCK_WAIT_MS, structureInUse } from "./pg-dump.ts";
+import { type DumpOptions, dumpStructure, LOCK_WAIT_MS, structureInUse } from "./pg-dump.ts";
 import { Structure } from "./structure.ts";
 
 const LOCKED_OR_GONE = ["55P03", "42P01", "42704"];
@@ -32,8 +32,9 @@ export async function readStructure(
   options: ConnectionOptions,
   program: ExternalProgram,
 ): Promise<Structure> {
+  const settings = await connection.one<DumpOptions>(SETTINGS);
   const [archive, facts] = await Promise.all([
-    dumpStructure(program, options, await connection.one(SETTINGS)),
+    dumpStructure(program, options, settings),
     readFacts(connection).catch((error: unknown) => {
       throw hasState(error, ...LOCKED_OR_GONE) ? structureInUse(options.side) : error;
     }),
