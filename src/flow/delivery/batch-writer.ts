@@ -56,6 +56,11 @@ export class BatchWriter {
     this.#sets = path instanceof SetPath && !tap ? { path, folder } : null;
   }
 
+  /** Call it once the tables were altered from outside a batch. A new foreign key makes the order of changes matter. */
+  tablesChanged(): void {
+    this.#router.reset();
+  }
+
   /** Call it with a batch that is waiting for its turn. */
   prepareAhead(frames: readonly Frame[]): void {
     this.#sets?.folder.foldAhead(frames);

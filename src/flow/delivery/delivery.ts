@@ -63,6 +63,11 @@ export class Delivery {
     });
   }
 
+  /** See `BatchWriter.tablesChanged`. */
+  tablesChanged(): void {
+    this.parts.writer.tablesChanged();
+  }
+
   async #deliverAll(): Promise<void> {
     while (!this.#halted) {
       await this.parts.collector.ready();

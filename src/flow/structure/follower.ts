@@ -135,6 +135,7 @@ export class StructureFollower {
         if (run.progress.phase === "snapshot" || (!isCurrent && reads < MOST_READS)) return false;
         const matchesRows = isCurrent && run.tables.suspended.size === 0;
         this.#outcome = await builder.level(structure, { matchesRows, recopied, entered: this.#enter });
+        run.delivery.tablesChanged();
         this.#levelAt = this.#moment(stamp);
         return true;
       };

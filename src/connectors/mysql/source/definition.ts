@@ -57,6 +57,11 @@ export function sameName(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }
 
+/** Whether the column can hold characters, such as emoji, that the catalog shows as question marks. */
+export function mayMaskCharacters({ charset }: Field): boolean {
+  return BEYOND_BASIC_PLANE.test(charset ?? "");
+}
+
 /** Whether the table's engine has snapshots and rolls back. */
 export function isTransactional({ engine }: Definition): boolean {
   return engine === "innodb" || engine === "rocksdb";
@@ -111,7 +116,7 @@ function fieldsReadBy({ id, reads }: Field, { fields }: Definition): number[] {
  */
 function nativeType(field: Field): string {
   const { family, labels } = typeOf(field);
-  const masked = BEYOND_BASIC_PLANE.test(field.charset ?? "") && labels.some((label) => label.includes("?"));
+  const masked = mayMaskCharacters(field) && labels.some((label) => label.includes("?"));
   return !masked && !hasEquivalentLabels(field) ? field.type : family === "enum" ? "varchar(255)" : "text";
 }
 

@@ -6,6 +6,7 @@ import { failedCheck } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { freeze, liftFreeze, planFreeze } from "../freeze.ts";
 import { describeServer } from "../server.ts";
+import { createStructureSource } from "../structure/source.ts";
 import { assignIds } from "./catalog-state.ts";
 import { readContext, type SourceContext } from "./context.ts";
 import { readCutoverState } from "./cutover-state.ts";
@@ -85,6 +86,10 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
       lift: () =>
         withTables((control, tables) => liftFreeze(control, [...ownDatabase, ...tables.map(({ schema }) => schema)])),
     },
+    structure: createStructureSource(async (signal) => {
+      const control = await Connection.open({ ...options, signal });
+      return readContext({ ...shared, options: { ...options, signal }, control });
+    }),
     // The server expires its binlog by age, and retains nothing for the pipeline.
     retainedBytes: async () => 0,
     async releaseLog() {},

@@ -6,6 +6,7 @@ import { outlastsChange } from "../../../values/own-type.ts";
 import { elementOf, parseType, userTypeOf } from "../../../values/type.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
+import { standsForCollation } from "../from-mysql/caseless.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { sameType } from "./description.ts";
 import { tryUnderSavepoint } from "./dialect.ts";
@@ -66,6 +67,7 @@ export class ColumnChanges {
   }
 
   #needsRetyping(presentType: string, old: Column, column: Column): boolean {
+    if (standsForCollation(presentType, column)) return false;
     if (wasSetAside(presentType) && !wasSetAside(column.type)) return true;
     if (old.type !== column.type) return this.change.created || !outlastsChange(presentType, old.type, column.type);
     // The source's column may have got another type of the same name, while ours went with the old one to a new name.

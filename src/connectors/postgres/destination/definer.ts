@@ -35,8 +35,9 @@ export class PostgresDefiner implements TableDefiner {
     private readonly instance: string,
     private readonly altering: Altering,
     private readonly locks: DdlLocks,
+    private readonly makeWay: (table: Target, change?: TableChange) => Promise<void>,
   ) {
-    this.swaps = new PostgresSwaps(connection, altering);
+    this.swaps = new PostgresSwaps(connection, altering, makeWay);
   }
 
   withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result> {
@@ -74,8 +75,9 @@ export class PostgresDefiner implements TableDefiner {
     });
   }
 
-  alter(change: TableChange): Promise<DdlOutcome> {
+  async alter(change: TableChange): Promise<DdlOutcome> {
     const { previous, target, created } = change;
+    await this.makeWay(target, change);
     return this.altering(async () => {
       const layout = await this.#layoutOf(target);
       // A primary key that the table's owner chose stays as it is.

@@ -17,7 +17,8 @@ export async function whyImpossible(connection: Connection, target: Target): Pro
   const columns = target.columns.map(({ name }) => name);
   // A naming can make a type's name longer than the source allowed.
   const types = target.types.flatMap((type) => [
-    ...Object.values(parseTableName(type.name) ?? {}),
+    type.schema,
+    parseTableName(type.name)?.name ?? "",
     ...(type.kind === "composite" ? type.fields.map(({ name }) => name) : []),
   ]);
   // Only the server knows their length in its own encoding.

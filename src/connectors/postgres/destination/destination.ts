@@ -9,6 +9,8 @@ import { SqlStateStore } from "../../common/sql/state-store.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { copyConnectionsOf } from "../copy-connections.ts";
 import { liftFreeze, PASS_FREEZE, PASS_READ_ONLY } from "../freeze.ts";
+import { leaveMysqlStructure, MysqlStructureBuilder, mysqlStructureDestination } from "../from-mysql/destination.ts";
+import { RuleLiftingWriter } from "../from-mysql/writer.ts";
 import { literal } from "../quote.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
 import { dumpedStructureDestination, expectingStructure, withDumpedStructure } from "../structure/destination.ts";
@@ -50,6 +52,7 @@ export function createPostgresDestination(
   const marking = reverses ? [`select pg_logical_emit_message(true, ${literal(reverseMark(reverses))}, '')`] : [];
   const own = new OwnTables(POSTGRES_DIALECT, pipeline, marking);
   const mirrors = sameEngine && definition.structure === "full";
+  const translates = !sameEngine && (definition.structure ?? "keys") !== "keys";
   const optionsFor = (epoch: number | null, signal?: AbortSignal): ConnectionOptions => ({
     url,
     side: "destination",
@@ -68,7 +71,8 @@ export function createPostgresDestination(
     await identifyOwnPublished(connection, pipeline.instance);
     const isReplica = await becomeReplica(connection);
     const parts = { connection, options, instance: pipeline.instance, epoch, isReplica, unfit, opening: own.opening };
-    const writer = mirrors ? new MirrorWriter(parts) : new PostgresWriter({ ...parts, rulesAtSource });
+    const Writer = translates ? RuleLiftingWriter : PostgresWriter;
+    const writer = mirrors ? new MirrorWriter(parts) : new Writer({ ...parts, rulesAtSource });
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     await outwaitEarlierLanes(connection, own);
@@ -86,6 +90,8 @@ export function createPostgresDestination(
       ownership: ownershipStore(own, connection),
       lanes,
     } as const;
+    if (writer instanceof RuleLiftingWriter)
+      return { ...session, structure: new MysqlStructureBuilder({ options, own, epoch, writer }, definition) };
     return writer instanceof MirrorWriter
       ? withDumpedStructure(session, { options, own, epoch, writer }, definition)
       : session;
@@ -102,6 +108,7 @@ export function createPostgresDestination(
     await new SharedChecks(connection, pipeline.instance, locks, async () => null).leave();
     await dropSweepTables(connection, pipeline.instance);
     await new Ledger(connection, pipeline.instance).remove();
+    await leaveMysqlStructure(connection, pipeline.instance);
     // The rows of the other own tables go with it, by their foreign keys.
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);
   }
@@ -118,7 +125,9 @@ export function createPostgresDestination(
       const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);
       return mirrors ? expectingStructure(inspection, optionsFor(null, signal), pipeline.instance) : inspection;
     },
-    structure: dumpedStructureDestination(optionsFor(null), pipeline.instance, definition),
+    structure: sameEngine
+      ? dumpedStructureDestination(optionsFor(null), pipeline.instance, definition)
+      : mysqlStructureDestination(optionsFor(null), pipeline.instance),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>

@@ -5,6 +5,7 @@ import { formatTableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { standsForCollation } from "../from-mysql/caseless.ts";
 import { identifier, qualified } from "../quote.ts";
 import { checkServer, describeServer, type Server } from "../server.ts";
 import { describeTable, describeTables, sameType, typeMissing, whyImpossible } from "./description.ts";
@@ -138,9 +139,10 @@ function warningsFor(
 ): Finding[] {
   const name = formatTableName(target);
   const findings: Finding[] = [];
-  const differing = target.columns.flatMap(({ name: column, type }) => {
-    const found = columnOf(layout, column)?.type ?? type;
-    return sameType(found, type) ? [] : [`${column} is ${found}, not ${type}`];
+  const differing = target.columns.flatMap((column) => {
+    const found = columnOf(layout, column.name)?.type ?? column.type;
+    const fits = sameType(found, column.type) || standsForCollation(found, column);
+    return fits ? [] : [`${column.name} is ${found}, not ${column.type}`];
   });
   if (differing.length > 0) {
     const message = `in ${name}, ${differing.join("; ")}. A row with a value that does not fit becomes a dead letter.`;

@@ -94,6 +94,20 @@ export async function ensureLiftedChecksTable(connection: Connection): Promise<v
   await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${LIFTED_CHECKS}`);
 }
 
+// Only a pipeline that carries a structure from MySQL needs it.
+const CARRIED_PARTS = `create table if not exists syncflow.carried_parts (
+  instance text, relation regclass, kind text, name text, wanted text, printed text, shortfall text,
+  primary key (instance, relation, kind, name))`;
+
+export function hasCarriedPartsTable(connection: Connection): Promise<boolean> {
+  return connection.value("select to_regclass('syncflow.carried_parts') is not null");
+}
+
+export async function ensureCarriedPartsTable(connection: Connection): Promise<void> {
+  if (await hasCarriedPartsTable(connection)) return;
+  await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${CARRIED_PARTS}`);
+}
+
 /** CREATE SCHEMA IF NOT EXISTS would need the right to create one even where it exists. */
 export async function ensureSchema(connection: Connection, schema: string): Promise<void> {
   const exists = await connection.findsRows("select from pg_namespace where nspname = $1", [schema]);

@@ -16,6 +16,7 @@ import type { OwnTables } from "../../common/sql/dialect.ts";
 import { readKeptRowsId } from "../../common/sql/kept-rows.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState } from "../errors.ts";
+import { isCitextType, standsForCollation } from "../from-mysql/caseless.ts";
 import { loadIndexes } from "../index-loading.ts";
 import { canBound, RangeQueries, SUM_METHOD } from "../key-ranges.ts";
 import { identifier, qualified } from "../quote.ts";
@@ -174,7 +175,8 @@ function comparedColumns({ target, key, transformed }: ComparedTable, layout: La
     // A domain or composite type of the same name may be defined differently here.
     const kind = userTypeOf(parseType(type, target.types))?.kind;
     const sameType = own.type === type && kind !== "domain" && kind !== "composite";
-    return { name, type: own.type, printsAlike: parseType(own.type).kind === "text" || (sameType && !transformed) };
+    const takesAnyText = parseType(own.type).kind === "text" || isCitextType(own.type);
+    return { name, type: own.type, printsAlike: takesAnyText || (sameType && !transformed) };
   });
 }
 
@@ -198,6 +200,7 @@ function takesBound(own: string, source: string, unicode: boolean): boolean {
 
 function retypedColumns({ columns }: Target, layout: Layout): RetypedColumn[] {
   return columns
+    .filter((column) => !standsForCollation(columnOf(layout, column.name)!.type, column))
     .map(({ name, type }) => ({ name, found: columnOf(layout, name)!.type, wanted: type }))
     .filter(({ found, wanted }) => found !== wanted);
 }

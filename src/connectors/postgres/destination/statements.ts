@@ -3,6 +3,7 @@ import { eachRow, NULL_FIELD, splitFields } from "../../../domain/row.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
 import { DELETED_AT, type Target } from "../../../domain/table.ts";
 import { isInteger, parseType } from "../../../values/type.ts";
+import { isCitextType } from "../from-mysql/caseless.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import type { Statement } from "../round-trip.ts";
 import { namesOf } from "./keys.ts";
@@ -185,9 +186,15 @@ class SetSql {
 
   /** `keyAt` gives the set's column for each column of the key. */
   #matching(keyAt: readonly number[], operand: (name: string, value: string) => string): string {
-    return namesOf(this.target, this.target.key)
-      .map((name, index) => `t.${identifier(name)} = ${operand(name, `s.c${keyAt[index]}`)}`)
-      .join(" and ");
+    const { target, layout } = this;
+    const conditions = target.key.flatMap((place, index) => {
+      const { name, type } = target.columns[place]!;
+      const [own, value] = [`t.${identifier(name)}`, `s.c${keyAt[index]}`];
+      // citext would take another of the source's rows for this one.
+      const isLooser = isCitextType(typeOf(target, layout, place)) && !isCitextType(type);
+      return [`${own} = ${operand(name, value)}`, ...(isLooser ? [`${own}::text = ${value}::text`] : [])];
+    });
+    return conditions.join(" and ");
   }
 }
 

@@ -25,6 +25,7 @@ export class PostgresSwaps implements TableSwaps {
   constructor(
     private readonly connection: Connection,
     private readonly altering: Altering,
+    private readonly makeWay: (table: Target) => Promise<void>,
   ) {}
 
   async hasAdditions(table: Target): Promise<boolean> {
@@ -38,8 +39,9 @@ export class PostgresSwaps implements TableSwaps {
     );
   }
 
-  moveRows(from: TableName, to: Target): Promise<void> {
+  async moveRows(from: TableName, to: Target): Promise<void> {
     const { connection } = this;
+    await this.makeWay(to);
     return this.altering(async () => {
       const [source, layout] = [await readLayout(connection, from), await readLayout(connection, to)];
       if (!source || !layout) throw tableMissing(source ? to : from);

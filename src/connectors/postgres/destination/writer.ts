@@ -9,6 +9,7 @@ import {
   type BatchCommit,
   type GroupWriter,
   type SetWriter,
+  type TableChange,
   type TableDefiner,
   targetsOf,
   type Write,
@@ -106,6 +107,7 @@ export class PostgresWriter implements SetWriter {
       instance,
       (ddl, locked) => this.altering(ddl, locked),
       this.locks,
+      (table, change) => this.makeWay(table, change),
     );
     this.groups = new PostgresGroupWriter({
       connection,
@@ -123,7 +125,7 @@ export class PostgresWriter implements SetWriter {
 
   async write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
     const oidOf = (target: Target): Promise<number> => this.#oidOf(tableOf(target));
-    const write = (): Promise<void> => this.#rows.write(writes, tableOf);
+    const write = (): Promise<void> => this.writeRows(writes, tableOf);
     await this.#admission.around(writes, oidOf, async () => {
       await this.#enforcement?.disableTriggers();
       const keys = this.#enforcement?.keys;
@@ -237,6 +239,14 @@ export class PostgresWriter implements SetWriter {
     this.#enforcement?.tablesChanged();
     this.#layouts.clear();
   }
+
+  /** The innermost part of `write`, once the triggers are off. */
+  protected writeRows(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
+    return this.#rows.write(writes, tableOf);
+  }
+
+  /** Comes before a change of the table's columns or key. Without one, the table is about to get another's rows. */
+  protected async makeWay(_table: Target, _change?: TableChange): Promise<void> {}
 
   async #oidOf(table: OwnedTable): Promise<number> {
     return (await this.#layouts.of(table, Infinity)).oid;

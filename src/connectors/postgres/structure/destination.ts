@@ -11,7 +11,7 @@ import { serverMajor } from "./read/read.ts";
 import { DUMPED, type DumpedStructure, type PostgresStructureSource } from "./source.ts";
 import { withKeyPending } from "./writing/mirror-writer.ts";
 
-const BUILDING_CONNECTIONS = 4;
+export const BUILDING_CONNECTIONS = 4;
 
 const UNAVAILABLE =
   "select name from unnest($1::text[]) name where name not in (select name from pg_available_extensions)";
