@@ -1,5 +1,6 @@
 import type { PipelineDefinition } from "../domain/pipeline.ts";
 import { parseServerUrl } from "../lib/url.ts";
+import { clickhouse } from "./clickhouse/connector.ts";
 import type { Connector, Option, Programs, QueueRole, SettingsSection } from "./common/connector.ts";
 import { jetstream, type NatsSettings } from "./jetstream/connector.ts";
 import { kafka } from "./kafka/connector.ts";
@@ -14,6 +15,7 @@ import { webhook } from "./webhook/connector.ts";
 const CONNECTORS: readonly Connector<ConnectorSettings>[] = [
   postgres,
   mysql,
+  clickhouse,
   webhook,
   kafka,
   jetstream,

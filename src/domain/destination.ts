@@ -53,6 +53,10 @@ export interface Capabilities {
   readonly unloggedColumns: "compute" | "reread" | "omit";
   /** Its sessions have `lanes`. */
   readonly copiesAhead?: boolean;
+  /** The least time between two commits under steady traffic, where many small ones would do harm. */
+  readonly commitEveryMs?: number;
+  /** For an engine without schemas: the name that a table of this name gets there. */
+  readonly tableName?: (table: TableName) => TableName;
   /** See `RecordSink.topicOf`. */
   readonly topicOf?: (table: TableName) => string;
 }

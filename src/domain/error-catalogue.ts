@@ -204,6 +204,7 @@ export const ERROR_CATALOGUE = {
   "destination.similar-table": "warning",
   "destination.key-too-long": "warning",
   "destination.not-durable": "warning",
+  "destination.held-for-verify": "warning",
   "destination.index-building": "warning",
   "destination.freshness-unwritten": "warning",
   "destination.triggers-enforced": "warning",

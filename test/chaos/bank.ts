@@ -60,7 +60,7 @@ export function startReader(destination: Endpoint) {
   const seen = { reads: 0, arrived: 0, torn: [] as unknown[] };
   const stop = repeat(destination, 100, async ({ sql }) => {
     const [{ arrived, ...totals }] = await sql(`select (select count(*) from history) as arrived, ${sums.join()}`);
-    if (new Set(Object.values(totals).map(Number)).size > 1) seen.torn.push(totals);
+    if (!destination.splitsTransactions && new Set(Object.values(totals).map(Number)).size > 1) seen.torn.push(totals);
     seen.reads++;
     seen.arrived = Number(arrived);
   });

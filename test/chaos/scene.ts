@@ -23,6 +23,8 @@ export interface Endpoint {
   connect(): Promise<Session>;
   /** SQL that a source needs once the tables exist, such as a replica identity for `history`. */
   prepare?: string;
+  /** A destination that shows each table's part of a transaction by itself. */
+  splitsTransactions?: true;
   faults: Faults;
 }
 

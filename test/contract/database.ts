@@ -18,6 +18,17 @@ export interface DatabaseUnderTest {
   readonly sql: (statement: string) => Promise<Record<string, unknown>[]>;
 }
 
+/** Where an engine differs in what the suites may do with it. */
+export interface EngineTraits {
+  /** The user may make and alter the tables, and the server enforces their keys and lengths. */
+  readonly plainTables: boolean;
+  readonly longestName: number;
+  /** Others can commit while a snapshot is open. */
+  readonly lastingSnapshots: boolean;
+}
+
+export const ROW_STORE: EngineTraits = { plainTables: true, longestName: 64, lastingSnapshots: true };
+
 export type NewDatabase = () => Promise<DatabaseUnderTest>;
 export type OpenDatabase = Awaited<ReturnType<typeof openDatabase>>;
 

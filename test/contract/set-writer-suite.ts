@@ -1,10 +1,18 @@
 import { expect, test } from "vitest";
 import { encodeRow } from "../../src/domain/row.ts";
 import type { Write } from "../../src/domain/table-writer.ts";
-import { checkpointAt, copiedDatabase, type NewDatabase, ODD_TEXT, openDatabase, rowSet } from "./database.ts";
+import {
+  checkpointAt,
+  copiedDatabase,
+  type NewDatabase,
+  ODD_TEXT,
+  openDatabase,
+  ROW_STORE,
+  rowSet,
+} from "./database.ts";
 
 /** What every SetWriter must do with rows. The statements are SQL that any engine takes. */
-export function setWriterSuite(newDatabase: NewDatabase) {
+export function setWriterSuite(newDatabase: NewDatabase, { plainTables } = ROW_STORE) {
   test("each kind of write has its effect, in order", async () => {
     const { run, notes, rows, sql } = await copiedDatabase(newDatabase);
     await run.commit(() =>
@@ -38,7 +46,7 @@ export function setWriterSuite(newDatabase: NewDatabase) {
     const { run, notes, rows } = await copiedDatabase(newDatabase);
     const good: Write = { kind: "insert", ...rowSet(notes, ["3", "c"]) };
     const bad: Write[] = [
-      { kind: "upsert", ...rowSet(notes, ["4", "x".repeat(41)]) },
+      { kind: "upsert", ...rowSet(notes, plainTables ? ["4", "x".repeat(41)] : ["4294967297", "x"]) },
       { kind: "update", columns: [1], presenceUnknown: false, ...rowSet(notes, ["99", "absent"]) },
     ];
     await run.commit(async () => {
@@ -48,15 +56,16 @@ export function setWriterSuite(newDatabase: NewDatabase) {
     expect(await rows()).toEqual(["2|b"]);
   });
 
-  test("a row that was rejected goes in as soon as its column is widened", async () => {
-    const { run, notes, rows, sql } = await copiedDatabase(newDatabase);
-    const write = () => run.write({ kind: "upsert", ...rowSet(notes, ["2", "x".repeat(41)]) });
-    await run.commit(() => expect(write()).rejects.toMatchObject({ kind: "rejected" }));
-    await sql("alter table notes drop column body");
-    await sql("alter table notes add column body varchar(50)");
-    await run.commit(write);
-    expect(await rows()).toEqual(["1|", `2|${"x".repeat(41)}`]);
-  });
+  if (plainTables)
+    test("a row that was rejected goes in as soon as its column is widened", async () => {
+      const { run, notes, rows, sql } = await copiedDatabase(newDatabase);
+      const write = () => run.write({ kind: "upsert", ...rowSet(notes, ["2", "x".repeat(41)]) });
+      await run.commit(() => expect(write()).rejects.toMatchObject({ kind: "rejected" }));
+      await sql("alter table notes drop column body");
+      await sql("alter table notes add column body varchar(50)");
+      await run.commit(write);
+      expect(await rows()).toEqual(["1|", `2|${"x".repeat(41)}`]);
+    });
 
   test("look-ups see what the open transaction has written", async () => {
     const { run, notes } = await copiedDatabase(newDatabase);

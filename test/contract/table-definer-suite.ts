@@ -1,17 +1,17 @@
 import { expect, test } from "vitest";
 import { checkDestination } from "../../src/flow/preflight.ts";
-import { copiedDatabase, emptyDatabase, type NewDatabase, openDatabase, rowSet } from "./database.ts";
+import { copiedDatabase, emptyDatabase, type NewDatabase, openDatabase, ROW_STORE, rowSet } from "./database.ts";
 
 /** What every TableDefiner and OwnershipStore must do, as the flow's table policy uses them. */
-export function tableDefinerSuite(newDatabase: NewDatabase) {
+export function tableDefinerSuite(newDatabase: NewDatabase, { plainTables, longestName } = ROW_STORE) {
   test("a name that is too long is refused by the check and in a run, and never cut short", async () => {
     const { destination, notes } = await emptyDatabase(newDatabase);
-    const name = "n".repeat(65);
+    const name = "n".repeat(longestName + 1);
     const run = await openDatabase(destination, 1);
     await run.state.begin();
     for (const target of [
       { ...notes, name },
-      { ...notes, columns: [...notes.columns, { id: 3, name, type: "text" }] },
+      ...(plainTables ? [{ ...notes, columns: [...notes.columns, { id: 3, name, type: "text" }] }] : []),
     ]) {
       const refusal = { code: "destination.table-impossible", message: expect.stringContaining(name) };
       expect((await checkDestination(destination, [target], "fail")).findings).toMatchObject([refusal]);
@@ -19,17 +19,18 @@ export function tableDefinerSuite(newDatabase: NewDatabase) {
     }
   });
 
-  test.each([
-    ["create table notes (id int primary key)", "destination.column-missing"],
-    ["create table notes (id int primary key, body varchar(40), more int not null)", "destination.column-required"],
-    ["create view notes as select 1 as id, 'a' as body", "destination.not-a-table"],
-  ])("after `%s`, the check and a run both refuse with %s", async (statement, code) => {
-    const { destination, notes, sql, codes } = await emptyDatabase(newDatabase);
-    await sql(statement);
-    expect(await codes(destination, "keep")).toEqual([code]);
-    const run = await openDatabase(destination, 1, "keep");
-    await expect(run.commit(() => run.tables.define(notes))).rejects.toMatchObject({ code });
-  });
+  if (plainTables)
+    test.each([
+      ["create table notes (id int primary key)", "destination.column-missing"],
+      ["create table notes (id int primary key, body varchar(40), more int not null)", "destination.column-required"],
+      ["create view notes as select 1 as id, 'a' as body", "destination.not-a-table"],
+    ])("after `%s`, the check and a run both refuse with %s", async (statement, code) => {
+      const { destination, notes, sql, codes } = await emptyDatabase(newDatabase);
+      await sql(statement);
+      expect(await codes(destination, "keep")).toEqual([code]);
+      const run = await openDatabase(destination, 1, "keep");
+      await expect(run.commit(() => run.tables.define(notes))).rejects.toMatchObject({ code });
+    });
 
   test("a table follows its target by ids: a new name, and renamed, retyped and added columns", async () => {
     const { run, destination, notes, sql } = await copiedDatabase(newDatabase);
@@ -64,44 +65,46 @@ export function tableDefinerSuite(newDatabase: NewDatabase) {
     expect([await rows("notes"), await rows("memos")]).toEqual([["9|memo"], ["1|a", "2|b"]]);
   });
 
-  test("in a table that someone else made, a dropped column stays, and a later one of its name starts empty", async () => {
-    const { destination, notes, sql } = await emptyDatabase(newDatabase);
-    await sql("create table notes (id int primary key, body varchar(40) not null)");
-    const narrow = { ...notes, columns: [notes.columns[0]] };
-    const run = await openDatabase(destination, 1);
-    await run.commit(async () => {
-      await run.tables.define(notes);
-      await run.copy(notes, false, ["1", "old"]);
+  if (plainTables)
+    test("in a table that someone else made, a dropped column stays, and a later one of its name starts empty", async () => {
+      const { destination, notes, sql } = await emptyDatabase(newDatabase);
+      await sql("create table notes (id int primary key, body varchar(40) not null)");
+      const narrow = { ...notes, columns: [notes.columns[0]] };
+      const run = await openDatabase(destination, 1);
+      await run.commit(async () => {
+        await run.tables.define(notes);
+        await run.copy(notes, false, ["1", "old"]);
+      });
+      await run.commit(async () => {
+        await run.tables.define(narrow);
+        await run.write({ kind: "insert", ...rowSet(narrow, ["2"]) });
+      });
+      const next = await openDatabase(destination, 2);
+      await next.commit(() =>
+        next.tables.define({ ...notes, columns: [notes.columns[0], { ...notes.columns[1], id: 3 }] }),
+      );
+      expect(await sql("select id, body, body_former_1 as former from notes order by id")).toEqual([
+        { id: 1, body: null, former: "old" },
+        { id: 2, body: null, former: null },
+      ]);
     });
-    await run.commit(async () => {
-      await run.tables.define(narrow);
-      await run.write({ kind: "insert", ...rowSet(narrow, ["2"]) });
-    });
-    const next = await openDatabase(destination, 2);
-    await next.commit(() =>
-      next.tables.define({ ...notes, columns: [notes.columns[0], { ...notes.columns[1], id: 3 }] }),
-    );
-    expect(await sql("select id, body, body_former_1 as former from notes order by id")).toEqual([
-      { id: 1, body: null, former: "old" },
-      { id: 2, body: null, former: null },
-    ]);
-  });
 
-  test("a column that was dropped here comes back only ahead of a resync, since its old rows would be empty", async () => {
-    const { run, destination, notes, sql, rows } = await copiedDatabase(newDatabase);
-    await sql("alter table notes drop column body");
-    const wider = { ...notes, columns: [...notes.columns, { id: 3, name: "stars", type: "integer" }] };
-    await run.commit(() => run.tables.define(wider));
-    const write = () => run.write({ kind: "insert", ...rowSet(wider, ["3", "c", "1"]) });
-    await expect(run.commit(write)).rejects.toMatchObject({ code: "destination.schema-mismatch" });
+  if (plainTables)
+    test("a column that was dropped here comes back only ahead of a resync, since its old rows would be empty", async () => {
+      const { run, destination, notes, sql, rows } = await copiedDatabase(newDatabase);
+      await sql("alter table notes drop column body");
+      const wider = { ...notes, columns: [...notes.columns, { id: 3, name: "stars", type: "integer" }] };
+      await run.commit(() => run.tables.define(wider));
+      const write = () => run.write({ kind: "insert", ...rowSet(wider, ["3", "c", "1"]) });
+      await expect(run.commit(write)).rejects.toMatchObject({ code: "destination.schema-mismatch" });
 
-    const next = await openDatabase(destination, 2);
-    await next.commit(async () => {
-      await next.tables.restore(wider);
-      await next.copy(wider, true, ["1", "a", "5"]);
+      const next = await openDatabase(destination, 2);
+      await next.commit(async () => {
+        await next.tables.restore(wider);
+        await next.copy(wider, true, ["1", "a", "5"]);
+      });
+      expect(await rows()).toEqual(["1|5|a"]);
     });
-    expect(await rows()).toEqual(["1|5|a"]);
-  });
 
   test("a table that was left and is taken back has its rows replaced, also after a detour under another name", async () => {
     const { run, destination, notes, rows } = await copiedDatabase(newDatabase);
@@ -120,18 +123,19 @@ export function tableDefinerSuite(newDatabase: NewDatabase) {
     expect([await rows("notes"), await rows("memos")]).toEqual([["2|B"], ["9|memo"]]);
   });
 
-  test("a table that was left during its first copy still gets its primary key", async () => {
-    const { destination, notes, sql } = await emptyDatabase(newDatabase);
-    const run = await openDatabase(destination, 1);
-    await run.commit(() => run.tables.define(notes));
-    await run.commit(async () => {
-      await run.tables.forget(notes.id);
-      await run.tables.define(notes);
-      await run.copy(notes, false, ["1", "a"]);
+  if (plainTables)
+    test("a table that was left during its first copy still gets its primary key", async () => {
+      const { destination, notes, sql } = await emptyDatabase(newDatabase);
+      const run = await openDatabase(destination, 1);
+      await run.commit(() => run.tables.define(notes));
+      await run.commit(async () => {
+        await run.tables.forget(notes.id);
+        await run.tables.define(notes);
+        await run.copy(notes, false, ["1", "a"]);
+      });
+      await expect(sql("insert into notes values (1, 'twin')")).rejects.toThrow(/duplicate/i);
+      await expect(sql("insert into notes values (null, 'none')")).rejects.toThrow(/null/i);
     });
-    await expect(sql("insert into notes values (1, 'twin')")).rejects.toThrow(/duplicate/i);
-    await expect(sql("insert into notes values (null, 'none')")).rejects.toThrow(/null/i);
-  });
 
   test.each(["forgets it", "is removed"])(
     "a table is refused until the pipeline that writes it %s, and then for its rows unless they may go",

@@ -1,4 +1,5 @@
 import { messageOf } from "../../src/domain/errors.ts";
+import { clickHouseLibrary } from "./clickhouse.ts";
 import { debeziumClassPath } from "./debezium-engine.ts";
 import { kafkaClassPath } from "./kafka-broker.ts";
 import { postgresPrograms } from "./local-servers.ts";
@@ -22,6 +23,7 @@ const STEPS = {
   promtool: () => addToPath(PROMTOOL),
   Kafka: kafkaClassPath,
   Debezium: debeziumClassPath,
+  ClickHouse: clickHouseLibrary,
   Chromium: findChromium,
   MariaDB: () => findMysql("mariadb"),
   MySQL: () => findMysql("mysql"),

@@ -69,6 +69,16 @@ export const OPENSSL: Program = {
   brew: "openssl",
 };
 
+export const PYTHON: Program = {
+  name: "Python",
+  executable: "python3",
+  variable: "SYNCFLOW_PYTHON_BIN",
+  folders: ["/usr/bin"],
+  debian: { meta: "python3", packages: ["python3"] },
+  conda: "python",
+  brew: "python",
+};
+
 const CHROMIUM: Program = {
   name: "Chromium",
   executable: "chromium",

@@ -76,7 +76,15 @@ export interface SourceRole extends Role<SourceDefinition> {
 export interface DestinationRole extends Role<DestinationDefinition> {
   /** For a pipeline that names no schema. With undefined, each table keeps the schema that it has at the source. */
   defaultSchema?(url: ServerUrl, source: SourceRole): string | undefined;
-  load(): Promise<(pipeline: PipelineIdentity, definition: DestinationDefinition, sameEngine: boolean) => Destination>;
+  /** `sourceDatabase` is the one in the URL of a source that has `schemaIsDatabase`. */
+  load(): Promise<
+    (
+      pipeline: PipelineIdentity,
+      definition: DestinationDefinition,
+      sameEngine: boolean,
+      sourceDatabase?: string,
+    ) => Destination
+  >;
 }
 
 export interface RecordSinkRole<Settings> extends Role<DestinationDefinition> {

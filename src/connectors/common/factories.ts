@@ -55,8 +55,14 @@ export async function createFactories<Settings>(
     destination(identity: PipelineIdentity, { source, destination }: Endpoints): Destination {
       const { createSink, createDestination } = find(destination) ?? {};
       const sameEngine = find(source) === find(destination);
+      const database = find(source)?.source?.schemaIsDatabase ? parseServerUrl(source.url).database : undefined;
       if (!createSink)
-        return (createDestination ?? unsupported("destination", destination.url))(identity, destination, sameEngine);
+        return (createDestination ?? unsupported("destination", destination.url))(
+          identity,
+          destination,
+          sameEngine,
+          database,
+        );
       return createRecordDestination(createSink(identity, destination, settings), originOf(identity, source));
     },
     /** Where the broker also publishes every change as a record. Null if it does not. */

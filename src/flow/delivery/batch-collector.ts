@@ -27,6 +27,7 @@ export interface CollectorParts {
   /** The most events in a batch. */
   readonly batchSize: number;
   readonly atomicWrites: boolean;
+  readonly commitEveryMs?: number | undefined;
   readonly lagMs: () => number;
   /** Told of the next batch as soon as it can take no more frames. */
   readonly filled?: (frames: readonly Frame[]) => void;
@@ -47,6 +48,8 @@ export class BatchCollector {
   #bytes = 0;
   #full = false;
   #changesStates = false;
+  /** When the next batch of changes is due, by `performance.now()`. */
+  #dueAt = 0;
   readonly #changed: Wakeup;
 
   constructor(private readonly parts: CollectorParts) {
@@ -84,6 +87,8 @@ export class BatchCollector {
     await this.ready();
     if (!oneTransaction) await this.#linger();
     const taken = this.#collected.splice(0, this.#length(oneTransaction));
+    const ends = taken.at(-1)!.frame.header.closing !== undefined;
+    if (this.#events > 0) this.#dueAt = ends ? performance.now() + (this.parts.commitEveryMs ?? 0) : 0;
     const rest = this.#collected.splice(0);
     this.#events = this.#bytes = 0;
     this.#full = this.#changesStates = false;
@@ -99,6 +104,8 @@ export class BatchCollector {
   }
 
   async #linger(): Promise<void> {
+    const isEarly = (): boolean => this.#events > 0 && performance.now() < this.#dueAt;
+    while (!this.#full && !this.#changesStates && isEarly()) await this.#changed.wait(this.#dueAt - performance.now());
     if (this.parts.lagMs() < BACKLOG_LAG_MS) return;
     const deadline = performance.now() + LINGER_MS;
     for (let seen = 0; !this.#full && seen < this.#collected.length && performance.now() < deadline;) {

@@ -92,11 +92,12 @@ export function assembleRun(
   });
 
   const { batchSize, maxAttempts, maxDeadLetters } = settings;
-  const { atomicWrites } = planner.capabilities;
+  const { atomicWrites, commitEveryMs } = planner.capabilities;
   const collector = new BatchCollector({
     credit,
     batchSize,
     atomicWrites,
+    commitEveryMs,
     lagMs: () => sender.lagMs(),
     filled: (frames) => writer.prepareAhead(frames),
     signal,

@@ -107,9 +107,10 @@ export class Planner {
     const mode = mapping?.mode ?? "mirror";
     const { columns, types } = withNewNames(shape, mapping, this.naming);
     const schema = this.definition.destination.schema ?? spell(shape.schema, this.naming);
+    const name = mapping?.to ? nameIn(mapping.to) : { schema, name: spell(shape.name, this.naming) };
     return {
       ...shape,
-      ...(mapping?.to ? nameIn(mapping.to) : { schema, name: spell(shape.name, this.naming) }),
+      ...(this.capabilities.tableName?.(name) ?? name),
       types,
       ...(mode === "append" && { key: [], primaryKey: [] }),
       columns: [...columns, ...MODE_COLUMNS[mode]],

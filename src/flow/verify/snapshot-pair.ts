@@ -74,7 +74,9 @@ function nextPair(run: VerifiedRun, patienceMs: number, signal: AbortSignal): Pr
 async function takePair(run: VerifiedRun, cut: Cut, signal: AbortSignal): Promise<SnapshotPair> {
   signal.throwIfAborted();
   const { destination } = run.parts;
-  const [snapshot, deadLetters] = await Promise.all([destination.snapshot!(signal), run.pendingDeadLetters()]);
+  // These need a turn between batches, and some destinations give none while a snapshot is open.
+  const deadLetters = await run.pendingDeadLetters();
+  const snapshot = await destination.snapshot!(signal);
   signal.throwIfAborted();
   signal.addEventListener("abort", () => void cut.close().catch(() => {}));
   const { planner } = run.tables;

@@ -176,7 +176,7 @@ export function prunedBelow({ firstFrame, lastFrame }: ProcessedRange): number |
   return prunes ? firstFrame - FRAMES_KEPT : null;
 }
 
-function alreadyProcessed({ firstFrame }: ProcessedRange): FlowError {
+export function alreadyProcessed({ firstFrame }: ProcessedRange): FlowError {
   return new FlowError(
     "destination.already-processed",
     `the batch from frame ${firstFrame} on is in processed_events already, so it was not written.`,

@@ -1,0 +1,156 @@
+import { tableMissing } from "../../domain/destination-errors.ts";
+import type { OwnedTable } from "../../domain/ownership.ts";
+import { encodeValue, NULL_FIELD } from "../../domain/row.ts";
+import type { TableName } from "../../domain/table-name.ts";
+import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../domain/table-writer.ts";
+import type { Column, Target } from "../../domain/table.ts";
+import { type UnfitPolicy, valueUnfit } from "../../domain/unfit.ts";
+import { readTable, type View } from "./catalog.ts";
+import type { Client } from "./client.ts";
+import { codecOf } from "./codecs.ts";
+import { changedPlaces, convertValues } from "./convert-values.ts";
+import { describe, whyImpossible } from "./description.ts";
+import { addColumn, columnType, createStorage, type Layout, type StoredColumn, uniqueName } from "./layout.ts";
+import { firstLayout, newStorageName, nextLayout } from "./next-layout.ts";
+import { OpenTable } from "./open-table.ts";
+import type { ViewOwnership } from "./ownership.ts";
+import { moveRows } from "./rebuild.ts";
+import { rowsLost, type StorageTables } from "./storage-tables.ts";
+import type { Transaction } from "./transaction.ts";
+
+const DONE: DdlOutcome = { keyPending: false };
+
+/** Prepares a table's storage where no reader looks, and then has its view replaced. */
+export class ClickHouseDefiner implements TableDefiner {
+  /** A suspended table is being mended, so a copy of it follows. */
+  #copyFollows = false;
+
+  constructor(
+    private readonly client: Client,
+    private readonly transaction: Transaction,
+    private readonly tables: StorageTables,
+    private readonly views: ViewOwnership,
+    private readonly unfit: UnfitPolicy,
+  ) {}
+
+  async whyImpossible(target: Target): Promise<string | null> {
+    return whyImpossible(target);
+  }
+
+  async describe(target: Target): Promise<TableDescription | null> {
+    return describe(this.client, target, await readTable(this.client, target.name));
+  }
+
+  async create(target: Target): Promise<DdlOutcome> {
+    const [layout, found] = [firstLayout(target), await readTable(this.client, target.name)];
+    await this.client.run(createStorage(layout));
+    this.tables.clear(target.name);
+    await this.views.install(target, found?.layout ? null : (found?.view ?? null), layout, []);
+    return DONE;
+  }
+
+  async alter(change: TableChange): Promise<DdlOutcome> {
+    const { client, transaction } = this;
+    const { target, previous } = change;
+    const { view, layout } = await this.#prepare(target);
+    // A resync restores a table by altering it to what it is already.
+    if (this.#copyFollows || previous.columns === target.columns) (await this.tables.versionsOf(layout)).acceptLoss();
+    const { key, added, rebuilds, ...planned } = nextLayout(layout, change);
+    const columns = planned.columns.map((column) => this.#withFill(target, column, added.get(column.stored)?.fill));
+    if (!rebuilds) {
+      await this.#changeColumns(target, view, layout, columns);
+      return DONE;
+    }
+
+    const [draft, storage] = [this.views.draftName(), newStorageName(target)];
+    const next = { id: layout.id, storage: draft, columns, key };
+    const keepsHistory = target.mode !== "mirror" || target.keepsRows;
+    await client.run(createStorage(next));
+    const versions = await this.tables.versionsOf(layout);
+    if (versions.lacksRows) throw rowsLost(target);
+    const moved = await moveRows(client, transaction.pending, versions, next, keepsHistory ? target : null).catch(
+      async (error: unknown) => {
+        await client.run(`drop table if exists ${draft}`);
+        throw error;
+      },
+    );
+    await client.run(`rename table ${draft} to ${storage}`);
+    await this.views.install(target, view, { ...moved, storage }, [`drop table if exists ${layout.storage}`]);
+    transaction.moved(layout.storage, storage);
+    return DONE;
+  }
+
+  async rename(from: Target, to: TableName): Promise<void> {
+    this.tables.clear(from.name, to.name);
+    await this.views.rename(from, to);
+  }
+
+  // Dropping the stored column removes the values from every version of every row.
+  async clearColumns(table: TableName, cleared: readonly Column[]): Promise<void> {
+    if (!(await readTable(this.client, table.name))?.layout) return;
+    const { view, layout } = await this.#prepare(table);
+    const columns = layout.columns.map((column) =>
+      cleared.some(({ name }) => name === column.name)
+        ? { ...column, stored: uniqueName("c", column.name), nullable: true, fill: NULL_FIELD }
+        : column,
+    );
+    await this.#changeColumns(table, view, layout, columns);
+  }
+
+  // A tombstone would keep the key, which is what must go. So the table gets a new, empty storage table.
+  async removeRows(table: TableName): Promise<void> {
+    if (!(await readTable(this.client, table.name))?.layout) return;
+    const { view, layout } = await this.#prepare(table);
+    const empty = { ...layout, storage: newStorageName(table) };
+    await this.client.run(createStorage(empty));
+    await this.views.install(table, view, empty, [`drop table if exists ${layout.storage}`]);
+    this.transaction.moved(layout.storage, empty.storage);
+  }
+
+  /** No DDL waits for a reader here. */
+  async withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#copyFollows = true;
+    return work().finally(() => (this.#copyFollows = false));
+  }
+
+  async convertValues(previous: Target, table: OwnedTable): Promise<null> {
+    if (changedPlaces(previous, table.target).length === 0) return null;
+    const versions = (await this.tables.open([table.current]))(table.current);
+    await convertValues(
+      this.client,
+      this.transaction,
+      versions,
+      previous,
+      new OpenTable(table, versions.layout, this.unfit),
+    );
+    return null;
+  }
+
+  async #prepare(table: TableName) {
+    const { view, layout } = (await readTable(this.client, table.name)) ?? {};
+    if (!view || !layout) throw tableMissing(table);
+    await this.transaction.spill(layout.storage);
+    this.tables.clear(table.name);
+    return { view, layout };
+  }
+
+  async #changeColumns(table: TableName, view: View, layout: Layout, columns: readonly StoredColumn[]): Promise<void> {
+    const lacking = (some: readonly StoredColumn[], others: readonly StoredColumn[]): StoredColumn[] =>
+      some.filter(({ stored }) => !others.some((other) => other.stored === stored));
+    for (const column of lacking(columns, layout.columns)) await this.client.run(addColumn(layout, column));
+    const drops = lacking(layout.columns, columns).map(
+      ({ stored }) => `alter table ${layout.storage} drop column if exists ${stored}`,
+    );
+    await this.views.install(table, view, { ...layout, columns }, drops);
+  }
+
+  /** If the rows cannot hold the new column's default, the table is copied again, which makes dead letters of them. */
+  #withFill(target: Target, column: StoredColumn, fill: string | undefined): StoredColumn {
+    if (fill === undefined) return column;
+    const exact = codecOf(column.type).encode(encodeValue(fill));
+    if (exact !== undefined) return { ...column, fill: exact };
+    if (this.#copyFollows) return column;
+    if (this.unfit === "replace") return { ...column, fill: codecOf(column.type).nearest(encodeValue(fill)) };
+    throw valueUnfit(target, { name: column.name, type: columnType(column) });
+  }
+}

@@ -1,0 +1,108 @@
+import type { ValueFilter } from "../../domain/cascade.ts";
+import { FlowError } from "../../domain/errors.ts";
+import type { OwnedTable } from "../../domain/ownership.ts";
+import { encodeValue, NULL_FIELD } from "../../domain/row.ts";
+import { formatTableName } from "../../domain/table-name.ts";
+import type { Target } from "../../domain/table.ts";
+import type { UnfitPolicy } from "../../domain/unfit.ts";
+import { FAULTS } from "../common/sql/error-policy.ts";
+import { type Codec, codecOf } from "./codecs.ts";
+import { isAmong, type Layout, liveRows, type StoredColumn } from "./layout.ts";
+
+/** The ids of the columns that the modes add. */
+export const MODE_COLUMN_IDS = { deletedAt: -1, operation: -2, position: -3 };
+
+/** A stored column, with its index in the layout. */
+export interface Slot extends StoredColumn {
+  readonly at: number;
+  readonly codec: Codec;
+  readonly inKey: boolean;
+}
+
+/** Joins the shape of some rows to the layout of their table, which may be that of a later definition. */
+export class OpenTable {
+  readonly target: Target;
+  /** One for each of the target's columns. It is null for a column that a later definition has dropped. */
+  readonly slots: readonly (Slot | null)[];
+
+  constructor(
+    { target, current }: Pick<OwnedTable, "target" | "current">,
+    readonly layout: Layout,
+    private readonly unfit: UnfitPolicy,
+  ) {
+    const names = new Map(current.columns.map(({ id, name }) => [id, name]));
+    const places = new Map(layout.columns.map(({ name }, at) => [name, at]));
+    this.target = target;
+    this.slots = target.columns.map(({ id }) => {
+      const name = names.get(id);
+      if (name === undefined) return null;
+      const at = places.get(name);
+      if (at === undefined) {
+        const message = `the column ${name} of ${formatTableName(current)} is gone from the destination, or has another type there.`;
+        throw new FlowError("destination.schema-mismatch", message, FAULTS.schemaMismatch.fix);
+      }
+      const column = layout.columns[at]!;
+      return { ...column, at, codec: codecOf(column.type), inKey: layout.key.includes(column.stored) };
+    });
+  }
+
+  slotsAt(places: readonly number[]): Slot[] {
+    return places.flatMap((place) => this.slots[place] ?? []);
+  }
+
+  modeColumn(id: number): Slot {
+    return this.slots[this.target.columns.findIndex((column) => column.id === id)]!;
+  }
+
+  /** Undefined if the row must be rejected. A key is never replaced, since two rows would fall together. */
+  encode(slot: Slot, field: string, replaced?: (slot: Slot) => void): string | undefined {
+    if (field === NULL_FIELD) return slot.nullable ? field : undefined;
+    const exact = slot.codec.encode(field);
+    if (exact !== undefined || this.unfit === "reject" || slot.inKey) return exact;
+    replaced?.(slot);
+    return slot.codec.nearest(field);
+  }
+
+  /** The row as its source would spell it, without its newline. `width` leaves out the target's later columns. */
+  print(fields: readonly string[], width = this.slots.length): string {
+    let line = "";
+    for (let place = 0; place < width; place++) {
+      const slot = this.slots[place];
+      line += `${place > 0 ? "\t" : ""}${slot ? printField(slot, fields[slot.at]!) : NULL_FIELD}`;
+    }
+    return line;
+  }
+
+  /** How many of the target's columns come from the source. Those of its mode follow them. */
+  get sourceWidth(): number {
+    return this.target.columns.filter(({ id }) => id >= 0).length;
+  }
+
+  /** What follows FROM, for those of the rows that `StoredRows` describes whose keys meet `condition`. */
+  currentRows(key: readonly number[], pending: string, condition = "true"): string {
+    const { mode } = this.target;
+    const live = liveRows(this.layout, pending);
+    if (mode === "mirror") return `${live} and ${condition}`;
+    if (mode === "soft-delete")
+      return `${live} and ${condition} and ${this.modeColumn(MODE_COLUMN_IDS.deletedAt).stored} is null`;
+    const [operation, position] = [MODE_COLUMN_IDS.operation, MODE_COLUMN_IDS.position].map(
+      (id) => this.modeColumn(id).stored,
+    );
+    const history = `${live} and ${condition} and ${position} > (select ifNull(max(${position}), '') from ${live} and ${operation} = 'truncate')`;
+    if (key.length === 0) return `${history} and ${operation} != 'delete'`;
+    const byKey = this.slotsAt(key).map(({ stored }) => stored);
+    return `(select * from ${history} order by ${position} desc, ${operation} = 'delete' limit 1 by ${byKey.join()}) where ${operation} != 'delete'`;
+  }
+
+  conditionFor({ place, loose, values }: ValueFilter): string {
+    const slot = this.slots[place];
+    if (!slot) return "false";
+    const fields = values.flatMap((value) => this.encode(slot, encodeValue(value)) ?? []).map((field) => [field]);
+    return isAmong([slot], fields, loose && slot.type === "text" ? (sql) => `lowerUTF8(trimRight(${sql}))` : undefined);
+  }
+}
+
+/** Equal values give equal text, whether the field was encoded or read. */
+export function printField({ codec }: Slot, field: string): string {
+  return field === NULL_FIELD ? field : codec.print(field);
+}

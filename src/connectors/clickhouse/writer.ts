@@ -1,0 +1,172 @@
+import type { ValueFilter } from "../../domain/cascade.ts";
+import type { Finding } from "../../domain/errors.ts";
+import type { OwnedTable } from "../../domain/ownership.ts";
+import { type Row, splitFields } from "../../domain/row.ts";
+import {
+  type SetWriter,
+  type TableDefiner,
+  targetsOf,
+  type Write,
+  type WriteRules,
+} from "../../domain/table-writer.ts";
+import type { Target } from "../../domain/table.ts";
+import { ChangedValueCounter, type UnfitPolicy } from "../../domain/unfit.ts";
+import type { Client } from "./client.ts";
+import { isAmong, liveRows, ORIGIN, parseRow, removeRows, rewriteRows, selectRows } from "./layout.ts";
+import { MODE_COLUMN_IDS, OpenTable } from "./open-table.ts";
+import { literal } from "./quote.ts";
+import { RowPlan } from "./row-plan.ts";
+import type { StorageTables, Versions } from "./storage-tables.ts";
+import { inTurns, type Transaction } from "./transaction.ts";
+
+/** The entries with the version at which a sweep began, and with the one below which rows are kept. */
+const SWEEP = "sweep:";
+export const KEPT = "kept:";
+
+/** Writes the tables of a ClickHouse database. A sweep notes no keys: it goes by the rows' origins. */
+export class ClickHouseWriter implements SetWriter {
+  readonly #replaced = new ChangedValueCounter();
+
+  constructor(
+    private readonly client: Client,
+    private readonly transaction: Transaction,
+    private readonly tables: StorageTables,
+    readonly definer: TableDefiner,
+    private readonly unfit: UnfitPolicy,
+  ) {}
+
+  // Every row is checked before the transaction gets the first, so a rejection leaves nothing behind.
+  async write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
+    const owned = targetsOf(writes).map(tableOf);
+    const versionsOf = await this.tables.open(owned.map(({ current }) => current));
+    const plans = new Map<string, RowPlan>();
+    for (const table of owned) {
+      const versions = versionsOf(table.current);
+      plans.set(table.target.id, new RowPlan(new OpenTable(table, versions.layout, this.unfit), versions));
+    }
+    for (const write of writes) if (write.kind !== "truncate") plans.get(write.target.id)!.expect(write);
+    await inTurns([...plans.values()], (plan) => this.#lookUp(plan));
+    for (const write of writes) {
+      if (write.kind === "truncate") for (const { id } of write.targets) plans.get(id)!.truncate(write.at);
+      else plans.get(write.target.id)!.add(write);
+    }
+    for (const plan of plans.values()) await this.#carryOut(plan);
+  }
+
+  async rulesFor(): Promise<WriteRules> {
+    return { keepsOrder: false, movesInPlace: false };
+  }
+
+  async latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null> {
+    const { open } = await this.#open(table);
+    const slots = open.slotsAt(key);
+    const fields = splitFields(values).flatMap((field, at) => (slots[at] && open.encode(slots[at], field)) ?? []);
+    if (slots.length < key.length || fields.length < key.length) return null;
+    let from = `${liveRows(open.layout, this.transaction.pending)} and ${isAmong(slots, [fields])}`;
+    if (table.target.mode === "append")
+      from += ` and ${open.modeColumn(MODE_COLUMN_IDS.operation).stored} != 'delete' order by ${open.modeColumn(MODE_COLUMN_IDS.position).stored} desc`;
+    return (await this.#read(open, `${from} limit 1`))[0] ?? null;
+  }
+
+  async findRows(
+    table: OwnedTable,
+    key: readonly number[],
+    filters: readonly ValueFilter[],
+    limit: number,
+  ): Promise<Row[]> {
+    const { open } = await this.#open(table);
+    const conditions = [
+      open.currentRows(key, this.transaction.pending),
+      ...filters.map((each) => open.conditionFor(each)),
+    ];
+    return this.#read(open, `${conditions.join(" and ")} limit ${limit}`, open.sourceWidth);
+  }
+
+  async startCopy(table: OwnedTable): Promise<void> {
+    if (!table.sweeping) return;
+    const { versions } = await this.#open(table);
+    this.transaction.set(SWEEP + table.target.id, versions.draw());
+    versions.save();
+  }
+
+  async finishCopy(table: OwnedTable): Promise<void> {
+    if (!table.sweeping) return;
+    const { open, versions } = await this.#open(table);
+    const kept = table.keptRows ? await this.transaction.get<number>(KEPT + table.keptRows) : 0;
+    const stale = `${ORIGIN} >= ${kept ?? 0} and ${ORIGIN} < ${await this.#sweepStart(table)}`;
+    await this.#removeWhere(open, stale, versions.draw(), "now64(6)");
+    versions.save();
+  }
+
+  async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
+    const [{ open }, start] = [await this.#open(table), await this.#sweepStart(table)];
+    const rows = await this.#read(
+      open,
+      `${liveRows(open.layout, this.transaction.pending)} and ${ORIGIN} < ${start} limit 1`,
+    );
+    this.transaction.set(KEPT + id, rows.length > 0 ? start : null);
+    return rows.length > 0;
+  }
+
+  async hasKeptRows(id: string): Promise<boolean> {
+    return (await this.transaction.get(KEPT + id)) !== undefined;
+  }
+
+  async endSweep(tableId: string): Promise<void> {
+    this.transaction.set(SWEEP + tableId, null);
+  }
+
+  warnings(): readonly Finding[] {
+    return this.#replaced.warnings();
+  }
+
+  async #sweepStart({ target }: OwnedTable): Promise<number> {
+    return (await this.transaction.get<number>(SWEEP + target.id)) ?? 0;
+  }
+
+  async #open(table: OwnedTable): Promise<{ open: OpenTable; versions: Versions }> {
+    const versions = (await this.tables.open([table.current]))(table.current);
+    return { open: new OpenTable(table, versions.layout, this.unfit), versions };
+  }
+
+  async #read(open: OpenTable, from: string, width?: number): Promise<Row[]> {
+    await this.transaction.spill(open.layout.storage);
+    const rows: Row[] = [];
+    for await (const lines of this.client.lines(selectRows(open.layout, from)))
+      for (const line of lines) rows.push(Buffer.from(`${open.print(parseRow(line).fields, width)}\n`));
+    return rows;
+  }
+
+  async #lookUp(plan: RowPlan): Promise<void> {
+    const { values, most } = plan.wanted;
+    if (values.length === 0) return;
+    const { layout } = plan.table;
+    await this.transaction.spill(layout.storage);
+    const from = `${liveRows(layout, this.transaction.pending)} and ${isAmong(plan.lookup, values)}
+      limit ${most} by ${plan.lookup.map(({ stored }) => stored).join()}`;
+    for await (const lines of this.client.lines(selectRows(layout, from)))
+      for (const line of lines) plan.found(parseRow(line));
+  }
+
+  async #carryOut({ table, versions, steps, written, replaced }: RowPlan): Promise<void> {
+    for (const step of steps) {
+      if (Buffer.isBuffer(step)) await this.transaction.add(table.layout, step);
+      else await this.#removeWhere(table, "true", step.version, literal(step.at));
+    }
+    versions.save(written);
+    for (const { name } of replaced) this.#replaced.add(table.target, name, 1);
+  }
+
+  /** A soft-delete table has the rows marked with `time`, which is SQL. */
+  async #removeWhere(open: OpenTable, condition: string, version: number, time: string): Promise<void> {
+    const { layout, target } = open;
+    const { pending } = this.transaction;
+    const mark = target.mode === "soft-delete" && open.modeColumn(MODE_COLUMN_IDS.deletedAt).stored;
+    await this.transaction.insert(
+      layout.storage,
+      mark
+        ? rewriteRows(layout, pending, version, `${condition} and ${mark} is null`, { [mark]: time })
+        : removeRows(layout, pending, version, condition),
+    );
+  }
+}
