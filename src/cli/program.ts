@@ -8,6 +8,7 @@ import { addDelete } from "./commands/delete.ts";
 import { addDemo } from "./commands/demo.ts";
 import { addDlq } from "./commands/dlq.ts";
 import { addHistory } from "./commands/history.ts";
+import { addMigrate } from "./commands/migrate.ts";
 import { addReplay } from "./commands/replay.ts";
 import { addResync } from "./commands/resync.ts";
 import { addServe } from "./commands/serve.ts";
@@ -22,7 +23,7 @@ import { warn } from "./terminal/print.ts";
 
 // Every command's file is loaded at start-up, so each imports its slow dependencies only inside its action.
 const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>> = {
-  "Run SyncFlow:": [addDemo, addSync, addServe],
+  "Run SyncFlow:": [addDemo, addSync, addMigrate, addServe],
   "Talk to a running SyncFlow:": [
     addApply,
     addStatus,

@@ -1,6 +1,6 @@
 import type { ApiClient } from "../client/api-client.ts";
 import { isRefusal } from "../client/failure.ts";
-import { ifMatch, pipelinePath, PIPELINES } from "../client/request.ts";
+import { ifMatch, LEFT_BEHIND, pipelinePath, PIPELINES } from "../client/request.ts";
 import type { PipelineDefinition } from "../domain/pipeline.ts";
 import type { DiffReply, PipelineReply } from "../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../protocol/status.ts";
@@ -46,6 +46,21 @@ export async function replacePipeline(
     if (wasRunning) await sendCommand(api, id, "start").catch(() => warn(`${id} is stopped.`));
     throw error;
   }
+}
+
+export interface DeleteOptions {
+  readonly force?: boolean | undefined;
+  readonly finish?: boolean | undefined;
+}
+
+/** Resolves to what a forced delete had to leave behind. */
+export async function deletePipeline(api: ApiClient, id: string, { force, finish }: DeleteOptions): Promise<string[]> {
+  let leftBehind = "";
+  await api.call("DELETE", pipelinePath(id), {
+    query: { force, finish },
+    onHeaders: (header) => (leftBehind = decodeURIComponent(header(LEFT_BEHIND) ?? "")),
+  });
+  return leftBehind.split("\n").filter(Boolean);
 }
 
 export function sendCommand(

@@ -342,6 +342,7 @@ export const ERROR_CATALOGUE = {
   "sync.nothing-to-release": "refusal",
   "sync.timed-out": "refusal",
   "sync.dead-letters": "refusal",
+  "migrate.copy-differs": "refusal",
 } as const satisfies Record<string, ErrorKind | "warning" | "refusal">;
 
 type Catalogue = typeof ERROR_CATALOGUE;

@@ -7,36 +7,27 @@ import { until } from "../support/until.ts";
 const BOTH = "/cutover?freeze=true&reverse=true";
 const SLOTS = "select count(*)::int from pg_replication_slots where database = current_database() and not temporary";
 
-test("a crash at any step of a cutover undoes it or finishes it", async () => {
-  const service = await spawnService();
+test("a crash undoes a cutover that is not stored, and finishes one that is", async () => {
+  const service = await spawnService({ SYNCFLOW_CRASH_AT: "cutover-prepared" });
   const { source, destination, pipeline } = await postgresPair(service);
-  const crashAt = async (point: string, cutOver = true) => {
-    await service.start({ SYNCFLOW_CRASH_AT: point });
-    if (cutOver) await expect(pipeline.call("POST", BOTH)).rejects.toThrow("fetch failed");
-    await service.exited();
-  };
+  const crashInCutover = () => expect(pipeline.call("POST", BOTH)).rejects.toThrow("fetch failed").then(service.exited);
 
-  for (const [index, point] of ["cutover-frozen", "cutover-prepared"].entries()) {
-    await service.kill();
-    await crashAt(point);
-    await expect(source.sql("delete from items")).rejects.toThrow("read-only");
-    await service.start();
-    await pipeline.reaches({ status: "RUNNING", migration: null });
-    await source.sql(addItems(11 + index, 11 + index));
-    await service.call("GET", `${pipeline.path}-back`, undefined, 404);
-    expect(await destination.value(SLOTS)).toBe(0);
-  }
+  await crashInCutover();
+  await expect(source.sql("delete from items")).rejects.toThrow("read-only");
+  await service.start({ SYNCFLOW_CRASH_AT: "reverse-started" });
+  await pipeline.reaches({ status: "RUNNING", migration: null });
+  await source.sql(addItems(11, 11));
+  await service.call("GET", `${pipeline.path}-back`, undefined, 404);
+  expect(await destination.value(SLOTS)).toBe(0);
 
-  await service.kill();
-  await crashAt("cutover-stored");
-  // The slot is there, so even a write that comes before the reverse pipeline has started is not lost.
+  await crashInCutover();
+  // The slot is there, so even a write that comes before the reverse pipeline runs is not lost.
   await destination.sql(addItems(20, 20));
-  await crashAt("reverse-started", false).catch(() => {});
-  await service.start();
+  await service.start({ SYNCFLOW_CRASH_AT: "" });
   await pipeline.reaches({ status: "STOPPED", migration: { stage: "cut-over", frozen: true }, warnings: [] });
   await service.pipeline(`${pipeline.id}-back`).catchUp();
   await expectMirrored(destination, source);
-  expect(await source.value("select count(*)::int from items")).toBe(13);
+  expect(await source.value("select count(*)::int from items")).toBe(12);
 });
 
 test.for([

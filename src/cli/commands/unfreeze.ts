@@ -11,10 +11,15 @@ export function addUnfreeze(program: Command): void {
     .addHelpText("after", examples("unfreeze shop", "unfreeze postgres://app@old/shop"))
     .action(async (id: string, options: ClientOptions) => {
       const reply = id.includes("://")
-        ? await (await import("../foreground/unfreeze.ts")).unfreezeDatabase(id)
+        ? await unfreezeDatabase(id)
         : await (await connect(options)).call<UnfreezeReply>("POST", pipelinePath(id, "/unfreeze"));
       printReply(options, reply, ({ lifted }) => [
         lifted ? "The freeze is lifted." : "SyncFlow has not frozen this database, so nothing was changed.",
       ]);
     });
+}
+
+async function unfreezeDatabase(url: string): Promise<UnfreezeReply> {
+  const { freezerAt } = await import("../foreground/freezer.ts");
+  return { lifted: await (await freezerAt(url)).lift() };
 }

@@ -1,15 +1,12 @@
 import type { Command } from "commander";
-import type { TaskProgress } from "../../domain/task.ts";
-import type { TableVerdict, VerifyReport } from "../../domain/verification.ts";
-import { counted, formatCount } from "../../lib/counts.ts";
+import type { VerifyReport } from "../../domain/verification.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
-import { percent, runJob } from "../job.ts";
+import { runJob } from "../job.ts";
 import { clientCommand, type ClientOptions, examples, forceOption, tableList } from "../options.ts";
-import { printReply, problemLines } from "../terminal/print.ts";
+import { printReply } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
-
-const KEYS_PRINTED = 10;
+import { describeVerifying, verdictLines, verifyConclusion } from "../verify-text.ts";
 
 export function addVerify(program: Command): void {
   clientCommand(program, "verify <id>")
@@ -25,7 +22,7 @@ export function addVerify(program: Command): void {
         kind: "verify",
         query: { force },
         body: { tables, repair },
-        ...(!json && { describe }),
+        ...(!json && { describe: describeVerifying }),
       } as const;
       const report = await runJob<VerifyReport>(await connect(options), call);
       printReply(options, report, () => [
@@ -33,53 +30,10 @@ export function addVerify(program: Command): void {
           ["TABLE", "ROWS", "MISSING", "EXTRA", "DIFFERENT"],
           ...report.tables.map((each) => [each.table, each.rows, each.missing, each.extra, each.different]),
         ]),
-        ...report.tables.flatMap(details),
+        ...report.tables.flatMap(verdictLines),
         "",
-        conclusion(id, report),
+        verifyConclusion(id, report),
       ]);
       if (!report.ok) process.exitCode = FAILED;
     });
-}
-
-function describe({ stage, table: name, count, share }: TaskProgress): string {
-  if (stage === "waiting") return "Waiting for copies, and for transactions that are open at the source";
-  if (stage === "repairing") return "Repairing";
-  if (stage === "locating") return `Finding the rows of ${name} that differ`;
-  return `Comparing ${name}: ${counted(count, "row")} so far (${percent(share)})`;
-}
-
-function details(verdict: TableVerdict): string[] {
-  const { table: name, keys, problem, repair } = verdict;
-  if (problem && repair?.mended) return ["", `${name} (repaired): ${problem.message}`];
-  const explained = problem ? ["", ...problemLines(problem)] : [];
-  if (keys.length === 0 || problem?.code === "destination.table-missing") return explained;
-  const notPrinted = differences(verdict) - Math.min(keys.length, KEYS_PRINTED);
-  return [
-    ...explained,
-    "",
-    `${name}${repair ? ` (${repair.mended ? "repaired" : "still differs after its repair"})` : ""}:`,
-    ...keys.slice(0, KEYS_PRINTED).map(({ kind, key, deadLetter }) => {
-      return `  ${kind.padEnd(9)}  ${JSON.stringify(key)}${deadLetter ? `  dead letter ${deadLetter}` : ""}`;
-    }),
-    ...(notPrinted > 0 ? [`  and ${formatCount(notPrinted)} more`] : []),
-  ];
-}
-
-function conclusion(id: string, { ok, tables }: VerifyReport): string {
-  const sum = (part: (verdict: TableVerdict) => number): number => tables.reduce((all, each) => all + part(each), 0);
-  const rows = sum((verdict) => verdict.rows);
-  if (ok) return `No differences in ${counted(rows, "row")} of ${counted(tables.length, "table")}.`;
-  if (tables.some(({ problem }) => problem?.code === "destination.column-retyped")) return "Some column types differ.";
-  const found = `Found ${counted(sum(differences), "difference")}.`;
-  const repairs = tables.flatMap(({ repair }) => repair ?? []);
-  if (repairs.length > 0 && repairs.every(({ mended }) => mended)) return `${found} Every table is now repaired.`;
-  if (sum(({ deadLetters }) => deadLetters) > 0) return `${found} See the dead letters: syncflow dlq list ${id}`;
-  if (repairs.length > 0) return `${found} Not all could be repaired: look for dead letters, or another writer.`;
-  return sum(differences) > 0
-    ? `${found} Repair them with: syncflow verify ${id} --repair`
-    : "Not every table was compared.";
-}
-
-function differences({ missing, extra, different }: TableVerdict): number {
-  return missing + extra + different;
 }

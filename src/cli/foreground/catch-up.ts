@@ -4,7 +4,7 @@ import { Failure, isRefusal } from "../../client/failure.ts";
 import { pipelinePath } from "../../client/request.ts";
 import { formatDuration } from "../../lib/units.ts";
 import type { StatusReply } from "../../protocol/status.ts";
-import { monitor } from "./monitor.ts";
+import { monitor, type MonitorOptions } from "./monitor.ts";
 
 // Each call waits for the source's position at the time of that call. While the source is busy, one long call therefore
 // succeeds sooner than many short ones.
@@ -16,10 +16,11 @@ export async function catchUp(
   id: string,
   timeout: number | undefined,
   interrupt: AbortSignal,
+  display: Pick<MonitorOptions, "announce" | "printed"> = {},
 ): Promise<StatusReply> {
   const done = new AbortController();
   const signal = AbortSignal.any([interrupt, done.signal]);
-  const following = monitor(api, id, signal);
+  const following = monitor(api, id, signal, display);
   const waiting = waitForCatchUp(api, id, timeout ?? Infinity, signal);
   try {
     await Promise.race([following, waiting]);

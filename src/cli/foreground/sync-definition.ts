@@ -13,6 +13,7 @@ export interface SyncChoices {
   readonly topics?: readonly string[];
   readonly existing?: ExistingRows;
   readonly names?: Naming;
+  readonly structure?: "full";
 }
 
 // These go into the default id, so that a URL gives the same id with and without its default port. Never change them.
@@ -34,7 +35,7 @@ const ARGUMENTS: Readonly<Record<string, string>> = {
 
 /** The pipeline that the arguments describe. Throws an InputError that names the argument at fault. */
 export function syncDefinition(source: string, destination: string, choices: SyncChoices): PipelineDefinition {
-  const { id, tables, topics, existing, names } = choices;
+  const { id, tables, topics, existing, names, structure } = choices;
   try {
     const parsed = parseDefinition({
       id: id ?? "unnamed",
@@ -45,7 +46,12 @@ export function syncDefinition(source: string, destination: string, choices: Syn
         ...(tables && { tables }),
         ...((topics || readsTopics(source)) && { topics: topics ?? ["*"] }),
       },
-      destination: { url: destination, ...(existing && { existing }), ...(names && { names }) },
+      destination: {
+        url: destination,
+        ...(existing && { existing }),
+        ...(names && { names }),
+        ...(structure && { structure }),
+      },
     });
     const definition = { ...keepSecrets(parsed, null), id: id ?? defaultId(source, destination) };
     const { topics: _placeholder, ...withoutTopics } = definition.source;

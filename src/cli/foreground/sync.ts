@@ -1,18 +1,17 @@
 import type { ApiClient } from "../../client/api-client.ts";
-import { Failure, isRefusal } from "../../client/failure.ts";
-import { pipelinePath } from "../../client/request.ts";
+import { Failure } from "../../client/failure.ts";
 import { withOwnPasswords } from "../../connectors/registry.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { counted } from "../../lib/counts.ts";
-import { redactUrl } from "../../lib/url.ts";
 import { FAILED } from "../failure.ts";
-import { applyAndStart, differsFromStored, findPipeline, replacePipeline, sendCommand } from "../stored-pipeline.ts";
-import { print, warn } from "../terminal/print.ts";
+import { applyAndStart, findPipeline } from "../stored-pipeline.ts";
+import { print } from "../terminal/print.ts";
 import { catchUp } from "./catch-up.ts";
 import { Lifetime } from "./lifetime.ts";
 import { foregroundSettings, type LocalServer, startLocalServer } from "./local-server.ts";
 import { monitor } from "./monitor.ts";
-import { hasSlot, mergeWithStored, type SyncChoices, syncDefinition } from "./sync-definition.ts";
+import { headingLines, nothingToRelease, release, stopAndExplain, storeGivenUrls } from "./own-pipeline.ts";
+import { mergeWithStored, type SyncChoices, syncDefinition } from "./sync-definition.ts";
 
 export interface SyncOptions extends SyncChoices {
   readonly config?: string;
@@ -21,8 +20,6 @@ export interface SyncOptions extends SyncChoices {
   readonly release?: boolean;
   readonly storeAgain?: boolean;
 }
-
-const STOP_TIMEOUT_MS = 5000;
 
 export async function sync(source: string, destination: string, options: SyncOptions): Promise<void> {
   const given = await withOwnPasswords(syncDefinition(source, destination, options));
@@ -45,11 +42,7 @@ async function mirror(server: LocalServer, given: PipelineDefinition, options: S
     await applyAndStart(api, definition, stored, signal, options.storeAgain);
     exists = true;
     print(
-      `${stored ? "Resuming" : "Starting"} ${id}`,
-      `  from    ${redactUrl(definition.source.url)}`,
-      `  to      ${redactUrl(definition.destination.url)}`,
-      ...(definition.source.topics ? [`  topics  ${definition.source.topics.join(", ")}`] : []),
-      ...(definition.source.tables ? [`  tables  ${definition.source.tables.join(", ")}`] : []),
+      ...headingLines(definition, stored !== null),
       ...(options.once ? [] : [`  status  ${dashboard}`, "Ctrl-C stops it; the same command continues from there."]),
     );
     if (!options.once) return await monitor(api, id, signal);
@@ -73,39 +66,7 @@ async function mirror(server: LocalServer, given: PipelineDefinition, options: S
 
 async function releaseStored(api: ApiClient, given: PipelineDefinition): Promise<void> {
   const stored = await findPipeline(api, given.id);
-  if (stored === null)
-    throw new Failure({
-      code: "sync.nothing-to-release",
-      message: `there is no pipeline ${given.id} here, so nothing was removed`,
-      fix: "Give the URLs, --id and data-dir of the earlier run. To copy once and then release, add --once.",
-    });
-  // Store the given URLs first, because the password may have changed since the pipeline last ran.
-  const definition = mergeWithStored(given, stored.definition);
-  if (await differsFromStored(api, definition)) await replacePipeline(api, definition);
+  if (stored === null) throw nothingToRelease(given.id, " To copy once and then release, add --once.");
+  await storeGivenUrls(api, given, stored);
   await release(api, given);
-}
-
-async function release(api: ApiClient, pipeline: PipelineDefinition): Promise<void> {
-  await api.call("DELETE", pipelinePath(pipeline.id));
-  const slot = hasSlot(pipeline) ? ": its slot is removed from the source" : "";
-  print(`Released ${pipeline.id}${slot}. The destination keeps its rows.`);
-}
-
-/** Stops the pipeline, so that a later `serve` on this data-dir does not run it, and tells how to remove it. */
-async function stopAndExplain(api: ApiClient, pipeline: PipelineDefinition): Promise<void> {
-  try {
-    await sendCommand(api, pipeline.id, "stop", AbortSignal.timeout(STOP_TIMEOUT_MS));
-  } catch (error) {
-    if (isRefusal(error, 404)) return;
-  }
-  if (hasSlot(pipeline))
-    warn(
-      "A replication slot remains on the source, and holds its log until the next run.",
-      "When you are done with this copy, add --release to this command to remove the slot.",
-    );
-  else
-    warn(
-      "The source keeps no slot for this copy: run it again before the source's retention drops unread changes.",
-      "When you are done with it, add --release to this command to remove the pipeline.",
-    );
 }

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { connectorFor, withOwnPasswords } from "../../connectors/registry.ts";
+import type { Freezer } from "../../domain/cutover.ts";
 import { inputError } from "../../domain/input-error.ts";
-import type { UnfreezeReply } from "../../protocol/status.ts";
 import { syncDefinition } from "./sync-definition.ts";
 
-/** The database itself records a freeze, so this needs neither the service nor the pipeline that made it. */
-export async function unfreezeDatabase(url: string): Promise<UnfreezeReply> {
+/** The database itself records a freeze, so this needs neither the service nor a pipeline. */
+export async function freezerAt(url: string): Promise<Freezer> {
   const connector = connectorFor(url);
   const notADatabase = inputError(
     "url.invalid",
@@ -17,5 +17,5 @@ export async function unfreezeDatabase(url: string): Promise<UnfreezeReply> {
   const createSource = await connector.source.load();
   const { freezer } = createSource({ id, instance: randomBytes(6).toString("hex") }, source, true);
   if (!freezer) throw notADatabase;
-  return { lifted: await freezer.lift() };
+  return freezer;
 }
