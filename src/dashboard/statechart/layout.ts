@@ -50,11 +50,11 @@ async function layOut(node: DirectedGraphNode): Promise<Box> {
     arrows: [],
   };
   if (box.children.length === 0) return box;
-  return box.parallel ? layOutRegions(box) : layOutWithArrows(box, node.children);
+  return linksAmong(node.children).length === 0 ? layOutInRows(box) : layOutWithArrows(box, node.children);
 }
 
-/** Parallel regions have no arrows between them, so they are packed into rows a little wider than the widest region. */
-function layOutRegions(box: Box): Box {
+/** States without arrows between them, such as parallel regions, keep their order in rows a little wider than the widest. */
+function layOutInRows(box: Box): Box {
   const widest = Math.max(...box.children.map(({ width }) => width));
   const rows: Box[][] = [];
   const widthOf = (row: readonly Box[]): number => row.reduce((sum, { width }) => sum + width + MARGIN, MARGIN);
