@@ -26,7 +26,7 @@ test("migrate resumes after a kill at each stage, and releases nothing while a l
     expect(await shell.run(cutOver, { SYNCFLOW_CRASH_AT: point })).toMatchObject({ code: null });
 
   await crashAt("before-commit");
-  const building = shell.start(cutOver);
+  const building = shell.start(words);
   await building.prints(/Building indexes/);
   await building.stop("SIGKILL");
   await crashAt("cutover-frozen");

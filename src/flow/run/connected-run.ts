@@ -95,7 +95,8 @@ export class ConnectedRun {
     onTick(() => requests.interrupt(), signal);
     onTick(() => this.#stage.note(sampleOf(this.run), performance.now()), signal);
     await Promise.all([
-      this.structure?.run(progress.summary().tables.length === 0),
+      // A reverse pipeline has all its tables already, and the application waits for its first frame.
+      this.structure?.run(progress.summary().tables.length === 0 && !this.parts.definition.reverses),
       capture.run(),
       collector.collect(trimmer.frames(), progress.checkpoint.frame + 1),
       delivery.run(),

@@ -86,7 +86,7 @@ export async function startReverse(pipeline: Pipeline, deliveredLate: boolean): 
   }
   const hasTables = (await progressOf(pipeline)).tables.length > 0;
   while (hasTables && (await progressOf(reverse)).tables.length === 0) {
-    await reverse.refresh();
+    if (!lifecycle.owned || lifecycle.closed) await reverse.refresh();
     if (!lifecycle.active) throw wrongStage(reverse, "is no way back yet");
     const { error } = lifecycle.state.context;
     const message = `the pipeline ${reverse.id} has not begun yet${error ? `: ${error.message}` : "."}`;
