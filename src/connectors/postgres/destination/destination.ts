@@ -13,7 +13,12 @@ import { leaveMysqlStructure, MysqlStructureBuilder, mysqlStructureDestination }
 import { RuleLiftingWriter } from "../from-mysql/writer.ts";
 import { literal } from "../quote.ts";
 import { describeServer, endEarlierRuns } from "../server.ts";
-import { dumpedStructureDestination, expectingStructure, withDumpedStructure } from "../structure/destination.ts";
+import {
+  dumpedStructureDestination,
+  expectingStructure,
+  withDumpedStructure,
+  withIndexes,
+} from "../structure/destination.ts";
 import { Ledger } from "../structure/ledger.ts";
 import { MirrorWriter } from "../structure/writing/mirror-writer.ts";
 import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
@@ -92,6 +97,8 @@ export function createPostgresDestination(
     } as const;
     if (writer instanceof RuleLiftingWriter)
       return { ...session, structure: new MysqlStructureBuilder({ options, own, epoch, writer }, definition) };
+    if (sameEngine && definition.structure === "indexes")
+      return withIndexes(session, { options, own, epoch }, definition);
     return writer instanceof MirrorWriter
       ? withDumpedStructure(session, { options, own, epoch, writer }, definition)
       : session;

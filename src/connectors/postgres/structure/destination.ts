@@ -4,7 +4,10 @@ import type { DestinationDefinition, PipelineDefinition } from "../../../domain/
 import type { StructureDestination } from "../../../domain/structure.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { type BuilderParts, DumpedStructureBuilder } from "./build/builder.ts";
+import type { WorkersParts } from "./build/workers.ts";
 import { DestinationReader } from "./destination-reader.ts";
+import { compareIndexes, IndexBuilder, withoutSizes } from "./indexes/builder.ts";
+import type { IndexedTables } from "./indexes/read.ts";
 import { Ledger } from "./ledger.ts";
 import { leastDumpVersion } from "./read/pg-dump.ts";
 import { serverMajor } from "./read/read.ts";
@@ -27,9 +30,10 @@ export function dumpedStructureDestination(
       leastDumpVersion(options, await serverMajor(connection)),
     );
   return {
-    accepts: (form) => form === DUMPED && structure !== "indexes",
+    accepts: (form) => form === DUMPED,
     version,
     async check(structureSource, definition, signal) {
+      if (structure === "indexes") return [];
       const source = structureSource as PostgresStructureSource;
       const refusals = refuseOptions(definition);
       if (refusals.length > 0) return refusals;
@@ -41,12 +45,29 @@ export function dumpedStructureDestination(
       return lacking.map(extensionMissing);
     },
     async compare(read, signal) {
+      if (structure === "indexes") {
+        const items = withoutSizes(await compareIndexes({ ...options, signal }, instance, read as IndexedTables));
+        return {
+          items,
+          script: items
+            .map(({ state, sql }) => `${state === "not-carried" ? sql.replace(/^/gm, "-- ") : sql}\n`)
+            .join(""),
+        };
+      }
       const dumped = read as DumpedStructure;
       const reader = new DestinationReader({ ...options, signal }, instance);
       const comparison = await reader.compare(dumped);
       return reader.report(dumped, comparison, await reader.plan(comparison));
     },
   };
+}
+
+export function withIndexes(
+  session: SetSession,
+  parts: Omit<WorkersParts, "connections">,
+  { copyConnections = BUILDING_CONNECTIONS }: DestinationDefinition,
+): SetSession {
+  return { ...session, structure: new IndexBuilder({ ...parts, connections: copyConnections }) };
 }
 
 export function withDumpedStructure(

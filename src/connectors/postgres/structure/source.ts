@@ -2,6 +2,7 @@ import type { SourceStructure, StructureScope, StructureSource } from "../../../
 import { formatTableName, tableSelector } from "../../../domain/table-name.ts";
 import type { ExternalProgram, Programs } from "../../common/connector.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
+import { type IndexedTables, readIndexes } from "./indexes/read.ts";
 import { readMatches } from "./ledger.ts";
 import { leftOutEntries } from "./left-out.ts";
 import type { Relation } from "./read/facts.ts";
@@ -54,8 +55,10 @@ export class PostgresStructureSource implements StructureSource {
     return readStamp(await this.connection(signal));
   }
 
-  async read(scope: StructureScope, signal: AbortSignal): Promise<DumpedStructure> {
+  async read(scope: StructureScope, signal: AbortSignal): Promise<DumpedStructure | IndexedTables> {
     const connection = await this.connection(signal);
+    if (scope.definition.destination.structure === "indexes")
+      return { form: this.form, ...(await readIndexes(connection, await scope.tables())) };
     const program = await this.program(scope.destinationVersion, signal);
     const structure = await readStructure(connection, { ...this.options, signal }, program);
     return {
