@@ -81,7 +81,7 @@ export async function compareIndexes(
 }
 
 export function withoutSizes(items: readonly IndexItem[]): StructureItem[] {
-  return items.map(({ bytes: _, ...item }) => item);
+  return items.map(({ kind, name, state, sql }) => ({ kind, name, state, sql }));
 }
 
 /** Gives a Postgres copy its source's indexes. None is unique, so none can reject a row. */

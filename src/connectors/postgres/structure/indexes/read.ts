@@ -61,7 +61,7 @@ export function bodyOf(sql: string): string {
   return sql.replace(/^(?:"[^"]*"|[^"])*? USING /, "").replace(") NULLS NOT DISTINCT", ")");
 }
 
-export function bodyFor(index: SourceIndex, { source, target, hidden }: CarriedTable): string | null {
+function bodyFor(index: SourceIndex, { source, target, hidden }: CarriedTable): string | null {
   const used = index.uses.flatMap((id) =>
     id > 0
       ? {
