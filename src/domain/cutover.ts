@@ -7,6 +7,8 @@ export interface CutoverRequest {
   readonly freeze?: boolean | undefined;
   /** A pipeline from the destination back to the source is started. */
   readonly reverse?: boolean | undefined;
+  /** It goes ahead although the destination lacks some structure, or data that the log does not carry. */
+  readonly force?: boolean | undefined;
 }
 
 /**

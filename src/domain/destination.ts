@@ -1,6 +1,7 @@
 import type { TargetCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
 import type { OwnedTable, OwnershipStore, TableOwner } from "./ownership.ts";
+import type { ShortfallReader } from "./shortfall.ts";
 import type { SnapshotReader } from "./snapshot-reader.ts";
 import type { StateStore } from "./state-store.ts";
 import type { StructureBuilder, StructureDestination } from "./structure.ts";
@@ -34,6 +35,8 @@ export interface Destination {
   /** After `remove`: drops SyncFlow's own tables too, unless another pipeline uses them. */
   dropOwnTables?(): Promise<void>;
   readonly structure?: StructureDestination;
+  /** For a cutover. It needs `structure`. */
+  readonly shortfall?: ShortfallReader;
 }
 
 /** How destinations differ, as far as the flow must know. */

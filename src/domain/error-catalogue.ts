@@ -210,6 +210,7 @@ export const ERROR_CATALOGUE = {
   "destination.triggers-enforced": "warning",
   "destination.check-invalid": "warning",
   "destination.foreign-key-invalid": "warning",
+  "destination.left-behind": "warning",
   "destination.sequence-missing": "warning",
 
   // The control database and the embedded servers.

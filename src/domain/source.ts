@@ -111,6 +111,8 @@ export interface Handover {
   readonly writing: boolean;
   /** The counters that these tables use, and those that belong to no table. */
   readonly counters: readonly SourceCounter[];
+  /** A moment no later than the pipeline's first start, in the source's own terms. Absent if it cannot tell. */
+  readonly began?: string | undefined;
 }
 
 /** One run's connection to the source. */

@@ -11,6 +11,14 @@ export interface TableRules {
   readonly partitionKey: string | null;
   /** At every level. */
   readonly partitions: readonly SourcePartition[];
+  readonly extensionRows: readonly ExtensionRows[];
+}
+
+/** The user's rows in an extension's table that the extension's values refer to, such as PostGIS's spatial references. */
+export interface ExtensionRows extends TableName {
+  readonly extension: string;
+  /** An array of objects. */
+  readonly json: string;
 }
 
 /** A check of the table, of one of its partitions, or of a domain that it uses. */

@@ -36,7 +36,12 @@ export const ForceQuery = Schema.Struct({ force: optional(Flag) });
 
 export const DeleteQuery = Schema.Struct({ ...ForceQuery.fields, finish: optional(Flag) });
 
-export const CutoverQuery = Schema.Struct({ ...TimeoutQuery.fields, freeze: optional(Flag), reverse: optional(Flag) });
+export const CutoverQuery = Schema.Struct({
+  ...TimeoutQuery.fields,
+  ...ForceQuery.fields,
+  freeze: optional(Flag),
+  reverse: optional(Flag),
+});
 
 export const TableQuery = Schema.Struct({ table: optional(QualifiedTable) });
 

@@ -58,6 +58,7 @@ export type StatusReply = typeof StatusReply.Type;
 export const CutoverReply = Schema.Struct({
   ...StatusReply.fields,
   ...CutoverReport.fields,
+  sequencesSet: described(Schema.Int, "How many of `sequences` the destination continues."),
   reverse: Migration.fields.reverse,
 });
 export type CutoverReply = typeof CutoverReply.Type;

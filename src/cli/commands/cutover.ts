@@ -12,6 +12,7 @@ export function addCutover(program: Command): void {
     .description("Finish a migration: catch up, set the destination's sequences, and stop")
     .option("--freeze", "make the source refuse the application's writes")
     .option("--reverse", "start a pipeline from the new database to the old, as the way back")
+    .option("--force", "go ahead although the destination lacks some structure, or data that the log does not carry")
     .option(
       "--timeout <duration>",
       "how long it may take to catch up, and how long writes may stop (default: 60s)",
@@ -19,9 +20,9 @@ export function addCutover(program: Command): void {
     )
     .addHelpText("after", examples("cutover shop --freeze --reverse", "cutover shop --timeout 10m"))
     .action(async (id: string, options: ClientOptions & CutoverRequest & { timeout?: number }) => {
-      const { freeze, reverse, timeout } = options;
+      const { freeze, reverse, force, timeout } = options;
       const api = await connect(options);
-      const query = { freeze, reverse, timeout: timeout && `${timeout}ms` };
+      const query = { freeze, reverse, force, timeout: timeout && `${timeout}ms` };
       const reply = await api.call<CutoverReply>("POST", pipelinePath(id, "/cutover"), { query });
       printReply(options, reply, () => [
         ...sequenceLines(reply),
@@ -31,9 +32,14 @@ export function addCutover(program: Command): void {
     });
 }
 
-function sequenceLines({ sequences }: CutoverReply): string[] {
+function sequenceLines({ sequences, sequencesSet }: CutoverReply): string[] {
   const rows = sequences.map(({ source, lastValue, set }) => [source, lastValue ?? "-", set.join(", ") || "none"]);
-  return rows.length === 0 ? [] : table([["SEQUENCE", "LAST VALUE", "SET IN THE DESTINATION"], ...rows]);
+  return rows.length === 0
+    ? []
+    : [
+        ...table([["SEQUENCE", "LAST VALUE", "SET IN THE DESTINATION"], ...rows]),
+        `Sequences set: ${sequencesSet} of ${rows.length}.`,
+      ];
 }
 
 function outcomeLines({ pipelineId: id, migration, reverse }: CutoverReply): string[] {

@@ -187,14 +187,18 @@ class Migration {
     await catchUp(server.api, given.id, undefined, signal, { printed: this.#printed });
     print(freeze ? "Cutting over: the old database's writes stop now" : "Cutting over");
     const query = { freeze, reverse, timeout: timeout && `${timeout}ms` };
-    const { sequences, warnings } = await server.api.call<CutoverReply>("POST", pipelinePath(given.id, "/cutover"), {
-      query,
-      signal,
-    });
+    const { sequences, sequencesSet, warnings } = await server.api.call<CutoverReply>(
+      "POST",
+      pipelinePath(given.id, "/cutover"),
+      {
+        query,
+        signal,
+      },
+    );
     const unseen = warnings.filter(({ code, table }) => !this.#printed.has(`${code} ${table}`));
     for (const { code, table } of unseen) this.#printed.add(`${code} ${table}`);
     warn(...unseen.flatMap(findingLines));
-    print(`${counted(sequences.filter(({ set }) => set.length > 0).length, "sequence")} set.`);
+    print(`${sequencesSet} of ${counted(sequences.length, "sequence")} set.`);
   }
 
   async #follow(isEqual: boolean): Promise<void> {

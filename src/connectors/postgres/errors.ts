@@ -62,6 +62,9 @@ const DESTINATION_FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
   "3F": FAULTS.schemaMismatch, // invalid schema name
 };
 
+/** What an extension raises if it gives no SQLSTATE of its own. The session goes on. */
+export const INTERNAL_ERROR = "XX000";
+
 /** A FlowError that the server sent, with its SQLSTATE. */
 export class PostgresError extends FlowError {
   sqlState = "";

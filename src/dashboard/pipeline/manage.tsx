@@ -2,9 +2,9 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { pipelinePath } from "../../client/request.ts";
 import type { Finding } from "../../domain/errors.ts";
-import type { CutoverReport } from "../../domain/verification.ts";
 import { counted } from "../../lib/counts.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
+import type { CutoverReply } from "../../protocol/status.ts";
 import { DefinitionForm } from "../pages/definition-form.tsx";
 import { Button } from "../parts/controls.tsx";
 import { Failed, Findings, Loading, Success } from "../parts/notices.tsx";
@@ -34,9 +34,9 @@ export function Manage({ id, stopped }: { readonly id: string; readonly stopped:
     return { text: "Every table is copied again when the pipeline runs." };
   });
   const cutOver = reporting(async () => {
-    const { sequences, warnings } = await call<CutoverReport>("POST", pipelinePath(id, "/cutover"));
+    const { sequences, sequencesSet, warnings } = await call<CutoverReply>("POST", pipelinePath(id, "/cutover"));
     return {
-      text: `Cut over, with ${counted(sequences.length, "sequence")}. The pipeline is stopped.`,
+      text: `Cut over, with ${counted(sequences.length, "sequence")}, ${sequencesSet} of them set. The pipeline is stopped.`,
       findings: warnings,
     };
   });

@@ -10,6 +10,7 @@ import { sameName } from "../../mapping/names.ts";
 import type { FlowParts } from "../parts.ts";
 import type { ConnectedRun } from "../run/connected-run.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
+import { carriesAll, isUnloggedTable, leftBehind, requireNothingLost } from "./shortfall.ts";
 import { wayBack } from "./way-back.ts";
 
 /** The source must take no write for this long. Under a freeze, that only looks for a writer that gets round it. */
@@ -24,21 +25,24 @@ export async function checkCutover(
   const { definition, source, destination } = run.parts;
   if (!source.handover || !destination.advanceCounters) throw notAMigration(source.handover ? "destination" : "source");
   await run.catchUp();
-  const { counters } = await requireWholeCapture(run, signal);
+  const handover = await requireWholeCapture(run, signal);
   requireNoneSuspended(run);
   await requireNoDeadLetters(run);
   const shapes = run.tables.all().map((table) => table.source.shape);
   const back = request.reverse ? wayBack(definition, run.tables.planner, shapes) : null;
-  await run.structure?.level();
+  const { force = false } = request;
+  await run.structure?.level(force);
+  if (request.freeze && !carriesAll(run.parts))
+    await requireNothingLost(run, { force, handover, isFinal: false, signal });
   // A sequence that cannot be set must not cost the application a freeze.
-  if (request.freeze) await setSequences(run, counters, signal);
+  if (request.freeze) await setSequences(run, handover.counters, signal);
   return back;
 }
 
 /** Does the rest of a cutover, but for the stop. It sets the sequences once it has found the source quiet. */
 export async function prepareCutover(
   run: ConnectedRun,
-  { freeze = false }: CutoverRequest,
+  { freeze = false, force = false }: CutoverRequest,
   delivered: () => Promise<unknown>,
   signal: AbortSignal,
 ): Promise<PreparedCutover> {
@@ -57,15 +61,19 @@ export async function prepareCutover(
     return handover;
   };
 
-  await requireQuiet();
+  const quiet = await requireQuiet();
   await requireNoDeadLetters(run);
-  await run.structure?.finish();
+  const items = (await run.structure?.finish(force)) ?? [];
+  const staying = carriesAll(run.parts)
+    ? leftBehind(run.parts, items, [])
+    : await requireNothingLost(run, { force, handover: quiet, isFinal: true, signal });
   await sleep(Math.max(0, quietUntil - performance.now()), null, { signal });
   const { counters } = await requireQuiet();
   signal.throwIfAborted();
   const [sequences] = await Promise.all([setSequences(run, counters, signal), delivered()]);
   await requireQuiet();
-  return { report: { sequences, warnings: sequences.filter(({ set }) => set.length === 0).map(notSet) }, eventCount };
+  const warnings = [...sequences.filter(({ set }) => set.length === 0).map(notSet), ...staying];
+  return { report: { sequences, warnings }, eventCount };
 }
 
 export function freezerOf({ source }: FlowParts): Freezer {
@@ -73,10 +81,10 @@ export function freezerOf({ source }: FlowParts): Freezer {
   return source.freezer ?? { check: refuse, freeze: refuse, lift: refuse };
 }
 
-async function requireWholeCapture({ parts, tables, structure }: ConnectedRun, signal: AbortSignal): Promise<Handover> {
+async function requireWholeCapture({ parts, tables }: ConnectedRun, signal: AbortSignal): Promise<Handover> {
   const captured = tables.all().map((table) => table.source);
   const handover = await parts.source.handover!(captured, signal);
-  const gaps = handover.gaps.filter((gap) => !structure?.closes(gap));
+  const gaps = handover.gaps.filter((gap) => !isUnloggedTable(gap));
   if (gaps[0]) throw capturedInPart(gaps[0], gaps.length - 1);
   return handover;
 }

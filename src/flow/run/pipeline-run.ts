@@ -12,6 +12,7 @@ import { runEnded } from "../delivery/delivery.ts";
 import { openChangeTopic, openOwnDestination } from "../delivery/open-destination.ts";
 import { rulesAtSource } from "../delivery/source-rules.ts";
 import { checkCutover, prepareCutover } from "../migration/cutover.ts";
+import { noteStart } from "../migration/shortfall.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
 import { maySuspend } from "../tables/suspension.ts";
@@ -109,6 +110,7 @@ export class PipelineRun implements Run {
       step("the change topic to open", openChangeTopic(parts, epoch, signal)),
     ]);
     this.#source = source;
+    await step("the structures of the two ends to be compared", noteStart(parts, signal));
     const sessions = { epoch, signal, source, queue, destination, tap };
     const opening = ConnectedRun.open(parts, sessions, this.recovery, this.listener);
     const run = await step("its checkpoint, and its place in the source's log", opening);

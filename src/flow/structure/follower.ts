@@ -103,11 +103,6 @@ export class StructureFollower {
     return items;
   }
 
-  /** Whether `finish` closes this gap in what is captured. */
-  closes({ code }: Finding): boolean {
-    return code === "source.unlogged-table" && this.parts.flow.definition.destination.structure === "full";
-  }
-
   warnings(): readonly Finding[] {
     return this.#outcome.warnings;
   }

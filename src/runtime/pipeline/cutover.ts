@@ -41,7 +41,8 @@ export async function cutOver(
   await pipeline.lifecycle.refresh().catch(() => {});
   const status = await statusOf(pipeline);
   const reverse = status.migration?.reverse ?? null;
-  return { ...status, warnings: [...status.warnings, ...warnings], sequences, reverse };
+  const sequencesSet = sequences.filter(({ set }) => set.length > 0).length;
+  return { ...status, warnings: [...status.warnings, ...warnings], sequences, sequencesSet, reverse };
 }
 
 export async function unfreeze(pipeline: Pipeline): Promise<UnfreezeReply> {

@@ -3,8 +3,9 @@ import type { RulesAtSource, TableRules } from "../../../domain/table-rules.ts";
 import { targetsOf, type Write } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
-import { PostgresError } from "../errors.ts";
+import { hasState, INTERNAL_ERROR, PostgresError } from "../errors.ts";
 import type { DdlLocks } from "./ddl-locks.ts";
+import { addExtensionRows } from "./extension-rows.ts";
 import { MissingPartitions } from "./partitions.ts";
 import { SharedChecks } from "./shared-checks.ts";
 
@@ -44,6 +45,7 @@ export class Admission {
       try {
         return await write();
       } catch (error) {
+        if (hasState(error, INTERNAL_ERROR) && (await this.#addExtensionRows(writes))) continue;
         const isRejection = error instanceof PostgresError && isKind(error, "rejected");
         if (!isRejection || !(await this.#clearWay(error, writes, oidOf))) throw error;
       }
@@ -63,6 +65,13 @@ export class Admission {
   #forget(): void {
     this.#rules.clear();
     this.#partitions.transactionEnded();
+  }
+
+  /** PostGIS, for one, fails on a value whose spatial reference it does not know. */
+  async #addExtensionRows(writes: readonly Write[]): Promise<boolean> {
+    const target = targetsOf(writes).find(({ types }) => types.some(({ kind }) => kind === "extension"));
+    const rules = target && (await this.parts.rulesAtSource(target.id));
+    return addExtensionRows(this.parts.connection, rules?.extensionRows ?? []);
   }
 
   async #clearWay(

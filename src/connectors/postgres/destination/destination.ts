@@ -20,6 +20,7 @@ import {
   withIndexes,
 } from "../structure/destination.ts";
 import { Ledger } from "../structure/ledger.ts";
+import { PostgresShortfallReader } from "../structure/shortfall/reader.ts";
 import { MirrorWriter } from "../structure/writing/mirror-writer.ts";
 import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
 import { DdlLocks } from "./ddl-locks.ts";
@@ -120,6 +121,9 @@ export function createPostgresDestination(
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);
   }
 
+  const structure = sameEngine
+    ? dumpedStructureDestination(optionsFor(null), pipeline.instance, definition)
+    : mysqlStructureDestination(optionsFor(null), pipeline.instance);
   return {
     capabilities: {
       takes: "sets",
@@ -132,9 +136,8 @@ export function createPostgresDestination(
       const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);
       return mirrors ? expectingStructure(inspection, optionsFor(null, signal), pipeline.instance) : inspection;
     },
-    structure: sameEngine
-      ? dumpedStructureDestination(optionsFor(null), pipeline.instance, definition)
-      : mysqlStructureDestination(optionsFor(null), pipeline.instance),
+    structure,
+    shortfall: new PostgresShortfallReader(optionsFor(null), pipeline.instance, structure),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>

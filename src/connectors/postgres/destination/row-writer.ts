@@ -5,6 +5,7 @@ import type { Target } from "../../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy, valueUnfit } from "../../../domain/unfit.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import type { Connection } from "../connection.ts";
+import { hasState, INTERNAL_ERROR } from "../errors.ts";
 import type { Statement } from "../round-trip.ts";
 import { BatchStatements, LEAST_FOR_OWN_PLAN } from "./batch-statements.ts";
 import { KeptRows } from "./kept-rows.ts";
@@ -137,7 +138,7 @@ export class RowWriter {
     try {
       await this.connection.runInOneTrip([...opening, ...batch.list]);
     } catch (error) {
-      if (isKind(error, "outage")) throw error;
+      if (isKind(error, "outage") && !hasState(error, INTERNAL_ERROR)) throw error;
       await this.connection.script("rollback to batch");
       throw error;
     }

@@ -20,7 +20,7 @@ import type { UnfitPolicy } from "../../../domain/unfit.ts";
 import type { SqlTransaction } from "../../common/sql/dialect.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
-import { hasState } from "../errors.ts";
+import { hasState, INTERNAL_ERROR } from "../errors.ts";
 import { identifier } from "../quote.ts";
 import { Admission } from "./admission.ts";
 import { closingStatements, openingStatements } from "./batch-commit.ts";
@@ -152,7 +152,7 @@ export class PostgresWriter implements SetWriter {
       await this.#rows.writeBetween(opening, writes, tableOf, closing);
       return true;
     } catch (error) {
-      if (isKind(error, "outage") && !hasState(error, LOCK_NOT_AVAILABLE)) throw error;
+      if (isKind(error, "outage") && !hasState(error, LOCK_NOT_AVAILABLE, INTERNAL_ERROR)) throw error;
       await this.connection.script("rollback");
       return false;
     } finally {

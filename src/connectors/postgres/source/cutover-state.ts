@@ -41,6 +41,12 @@ const WRITERS = `
     and not exists (select from pg_stat_activity a where a.pid = l.pid and usesysid is null)
   limit 1`;
 
+// The transaction that made the publication. One that was altered since may still have its first tables' rows.
+const BEGAN = `
+  select writer::text from pg_publication p,
+    lateral (select p.xmin union all select xmin from pg_publication_rel where prpubid = p.oid) written (writer)
+  where pubname = any ($1) and age(writer) >= 0 order by age(writer) desc limit 1`;
+
 export async function readCutoverState(
   connection: Connection,
   publications: Publications,
@@ -69,5 +75,6 @@ export async function readCutoverState(
     );
     counters.push({ name: sequence, columns, descending, ...state });
   }
-  return { gaps: findings, writing, counters };
+  const [began] = await connection.column(BEGAN, [publications.names]);
+  return { gaps: findings, writing, counters, began };
 }

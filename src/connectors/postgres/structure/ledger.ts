@@ -12,14 +12,17 @@ const TABLE = `create table if not exists syncflow.structure_notes (
  * - `match`: the digest of two texts for one object. A server may print a statement differently than it was given it.
  * - `refreshed`: the digest of a materialized view as the source had it when ours was last refreshed.
  * - `object`: the OID of a large object that came from the source.
+ * - `lacked`: the digest of something that prepared tables lacked at the start, if the source is not Postgres.
  * - `stale`: a table that must be copied again, as JSON.
  */
-export type NoteKind = "carried" | "match" | "refreshed" | "object" | "stale";
+export type NoteKind = "carried" | "match" | "refreshed" | "object" | "lacked" | "stale";
 
 /** Whose table one of the destination's is. */
 export interface Claim extends TableName {
   readonly isOurs: boolean;
   readonly retired: boolean;
+  /** SyncFlow made it. */
+  readonly created: boolean;
   readonly sourceId: string;
   /** The columns that its source has dropped. */
   readonly leftovers: readonly { readonly name: string }[];
@@ -27,6 +30,7 @@ export interface Claim extends TableName {
 
 const CLAIMS = `
   select schema_name as schema, table_name as name, instance = $1 as "isOurs", (c ->> 'retired')::bool as retired,
+    (c ->> 'created')::bool as created,
     c -> 'target' ->> 'id' as "sourceId", coalesce(c -> 'leftovers', '[]') as leftovers
   from syncflow.table_claims, cast(claim as json) c`;
 

@@ -24,6 +24,7 @@ test("sequences of every kind go on from the source's, and never back", async ()
   const { code, stdout } = await shell.run(["cutover", pipeline.id, "--url", service.url]);
   expect(code).toBe(0);
   expect(stdout).toMatch(/public.users_id_seq +3 +crm.people_number_seq/);
+  expect(stdout).toContain("Sequences set: 6 of 7.");
   expect(stdout).toContain("no sequence for public.made_id_seq");
   expect(await pipeline.status()).toMatchObject({ status: "STOPPED", eventCount: 12 });
   const names = ["teams_id_seq", "down", "crm.people_number_seq", "free", "fresh", "ahead"];

@@ -41,7 +41,8 @@ describe("Postgres", () => {
     await open.query(`begin; ${WRITE}`);
 
     const reply = await pipeline.call("POST", FREEZE);
-    expect(reply).toMatchObject({ migration: { stage: "cut-over", frozen: true }, reverse: null, warnings: [] });
+    expect(reply).toMatchObject({ migration: { stage: "cut-over", frozen: true }, reverse: null });
+    expect(reply.warnings).toMatchObject([{ message: expect.stringContaining("does not carry these: owner") }]);
     await expect(open.query("commit")).rejects.toThrow();
     await next.query("create table unaffected ()");
     await server.stop();

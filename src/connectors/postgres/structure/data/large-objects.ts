@@ -11,19 +11,19 @@ export interface Ends {
 }
 
 const PART_BYTES = 4 * 1024 * 1024;
-const OBJECTS_PER_QUERY = 500;
+export const OBJECTS_PER_QUERY = 500;
 const FOR_READING = 0x40000;
 
 const ALL = "select oid from pg_largeobject_metadata";
 
 // An ordinary role cannot read pg_largeobject, so nothing cheaper than the contents tells whether an object has changed.
-const DIGESTS = `
+export const DIGESTS = `
   select oid, size::float8, obj_description(oid, 'pg_largeobject') as comment,
     (select encode(sha256(string_agg(sha256(lo_get(oid, start, ${PART_BYTES})), '' order by start)), 'hex')
      from generate_series(0, size, ${PART_BYTES}) start) as digest
   from (select oid, lo_lseek64(lo_open(oid, ${FOR_READING}), 0, 2) as size from pg_largeobject_metadata where oid = any ($1) offset 0) sized`;
 
-interface LargeObject {
+export interface LargeObject {
   readonly oid: number;
   readonly size: number;
   readonly comment: string | null;

@@ -2,9 +2,11 @@
 
 import { FlowError } from "../../../../domain/errors.ts";
 import { formatTableName, type TableName } from "../../../../domain/table-name.ts";
+import type { ExtensionRows } from "../../../../domain/table-rules.ts";
 import type { Connection } from "../../connection.ts";
 import { withChecksRun } from "../../destination/foreign-keys.ts";
 import { switchesOf } from "../../destination/switches.ts";
+import { hasState } from "../../errors.ts";
 import { columnList, literal, qualified } from "../../quote.ts";
 import { refusalOf } from "../build/workers.ts";
 import { type DumpedStructure, isLogged } from "../source.ts";
@@ -28,20 +30,42 @@ const FOREIGN_KEYS = `
   from pg_constraint k join pg_class c on c.oid = conrelid
   where contype = 'f' and conparentid = 0 and pg_has_role(relowner, 'usage') and array[conrelid, confrelid] && $1::oid[]`;
 
-interface Rows extends TableName {
+export interface Rows extends TableName {
   readonly columns: readonly string[];
   /** A WHERE clause, or nothing. */
   readonly condition: string;
 }
 
+interface ExtensionTable extends Rows {
+  readonly extension: string;
+  readonly isSequence: boolean;
+}
+
+/** Those that both ends have. An extension that the destination lacks is reported as such. */
+export async function sharedExtensionTables({ source, destination }: Ends): Promise<ExtensionTable[]> {
+  const present = new Set((await destination.query<Rows>(EXTENSION_TABLES)).map(qualified));
+  return (await source.query<ExtensionTable>(EXTENSION_TABLES)).filter((each) => present.has(qualified(each)));
+}
+
+/** The user's rows without which an extension's values cannot be read, as far as the role may see them. */
+export async function readRowsNeededByValues(source: Connection): Promise<ExtensionRows[]> {
+  const tables: ExtensionRows[] = [];
+  for (const table of await source.query<ExtensionTable>(EXTENSION_TABLES)) {
+    const { extension, schema, name, isSequence } = table;
+    if (isSequence || !NEEDED_BY_ROWS.includes(extension)) continue;
+    const json = await source
+      .value<string | null>(`select json_agg(r)::text from (${selection(table)}) r`)
+      .catch((error: unknown) => (hasState(error, "42501") ? null : Promise.reject(error)));
+    if (json) tables.push({ extension, schema, name, json });
+  }
+  return tables;
+}
+
 /** Copies the rows and sequences that extensions mark as their user's, as pg_dump would. */
 export async function carryExtensionRows(ends: Ends, which: "all" | "needed by rows"): Promise<void> {
   const { source, destination } = ends;
-  const marked = await source.query<Rows & { extension: string; isSequence: boolean }>(EXTENSION_TABLES);
-  // An extension that the destination lacks is reported as such.
-  const present = new Set((await destination.query<Rows>(EXTENSION_TABLES)).map(qualified));
-  const chosen = marked.filter(
-    (each) => present.has(qualified(each)) && (which === "all" || NEEDED_BY_ROWS.includes(each.extension)),
+  const chosen = (await sharedExtensionTables(ends)).filter(
+    ({ extension }) => which === "all" || NEEDED_BY_ROWS.includes(extension),
   );
   await replaceRows(
     ends,
@@ -56,11 +80,14 @@ export async function carryExtensionRows(ends: Ends, which: "all" | "needed by r
 }
 
 export function carryUnloggedTables(ends: Ends, dumped: DumpedStructure): Promise<void> {
+  return replaceRows(ends, unloggedTables(dumped));
+}
+
+export function unloggedTables(dumped: DumpedStructure): Rows[] {
   const tables = carriedRelations(dumped, ["r"]).filter((table) => !isLogged(dumped.structure, table));
-  const rows = tables.map(({ schema, name, columns }) => {
+  return tables.map(({ schema, name, columns }) => {
     return { schema, name, condition: "", columns: columns.flatMap((column) => (column.generated ? [] : column.name)) };
   });
-  return replaceRows(ends, rows);
 }
 
 /** In one transaction. If any of the tables differs, all are copied, since they may point to each other. */
@@ -105,7 +132,7 @@ function selection({ columns, condition, ...table }: Rows): string {
   return `select ${columnList(columns)} from only ${qualified(table)} ${condition}`;
 }
 
-function sumOf(connection: Connection, table: Rows): Promise<string> {
+export function sumOf(connection: Connection, table: Rows): Promise<string> {
   const digest = `('x' || encode(substr(sha256(convert_to(r.*::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::int8`;
   return connection.value(`select concat(count(*), ' ', sum(${digest})) from (${selection(table)}) r`);
 }
