@@ -1,4 +1,4 @@
-import { type Finding, FlowError, toFinding } from "../../domain/errors.ts";
+import { type Finding, FlowError, isKind, toFinding } from "../../domain/errors.ts";
 import type {
   CarriedTable,
   SourceStructure,
@@ -62,8 +62,16 @@ async function carriedTables(flow: FlowParts, signal: AbortSignal): Promise<Carr
   const stored = await flow.store.loadOffset();
   const { tables, identity, findings } = await flow.source.check(stored?.selection, signal);
   if (identity === null) throw FlowError.of(findings[0]!, "outage");
-  return tables.map((source) => {
-    const { shape, hidden } = planner.plan(source, stored?.hiding?.[formatTableName(source)]?.hidden);
-    return { source, target: planner.target(shape), hidden };
+  // A table that does not fit its mapping, or shares its target, is suspended. It must not stop the others.
+  const carried = tables.flatMap((source) => {
+    try {
+      const { shape, hidden } = planner.plan(source, stored?.hiding?.[formatTableName(source)]?.hidden);
+      return { source, target: planner.target(shape), hidden };
+    } catch (error) {
+      if (isKind(error, "fatal")) return [];
+      throw error;
+    }
   });
+  const names = carried.map(({ target }) => formatTableName(target));
+  return carried.filter((_, place) => names.indexOf(names[place]!) === names.lastIndexOf(names[place]!));
 }

@@ -55,7 +55,7 @@ export class Levelling {
     // The second round finds free the names that the first gave up, and restores what went with a part that it replaced.
     for (let round = 0; round < 2; round++) {
       this.#refusals.clear();
-      await this.#clearAway();
+      if (matchesRows) await this.#clearAway();
       for (const [stage, kinds] of STEPS) {
         const due = (await this.#comparison()).parts.filter(
           (each) => kinds.includes(each.part.kind) && this.#isDue(each),

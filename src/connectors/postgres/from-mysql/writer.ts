@@ -14,13 +14,12 @@ import { standsForCollation } from "./caseless.ts";
 import type { PartKind } from "./part.ts";
 import { keysOn, type Present, removals, useOf } from "./present.ts";
 
-const [NULL_VIOLATION, KEY_VIOLATION, DUPLICATE, CHECK_VIOLATION, TOO_LARGE] = [
-  "23502",
-  "23503",
-  "23505",
-  "23514",
-  "54000",
-];
+const NULL_VIOLATION = "23502";
+/** From Postgres 18 on, RESTRICT has a state of its own. */
+const KEY_VIOLATIONS = ["23503", "23001"];
+const DUPLICATE = "23505";
+const CHECK_VIOLATION = "23514";
+const TOO_LARGE = "54000";
 const OF_A_COLUMN: readonly PartKind[] = ["column type", "not null", "default", "counter", "column comment"];
 
 /**
@@ -65,7 +64,8 @@ export class RuleLiftingWriter extends PostgresWriter {
     );
     if (!change) {
       const isInTheWay = ({ relation, uses }: Present): boolean => relation === oid || uses.includes(useOf(oid, "key"));
-      return void (await this.#drop(own.filter(isInTheWay), table));
+      await this.#drop(own.filter(isInTheWay), table);
+      return;
     }
 
     const { kept, dropped, leftovers, displaced, previous } = change;
@@ -90,7 +90,7 @@ export class RuleLiftingWriter extends PostgresWriter {
 
   async #lift(rejection: PostgresError, tables: readonly Target[], isAlone: boolean): Promise<boolean> {
     // Folding reorders changes, which can break a unique index for a moment. Splitting the batch mends that.
-    const mayBeTheRule = hasState(rejection, NULL_VIOLATION, KEY_VIOLATION, CHECK_VIOLATION);
+    const mayBeTheRule = hasState(rejection, NULL_VIOLATION, CHECK_VIOLATION, ...KEY_VIOLATIONS);
     if (!mayBeTheRule && !(isAlone && hasState(rejection, DUPLICATE, TOO_LARGE))) return false;
     const { schema, table, column, constraint } = rejection.subject;
     const name = schema && table ? { schema, name: table } : tables[0]!;

@@ -293,6 +293,21 @@ test("a frozen cutover lists none of its own triggers, and the way back takes th
   expect(await source.sql("select UserId, Email from Users")).toEqual([{ UserId: 1, Email: "Ann@example.org" }]);
 });
 
+test("a table that waits stops no other, and values that two rows swap leave a unique index in place", async () => {
+  const { source, destination, pipeline, change, notCarried } = await move(`create table a (DueOn int primary key);
+    create table b (id varchar(5) primary key, n int unique, a int, foreign key (a) references a (DueOn));
+    insert into a values (1); insert into b values ('x', 1, 1), ('y', 2, 1)`);
+  const index = await destination.value("select 'n'::regclass::oid");
+  await change(`begin; update b set n = 0 where id = 'x'; update b set n = 1 where id = 'y';
+    update b set n = 2, id = 'X' where id = 'x'; commit; set foreign_key_checks = 0; truncate a; insert into a values (1)`);
+  await source.sql("alter table a add due_on int");
+  await pipeline.suspension();
+  await change("alter table a drop due_on");
+  await expectVerified(pipeline);
+  expect(await notCarried()).toEqual([]);
+  expect(await destination.value("select 'n'::regclass::oid")).toBe(index);
+});
+
 test("the script makes the same structure before the first start", async () => {
   const { destination, pipeline, notCarried } = await move(SHOP, { start: false });
   const { ok, script } = await pipeline.call("GET", "/structure");
