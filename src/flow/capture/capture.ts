@@ -52,6 +52,7 @@ export class Capture {
   #lastCutPostponed = false;
   /** Set while a frame stays open until the next beat. */
   #beat: NodeJS.Timeout | undefined;
+  #beatHasCome = false;
   #lastClosing: { readonly at: number; readonly point: LogPoint; readonly resync: number };
 
   constructor(
@@ -69,10 +70,11 @@ export class Capture {
   }
 
   async run(): Promise<never> {
-    const { source, stream, sender } = this.parts;
+    const { source, stream, sender, requests } = this.parts;
     for (;;) {
       await sender.credit.wait();
       if (!stream.inTransaction) await this.#betweenTransactions();
+      else if (this.#beatHasCome && !requests.interrupted) requests.interrupt();
       await stream.read(this.#recorder, source.streamLimit ?? null);
     }
   }
@@ -137,13 +139,15 @@ export class Capture {
     return untilNextBeatMs({ sinceLastFrameMs: performance.now() - at, pressing });
   }
 
-  /** Whether the frame stays open for now. If so, the stream is interrupted when its time has come. */
+  /** Whether the frame stays open for now. If so, the stream is woken when its time has come. */
   #waitsForBeat(): boolean {
     const waitMs = this.#untilNextBeatMs();
     if (waitMs === 0) return false;
     this.#beat ??= setTimeout(() => {
       this.#beat = undefined;
-      this.parts.requests.interrupt();
+      this.#beatHasCome = true;
+      // An interrupt would leave what has arrived meanwhile unread, and so a whole beat late.
+      this.parts.stream.wake();
     }, waitMs);
     return true;
   }
@@ -246,6 +250,7 @@ export class Capture {
     const { stream, tables, sender } = this.parts;
     clearTimeout(this.#beat);
     this.#beat = undefined;
+    this.#beatHasCome = false;
     sender.send({ offset: stream.offset(), resync: this.#resync, states: tables.takeChanges() });
     this.#lastClosing = { at: performance.now(), point: stream.point, resync: this.#resync };
   }
