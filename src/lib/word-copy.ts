@@ -25,3 +25,21 @@ export function copyPlainWords(input: DataView, from: number, to: number, output
   }
   return at - from;
 }
+
+/** Below this length, making the view that a native copy needs takes longer than a loop does. */
+const SHORT_BYTES = 320;
+
+/** Copies from one buffer after another, and is quick for short runs of bytes, such as rows. */
+export class RunCopier {
+  #source: Buffer = Buffer.alloc(0);
+  #words = viewOf(this.#source);
+
+  /** `target` and `words` are the same bytes, and must have room for the run from `out` on. */
+  copy(source: Buffer, from: number, to: number, target: Buffer, words: DataView, out: number): void {
+    if (to - from > SHORT_BYTES) return void source.copy(target, out, from, to);
+    if (source !== this.#source) this.#words = viewOf((this.#source = source));
+    const input = this.#words;
+    for (; from + 4 <= to; from += 4, out += 4) words.setInt32(out, input.getInt32(from, true), true);
+    while (from < to) target[out++] = source[from++]!;
+  }
+}

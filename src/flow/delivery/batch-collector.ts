@@ -12,7 +12,7 @@ const MAX_BATCH_TABLES = 600;
 /** A table that is made or copied costs several times the locks of one that is only written. */
 const MAX_COPIED_TABLES = 200;
 /** Under a backlog, a batch is given this long to fill. Large ones fold better and cost fewer commits. */
-const LINGER_MS = 100;
+const LINGER_MS = 50;
 const QUIET_MS = 35;
 const BACKLOG_LAG_MS = 1000;
 
@@ -50,6 +50,7 @@ export class BatchCollector {
   #changesStates = false;
   /** When the next batch of changes is due, by `performance.now()`. */
   #dueAt = 0;
+  #isFirst = true;
   readonly #changed: Wakeup;
 
   constructor(private readonly parts: CollectorParts) {
@@ -85,7 +86,9 @@ export class BatchCollector {
   /** With `oneTransaction`, the batch ends at the first point where the destination may commit. */
   async take(oneTransaction: boolean): Promise<Batch> {
     await this.ready();
-    if (!oneTransaction) await this.#linger();
+    // With the first batch the destination reads its catalog and prepares its statements, while the second fills.
+    if (!oneTransaction && !this.#isFirst) await this.#linger();
+    this.#isFirst = false;
     const taken = this.#collected.splice(0, this.#length(oneTransaction));
     const ends = taken.at(-1)!.frame.header.closing !== undefined;
     if (this.#events > 0) this.#dueAt = ends ? performance.now() + (this.parts.commitEveryMs ?? 0) : 0;

@@ -39,12 +39,15 @@ class LastState {
   }
 }
 
+/** So few inserts cost less to parse than a write of their own would. */
+const FEW_LEADING = 50;
+
 type Key = ReturnType<typeof compactKeyOf>;
 
 /** The changes to a table with a key, reduced to a few writes. */
 export class KeyedFold {
   /** Inserts that come before any other change go straight through, unparsed. */
-  readonly #leading = new PackedRows();
+  #leading = new PackedRows();
   readonly #states = new Map<Key, LastState>();
   #splitsMoves = false;
 
@@ -58,11 +61,12 @@ export class KeyedFold {
     const { key } = this.target;
     if (operation === "insert" || operation === "snapshot") {
       const isNew = !presenceUnknown && !this.upsertsOnly;
-      if (isNew && this.#states.size === 0) this.#leading.add(after!, change.count);
-      else if (change.count === 1) this.#put(compactKeyOf(after!, key), after, isNew);
+      if (isNew && this.#states.size === 0) return this.#leading.add(after!, change.count);
+      if (change.count === 1) this.#put(compactKeyOf(after!, key), after, isNew);
       else for (const row of eachRow(after!)) this.#put(compactKeyOf(row, key), row, isNew);
       return;
     }
+    if (this.#states.size === 0 && this.#leading.count <= FEW_LEADING) this.#parseLeading();
     if (!after) return this.#put(compactKeyOf(before!, key), null, false);
     const newKey = compactKeyOf(after, key);
     if (change.partial) return this.#patch(newKey, after, presenceUnknown);
@@ -101,6 +105,13 @@ export class KeyedFold {
     for (const kind of ["upsert", "insert"] as const)
       if (sets[kind].count > 0) writes.push({ kind, target, ...sets[kind].finish() });
     return writes;
+  }
+
+  #parseLeading(): void {
+    if (this.#leading.count === 0) return;
+    for (const run of this.#leading.finish().rows)
+      for (const row of eachRow(run)) this.#put(compactKeyOf(row, this.target.key), row, true);
+    this.#leading = new PackedRows();
   }
 
   #put(key: Key, row: Row | null, isNew: boolean): void {

@@ -3,6 +3,7 @@ import type { Operation } from "../../domain/change.ts";
 import type { HighWaterMark } from "../../domain/checkpoint.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
+import { RunCopier } from "../../lib/word-copy.ts";
 import {
   type CascadeGraph,
   CODES,
@@ -20,7 +21,6 @@ import {
 
 const INITIAL_BYTES = 16 * 1024;
 const KEPT_BYTES = 2 * 1024 * 1024;
-const SHORT_COPY_BYTES = 48;
 const NO_BYTES = Buffer.alloc(0);
 
 type ShapeOrGraph = Shape | CascadeGraph;
@@ -35,6 +35,7 @@ export class FrameWriter {
   shapesLength = 0;
   #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
   #view = new DataView(this.#bytes.buffer);
+  readonly #copier = new RunCopier();
   readonly #shapes = new Map<ShapeOrGraph, number>();
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
   #graphs: CascadeGraph[] = [];
@@ -188,11 +189,7 @@ export class FrameWriter {
   }
 
   #append(source: Buffer, length: number): void {
-    const target = this.#bytes;
-    const at = this.size;
-    // A native copy costs more than a loop over a short row.
-    if (length > SHORT_COPY_BYTES) source.copy(target, at, 0, length);
-    else for (let index = 0; index < length; index++) target[at + index] = source[index]!;
+    this.#copier.copy(source, 0, length, this.#bytes, this.#view, this.size);
     this.size += length;
   }
 

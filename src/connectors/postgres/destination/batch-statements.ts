@@ -9,6 +9,7 @@ import { copyIn } from "./copy-in.ts";
 import { namesOf } from "./keys.ts";
 import { columnOf, isIndexed, type Layout } from "./layout.ts";
 import { arraysCompareExactly, arraySource, type ParameterSource, singleRowSource } from "./parameter-source.ts";
+import { sliceSet } from "./set-slices.ts";
 import {
   deleteWhere,
   isPlainInsert,
@@ -23,6 +24,8 @@ import {
 const LEAST_FOR_COPY = 100;
 /** From this many rows on, planning is a small part of the work, and a plan for the set's real size may be better. */
 export const LEAST_FOR_OWN_PLAN = 1000;
+/** The server works on one slice of a set while the next is encoded, and a slice this small stays in its CPU's cache. */
+const [SLICE_ROWS, SLICE_BYTES] = [1000, 96 * 1024];
 const LEAST_FOR_SCAN = 5000;
 const ROWS_SCANNED_PER_LOOKUP = 6;
 /** Updates that leave out large values can each set other columns, so a table's forms of write need a bound. */
@@ -76,6 +79,7 @@ export class BatchStatements {
     }
     const looksUp = target.key.length > 0 && isIndexed(layout, namesOf(target, target.key)) && !mayScan(layout, count);
     if (fits && looksUp && count < LEAST_FOR_OWN_PLAN) return this.#addPrepared(write, table);
+    if (looksUp && maySlice(layout) && this.#addSlices(write, table)) return;
     this.plan(looksUp ? "lookUp" : "free");
     if (!fits || (target.key.length === 0 && !arraysCompareExactly(target, layout, places)))
       return this.#stage(write, table);
@@ -93,6 +97,15 @@ export class BatchStatements {
   #addPrepared(write: RowWrite, table: OpenTable): void {
     this.plan("kept");
     this.#addForm(write, preparedForm(write, table));
+  }
+
+  /** Returns false, having added nothing, if a row is too large for an array. */
+  #addSlices(write: RowWrite, table: OpenTable): boolean {
+    const columns = placesIn(write).length;
+    const slices = sliceSet(write, SLICE_ROWS, SLICE_BYTES);
+    if (!slices.every(({ rows, count }) => fitsInArrays(rows, count, columns))) return false;
+    for (const slice of slices) this.#addPrepared({ ...write, ...slice }, table);
+    return true;
   }
 
   #addForm(write: RowWrite, { source, statements }: Form): void {
@@ -150,6 +163,11 @@ function preparedForm(write: RowWrite, table: OpenTable): Form {
     known.forms.set(key, (form = { source, statements: statementsFor(write, table, source).map(prepare) }));
   }
   return form;
+}
+
+/** A statement trigger would fire for each slice, and a foreign key to the table itself would be checked after each. */
+function maySlice({ statementTriggers, references, referenced }: Layout): boolean {
+  return !statementTriggers && !(references && referenced);
 }
 
 function writesAnyColumn({ columns }: Target, layout: Layout): boolean {

@@ -25,7 +25,7 @@ const MIN_HEADROOM_BYTES = 8 * MAX_ROUND_BYTES;
 /** This many slots are left free for cuts, by this pipeline and by others. */
 const SPARE_SLOTS = 2;
 /** Before this much WAL is decoded a second time, it is worth a try to move the slot's restart point. */
-const COSTLY_REREAD_BYTES = 32 * MB;
+const COSTLY_REREAD_BYTES = 6 * MB;
 
 interface SlotStatus {
   readonly confirmed: LogPoint;

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { MessageChannel } from "node:worker_threads";
 import { FlowError } from "../../../domain/errors.ts";
+import { RunCopier, viewOf } from "../../../lib/word-copy.ts";
 import { uint32At } from "./pgoutput.ts";
 
 const CIPHER = "aes-256-ctr";
@@ -50,6 +51,9 @@ export class Spool {
   bytes = Buffer.allocUnsafeSlow(CHUNK_BYTES);
   start = 0;
   #end = 0;
+  /** For writing, during which `bytes` is never replaced. */
+  readonly #words = viewOf(this.bytes);
+  readonly #copier = new RunCopier();
   #file: FileHandle | null = null;
   #fileBytes = 0;
   #readBytes = 0;
@@ -64,7 +68,8 @@ export class Spool {
   tryAdd(source: Buffer, from: number, to: number): boolean {
     const end = this.#end + LENGTH_BYTES + to - from;
     if (end > CHUNK_BYTES) return false;
-    source.copy(this.bytes, this.bytes.writeUInt32BE(to - from, this.#end), from, to);
+    this.#words.setUint32(this.#end, to - from);
+    this.#copier.copy(source, from, to, this.bytes, this.#words, this.#end + LENGTH_BYTES);
     this.size += end - this.#end;
     this.#end = end;
     return true;

@@ -130,8 +130,30 @@ test.each([
   expect(await value(`select count(*)::int from notes where body::text = $1::${type}::text`, [good])).toBe(2);
 });
 
+test("a large set is written in slices, and is still rejected as a whole", async () => {
+  const { run, value } = await setUp(
+    [NOTES],
+    "create table notes (id int primary key, body text check (body <> 'bad'))",
+  );
+  const upsertAll = (length: number, body: (id: number) => string) =>
+    run.write({ kind: "upsert", ...rowSet(NOTES, ...times(length, (id) => [`${id}`, body(id)])) });
+  await run.commit(async () => {
+    await upsertAll(1500, () => "old");
+    await upsertAll(3001, () => ODD_TEXT);
+    await expect(upsertAll(3500, (id) => (id === 3400 ? "bad" : "new"))).rejects.toMatchObject({ kind: "rejected" });
+  });
+  expect(await value("select count(*)::int from notes where body = $1", [ODD_TEXT])).toBe(3001);
+  expect(await value("select count(*)::int from notes")).toBe(3001);
+});
+
 test("a set too large for arrays is staged, in a table that ends with the transaction", async () => {
-  const { run, value } = await setUp();
+  // A statement trigger keeps the set from being sliced.
+  const { run, value } = await setUp(
+    [NOTES],
+    `create table notes (id int primary key, body text);
+    create function nothing() returns trigger language plpgsql as 'begin return null; end';
+    create trigger noted after update on notes execute function nothing()`,
+  );
   await run.commit(() =>
     run.write({ kind: "upsert", ...rowSet(NOTES, ...times(90_000, (id) => [`${id}`, ODD_TEXT])) }),
   );

@@ -149,8 +149,9 @@ test("a batch has the queue's sequence of its last frame", async () => {
 });
 
 test("under a backlog, a batch that does not fill is still passed on", async () => {
-  const { collector } = collecting([CLOSES, CLOSES], { lagMs: 5000 });
-  expect(numbersOf(await collector.take(false))).toEqual([1, 2]);
+  const { collector } = collecting([CLOSES, CLOSES, CLOSES], { lagMs: 5000 });
+  await collector.take(true);
+  expect(numbersOf(await collector.take(false))).toEqual([2, 3]);
 });
 
 test("credit is refunded once for each frame, when a batch has room for it", async () => {
