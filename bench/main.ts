@@ -7,7 +7,7 @@ import type { Result } from "./measure.ts";
 import type { Entry } from "./parts/part.ts";
 import { PARTS } from "./parts/targets.ts";
 import { updateManual } from "./report/manual.ts";
-import { describeMachine, type PartRecord, resultsOf } from "./report/record.ts";
+import { describeBuild, describeMachine, type PartRecord, resultsOf } from "./report/record.ts";
 import { runsTable, targetsTable } from "./report/tables.ts";
 import { startRig } from "./rig.ts";
 import { runEntries } from "./schedule.ts";
@@ -19,7 +19,7 @@ interface BenchOptions {
   readonly workloads?: string[];
   readonly contenders?: string[];
   readonly scale: number;
-  readonly rounds: number;
+  readonly rounds?: number;
   readonly json?: boolean;
   readonly writeDocs?: boolean;
 }
@@ -31,7 +31,12 @@ async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
     .filter((each) => isChosen(each.workload, options.workloads) && isChosen(each.contender, options.contenders));
   if (entries.length === 0) program.error("No part has those workloads and contenders.");
   const rig = await lifetime.start(startRig());
-  const origin = { command: [COMMAND, ...process.argv.slice(2)].join(" "), machine: await describeMachine(rig) };
+  const origin = {
+    command: [COMMAND, ...process.argv.slice(2)].join(" "),
+    machine: await describeMachine(rig),
+    build: await describeBuild(),
+    at: new Date().toISOString(),
+  };
   const results: Result[] = [];
   const records = (): PartRecord[] =>
     parts
@@ -49,8 +54,8 @@ async function bench(options: BenchOptions, lifetime: Lifetime): Promise<void> {
     if (failures.length > 0) process.exitCode = FAILED;
     printReply(options, { version: 1, ...origin, scale: options.scale, results }, () => [
       "",
-      origin.machine,
-      `Scale ${options.scale}. Each time is the median of ${options.rounds}.`,
+      `${origin.machine}; ${origin.build}`,
+      `Scale ${options.scale}. Each time is the median of its rounds.`,
       "Every copy that has a figure matched its source.",
       "",
       ...table(runsTable(records())),
@@ -84,9 +89,11 @@ const program = new Command(COMMAND)
   .addOption(choice("--workloads <names...>", allOf("workload")).conflicts("writeDocs"))
   .addOption(choice("--contenders <names...>", allOf("contender")).conflicts("writeDocs"))
   .option("--scale <factor>", "multiplies each workload's size", positive, 1)
-  .option("--rounds <count>", "runs of each contender on each workload", (text) => Math.ceil(positive(text)), 3)
+  .option("--rounds <count>", "runs of each contender on each workload (default: 3, or 1 for a long one)", (text) =>
+    Math.ceil(positive(text)),
+  )
   .option("--json", "print every run's figures as JSON")
-  .option("--write-docs", "put the figures and their chart into docs/reference/performance.md")
+  .option("--write-docs", "put the figures into docs/reference/performance.md and the README")
   .exitOverride();
 
 try {

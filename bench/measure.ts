@@ -22,6 +22,8 @@ export interface Measurement {
   readonly peakBytes: Readonly<Record<string, number>>;
   readonly latency?: Latency;
   readonly audit?: AuditCost;
+  /** The round trips that each table adds. */
+  readonly roundTrips?: { readonly copy: number; readonly verify: number };
 }
 
 export interface AuditCost {
@@ -39,11 +41,14 @@ export async function measure(
   instance: Pick<Instance, "parts">,
   work: () => Promise<void>,
   warmUp?: () => Promise<void>,
+  /** Replaces groups of processes, where only some of a server's count. */
+  narrowed?: () => ProcessGroups,
 ): Promise<Omit<Measurement, "changes">> {
   const parts = (): ProcessGroups => ({
     source: processTree(rig.source.pid),
     destination: processTree(rig.destination.pid),
     ...instance.parts(),
+    ...narrowed?.(),
   });
   await Promise.all([rig.source, rig.destination].map(({ admin }) => admin.run("checkpoint")));
   await warmUp?.();

@@ -4,11 +4,15 @@ import { orAborted } from "../src/lib/signals.ts";
 import type { Contender, Instance } from "./contenders/contender.ts";
 import type { Database } from "./database.ts";
 import { measure, type Result, type Measurement } from "./measure.ts";
+import { processTree } from "./processes.ts";
 import type { Rig } from "./rig.ts";
-import type { Copy, Workload } from "./workloads/workload.ts";
+import { type Copy, type Latency, schemaOf, type Workload } from "./workloads/workload.ts";
 
 /** The limit for one measurement at scale 1. Without it, a contender that hangs would block the others. */
 const TIMEOUT_MS = 180_000;
+
+/** The source's processes that serve a contender. The benchmark's own connections have no name. */
+const READERS = "select pid from pg_stat_activity where datname = current_database() and application_name <> ''";
 
 export interface Size {
   readonly scale: number;
@@ -51,7 +55,7 @@ export async function race(
     });
   }
 
-  const schema = Object.entries(workload.tables).map(([name, columns]) => `create table ${name} (${columns})`);
+  const schema = schemaOf(workload);
   const source = await rig.source.createDatabase(`origin_${++databases}`);
   const attempts: Attempt[] = [];
   try {
@@ -111,27 +115,41 @@ async function measureAttempt(
   changes: number,
   signal: AbortSignal,
 ): Promise<Measurement> {
-  const { replication, participant } = attempt;
+  const { replication, destination, participant } = attempt;
+  const instance = participant.instance!;
   const work = (): Promise<void> => replication.drain?.(changes, signal) ?? workload.run(attempt, signal);
-  const run = await measure(rig, participant.instance!, work, async () => replication.warmUp?.());
-  const latency = await workload.measureLatency?.(source, attempt, changes, signal);
-  return { changes, ...run, ...(latency && { latency }) };
+  if (!workload.underTraffic)
+    return { changes, ...(await measure(rig, instance, work, async () => replication.warmUp?.())) };
+  await work();
+  async function measureTraffic(traffic: () => Promise<Latency>): Promise<Measurement> {
+    const readers = (await source.column(READERS)).map(Number);
+    let latency: Latency | undefined;
+    const send = async (): Promise<void> => void (latency = await traffic());
+    const groups = () => ({ source: readers.flatMap(processTree) });
+    return { changes, ...(await measure(rig, instance, send, undefined, groups)), latency };
+  }
+  return workload.underTraffic({ source, destination, changes, measure: measureTraffic }, signal);
 }
 
 function copyChecker(source: Database, workload: Workload): (attempt: Attempt) => Promise<void> {
   const known = new Map<string, Promise<unknown>>();
   return async ({ participant, destination }) => {
-    if (workload.measureLatency) known.clear();
+    if (workload.underTraffic) known.clear();
     for (const table of Object.keys(workload.tables)) {
       const rows = participant.contender.expects?.[table] ?? table;
       if (!known.has(rows)) known.set(rows, source.fingerprint(rows));
       const [wanted, found] = await Promise.all([known.get(rows), destination.fingerprint(table)]);
-      if (wanted === found) continue;
-      throw new Error(
-        `the copy of ${table} has ${String(found)}, and the source has ${String(wanted)}. No figure counts until the copy is right.`,
-      );
+      requireEqual(table, wanted, found);
     }
   };
+}
+
+/** Compares the fingerprints of a table and its copy. */
+export function requireEqual(table: string, wanted: unknown, found: unknown): void {
+  if (wanted === found) return;
+  throw new Error(
+    `the copy of ${table} has ${String(found)}, and the source has ${String(wanted)}. No figure counts until the copy is right.`,
+  );
 }
 
 /** The copy is dropped at once. Otherwise autovacuum would work on it during the next measurement. */

@@ -14,6 +14,8 @@ const SETTINGS = {
   wal_level: "logical",
   // Each contender has one slot for each round, and all are created before the first round.
   max_replication_slots: "64",
+  // The delay of steady traffic is read from these.
+  track_commit_timestamp: "on",
   shared_buffers: "512MB",
   // These prevent a checkpoint during a measurement.
   max_wal_size: "8GB",

@@ -4,26 +4,27 @@ import type { Result } from "./measure.ts";
 import type { Entry } from "./parts/part.ts";
 import { race, type Size } from "./race.ts";
 import type { Rig } from "./rig.ts";
-import type { Workload } from "./workloads/workload.ts";
+
+const DEFAULT_ROUNDS = 3;
 
 /** Runs each entry once however many parts name it, and yields each workload's results as they come. */
 export async function* runEntries(
   rig: Rig,
   entries: readonly Entry[],
-  size: Size,
+  { scale, rounds }: { readonly scale: number; readonly rounds?: number },
   signal: AbortSignal,
 ): AsyncGenerator<Result[]> {
   for (const workload of new Set(entries.map((entry) => entry.workload))) {
     const began = performance.now();
     const own = entries.filter((entry) => entry.workload === workload);
-    yield await runWorkload(rig, workload, own, size, signal);
+    yield await runWorkload(rig, workload, own, { scale, rounds: rounds ?? workload.rounds ?? DEFAULT_ROUNDS }, signal);
     warn(`${workload.name} took ${((performance.now() - began) / 1000).toFixed(0)} s with its set-up.`);
   }
 }
 
 async function runWorkload(
   rig: Rig,
-  workload: Workload,
+  workload: Entry["workload"],
   entries: readonly Entry[],
   size: Size,
   signal: AbortSignal,
@@ -39,7 +40,10 @@ async function runWorkload(
   const contenders = [...new Set(entries.map((entry) => entry.contender))];
   const onSharedServers = contenders.filter((contender) => "launch" in contender);
   const names = onSharedServers.map(({ name }) => name);
-  const results = names.length > 0 ? await race(rig, workload, onSharedServers, size, signal).catch(failed(names)) : [];
+  const results =
+    names.length > 0 && "prepare" in workload
+      ? await race(rig, workload, onSharedServers, size, signal).catch(failed(names))
+      : [];
   for (const standalone of contenders.filter((contender) => "race" in contender)) {
     const running = standalone.race(rig, size, signal);
     results.push(...(await running.then((result) => [result], failed([standalone.name]))));

@@ -9,8 +9,13 @@ import type { Rig } from "../rig.ts";
 import { ServiceProcess } from "../service.ts";
 import type { Contender, Instance, Replication } from "./contender.ts";
 
-interface Service extends Instance {
-  createReplication(source: Pick<Database, "url">, destination: Pick<Database, "name" | "url">): Promise<Replication>;
+export interface Service extends Instance {
+  createReplication(source: Pick<Database, "url">, destination: Pick<Database, "name" | "url">): Promise<Pipeline>;
+}
+
+interface Pipeline extends Replication {
+  /** Throws if it finds a difference. */
+  verify(): Promise<void>;
 }
 
 /** `syncflow serve` on its embedded servers. */
@@ -46,6 +51,10 @@ export async function serve(
         async copy() {
           await post("/capture/start");
           await post("/catch-up?timeout=1h");
+        },
+        async verify() {
+          const { ok } = await api.call<{ ok: boolean }>("POST", pipelinePath(id, "/verify"), { body: {}, signal });
+          if (!ok) throw new Error("verify found a difference.");
         },
         pause: () => post("/capture/stop"),
         resume: () => post("/capture/start"),

@@ -18,6 +18,13 @@ export class Figures {
     return this.median(workload, contender, (run) => run.seconds);
   }
 
+  /** Of all processes together. */
+  cpuSeconds(workload: Named, contender: Named): number {
+    return this.median(workload, contender, (run) =>
+      Object.values(run.cpuSeconds).reduce((sum, each) => sum + each, 0),
+    );
+  }
+
   /** The contender's rate divided by the baseline's. */
   speed(workload: Named, contender: Named, baseline: Named): number {
     const rate = (of: Named): number => this.median(workload, of, (run) => run.changes / run.seconds);

@@ -11,10 +11,9 @@ export interface StandaloneContender {
   race(rig: Rig, size: Size, signal: AbortSignal): Promise<Result>;
 }
 
-export interface Entry {
-  readonly workload: Workload;
-  readonly contender: Contender | StandaloneContender;
-}
+export type Entry =
+  | { readonly workload: Workload; readonly contender: Contender }
+  | { readonly workload: Pick<Workload, "name" | "rounds">; readonly contender: StandaloneContender };
 
 export interface Verdict {
   readonly work: string;
@@ -32,5 +31,17 @@ export interface Part {
 }
 
 export function pairs(workloads: readonly Workload[], ...contenders: readonly Entry["contender"][]): Entry[] {
-  return workloads.flatMap((workload) => contenders.map((contender) => ({ workload, contender })));
+  return workloads.flatMap((workload) => contenders.map((contender) => ({ workload, contender }) as Entry));
+}
+
+export function atLeast(work: string, speed: number, least: number): Verdict {
+  return { work, measured: times(speed), target: `at least ${least}`, met: speed >= least };
+}
+
+export function atMost(work: string, value: number, most: number, measured = times(value)): Verdict {
+  return { work, measured, target: `at most ${most}`, met: value <= most };
+}
+
+export function times(ratio: number): string {
+  return `${ratio.toFixed(2)} times`;
 }

@@ -6,37 +6,35 @@ import { native } from "../contenders/native.ts";
 import { decoding, reading } from "../contenders/source-only.ts";
 import { syncflow } from "../contenders/syncflow.ts";
 import { toMariadb } from "../contenders/to-mariadb.ts";
-import { bulkInserts, bulkInserts5m, smallTransactions, updates } from "../workloads/backlogs.ts";
+import { bulkInserts, inserts200k, inserts2m, smallTransactions, updates } from "../workloads/backlogs.ts";
+import { bank, documents, tables30, tables300 } from "../workloads/everyday.ts";
 import { firstCopy } from "../workloads/first-copy.ts";
-import { copy20m, copy2m, transaction300k, transaction3m, veryWideRows } from "../workloads/large.ts";
+import * as large from "../workloads/large.ts";
 import { secondaryIndexes, uuidKeys, wideRows } from "../workloads/shapes.ts";
-import { steady } from "../workloads/steady.ts";
 import type { Workload } from "../workloads/workload.ts";
 import { audit } from "./audit.ts";
 import { geometricMean } from "./figures.ts";
-import { type Entry, pairs, type Part, type Verdict } from "./part.ts";
+import { farPart, latencyPart, steadyPart } from "./live.ts";
+import { atLeast, atMost, type Entry, pairs, type Part, times } from "./part.ts";
 
 const BACKLOGS = [bulkInserts, smallTransactions, updates];
 const MAIN = [firstCopy, ...BACKLOGS];
+const EVERYDAY = [bank, documents, tables300, large.hugeTransaction];
 const SHAPES = [wideRows, uuidKeys, secondaryIndexes];
-const HEAVY = [veryWideRows, transaction3m, copy20m];
+const HEAVY = [large.veryWideRows, large.transaction3m, large.copy10m];
 const TENFOLD = [
-  [bulkInserts, bulkInserts5m],
-  [transaction300k, transaction3m],
-  [copy2m, copy20m],
+  [inserts200k, inserts2m],
+  [large.transaction300k, large.transaction3m],
+  [large.copy1m, large.copy10m],
+  [tables30, tables300],
+  [large.partitions20, large.partitions200],
+  [large.columns20, large.columns200],
 ] as const;
-
-const againstNative: Part = {
-  name: "native",
-  entries: [...pairs(MAIN, syncflow, native), ...pairs([firstCopy], reading), ...pairs(BACKLOGS, decoding)],
-  judge(figures) {
-    const speeds = MAIN.map((workload) => figures.speed(workload, syncflow, native));
-    return [
-      ...MAIN.map(({ name }, index) => atLeast(`${name}: rate beside native`, speeds[index]!, 0.9)),
-      atLeast("geometric mean of those four", geometricMean(speeds), 1.2),
-    ];
-  },
-};
+/** In megabytes, by process. The broker's is the default of `nats.max-memory`. */
+const MOST_MEMORY = [
+  ["syncflow", "the service", 300],
+  ["broker", "the embedded broker", 512],
+] as const;
 
 const againstDebezium: Part = {
   name: "debezium",
@@ -63,46 +61,25 @@ const againstDebezium: Part = {
     }),
 };
 
-const latency: Part = {
-  name: "latency",
-  entries: pairs([steady], syncflow, native),
-  judge(figures) {
-    const pair = (figure: "p50" | "p99" | "rate"): number[] =>
-      [syncflow, native].map((contender) => figures.median(steady, contender, (run) => run.latency?.[figure]));
-    const show = ([ours, theirs]: number[]): string => `${ours!.toFixed(1)} ms (native ${theirs!.toFixed(1)} ms)`;
-    const [p99, rate] = [pair("p99"), Math.min(...pair("rate"))];
-    const work = `latency at ${Number.isNaN(rate) ? 1000 : rate.toFixed(0)} transactions/s`;
-    return [
-      { work: `${work}: p50`, measured: show(pair("p50")), target: "none" },
-      {
-        work: `${work}: p99`,
-        measured: show(p99),
-        target: "within 50 ms, at 1,000/s",
-        met: p99[0]! <= p99[1]! + 50 && rate >= 980,
-      },
-    ];
-  },
-};
-
 const memory: Part = {
   name: "memory",
   entries: pairs(HEAVY, syncflow),
   judge: (figures) =>
-    HEAVY.map((workload) => {
-      const peak = figures.megabytes(workload, syncflow, "syncflow");
-      const work = `${workload.name}: peak memory`;
-      return { work, measured: `${peak.toFixed(0)} MB`, target: "at most 350 MB", met: peak <= 350 };
-    }),
+    HEAVY.flatMap((workload) =>
+      MOST_MEMORY.map(([process, label, most]) => {
+        const peak = figures.megabytes(workload, syncflow, process);
+        return atMost(`${workload.name}: peak memory of ${label}`, peak, most, `${peak.toFixed(0)} MB`);
+      }),
+    ),
 };
 
 const tenfold: Part = {
   name: "tenfold",
   entries: pairs(TENFOLD.flat(), syncflow),
   judge: (figures) =>
-    TENFOLD.map(([small, large]) => {
-      const growth = figures.seconds(large, syncflow) / figures.seconds(small, syncflow);
-      const work = `${large.name}: time beside ${small.name}`;
-      return { work, measured: times(growth), target: "at most 11", met: growth <= 11 };
+    TENFOLD.map(([once, tenTimes]) => {
+      const growth = figures.seconds(tenTimes, syncflow) / figures.seconds(once, syncflow);
+      return atMost(`${tenTimes.name}: time beside ${once.name}`, growth, 12);
     }),
 };
 
@@ -117,20 +94,42 @@ const shapes: Part = {
     })),
 };
 
-/** In running order. The quickest and most important parts come first. */
+/** In running order. The most important parts come first. */
 export const PARTS: readonly Part[] = [
-  againstNative,
-  againstDebezium,
-  againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
-  againstPlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.6),
-  againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
-  againstPlain("into-mariadb", BACKLOGS, { "into MariaDB": toMariadb }, 0.7),
-  latency,
+  againstNative("native", MAIN, 1.6, [...pairs([firstCopy], reading), ...pairs(BACKLOGS, decoding)]),
+  againstNative("everyday", EVERYDAY, 1.5),
   shapes,
-  audit,
-  tenfold,
+  steadyPart,
+  latencyPart,
+  farPart,
   memory,
+  tenfold,
+  againstPlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.6),
+  againstPlain("into-mariadb", BACKLOGS, { "into MariaDB": toMariadb }, 0.7),
+  againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
+  againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
+  againstDebezium,
+  audit,
 ];
+
+function againstNative(
+  name: string,
+  workloads: readonly Workload[],
+  leastMean: number,
+  more: readonly Entry[] = [],
+): Part {
+  return {
+    name,
+    entries: [...pairs(workloads, syncflow, native), ...more],
+    judge(figures) {
+      const speeds = workloads.map((workload) => figures.speed(workload, syncflow, native));
+      return [
+        ...workloads.map((workload, index) => atLeast(`${workload.name}: rate beside native`, speeds[index]!, 1.1)),
+        atLeast("geometric mean of those four", geometricMean(speeds), leastMean),
+      ];
+    },
+  };
+}
 
 /** Compares variants of SyncFlow with plain SyncFlow, which is Postgres to Postgres on default settings. */
 function againstPlain(
@@ -149,12 +148,4 @@ function againstPlain(
         ),
       ),
   };
-}
-
-function atLeast(work: string, speed: number, least: number): Verdict {
-  return { work, measured: times(speed), target: `at least ${least}`, met: speed >= least };
-}
-
-function times(ratio: number): string {
-  return `${ratio.toFixed(2)} times`;
 }

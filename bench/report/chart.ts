@@ -6,9 +6,9 @@ import type { PartRecord } from "./record.ts";
 const STYLE = `text { font: 13px system-ui, sans-serif; fill: #1f2328 } .head { font-weight: 600 } .ground { fill: #fff }
 @media (prefers-color-scheme: dark) { text { fill: #e6edf3 } .ground { fill: #0d1117 } }`;
 const SERIES = [
-  { name: "syncflow", part: "native", label: "SyncFlow", colour: "#2f81f7" },
-  { name: "native", part: "native", label: "Native replication", colour: "#8b949e" },
-  { name: "debezium", part: "debezium", label: "Debezium, capture only", colour: "#d29922" },
+  { name: "syncflow", label: "SyncFlow", colour: "#2f81f7" },
+  { name: "native", label: "Native replication", colour: "#8b949e" },
+  { name: "debezium", label: "Debezium, capture only", colour: "#d29922" },
 ];
 const [WIDTH, MARGIN, BARS_AT, LONGEST_BAR, LINE] = [720, 16, 190, 440, 21];
 const TITLE = "Rows or changes a second (longer is faster)";
@@ -16,11 +16,13 @@ const TITLE = "Rows or changes a second (longer is faster)";
 /** A group of bars for each workload that ran beside native replication, all on one scale. */
 export function drawChart(records: readonly PartRecord[]): string {
   const resultsOf = (name: string): PartRecord["results"] => records.find(({ part }) => part === name)?.results ?? [];
-  const groups = [...new Set(resultsOf("native").map(({ workload }) => workload))].map((name) => ({
+  const raced = [...resultsOf("native"), ...resultsOf("everyday")];
+  const figures = new Figures([...raced, ...resultsOf("debezium")]);
+  const groups = [...new Set(raced.map(({ workload }) => workload))].map((name) => ({
     name,
     bars: SERIES.map((series) => ({
       ...series,
-      rate: new Figures(resultsOf(series.part)).median({ name }, series, (run) => run.changes / run.seconds),
+      rate: figures.median({ name }, series, (run) => run.changes / run.seconds),
     })).filter(({ rate }) => rate > 0),
   }));
   const fastest = Math.max(...groups.flatMap(({ bars }) => bars.map(({ rate }) => rate)));

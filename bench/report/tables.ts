@@ -2,7 +2,6 @@ import type { Result, Measurement } from "../measure.ts";
 import { Figures, median, MEGABYTE } from "../parts/figures.ts";
 import type { Verdict } from "../parts/part.ts";
 import { PARTS } from "../parts/targets.ts";
-import { steady } from "../workloads/steady.ts";
 import type { PartRecord } from "./record.ts";
 
 export type Table = (string | number)[][];
@@ -17,7 +16,7 @@ export function targetsTable(records: readonly PartRecord[]): Table {
 
 /** A row for each contender and workload. A result that several parts share appears once. */
 export function runsTable(records: readonly PartRecord[]): Table {
-  const all = records.flatMap((record) => record.results).filter(({ workload }) => workload !== steady.name);
+  const all = records.flatMap((record) => record.results);
   const results = [...new Map(all.map((result) => [JSON.stringify(result), result])).values()];
   const workloads = [...new Set(results.map(({ workload }) => workload))];
   return [

@@ -5,5 +5,6 @@ import type { Workload } from "./workload.ts";
 export const audited: Workload = {
   ...firstCopy,
   name: "audit-10m",
+  rounds: 1,
   prepare: (source, copies, scale) => firstCopy.prepare(source, copies, 5 * scale),
 };

@@ -1,8 +1,6 @@
 import { scaled, type Workload } from "./workload.ts";
 
-export interface Backlog {
-  readonly name: string;
-  readonly tables: Workload["tables"];
+export interface Backlog extends Pick<Workload, "name" | "tables" | "partitionBy" | "rounds"> {
   /** Statements that run before the first copy, for example to insert initial rows. */
   readonly setUp?: readonly string[];
   /** Statements that run in each destination after its first copy. */
@@ -16,9 +14,20 @@ export interface Backlog {
 }
 
 /** Changes pile up while replication is paused. The time runs from its restart until the last change arrives. */
-export function backlog({ name, tables, setUp = [], indexes = [], statements, ...sizes }: Backlog): Workload {
+export function backlog({
+  name,
+  tables,
+  partitionBy,
+  rounds,
+  setUp = [],
+  indexes = [],
+  statements,
+  ...sizes
+}: Backlog): Workload {
   return {
     name,
+    partitionBy,
+    rounds,
     tables: { ...tables, finish: "id integer primary key" },
     async prepare(source, copies, scale) {
       await source.run(...setUp, "analyze");

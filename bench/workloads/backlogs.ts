@@ -9,7 +9,8 @@ const DEPOTS = {
 };
 
 export const bulkInserts = inserts("bulk-inserts", 250);
-export const bulkInserts5m = inserts("bulk-inserts-5m", 2500);
+export const inserts200k = { ...inserts("inserts-200k", 100), rounds: 1 };
+export const inserts2m = { ...inserts("inserts-2m", 1000), rounds: 1 };
 
 export const smallTransactions = backlog({
   ...DEPOTS,
