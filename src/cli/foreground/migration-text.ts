@@ -1,3 +1,4 @@
+import { connectorFor } from "../../connectors/registry.ts";
 import type { StructureItem } from "../../domain/structure.ts";
 import { counted } from "../../lib/counts.ts";
 import { REDACTED, redactUrl } from "../../lib/url.ts";
@@ -48,10 +49,11 @@ export function leftOverLines(items: readonly StructureItem[], footer: string): 
 }
 
 export function unfreezeLines(name: "old" | "new", url: string): string[] {
-  const withoutPassword = redactUrl(url).replace(`:${REDACTED}@`, "@");
+  // Where the environment cannot give the password, the mark stays, and the command asks for it.
+  const shown = connectorFor(url)?.withOwnPassword ? redactUrl(url).replace(`:${REDACTED}@`, "@") : redactUrl(url);
   return [
     `The ${name} database is frozen: it refuses writes. To lift the freeze:`,
-    `  syncflow unfreeze ${quoted(withoutPassword)}`,
+    `  syncflow unfreeze ${quoted(shown)}`,
   ];
 }
 
