@@ -1,5 +1,6 @@
 import type { Problem } from "./errors.ts";
 import type { SourceTable } from "./source.ts";
+import type { TableName } from "./table-name.ts";
 import type { Shape } from "./table.ts";
 
 /** How far a destination has come. Stored as JSON, in the transaction that wrote the rows. */
@@ -50,6 +51,9 @@ export interface TableState {
   readonly rereads: readonly string[];
   /** What that mapping hid. Absent if it hid nothing. */
   readonly hidden?: readonly HiddenColumn[] | undefined;
+  /** A digest of what `rules` did with its rows. Absent if they did nothing. */
+  readonly rules?: string | undefined;
+  readonly ruledNames?: RuledNames | undefined;
   /** An edit has left the table out. The state stays, to tell what of it was shown if a later edit brings it back. */
   readonly leftOut?: true;
   /** Present while the table waits alone. Its changes are skipped, and `copy` asks for a new copy. */
@@ -74,6 +78,22 @@ export interface HiddenColumn {
   readonly name: string;
   /** How many of a value's last characters still show. Null if the column is left out. */
   readonly shows: number | null;
+  /** For a document of which only some keys are hidden: each pattern, and what shows of its values. -1 is nothing. */
+  readonly keys?: readonly (readonly [pattern: string, shows: number])[];
+}
+
+/** The names by which `rules` have matched a table and its columns. They go on counting after a rename. */
+export interface RuledNames {
+  readonly tables: readonly TableName[];
+  readonly columns: readonly RuledColumn[];
+}
+
+export interface RuledColumn {
+  readonly id: number;
+  readonly name: string;
+  readonly table: TableName;
+  /** `name` is that of a hidden column from which this one was computed. */
+  readonly derived?: true;
 }
 
 /** The stored form of a copy's state. flow/tables/copy-state.ts gives the states their names. */

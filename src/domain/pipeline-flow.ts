@@ -185,7 +185,7 @@ export interface StoredOffset extends Omit<Checkpoint, "eventCount"> {
   /** See `SourceSession.selection`. */
   readonly selection?: string | undefined;
   /** By name, the tables whose mappings hide a column. The check lets a left-out column be missing by this. */
-  readonly hiding?: Readonly<Record<string, Pick<TableState, "mapping" | "hidden">>>;
+  readonly hiding?: Readonly<Record<string, Pick<TableState, "mapping" | "hidden" | "rules" | "ruledNames">>>;
   /** By name, each table's `TableState.mapping`. A plan tells by this which tables an edit copies again. */
   readonly digests?: Readonly<Record<string, string>>;
   /** The run failed on something in the log. A resync of all tables then starts at a new place, also after a restart. */

@@ -7,6 +7,7 @@ export interface PipelineDefinition {
   readonly source: SourceDefinition;
   readonly destination: DestinationDefinition;
   readonly mappings?: readonly Mapping[];
+  readonly rules?: readonly Rule[];
   readonly settings?: Partial<SyncSettings>;
   readonly audit?: AuditDefinition;
   /** A cutover sets this in the pipeline that it starts as the way back. */
@@ -98,6 +99,14 @@ export interface ColumnMapping {
   readonly transforms?: readonly Transform[];
 }
 
+/** Hides or changes the columns whose names match, in any table that it covers. */
+export interface Rule {
+  readonly tables?: readonly string[];
+  readonly columns: readonly string[];
+  readonly drop?: boolean;
+  readonly transforms?: readonly Transform[];
+}
+
 export type Scalar = string | number | boolean;
 
 export type Condition =
@@ -114,11 +123,15 @@ export type Transform =
   | { readonly type: "replace"; readonly search: string; readonly with: string }
   | { readonly type: "substring"; readonly start: number; readonly length?: number }
   | { readonly type: "default" | "nullIf"; readonly value: Scalar }
-  | { readonly type: "constant"; readonly value: Scalar | null }
+  | { readonly type: "constant"; readonly value: Scalar | null; readonly keys?: JsonKeys }
   | { readonly type: "concat"; readonly columns: readonly string[]; readonly separator?: string }
   | { readonly type: "cast"; readonly to: string; readonly format?: string }
-  | { readonly type: "mask"; readonly keepLast?: number }
-  | { readonly type: "hash"; readonly key: string };
+  | { readonly type: "mask"; readonly keepLast?: number; readonly keys?: JsonKeys }
+  | { readonly type: "hash"; readonly key: string; readonly keys?: JsonKeys }
+  | { readonly type: "remove"; readonly keys: JsonKeys };
+
+/** Patterns or paths. With them, a transform applies to those keys inside a JSON document, and not to the whole value. */
+type JsonKeys = readonly string[];
 
 /** Everything that a pipeline creates in other systems is named after this. */
 export interface PipelineIdentity {

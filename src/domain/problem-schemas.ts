@@ -13,7 +13,7 @@ export const ProblemSchema = Schema.Struct({
 }).annotate({ identifier: "Cause" });
 
 export const FindingSchema = Schema.Struct({
-  level: Schema.Literals(["error", "warning"]),
+  level: Schema.Literals(["error", "warning", "info"]),
   table: Schema.NullOr(Schema.String),
   tables: Schema.optionalKey(
     Schema.Array(Schema.String).annotate({

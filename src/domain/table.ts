@@ -14,6 +14,8 @@ export interface Column {
   readonly generated?: string;
   /** For a generated column, the ids of the columns that it may be computed from. */
   readonly computedFrom?: readonly number[];
+  /** For a source that cannot tell a rename from a drop: the ids of the columns that went just as this one came. */
+  readonly successorOf?: readonly number[];
   /** What of the source's locale that expression depends on: which characters are letters, or how texts sort. */
   readonly locale?: { readonly letters?: string; readonly order?: string };
   /** The log never carries its value: a streamed row has NULL in its place. */

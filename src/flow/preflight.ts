@@ -4,6 +4,7 @@ import { type ExistingRows, existingRows } from "../domain/pipeline.ts";
 import { formatTableName, type TableName } from "../domain/table-name.ts";
 import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
+import { ruleFindings } from "./edits/rule-findings.ts";
 import type { FlowParts } from "./parts.ts";
 import { checkStructure } from "./structure/ends.ts";
 import { Planner } from "./tables/planner.ts";
@@ -49,10 +50,13 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
   if (identity !== null && !source.logOnly && !misfitsWait) report(null, () => planner.checkTables(tables));
   for (const shape of tables) {
     // Only a run can tell whether a column that it left out was dropped or renamed.
-    const { mapping, hidden = [] } = stored?.hiding?.[formatTableName(shape)] ?? {};
+    const { mapping, hidden = [], ruledNames } = stored?.hiding?.[formatTableName(shape)] ?? {};
     const mayBeGone = hidden.filter(({ shows }) => shows === null && mapping === planner.digest(shape));
-    report(formatTableName(shape), () => targets.push(planner.target(planner.plan(shape, mayBeGone).shape)));
+    report(formatTableName(shape), () =>
+      targets.push(planner.target(planner.plan(shape, mayBeGone, ruledNames).shape)),
+    );
   }
+  if (identity !== null) findings.push(...ruleFindings(planner, source.logOnly ? null : tables, stored?.hiding));
 
   const [checked, topic] = await Promise.all([
     checkDestination(destination, targets, existingRows(definition), signal),

@@ -3,6 +3,7 @@ import { decodeValue, UNFIT_MARK } from "../domain/row.ts";
 import type { Column, Shape } from "../domain/table.ts";
 import { parseType } from "../values/type.ts";
 import { columnIndex, mappingError } from "./errors.ts";
+import { shownAfter } from "./shown.ts";
 import { applyTransform, type Stage } from "./transform.ts";
 
 export interface KeptColumn {
@@ -42,7 +43,7 @@ export function keptColumns(shape: Shape, mapping: Mapping, markUnfit: () => voi
 function hiddenColumnIds(shape: Shape, mapping: Mapping, listed: ReadonlyMap<string, ColumnMapping>): Set<number> {
   const hides = ({ name }: Column): boolean => {
     const { drop = false, transforms = [] } = listed.get(name) ?? { drop: mapping.unlisted === "drop" };
-    return drop || transforms.some(({ type }) => type === "mask" || type === "hash" || type === "constant");
+    return drop || shownAfter(transforms) < Infinity;
   };
   const hidden = new Set(shape.columns.filter(hides).map(({ id }) => id));
   // The loop also visits the ids that it adds, since a generated column can be computed from another.

@@ -1,6 +1,6 @@
 import type { Naming } from "../domain/naming.ts";
 import type { Mapping } from "../domain/pipeline.ts";
-import { ABSENT_FIELD, encodeValue, UNFIT_MARK } from "../domain/row.ts";
+import { ABSENT_FIELD, decodeValue, encodeValue, UNFIT_MARK } from "../domain/row.ts";
 import type { Shape } from "../domain/table.ts";
 import { type KeptColumn, keptColumns } from "./columns.ts";
 import { mappingError } from "./errors.ts";
@@ -52,8 +52,16 @@ export function compileMapping(shape: Shape, mapping: Mapping, naming: Naming = 
   if (untouched && where.length === 0) return null;
 
   const outputs = kept.map((column) => outputOf(column, reading));
+  const olderRow = shape.columns.map(({ fill }) => encodeValue(fill ?? null));
+  const fillOf = (column: KeptColumn): string | undefined => {
+    const field = outputOf(
+      column,
+      reading,
+    )(olderRow.map((each, index) => (index === column.index ? each : ABSENT_FIELD)));
+    return field === null || field.startsWith(UNFIT_MARK) ? undefined : (decodeValue(field) ?? undefined);
+  };
   return {
-    shape: mappedShape(shape, kept),
+    shape: mappedShape(shape, kept, fillOf),
     filters: where.length > 0,
     hidesKey: kept.some(({ index, result }) => result !== null && shape.key.includes(index)),
     matches: compileFilter(shape, where),

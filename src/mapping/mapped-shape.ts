@@ -2,9 +2,12 @@ import type { Column, Shape, UserType } from "../domain/table.ts";
 import { parseType, userTypeOf } from "../values/type.ts";
 import type { KeptColumn } from "./columns.ts";
 
+/** What a transformed column holds in the rows from before it was added. */
+type FillOf = (column: KeptColumn) => string | undefined;
+
 /** The shape of the mapped rows. It has no primary key if a column of it is dropped, or may now repeat. */
-export function mappedShape(shape: Shape, kept: readonly KeptColumn[]): Shape {
-  const columns = kept.map(mappedColumn);
+export function mappedShape(shape: Shape, kept: readonly KeptColumn[], fillOf: FillOf): Shape {
+  const columns = kept.map((column) => mappedColumn(column, fillOf));
   const newIndexOf = (index: number): number => kept.findIndex((column) => column.index === index);
   const staysDistinct = (index: number): boolean =>
     kept.some((column) => column.index === index && column.result?.mergedBy === undefined);
@@ -18,11 +21,18 @@ export function mappedShape(shape: Shape, kept: readonly KeptColumn[]): Shape {
 }
 
 // No column stays generated, because its expression may read columns that are now dropped or changed.
-function mappedColumn({ source, result }: KeptColumn): Column {
+function mappedColumn(column: KeptColumn, fillOf: FillOf): Column {
+  const { source, result } = column;
   const { generated: _generated, ...copied } = source;
   if (result === null) return copied;
   const { fill: _fill, unlogged: _unlogged, native: _native, ...changed } = copied;
-  return { ...changed, type: result.type.text, ...(result.unlogged && { unlogged: true }) };
+  const fill = fillOf(column);
+  return {
+    ...changed,
+    type: result.type.text,
+    ...(fill !== undefined && { fill }),
+    ...(result.unlogged && { unlogged: true }),
+  };
 }
 
 function usedTypes(types: readonly UserType[], columns: readonly Column[]): UserType[] {

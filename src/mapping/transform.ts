@@ -3,6 +3,7 @@ import type { Value } from "../domain/row.ts";
 import type { Shape } from "../domain/table.ts";
 import { canonicalText, type Conversion, ifDefined } from "../values/canonical.ts";
 import { castBetween, castKeepsDistinct } from "../values/cast.ts";
+import { parseJson } from "../values/json.ts";
 import { sortKeyOf } from "../values/sort-key.ts";
 import { countCodePoints, sliceCodePoints, withoutPadding } from "../values/text.ts";
 import { isoFromPattern, PATTERN_PARTS } from "../values/time/pattern.ts";
@@ -10,6 +11,7 @@ import { CAST_TYPES, parseCastType } from "../values/type-names.ts";
 import { type DataType, isText, lengthOf, parseType } from "../values/type.ts";
 import { mappingError } from "./errors.ts";
 import { hmacWith } from "./hmac.ts";
+import { type KeyChange, keyChanger, onValues } from "./json-keys.ts";
 
 const TEXT = parseType("text");
 
@@ -53,10 +55,18 @@ export function applyTransform(input: Stage, transform: Transform, context: Tran
     }
     case "replace":
       return onText(merging, TEXT, (text) => replace(text, transform.search, transform.with));
-    case "mask":
-      return onText(merging, TEXT, (text) => mask(text, transform.keepLast ?? 0));
-    case "hash":
-      return onText(input, TEXT, hmacWith(transform.key));
+    case "mask": {
+      const masked = (text: string): string => mask(text, transform.keepLast ?? 0);
+      return transform.keys
+        ? onKeys(merging, transform.keys, onValues(masked), context)
+        : onText(merging, TEXT, masked);
+    }
+    case "hash": {
+      const hashed = hmacWith(transform.key);
+      return transform.keys ? onKeys(merging, transform.keys, onValues(hashed), context) : onText(input, TEXT, hashed);
+    }
+    case "remove":
+      return onKeys(merging, transform.keys, () => undefined, context);
     case "default": {
       const [{ read }, fallback] = [input, literal(transform.value, input.type, "default", context)];
       const orFallback = (value: Computed): Computed => (value === null ? fallback : value);
@@ -69,6 +79,8 @@ export function applyTransform(input: Stage, transform: Transform, context: Tran
       return onPresent(merging, input.type, (text) => (keyOf(text) === unwanted ? null : text));
     }
     case "constant": {
+      const json = parseJson(JSON.stringify(transform.value));
+      if (transform.keys) return onKeys(merging, transform.keys, () => json, context);
       const value = transform.value === null ? null : literal(transform.value, input.type, "constant", context);
       return { ...merging, unlogged: false, read: () => value };
     }
@@ -93,8 +105,18 @@ function onPresent(input: Stage, type: DataType, change: (text: string) => strin
   return { ...input, type, read };
 }
 
-function onText(input: Stage, type: DataType, change: (text: string) => string): Stage {
+function onText(input: Stage, type: DataType, change: (text: string) => string | null): Stage {
   return onPresent(unpadded(input), type, change);
+}
+
+function onKeys(input: Stage, keys: readonly string[], change: KeyChange, { shape, column }: TransformContext): Stage {
+  const { kind, text } = input.type;
+  if (kind !== "json" && kind !== "jsonb" && !isText(input.type)) {
+    const message = `names keys in the column "${column}", whose type ${text} is neither JSON nor text`;
+    throw mappingError(shape, "not-json", message, "Leave out keys, to hide the whole value.");
+  }
+  const type = isText(input.type) ? TEXT : parseType(kind);
+  return onText(input, type, keyChanger(keys, change, type));
 }
 
 function unpadded(input: Stage): Stage {

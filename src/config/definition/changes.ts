@@ -21,9 +21,10 @@ export function definitionChanges(before: PipelineDefinition, after: PipelineDef
 
 /** Mappings are told apart by their tables, so that adding one does not seem to change all that follow it. */
 function partOf(definition: PipelineDefinition): Part {
-  const byTable = ({ mappings = [], ...rest }: PipelineDefinition): object => ({
+  const byTable = ({ mappings = [], rules = [], ...rest }: PipelineDefinition): object => ({
     ...rest,
     ...Object.fromEntries(mappings.map(({ table, ...mapping }) => [`mappings[${table}]`, mapping])),
+    ...Object.fromEntries(rules.map((rule, index) => [`rules[${index}]`, rule])),
   });
   return { real: byTable(definition), shown: byTable(redactDefinition(definition)) };
 }

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema";
-import type { Condition, Mapping, Transform } from "../../domain/pipeline.ts";
+import type { Condition, Mapping, Rule, Transform } from "../../domain/pipeline.ts";
 import { Flag, list, rule, text, wholeNumber } from "../../lib/fields.ts";
-import { Identifier, QualifiedTable } from "../../protocol/names.ts";
+import { Identifier, MOST_TABLES, QualifiedTable, TablePattern } from "../../protocol/names.ts";
 
 const optional = Schema.optionalKey;
 const Text = text(65_536, 0);
@@ -31,17 +31,30 @@ const TypeName = text(256).check(
   }),
 );
 
+const JsonKeys = list(
+  text(1024).check(
+    rule(
+      (key) => !key.startsWith("$.") || /^\$(?:\.[^.[\]]+)+$/.test(key),
+      "a key's pattern, or a path of keys",
+      "Write a path as $.orders.card. It passes through arrays by itself, so leave out [*].",
+    ),
+  ),
+  1000,
+  1,
+);
+
 const TransformSchema: Schema.Codec<Transform, unknown> = Schema.Union([
   ...(["trim", "lowercase", "uppercase"] as const).map((type) => Schema.Struct({ type: Schema.Literal(type) })),
   Schema.Struct({ type: Schema.Literal("replace"), search: text(65_536), with: Text }),
   Schema.Struct({ type: Schema.Literal("substring"), start: Count, length: optional(Count) }),
   Schema.Struct({ type: Schema.Literal("default"), value: Scalar }),
   Schema.Struct({ type: Schema.Literal("nullIf"), value: Scalar }),
-  Schema.Struct({ type: Schema.Literal("constant"), value: Schema.NullOr(Scalar) }),
+  Schema.Struct({ type: Schema.Literal("constant"), value: Schema.NullOr(Scalar), keys: optional(JsonKeys) }),
   Schema.Struct({ type: Schema.Literal("concat"), columns: list(Identifier, 4096, 1), separator: optional(Text) }),
   Schema.Struct({ type: Schema.Literal("cast"), to: TypeName, format: optional(text(100)) }),
-  Schema.Struct({ type: Schema.Literal("mask"), keepLast: optional(Count) }),
-  Schema.Struct({ type: Schema.Literal("hash"), key: text(65_536) }),
+  Schema.Struct({ type: Schema.Literal("mask"), keepLast: optional(Count), keys: optional(JsonKeys) }),
+  Schema.Struct({ type: Schema.Literal("hash"), key: text(65_536), keys: optional(JsonKeys) }),
+  Schema.Struct({ type: Schema.Literal("remove"), keys: JsonKeys }),
 ]);
 
 const ColumnSchema = Schema.Struct({
@@ -62,4 +75,11 @@ export const MappingSchema: Schema.Codec<Mapping, unknown> = Schema.Struct({
       Schema.isMaxProperties(4096, { expected: "at most 4096 columns", fix: "Name only those that change." }),
     ),
   ),
+});
+
+export const RuleSchema: Schema.Codec<Rule, unknown> = Schema.Struct({
+  tables: optional(list(TablePattern, MOST_TABLES, 1)),
+  columns: list(text(256), 4096, 1),
+  drop: optional(Flag),
+  transforms: optional(list(TransformSchema, 100)),
 });

@@ -1,5 +1,5 @@
 import { InputError, type InputIssue } from "../../domain/input-error.ts";
-import type { Mapping, PipelineDefinition } from "../../domain/pipeline.ts";
+import type { Mapping, PipelineDefinition, Rule } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
 import { decodeInput } from "../input/decode.ts";
 import { PipelineSchema } from "./schema.ts";
@@ -11,6 +11,7 @@ export function parseDefinition(input: unknown): PipelineDefinition {
   const issues = [
     ...repeated(mappings, "table", "Merge the two mappings into one."),
     ...repeated(mappings, "to", "Give each table a destination of its own."),
+    ...(definition.rules ?? []).flatMap(ruleIssues),
   ];
   if (issues.length > 0) throw new InputError("pipeline.invalid", issues);
   return definition;
@@ -28,4 +29,16 @@ function repeated(mappings: readonly Mapping[], field: "table" | "to", fix: stri
     firstUse.set(name, index);
     return [];
   });
+}
+
+function ruleIssues({ drop = false, transforms }: Rule, index: number): InputIssue[] {
+  const path = ["rules", index];
+  if (drop === (transforms !== undefined)) {
+    const message = drop ? "it has both drop and transforms" : "it says nothing of what to do with its columns";
+    return [{ path, message, fix: "Give it either drop: true or a list of transforms." }];
+  }
+  const place = transforms?.findIndex(({ type }) => type === "concat") ?? -1;
+  if (place < 0) return [];
+  const message = "a concat names the columns of one table, and a rule covers many";
+  return [{ path: [...path, "transforms", place], message, fix: "Put it in that table's mapping." }];
 }

@@ -5,7 +5,7 @@ import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { durationUpTo, Flag, list, RateText, serverUrl, SizeText, text, wholeNumber } from "../../lib/fields.ts";
 import { Identifier, MOST_TABLES, PipelineId, TableList, TablePattern } from "../../protocol/names.ts";
 import { checkDestination, checkSource, optionFields } from "./connector-options.ts";
-import { MappingSchema } from "./mapping-schema.ts";
+import { MappingSchema, RuleSchema } from "./mapping-schema.ts";
 
 const optional = Schema.optionalKey;
 
@@ -61,6 +61,7 @@ export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.
   source: SourceSchema,
   destination: DestinationSchema,
   mappings: optional(list(MappingSchema, MOST_TABLES)),
+  rules: optional(list(RuleSchema, 1000)),
   settings: optional(Schema.Struct(SYNC_FIELDS)),
   audit: optional(AuditSchema),
   reverses: optional(Schema.Struct({ id: PipelineId, instance: Instance })),

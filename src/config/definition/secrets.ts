@@ -1,14 +1,14 @@
 import { connectorFor, optionsOf, type PipelineEnd } from "../../connectors/registry.ts";
 import { InputError, type InputIssue } from "../../domain/input-error.ts";
-import type { Mapping, PipelineDefinition } from "../../domain/pipeline.ts";
+import type { Mapping, PipelineDefinition, Rule, Transform } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
 import { parseServerUrl, REDACTED, redactUrl, restoreUrl } from "../../lib/url.ts";
 
 type Path = InputIssue["path"];
 
 /**
- * `place` identifies a hash key by its table, its column and its index among that column's hashes. Unlike `path`, it
- * stays the same when the mappings are reordered.
+ * `place` identifies a hash key by its table and column, or its rule's patterns, and its index among the hashes there.
+ * Unlike `path`, it stays the same when the mappings or rules are reordered.
  */
 type KeyChange = (key: string, place: string, path: Path) => string;
 
@@ -29,11 +29,11 @@ export function redactDefinition(definition: PipelineDefinition): PipelineDefini
  */
 export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefinition | null): PipelineDefinition {
   const storedKeys = new Map<string, string>();
-  for (const mapping of stored?.mappings ?? [])
-    mapHashKeys(mapping, [], (key, place) => {
-      storedKeys.set(place, key);
-      return key;
-    });
+  const note: KeyChange = (key, place) => {
+    storedKeys.set(place, key);
+    return key;
+  };
+  if (stored) mapSecrets(stored, { url: (url) => url, option: (value) => value, hashKey: note });
   return mapSecrets(edited, {
     url: (url, end) =>
       restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
@@ -45,7 +45,7 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
         : value,
     hashKey: (key, place, path) =>
       key === REDACTED
-        ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for this column"))
+        ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for these columns"))
         : key,
   });
 }
@@ -83,7 +83,7 @@ function mapSecrets(definition: PipelineDefinition, change: SecretChanges): Pipe
     });
     return { ...definition[end], ...Object.fromEntries(options), url: change.url(definition[end].url, end) };
   };
-  const { mappings } = definition;
+  const { mappings, rules } = definition;
   return {
     ...definition,
     source: changeEnd("source"),
@@ -91,6 +91,7 @@ function mapSecrets(definition: PipelineDefinition, change: SecretChanges): Pipe
     ...(mappings && {
       mappings: mappings.map((each, index) => mapHashKeys(each, ["mappings", index], change.hashKey)),
     }),
+    ...(rules && { rules: mapRuleKeys(rules, change.hashKey) }),
   };
 }
 
@@ -102,16 +103,36 @@ function mapHashKeys(mapping: Mapping, path: Path, change: KeyChange): Mapping {
   if (mapping.columns === undefined) return mapping;
   const table = formatTableName(parseTableName(mapping.table)!);
   const columns = Object.entries(mapping.columns).map(([name, column]) => {
-    let hashIndex = 0;
-    const transforms = column.transforms?.map((transform, index) => {
-      if (transform.type !== "hash") return transform;
-      const place = JSON.stringify([table, name, hashIndex++]);
-      const keyPath = [...path, "columns", name, "transforms", index, "key"];
-      return { ...transform, key: change(transform.key, place, keyPath) };
-    });
+    const transforms =
+      column.transforms && mapKeys(column.transforms, [table, name], [...path, "columns", name], change);
     return [name, transforms ? { ...column, transforms } : column] as const;
   });
   return { ...mapping, columns: Object.fromEntries(columns) };
+}
+
+function mapRuleKeys(rules: readonly Rule[], change: KeyChange): Rule[] {
+  const patterns = rules.map(({ tables, columns }) => JSON.stringify([tables, columns]));
+  return rules.map((rule, index) => {
+    const repeats = patterns.slice(0, index).filter((each) => each === patterns[index]).length;
+    const { transforms } = rule;
+    return transforms
+      ? { ...rule, transforms: mapKeys(transforms, [patterns[index], repeats], ["rules", index], change) }
+      : rule;
+  });
+}
+
+function mapKeys(
+  transforms: readonly Transform[],
+  owner: readonly unknown[],
+  path: Path,
+  change: KeyChange,
+): Transform[] {
+  let hashIndex = 0;
+  return transforms.map((transform, index) => {
+    if (transform.type !== "hash") return transform;
+    const place = JSON.stringify([...owner, hashIndex++]);
+    return { ...transform, key: change(transform.key, place, [...path, "transforms", index, "key"]) };
+  });
 }
 
 function refuse(path: Path, message: string): never {

@@ -8,9 +8,11 @@ export function Notice({ problem, level = "error" }: Readonly<{ problem: Problem
       <p>
         <code>{problem.code}</code> {problem.message}
       </p>
-      <p>
-        <b>Fix:</b> {problem.fix}
-      </p>
+      {problem.fix && (
+        <p>
+          <b>Fix:</b> {problem.fix}
+        </p>
+      )}
     </div>
   );
 }

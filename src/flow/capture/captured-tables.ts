@@ -1,10 +1,11 @@
-import type { HiddenColumn, Suspension, TableState } from "../../domain/checkpoint.ts";
-import { type Finding, FlowError } from "../../domain/errors.ts";
+import type { HiddenColumn, RuledNames, Suspension, TableState } from "../../domain/checkpoint.ts";
+import { type Finding, FlowError, isKind } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { StoredState } from "../../domain/state-store.ts";
 import { formatTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import { type Shape, shapeNamed } from "../../domain/table.ts";
+import type { ClearedShape } from "../frames/format.ts";
 import type { FrameWriter } from "../frames/writer.ts";
 import {
   type CopyEvent,
@@ -17,6 +18,7 @@ import {
 } from "../tables/copy-state.ts";
 import { goneColumns } from "../tables/hidden-columns.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";
+import { joinNames, losesDefault, namesForHeir, ruledAnew, withPossibleRenames } from "../tables/ruled-names.ts";
 import { holdsTarget, whyTargetIsTaken } from "../tables/shared-targets.ts";
 import { mappedShape, type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
 import { onTable } from "../tables/table-fault.ts";
@@ -31,6 +33,9 @@ export interface CapturedTable {
   readonly source: SourceTable;
   /** A digest of the mapping that its rows went through. */
   readonly mapping: string;
+  /** A digest of what the rules did with its rows. */
+  readonly rules?: string | undefined;
+  readonly ruledNames?: RuledNames | undefined;
   /** Null while the table is suspended, or waits for a cut to bring its edited mapping into effect. */
   readonly plan: TablePlan | null;
   readonly suspended?: Suspension | undefined;
@@ -64,6 +69,8 @@ export class CapturedTables {
   readonly logOnly: boolean;
   readonly #tables = new Map<string, CapturedTable>();
   readonly #leftOut: Map<string, TableState>;
+  /** By the id of a table that is about to be added. */
+  readonly #inherited = new Map<string, RuledNames | undefined>();
   readonly #changedIds = new Set<string>();
   readonly #awaitingCut = new Set<CapturedTable>();
   readonly #suspended = new Set<CapturedTable>();
@@ -88,10 +95,13 @@ export class CapturedTables {
       // An edit of its mapping gives a suspended table a new start. One that lacks a mapping must get one for that.
       const needsMapping = state.suspended && (state.suspended.unmapped || planner.mapsColumns(state.suspended.shape));
       const lacksMapping = needsMapping && !planner.mappingOf(shape);
-      const edited = !lacksMapping && planner.digest(mappedShape(state)) !== state.mapping;
-      const plan = edited || state.suspended ? null : planner.plan(shape, gone);
+      const ruling = planner.ruling(shape, state.ruledNames);
+      const rulesEdited = planner.rulesDigest(ruling) !== state.rules && (!state.suspended || this.#fits(state));
+      const edited = !lacksMapping && (planner.digest(mappedShape(state)) !== state.mapping || rulesEdited);
+      const plan = edited || state.suspended ? null : planner.plan(shape, gone, ruling.names);
       const table = {
         ...state,
+        ruledNames: ruling.names,
         suspended: edited ? undefined : state.suspended,
         copy: mayHaveBeenSent ? nextCopyState(copy, { type: "mayHaveBeenSent" }) : copy,
         plan,
@@ -108,6 +118,7 @@ export class CapturedTables {
     // No cut will bring an edited mapping into effect, so that is done here, without a copy.
     for (const table of logOnly ? this.all().filter(({ plan }) => !plan) : []) {
       this.clearNewlyHidden(table, table.source);
+      this.bequeath(table, table.source.shape);
       this.remove(table);
       this.add(table.source, false);
       this.warn(cannotCopy(table.source.shape));
@@ -201,10 +212,13 @@ export class CapturedTables {
     const { writer, existing } = this.parts;
     const fault = waits ?? this.parts.faultOf?.(source.shape);
     const misfits = fault?.cause.code.startsWith("pipeline.mapping-");
-    const plan = misfits ? null : onTable(source.shape, () => this.planner.plan(source.shape));
+    const ruling = this.planner.ruling(source.shape, this.#takeInherited(source.shape));
+    const plan = misfits ? null : onTable(source.shape, () => this.planner.plan(source.shape, [], ruling.names));
     const table: CapturedTable = {
       source,
       mapping: this.planner.digest(source.shape),
+      rules: this.planner.rulesDigest(ruling),
+      ruledNames: ruling.names,
       plan,
       copy: copies ? { name: "awaitingFirstCopy", overlaps: existing !== "fail", round: Date.now() } : STREAMING,
       copied: 0,
@@ -235,17 +249,34 @@ export class CapturedTables {
     const known = table.source.shape;
     const clash = table.plan && !sameTable(known, source.shape) && this.#whyNewNameClashes(table, source.shape);
     if (clash) this.suspend(table, { cause: clash.problem });
-    this.#update(table, { source });
+    this.#update(table, {
+      source,
+      ruledNames: this.planner.ruling(source.shape, this.#namesIn(table, source.shape)).names,
+    });
     if (table.copy.name === "copying" && keyColumns(known) !== keyColumns(source.shape)) {
       // A cursor may hold a key. So if this change needs a new copy, the present one cannot go on first.
       if (table.copy.missesRows) this.#startOver(table);
       else this.#repeats.forget(table);
     }
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
-    const { hidden } = table.plan;
-    const plan = onTable(known, () => this.#planChange(known, source.shape, hidden));
-    this.#update(table, { plan });
-    this.parts.writer.table("define", plan.shape);
+    this.#replan(table, known);
+  }
+
+  /** The rules cover the table and its columns by these names too. */
+  addRuledNames(table: CapturedTable, names: RuledNames): void {
+    const ruling = this.planner.ruling(table.source.shape, joinNames(table.ruledNames, names));
+    this.#update(table, { ruledNames: ruling.names });
+    if (table.plan && this.planner.rulesDigest(ruling) !== table.rules) this.#replan(table, table.source.shape);
+  }
+
+  /** `heir` is about to be added, and may hold the table's rows. What the rules hide of them stays hidden there. */
+  bequeath(table: CapturedTable, heir: Shape): void {
+    const names = joinNames(this.#inherited.get(heir.id), this.#namesIn(table, heir));
+    if (names) this.#inherited.set(heir.id, names);
+  }
+
+  inherits({ id }: Shape): boolean {
+    return this.#inherited.has(id);
   }
 
   /** From now on the table's changes are skipped, and nothing of it is sent. */
@@ -260,7 +291,7 @@ export class CapturedTables {
   planToResume(table: CapturedTable): TablePlan {
     const { source, suspended, hidden = [] } = table;
     if (this.#staysUnmapped(table)) throw FlowError.of(suspended!.unmapped!, "fatal");
-    const plan = this.#planChange(suspended!.shape, source.shape, hidden);
+    const plan = this.#planChange(table, suspended!.shape, hidden);
     this.planner.checkTargets([...this.#holdersBeside(table), source.shape]);
     return { ...plan, shape: asDetached(plan.shape, suspended!.shape.detachedFrom) };
   }
@@ -268,16 +299,18 @@ export class CapturedTables {
   resume(table: CapturedTable): void {
     const fitting = this.planToResume(table);
     // It may have been given a mapped table's name. The next cut then treats that mapping as an edit.
-    const plan = this.planner.digest(table.source.shape) === table.mapping ? fitting : null;
+    const isSame = this.planner.digest(table.source.shape) === table.mapping;
+    const plan = isSame && this.planner.rulesDigest(fitting.ruling) === table.rules ? fitting : null;
     this.#update(table, { suspended: undefined, plan });
     if (plan) this.parts.writer.table("define", plan.shape);
   }
 
   /** For a table whose mapping was edited: has the old values cleared of each column that it now hides. */
-  clearNewlyHidden({ plan, mapping, hidden }: CapturedTable, current: SourceTable): void {
+  clearNewlyHidden(table: CapturedTable, current: SourceTable): void {
+    const { plan, mapping, hidden } = table;
     // A table without a digest is from another database, whose ids say nothing about this one.
     if (plan || mapping === "") return;
-    const edited = this.planner.plan(current.shape);
+    const edited = this.planner.plan(current.shape, [], this.#namesIn(table, current.shape));
     // An older state does not say what was hidden. No copy could restore history that was cleared by mistake.
     const keepsHistory = (edited.mapping?.mode ?? "mirror") !== "mirror";
     const mayBeMasked = !hidden && keepsHistory ? edited.hidden.filter(({ shows }) => shows !== null) : [];
@@ -423,10 +456,53 @@ export class CapturedTables {
     else this.advanceCopy(table, { type: "recopyNeeded", now: Date.now() });
   }
 
-  #planChange(known: Shape, current: Shape, hidden: readonly HiddenColumn[]): TablePlan {
-    const plan = this.planner.plan(current, goneColumns(hidden, known, current));
-    this.planner.checkRenames(known, current);
-    return plan;
+  #planChange({ source, ruledNames, plan }: CapturedTable, known: Shape, hidden: readonly HiddenColumn[]): TablePlan {
+    const changed = this.planner.plan(source.shape, goneColumns(hidden, known, source.shape), ruledNames);
+    this.planner.checkRenames(known, source.shape, plan?.ruling);
+    return changed;
+  }
+
+  /** A new name can bring a column under a rule. Its old values are then cleared and copied again, as after an edit. */
+  #replan(table: CapturedTable, known: Shape): void {
+    const [before, { shape }] = [table.plan!, table.source];
+    const plan = onTable(known, () => this.#planChange(table, known, before.hidden));
+    const changed = ruledAnew(known, shape, before.ruling, plan.ruling);
+    // What a column is computed from may be only a guess, for which no history must be cleared.
+    const isCertain = changed.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
+    const hidden = plan.hidden.filter(({ id }) => changed.some((column) => column.id === id));
+    const step = isCertain && clearStep(before.hidden, { shape: plan.shape, hidden }, !this.logOnly);
+    if (step) this.parts.writer.table("clear", { ...step, inRun: true } as ClearedShape);
+    this.#update(table, { plan, rules: this.planner.rulesDigest(plan.ruling) });
+    this.parts.writer.table("define", plan.shape);
+    if (changed.length > 0 || losesDefault(known, shape, plan)) this.#startOver(table);
+  }
+
+  /** The table's ruled names, for its next shape or for another table. */
+  #namesIn({ source, ruledNames, mapping, copy }: CapturedTable, next: Shape): RuledNames | undefined {
+    const known = source.shape;
+    if (mapping === "" || known.id !== next.id) return namesForHeir(ruledNames, known, next);
+    const mayBeGuessed = isAwaitingCopy(copy) || (copy.name === "copying" && copy.missesRows);
+    return mayBeGuessed ? withPossibleRenames(ruledNames, known, next) : ruledNames;
+  }
+
+  #takeInherited(shape: Shape): RuledNames | undefined {
+    const returning = [...this.#leftOut.values()].map(({ source, ruledNames }) => {
+      if (source.shape.id === shape.id) return ruledNames;
+      return sameTable(source.shape, shape) ? namesForHeir(ruledNames, source.shape, shape) : undefined;
+    });
+    const names = joinNames(this.#inherited.get(shape.id), ...returning);
+    this.#inherited.delete(shape.id);
+    return names;
+  }
+
+  #fits({ source, ruledNames }: TableState): boolean {
+    try {
+      this.planner.plan(source.shape, [], ruledNames);
+      return true;
+    } catch (error) {
+      if (isKind(error, "fatal")) return false;
+      throw error;
+    }
   }
 
   /** This run knows that its copy meets no row twice. A run that resumes the copy does not. */
@@ -493,6 +569,8 @@ function toTableState(table: CapturedTable): TableState {
     estimated,
     rereads: sealKeys(plan, rereads),
     hidden,
+    rules: table.rules,
+    ruledNames: table.ruledNames,
     suspended: table.suspended,
   };
 }

@@ -143,7 +143,8 @@ export class ChangeRecorder implements LogSink {
 
   mapsColumns(tableId: string): boolean {
     const table = this.tables.get(tableId);
-    return table !== undefined && this.tables.planner.mapsColumns(table.source.shape);
+    if (!table) return false;
+    return Boolean(table.ruledNames?.columns.length) || this.tables.planner.mapsColumns(table.source.shape);
   }
 
   commit(): void {

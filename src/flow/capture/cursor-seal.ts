@@ -1,5 +1,5 @@
 import { createCipheriv, createDecipheriv, createHash, randomBytes } from "node:crypto";
-import { type TablePlan, transformsOf } from "../tables/planner.ts";
+import type { TablePlan } from "../tables/planner.ts";
 
 const PREFIX = "sealed1:";
 const CIPHER = "aes-256-gcm";
@@ -35,8 +35,15 @@ export function openKeys(plan: TablePlan | null, stored: readonly string[]): Set
   return new Set(isSealed ? (JSON.parse(openCursor(plan, stored[0]!)!) as string[]) : stored);
 }
 
-function secretOf({ mapping }: TablePlan): Buffer {
-  const secrets = transformsOf(mapping).flatMap((transform) => (transform.type === "hash" ? [transform.key] : []));
+function secretOf({ mapping, ruling, shape }: TablePlan): Buffer {
+  // A rule may meet a new column while the copy is under way, so only its secrets for the key count.
+  const passing = shape.columns.filter(({ id }, place) => ruling.columns.has(id) && !shape.key.includes(place));
+  const lasting = Object.entries(mapping?.columns ?? {}).filter(
+    ([name]) => !passing.some((each) => each.name === name),
+  );
+  const secrets = lasting
+    .flatMap(([, { transforms = [] }]) => transforms)
+    .flatMap((transform) => (transform.type === "hash" ? [transform.key] : []));
   return createHash("sha256")
     .update(JSON.stringify(["cursor", ...secrets.toSorted()]))
     .digest();

@@ -2,6 +2,7 @@ import { isKind } from "../../domain/errors.ts";
 import type { SourceSession } from "../../domain/source.ts";
 import { sameTable } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
+import { comingNames } from "../tables/ruled-names.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 
 /**
@@ -14,22 +15,35 @@ export async function applyEditedMappings(tables: CapturedTables, source: Source
   const edited = tables
     .all()
     .filter((table) => !table.plan && table.mapping !== "" && planner.needsEveryChange(table.source.shape));
-  if (edited.length === 0) return;
+  const hasRules = planner.rules.count > 0 && !tables.logOnly && tables.all().length > 0;
+  if (edited.length === 0 && !hasRules) return;
   const present = (await source.tables()).map(({ shape }) => shape);
+  if (hasRules) applyComingNames(tables, present);
+  if (edited.length === 0) return;
   tables.check(present);
   for (const table of edited) {
     const { shape } = table.source;
     if (!keepsItsNames(shape, present)) continue;
     try {
-      planner.plan(shape);
+      planner.plan(shape, [], table.ruledNames);
     } catch (error) {
       // The mapping names a column that the backlog has yet to add.
       if (isKind(error, "fatal")) continue;
       throw error;
     }
     tables.clearNewlyHidden(table, table.source);
+    tables.bequeath(table, shape);
     tables.remove(table);
     tables.advanceCopy(tables.add(table.source, true, table.estimated), { type: "changesComeFirst" });
+  }
+}
+
+/** A rule is written for today's names, and must also hide what the backlog has under older ones. */
+function applyComingNames(tables: CapturedTables, present: readonly Shape[]): void {
+  for (const shape of present) {
+    const table = tables.get(shape.id);
+    const names = table?.mapping && comingNames(table.source.shape, shape);
+    if (names) tables.addRuledNames(table, names);
   }
 }
 

@@ -15,8 +15,8 @@ export async function outlineOf(
   const mapped = Object.entries(planner.mappingOf(table)?.columns ?? {});
   const sourceNames = (name: string): string[] => {
     if (target.columns.some((ofMode) => ofMode.name === name)) return [];
-    const [source, mapping] = mapped.find(([from]) => planner.columnName(table, from) === name) ?? [name, {}];
-    return mapping.transforms?.length ? [] : [source];
+    const [source] = mapped.find(([from]) => planner.columnName(table, from) === name) ?? [name];
+    return planner.transforms(table, source) ? [] : [source];
   };
   const primaryKey = outline.primaryKey.flatMap(sourceNames);
   const isListed = (name: string): boolean => mapped.some(([from]) => from === name);

@@ -1,6 +1,6 @@
 import { FlowError } from "../../domain/errors.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
-import { formatTableName } from "../../domain/table-name.ts";
+import { formatTableName, sameTable } from "../../domain/table-name.ts";
 import { mappedShape } from "../tables/suspension.ts";
 import { blame, onTable, placeOf } from "../tables/table-fault.ts";
 import { findWaitingTables } from "../tables/waiting-tables.ts";
@@ -24,6 +24,7 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   // A table that this cut does not have whole cannot be marked, and the next cut would not know where it came from.
   for (const [id, { unmapped }] of waiting) if (unmapped && !current.has(id)) throw FlowError.of(unmapped, "fatal");
   const unmet = new Set(planner.unmetMappings(present));
+  bequeathToNewTables(tables, cut.tables, formerRootOf);
 
   for (const table of tables.all()) {
     const { id } = table.source.shape;
@@ -38,6 +39,7 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     }
     if (source && table.plan && planner.digest(source.shape) === table.mapping) continue;
     if (source) tables.clearNewlyHidden(table, source);
+    if (source && table.mapping !== "") tables.bequeath(table, source.shape);
     // It was dropped, or its mapping was edited. In that case it is added again below.
     if (!source && unmet.has(formatTableName(known))) tables.leaveOut(table);
     else tables.remove(table);
@@ -70,10 +72,34 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     else if (need) tables.copyPart(table, need.cursor);
   }
 
-  // After a commit, no stored state would tell any more that these were partitions.
-  for (const source of cut.tables) if (formerRootOf(source)) add(source);
+  // After a commit, no stored state would tell any more that these were partitions, or what rules hid of them.
+  for (const source of cut.tables) if (formerRootOf(source) || tables.inherits(source.shape)) add(source);
   for (const source of cut.tables) {
     add(source);
     await mayCommit();
   }
+}
+
+/** A new table may hold the rows of the one that it was a partition of, whose name it took, or that went as it came. */
+function bequeathToNewTables(
+  tables: CapturedTables,
+  present: readonly SourceTable[],
+  formerRootOf: (source: SourceTable) => string | undefined,
+): void {
+  const ruled = tables.all().filter(({ ruledNames }) => ruledNames);
+  const ids = new Set(present.map(({ shape }) => shape.id));
+  const names = new Set(present.map(({ shape }) => formatTableName(shape)));
+  const gone = new Set(
+    ruled.filter(({ source: { shape } }) => !ids.has(shape.id) && !names.has(formatTableName(shape))),
+  );
+  // A table without a digest is from another database, where its id meant another table.
+  const isNew = ({ shape }: SourceTable): boolean => !tables.get(shape.id)?.mapping;
+  for (const source of ruled.length > 0 ? present.filter(isNew) : [])
+    for (const table of ruled) {
+      const { shape } = table.source;
+      const precedes =
+        sameTable(shape, source.shape) ||
+        (table.mapping !== "" && (gone.has(table) || formerRootOf(source) === shape.id));
+      if (precedes) tables.bequeath(table, source.shape);
+    }
 }

@@ -19,8 +19,8 @@ export function lateRecords(tap: Tap | null, state: StateStore, planner: Planner
     if (!tap || !origin || ![deadLetter.before, deadLetter.after].some((row) => row?.includes(UNFIT_MARK))) return;
     const stored = (await (loading ??= state.load()))?.tables.find((each) => each.state.source.shape.id === tableId);
     if (!stored) return;
-    const { source, hidden = [] } = stored.state;
-    const table = planner.plan(source.shape, goneColumns(hidden, source.shape, source.shape)).shape;
+    const { source, hidden = [], ruledNames } = stored.state;
+    const table = planner.plan(source.shape, goneColumns(hidden, source.shape, source.shape), ruledNames).shape;
     const rows = rowsOf(deadLetter, table);
     const operation = sourceOperation(deadLetter);
     const [before, after] = operation === "delete" ? [rows.before ?? rows.after, null] : [rows.before, rows.after];

@@ -51,10 +51,16 @@ export class BatchCollector {
   /** When the next batch of changes is due, by `performance.now()`. */
   #dueAt = 0;
   #isFirst = true;
+  #lastTaken = -1;
   readonly #changed: Wakeup;
 
   constructor(private readonly parts: CollectorParts) {
     this.#changed = new Wakeup(parts.signal);
+  }
+
+  /** The queue's sequence of the last frame that went into a batch. */
+  get lastTaken(): number {
+    return this.#lastTaken;
   }
 
   /** Ends only by failing. The frames must be numbered from `firstNumber` on, without a gap. */
@@ -98,7 +104,8 @@ export class BatchCollector {
     this.#tables.clear();
     for (const entry of rest) this.#add(entry);
     this.#changed.notify();
-    return { frames: taken.map(({ frame }) => frame), sequence: taken.at(-1)!.sequence };
+    this.#lastTaken = taken.at(-1)!.sequence;
+    return { frames: taken.map(({ frame }) => frame), sequence: this.#lastTaken };
   }
 
   #length(oneTransaction: boolean): number {

@@ -30,8 +30,8 @@ export interface BatchWriterParts {
   readonly deadLetters: DeadLetters;
   readonly maxAttempts: number;
   readonly tap: Tap | null;
-  /** Drops the changes that earlier runs have left in the queue. */
-  readonly dropKeptChanges?: () => Promise<void>;
+  /** Drops the changes that earlier runs have left in the queue. With `inRun`, also those up to the end of this batch. */
+  readonly dropKeptChanges?: (inRun: boolean) => Promise<void>;
   /** For a feed, which has no tables in which a cascade's rows could be found. */
   readonly cascadeRows?: CascadeRows;
   /** True while the run looks for the table that made an earlier run's batch fail. */
@@ -176,10 +176,10 @@ export class BatchWriter {
   }
 
   async #clear(edited: Target, shape: ClearedShape): Promise<void> {
-    const { cleared, copied } = shape;
+    const { cleared, copied, inRun = false } = shape;
     const { path, deadLetters, dropKeptChanges } = this.parts;
     // A broker cannot rewrite what it holds. They go before the commit, after which no run would come back to them.
-    await dropKeptChanges?.();
+    await dropKeptChanges?.(inRun);
     const before = (await path.tables.target(edited.id)) ?? edited;
     await clearDeadLetters(deadLetters, formatTableName(shape), before, cleared);
     await path.tables.clear?.(edited, cleared, copied);

@@ -118,9 +118,14 @@ export class DeliveryProgress {
   }
 
   hiding(): NonNullable<StoredOffset["hiding"]> {
-    const states = Array.from(this.#tables.values(), ({ state }) => state).filter(({ hidden }) => hidden?.length);
+    const states = Array.from(this.#tables.values(), ({ state }) => state).filter(
+      ({ hidden, ruledNames }) => ruledNames ?? hidden?.length,
+    );
     return Object.fromEntries(
-      states.map(({ source, mapping, hidden }) => [formatTableName(source.shape), { mapping, hidden }]),
+      states.map(({ source, mapping, hidden, rules, ruledNames }) => [
+        formatTableName(source.shape),
+        { mapping, hidden, rules, ruledNames },
+      ]),
     );
   }
 

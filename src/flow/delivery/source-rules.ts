@@ -12,8 +12,7 @@ export function rulesAtSource(
   return async (tableId) => {
     const rules = await source.rulesOf!(tableId, signal);
     if (!rules) return null;
-    const mapped = Object.entries(planner.mappingOf(rules.table)?.columns ?? {});
-    const changed = mapped.flatMap(([name, { transforms }]) => (transforms?.length ? name : []));
-    return { ...rules, checks: rules.checks.filter(({ columns }) => !columns.some((name) => changed.includes(name))) };
+    const isChanged = (name: string): boolean => planner.transforms(rules.table, name);
+    return { ...rules, checks: rules.checks.filter(({ columns }) => !columns.some(isChanged)) };
   };
 }

@@ -10,7 +10,7 @@ import type { FlowParts } from "../parts.ts";
 import { type Preflight, preflight } from "../preflight.ts";
 import { Planner } from "../tables/planner.ts";
 import { leftAtFormerSources } from "./footprints.ts";
-import { revealedIn, shapeFromMapping, stopsHiding } from "./revealed.ts";
+import { patternsGivenUp, revealedIn, shapeFromMapping, stopsHiding } from "./revealed.ts";
 
 /** The two sides of an edit, and what the last run left. */
 interface Edit {
@@ -45,16 +45,20 @@ export async function planEdit(parts: FlowParts, stored: PipelineDefinition, sig
   const revealed = shapes.flatMap((shape) =>
     excluded(shape) && added.has(formatTableName(shape))
       ? stopsHiding(shape, `the table ${formatTableName(shape)}, which was excluded`)
-      : revealedIn(shape, edit.before, edit.after, offset?.hiding?.[formatTableName(shape)]?.hidden ?? []),
+      : revealedIn(shape, edit.before, edit.after, offset?.hiding?.[formatTableName(shape)]),
   );
+  revealed.push(...patternsGivenUp(stored.rules, definition.rules));
   const moved = offset && !startsOver ? await movedEnds(parts, stored, checked, edit.known.length > 0, signal) : [];
   const staying = destination.capabilities.takes === "sets" ? rowsThatStay(edit, tables) : [];
   return { findings: [...checked.findings, ...moved, ...revealed, ...staying, ...leftBehind], tables };
 }
 
-/** A run copies a table again if its stored digest is not its mapping's. */
-function isRemapped({ before, after, offset }: Edit, table: TableName): boolean {
-  return after.digest(table) !== (offset?.digests?.[formatTableName(table)] ?? before.digest(table));
+/** A run copies a table again if its stored digests are not those of its mapping and its rules. */
+function isRemapped({ before, after, offset }: Edit, shape: Shape): boolean {
+  const name = formatTableName(shape);
+  const { rules, ruledNames } = offset?.hiding?.[name] ?? {};
+  if (after.rulesDigest(after.ruling(shape, ruledNames)) !== rules) return true;
+  return after.digest(shape) !== (offset?.digests?.[name] ?? before.digest(shape));
 }
 
 function planTables({ before, after, known }: Edit, shapes: readonly Shape[], copiesAgain: (shape: Shape) => boolean) {
@@ -74,10 +78,12 @@ function planTables({ before, after, known }: Edit, shapes: readonly Shape[], co
 }
 
 /** For a source that has no catalog, or does not answer: the tables that were captured or mapped, and still are chosen. */
-function shapesWithoutCatalog({ before, after, known }: Edit, { mappings = [] }: PipelineDefinition): Shape[] {
+function shapesWithoutCatalog({ before, after, known, offset }: Edit, { mappings = [] }: PipelineDefinition): Shape[] {
   const named = [...known, ...mappings.flatMap(({ table }) => parseTableName(table) ?? [])];
   const distinct = new Map(named.map((table) => [formatTableName(table), table]));
-  return [...distinct.values()].filter(after.selects).map((table) => shapeFromMapping(table, before.mappingOf(table)));
+  return [...distinct.values()]
+    .filter(after.selects)
+    .map((table) => shapeFromMapping(table, before.mappingOf(table), offset?.hiding?.[formatTableName(table)]));
 }
 
 function rowsThatStay({ before }: Edit, tables: readonly PlannedTable[]): Finding[] {

@@ -59,6 +59,8 @@ export interface ClearedShape extends Shape {
   readonly cleared: readonly number[];
   /** A new copy of the table follows. */
   readonly copied: boolean;
+  /** The cause is a rename and not an edit, so the frames of this run have the old values too. */
+  readonly inRun?: true;
 }
 
 /** An entry of the source's log that could not be read. It becomes a dead letter. */

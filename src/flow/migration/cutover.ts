@@ -5,6 +5,7 @@ import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import { spell } from "../../domain/naming.ts";
 import type { Handover } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
+import type { Shape } from "../../domain/table.ts";
 import type { SequenceOutcome } from "../../domain/verification.ts";
 import { sameName } from "../../mapping/names.ts";
 import type { FlowParts } from "../parts.ts";
@@ -29,7 +30,8 @@ export async function checkCutover(
   requireNoneSuspended(run);
   await requireNoDeadLetters(run);
   const shapes = run.tables.all().map((table) => table.source.shape);
-  const back = request.reverse ? wayBack(definition, run.tables.planner, shapes) : null;
+  const namesOf = ({ id }: Shape) => run.tables.get(id)?.ruledNames;
+  const back = request.reverse ? wayBack(definition, run.tables.planner, shapes, namesOf) : null;
   const { force = false } = request;
   await run.structure?.level(force);
   if (request.freeze && !carriesAll(run.parts))

@@ -1,3 +1,4 @@
+import type { RuledNames } from "../../domain/checkpoint.ts";
 import type { WayBack } from "../../domain/cutover.ts";
 import { FlowError } from "../../domain/errors.ts";
 import type { Mapping, PipelineDefinition } from "../../domain/pipeline.ts";
@@ -15,9 +16,10 @@ export function wayBack(
   { source, destination }: PipelineDefinition,
   planner: Planner,
   shapes: readonly Shape[],
+  namesOf?: (shape: Shape) => RuledNames | undefined,
 ): WayBack {
   const pairs = shapes.map((old): Pair => {
-    const plan = planner.plan(old);
+    const plan = planner.plan(old, [], namesOf?.(old));
     const target = planner.target(plan.shape);
     const loss = lossOf(plan, old, target);
     if (loss) throw notReversible(old, loss);

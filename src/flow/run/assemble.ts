@@ -103,7 +103,8 @@ export function assembleRun(
     signal,
   });
   const deadLetters = new DeadLetters(state, maxDeadLetters, (examples) => flow.store.copyDeadLetters(examples));
-  const dropKeptChanges = () => flow.queue.trim({ maxAgeMs: 0, maxBytes: 0 }, queue.startSequence);
+  const dropKeptChanges = (inRun: boolean) =>
+    flow.queue.trim({ maxAgeMs: 0, maxBytes: 0 }, inRun ? collector.lastTaken + 1 : queue.startSequence);
   const cascadeRows = state.cascadeRows && new CascadeRows(state.cascadeRows);
   // A feed must get the changes in their order.
   const writesByTable = planner.capabilities.takes === "sets" ? worksByTable : undefined;

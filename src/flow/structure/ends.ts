@@ -65,7 +65,8 @@ async function carriedTables(flow: FlowParts, signal: AbortSignal): Promise<Carr
   // A table that does not fit its mapping, or shares its target, is suspended. It must not stop the others.
   const carried = tables.flatMap((source) => {
     try {
-      const { shape, hidden } = planner.plan(source, stored?.hiding?.[formatTableName(source)]?.hidden);
+      const hiding = stored?.hiding?.[formatTableName(source)];
+      const { shape, hidden } = planner.plan(source, hiding?.hidden, hiding?.ruledNames);
       return { source, target: planner.target(shape), hidden };
     } catch (error) {
       if (isKind(error, "fatal")) return [];

@@ -1,29 +1,41 @@
 import type { HiddenColumn } from "../../domain/checkpoint.ts";
-import type { Mapping } from "../../domain/pipeline.ts";
+import type { Mapping, Transform } from "../../domain/pipeline.ts";
 import type { Shape } from "../../domain/table.ts";
+import { ALL_BUT_KEYS, charactersLeft, keysOf, shownAfter } from "../../mapping/shown.ts";
 
 /** The columns of `source` that are not sent, or not as they are. `sent` is its shape after the mapping. */
 export function hiddenColumns(source: Shape, sent: Shape, mapping: Mapping | undefined): HiddenColumn[] {
   const listed = new Map(Object.entries(mapping?.columns ?? {}));
   const sentIds = new Set(sent.columns.map(({ id }) => id));
   // A concat takes in other columns after their transforms, so what hides one of them hides a part of this one.
-  const shownOf = (name: string): number[] =>
-    (listed.get(name)?.transforms ?? []).flatMap((transform) => {
-      if (transform.type === "concat") return transform.columns.flatMap(shownOf);
-      if (transform.type === "mask") return transform.keepLast ?? 0;
-      return transform.type === "hash" || transform.type === "constant" ? 0 : [];
-    });
+  const transformsOf = (name: string): Transform[] =>
+    (listed.get(name)?.transforms ?? []).flatMap((transform) =>
+      transform.type === "concat"
+        ? transform.columns.filter((other) => other !== name).flatMap(transformsOf)
+        : transform,
+    );
   return source.columns.flatMap(({ id, name }) => {
     if (!sentIds.has(id)) return { id, name, shows: null };
-    const shown = shownOf(name);
-    return shown.length > 0 ? { id, name, shows: Math.min(...shown) } : [];
+    const transforms = transformsOf(name);
+    const shows = shownAfter(transforms);
+    if (shows !== ALL_BUT_KEYS) return shows < Infinity ? { id, name, shows } : [];
+    const keys = transforms.flatMap(
+      (transform) => keysOf(transform)?.map((key) => [key.toLowerCase(), charactersLeft(transform)] as const) ?? [],
+    );
+    return { id, name, shows, keys };
   });
 }
 
 /** The ids of the columns of which `now` shows less than `before` did. */
 export function newlyHidden(before: readonly HiddenColumn[], now: readonly HiddenColumn[]): number[] {
-  const shown = new Map(before.map(({ id, shows }) => [id, shows ?? -1]));
-  return now.flatMap(({ id, shows }) => ((shows ?? -1) < (shown.get(id) ?? Infinity) ? id : []));
+  const earlier = new Map(before.map((column) => [column.id, column]));
+  return now.filter((column) => showsLess(column, earlier.get(column.id))).map(({ id }) => id);
+}
+
+function showsLess({ shows, keys }: HiddenColumn, before: HiddenColumn | undefined): boolean {
+  if (!before) return true;
+  if (!keys || !before.keys) return (shows ?? -1) < (before.shows ?? -1);
+  return keys.some(([key, left]) => !before.keys!.some(([old, leftBefore]) => old === key && leftBefore <= left));
 }
 
 /**

@@ -1,5 +1,5 @@
 import { createHash, scryptSync } from "node:crypto";
-import type { HiddenColumn } from "../../domain/checkpoint.ts";
+import type { HiddenColumn, RuledNames } from "../../domain/checkpoint.ts";
 import type { Capabilities } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { type Naming, spell } from "../../domain/naming.ts";
@@ -8,11 +8,14 @@ import { formatTableName, parseTableName, type TableName, tableSelector } from "
 import { MODE_COLUMNS, type Shape, type Target } from "../../domain/table.ts";
 import { compileMapping, type RowMapping } from "../../mapping/compile.ts";
 import { checkColumnNames, checkTypeNames, columnName, withNewNames } from "../../mapping/names.ts";
+import { changesValues, checkRuling, Rules, type Ruling, withRuling } from "../../mapping/rules.ts";
 import { hiddenColumns, withoutGoneColumns } from "./hidden-columns.ts";
 
 /** How one shape of a source table gets into the queue. */
 export interface TablePlan {
+  /** The table's own mapping, with what the rules add to it. */
   readonly mapping: Mapping | undefined;
+  readonly ruling: Ruling;
   /** Null where rows pass as they are. */
   readonly rows: RowMapping | null;
   /** The shape of the rows in the queue. */
@@ -24,12 +27,13 @@ export interface TablePlan {
   readonly hidden: readonly HiddenColumn[];
 }
 
-/** Applies a pipeline's mappings to the shapes of its tables. */
+/** Applies a pipeline's mappings and rules to the shapes of its tables. */
 export class Planner {
   readonly #mappings = new Map<string, Mapping>();
   readonly #stretchedKeys = new Map<string, string>();
   readonly selects: (table: TableName) => boolean;
   readonly naming: Naming;
+  readonly rules: Rules;
 
   constructor(
     private readonly definition: PipelineDefinition,
@@ -37,6 +41,7 @@ export class Planner {
   ) {
     this.selects = tableSelector(definition.source);
     this.naming = definition.destination.names ?? "keep";
+    this.rules = new Rules(definition.rules);
     for (const mapping of definition.mappings ?? [])
       this.#mappings.set(formatTableName(nameIn(mapping.table)), mapping);
   }
@@ -71,17 +76,32 @@ export class Planner {
     const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
     // Stored digests know no naming, and must still match.
     const naming = this.naming === "keep" ? [] : [this.naming];
-    const text = JSON.stringify(
-      [this.definition.destination.schema ?? null, mapping, ...naming],
-      (name, value: unknown) =>
-        name === "key" && typeof value === "string" ? this.#stretched(value) : sortKeys(value),
-    );
-    return createHash("sha256").update(text).digest("hex").slice(0, 16);
+    return this.#digestOf([this.definition.destination.schema ?? null, mapping, ...naming]);
+  }
+
+  ruling(source: Shape, names: RuledNames | undefined): Ruling {
+    return this.rules.apply(source, this.mappingOf(source), names);
+  }
+
+  /** Changes with what the rules do to the table's columns, and so not with a rule that concerns other tables. */
+  rulesDigest({ columns }: Ruling): string | undefined {
+    const changed = [...columns].filter(([, ruled]) => changesValues(ruled)).toSorted(([a], [b]) => a - b);
+    return changed.length > 0 ? this.#digestOf(changed.map(([id, { treatment }]) => [id, treatment])) : undefined;
+  }
+
+  /** Whether a column of this name arrives with other values than the source has. */
+  transforms(table: TableName, column: string): boolean {
+    const mapping = this.mappingOf(table);
+    const own = new Map(Object.entries(mapping?.columns ?? {})).get(column)?.transforms ?? [];
+    return own.length > 0 || this.rules.changes(table, column, mapping);
   }
 
   /** The mapping may go on naming the `gone` columns, which it left out until the source dropped them. */
-  plan(source: Shape, gone: readonly HiddenColumn[] = []): TablePlan {
-    const { mapping, omitted } = withoutGoneColumns(this.mappingOf(source), source, gone);
+  plan(source: Shape, gone: readonly HiddenColumn[] = [], names?: RuledNames): TablePlan {
+    const { mapping: own, omitted } = withoutGoneColumns(this.mappingOf(source), source, gone);
+    const ruling = this.ruling(source, names);
+    checkRuling(source, own, ruling);
+    const mapping = withRuling(source, own, ruling);
     const { unloggedColumns, takes } = this.capabilities;
     if (takes === "changes" && (mapping?.mode ?? "mirror") !== "mirror") throw needlessMode(source, mapping!);
     if (!mapping) checkColumnNames(source, source.columns, mapping, this.naming);
@@ -98,7 +118,7 @@ export class Planner {
     const inputsLogged = !source.columns.some(({ unlogged, name }) => unlogged && inputColumns(mapping).includes(name));
     const writesBeforeReread = mapping?.mode === "append" && inputsLogged;
     const hidden = [...hiddenColumns(source, shape, mapping), ...omitted];
-    return { mapping, rows, shape, needsRereads, writesBeforeReread, hidden };
+    return { mapping, ruling, rows, shape, needsRereads, writesBeforeReread, hidden };
   }
 
   /** `shape` is one from the queue. */
@@ -139,7 +159,10 @@ export class Planner {
 
   /** Whether any value or row must be kept from the destination. */
   get hidesValues(): boolean {
-    return [...this.#mappings.values()].some(({ columns, where, unlisted }) => columns ?? where ?? unlisted);
+    return (
+      this.rules.count > 0 ||
+      [...this.#mappings.values()].some(({ columns, where, unlisted }) => columns ?? where ?? unlisted)
+    );
   }
 
   checkTargets(sources: readonly Shape[]): void {
@@ -176,7 +199,7 @@ export class Planner {
   }
 
   /** Fails if a mapped table or column was renamed, since its values would then pass unmapped. */
-  checkRenames(known: Shape, current: Shape): void {
+  checkRenames(known: Shape, current: Shape, ruling?: Ruling): void {
     const mapping = this.mappingOf(known);
     if (!mapping) return;
     const table = formatTableName(known);
@@ -186,7 +209,18 @@ export class Planner {
       const now = names.get(id) ?? name;
       if (now !== name && Object.hasOwn(mapping.columns ?? {}, name))
         throw renamed(`the mapped column ${name} of ${table}`, now);
+      // Under that name, the mapping's entry would take the place of the rule.
+      const ruled = now === name ? undefined : ruling?.columns.get(id);
+      if (ruled && changesValues(ruled) && !this.ruling(current, ruling!.names).columns.has(id))
+        throw renamed(`the column ${name} of ${table}, which a rule covers,`, now);
     }
+  }
+
+  #digestOf(parts: unknown): string {
+    const text = JSON.stringify(parts, (name, value: unknown) =>
+      name === "key" && typeof value === "string" ? this.#stretched(value) : sortKeys(value),
+    );
+    return createHash("sha256").update(text).digest("hex").slice(0, 16);
   }
 
   // The destination stores the digest. A slow hash keeps its readers from testing guesses at a hash transform's key.

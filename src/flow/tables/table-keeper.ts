@@ -142,7 +142,9 @@ export class TableKeeper implements DestinationTables {
     const staysMirror = sameTable(target, edited) && edited.mode === "mirror";
     const goesAnyway = (id: number): boolean =>
       staysMirror && (edited.columns.some((column) => column.id === id) ? copied && !edited.keepsRows : own.created);
-    const columns = target.columns.filter(({ id }) => columnIds.includes(id) && !goesAnyway(id));
+    // Where DDL runs ahead of the batch, a column that is now left out has become a leftover already.
+    const leftovers = own.leftovers.map((column) => ({ ...column, type: "text" }));
+    const columns = [...target.columns, ...leftovers].filter(({ id }) => columnIds.includes(id) && !goesAnyway(id));
     if (columns.length === 0) return;
     const { definer } = this.session.writer;
     // A row cannot stay without its key.

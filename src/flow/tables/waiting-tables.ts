@@ -53,7 +53,8 @@ function* withoutMapping(
   const unmapped = present.filter((shape) => !tables.get(shape.id) && !planner.mappingOf(shape));
   for (const table of unmapped.length > 0 ? tables.all() : []) {
     const known = mappedShape(table);
-    if (!(table.plan ? table.plan.rows : planner.mapsColumns(known))) continue;
+    // Rules need no wait, since they pass on to such a table.
+    if (!planner.mapsColumns(known) || (table.plan && !table.plan.rows)) continue;
     const isGone =
       planner.mapsColumns(known) && !present.some((shape) => shape.id === known.id || sameTable(shape, known));
     for (const shape of unmapped) {

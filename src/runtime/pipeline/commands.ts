@@ -70,10 +70,11 @@ export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<C
   }
   signal?.throwIfAborted();
   // The status has the suspended tables from the run's progress, which also tells when they are back.
-  // An exclusion may be meant for tables to come, and then the status would warn of it for ever.
+  // An exclusion or a rule may be meant for tables to come, and then the status would warn of it for ever.
   pipeline.statusCache.warnings = findings.filter(
     ({ level, code }) =>
-      level === "warning" && code !== "pipeline.table-suspended" && code !== "source.nothing-excluded",
+      level === "warning" &&
+      !["pipeline.table-suspended", "source.nothing-excluded", "pipeline.rule-unmet"].includes(code),
   );
   return { ok: findings.every((finding) => finding.level !== "error"), findings: groupFindings(findings) };
 }

@@ -44,6 +44,8 @@ export class LearnedTable {
   private readonly parsedTypes = new Map<string, DataType>();
   /** The last declaration that the shape was fitted to. */
   private fitted: Declared | null = null;
+  /** The columns of the last whole row. Null until this run has seen one. */
+  private lastOffered: ReadonlyMap<string, unknown> | null = null;
 
   constructor(
     public shape: Shape,
@@ -76,6 +78,8 @@ export class LearnedTable {
     if (event.columns) this.fitDeclared(event, event.columns);
     else if (row) this.fitValues(row);
     else if (known === 0) for (const [name, type] of this.existing) this.setType(name, type, false);
+    this.noteSuccessors(event.columns ?? row, known);
+    this.lastOffered = event.columns ?? event.after ?? this.lastOffered;
     this.fitKey(event);
     const offered = event.columns?.size ?? event.after?.size ?? known;
     if (known > 0 && (this.shape.columns.length > known || offered < known)) {
@@ -114,6 +118,21 @@ export class LearnedTable {
   /** Whether the column's type would round the value, as it does a time in nanoseconds. */
   rounds({ type }: Column, text: string): boolean {
     return isTooPreciseTime(text, this.parsed(type));
+  }
+
+  /** A column that comes just as another goes may be that one under a new name. The first `known` columns are not new. */
+  private noteSuccessors(offered: ReadonlyMap<string, unknown> | null | undefined, known: number) {
+    const { columns } = this.shape;
+    if (!offered || columns.length === known) return;
+    const went = columns
+      .slice(0, known)
+      .filter(({ name }) => !offered.has(name) && (this.lastOffered?.has(name) ?? true));
+    if (went.length === 0) return;
+    const successorOf = went.map(({ id }) => id);
+    this.shape = {
+      ...this.shape,
+      columns: columns.map((column, place) => (place < known ? column : { ...column, successorOf })),
+    };
   }
 
   private existingType(name: string): string | undefined {

@@ -1,0 +1,160 @@
+import { beforeAll, expect, test } from "vitest";
+import type { ApiClient } from "../../../support/api-client.ts";
+import { startMirror } from "../../../support/mirror.ts";
+import { createMysqlDatabase } from "../../../support/mysql.ts";
+import { postgresPair } from "../../../support/postgres-pair.ts";
+import { createDatabase } from "../../../support/postgres.ts";
+import { startService } from "../../../support/service.ts";
+
+let service: ApiClient;
+beforeAll(async () => void (service = await startService()));
+
+const MASK = { columns: ["*email*"], transforms: [{ type: "mask" }] };
+const DROP = { columns: ["ssn"], drop: true };
+const HASH = { columns: ["login"], transforms: [{ type: "hash", key: "the-hash-key" }] };
+const USERS = `create table users (id int primary key, email varchar(40), ssn varchar(40), city varchar(40));
+  insert into users values (1, 'private', 'private', 'Oslo');`;
+const messages = ({ findings }, code: string) =>
+  findings.filter((each) => each.code === code).map(({ message }) => message);
+
+async function expectNothingShows(pipeline) {
+  await pipeline.settle();
+  expect(JSON.stringify(await pipeline.items("/changes")).toLowerCase()).not.toContain("private");
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+}
+
+test("rules cover later columns, their defaults, what is computed from them, and keys in documents", async () => {
+  const inJson = {
+    columns: ["payload"],
+    transforms: [
+      { type: "mask", keys: ["*email*"] },
+      { type: "remove", keys: ["$.ssn"] },
+    ],
+  };
+  const { destination, pipeline, write } = await postgresPair(service, {
+    atSource: USERS,
+    definition: { rules: [MASK, DROP, HASH, inJson] },
+  });
+  await write("alter table users add backup_email text default 'private!', add email_verified boolean default true");
+  await expectNothingShows(pipeline);
+  await write(`alter table users add folded text generated always as (upper(email)) stored;
+    create table events (login text primary key, payload jsonb);
+    insert into events values ('private', '{"ssn": "private", "n": 12345678901234567890.10, "to": [{"Email": "private"}]}')`);
+  await write("alter table users alter folded drop expression");
+  await write("update users set city = 'Rome'");
+  expect(await destination.sql("select * from users")).toMatchObject([
+    { email: "*******", backup_email: "********", email_verified: "*", city: "Rome" },
+  ]);
+  expect(await destination.value("select json_agg(users)::text from users")).not.toMatch(/private|ssn|folded/i);
+  expect(await destination.value("select payload::text from events")).toBe(
+    '{"n": 12345678901234567890.10, "to": [{"Email": "*******"}]}',
+  );
+  await expectNothingShows(pipeline);
+  expect(JSON.stringify(await pipeline.call("GET"))).not.toContain("the-hash-key");
+});
+
+test.for([
+  ["Postgres", createDatabase],
+  ["MySQL", () => createMysqlDatabase("mariadb")],
+] as const)("in %s, a hidden column stays hidden under new names", async ([, create]) => {
+  const [source, destination] = [await create(), await createDatabase()];
+  await source.sql(USERS);
+  const rules = [MASK, DROP].map((rule) => ({ ...rule, tables: ["users"] }));
+  const pipeline = await startMirror(service, source, destination, { rules, destination: { schema: "public" } });
+  await pipeline.settle();
+  await pipeline.backlog(async () => {
+    await source.sql(
+      "alter table users rename column email to contact; insert into users values (2, 'private', 'private', 'Rome')",
+    );
+    await source.sql("alter table users rename column ssn to code; alter table users rename to people");
+  });
+  await pipeline.settle();
+  await pipeline.backlog(() =>
+    source.sql(
+      "alter table people add email2 varchar(9); insert into people values (3, 'private', 'private', 'Bern', 'private')",
+    ),
+  );
+  await expectNothingShows(pipeline);
+  expect(await destination.value("select json_agg(people)::text from people")).not.toContain("private");
+  expect(await destination.value("select count(*) from people where contact = '*******'")).toBe("3");
+  expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-columns")[0]).toContain(
+    "contact (once named email)",
+  );
+});
+
+test.for([
+  ["Postgres", createDatabase],
+  ["MySQL", () => createMysqlDatabase("mariadb")],
+] as const)("a column that is renamed into a pattern has its old values cleared in %s", async ([, create]) => {
+  const [source, destination] = [await createDatabase(), await create()];
+  for (const table of ["mirror", "history"])
+    await source.sql(
+      `create table ${table} (id int primary key, a text, b text); insert into ${table} values (1, 'private', 'private')`,
+    );
+  const pipeline = await startMirror(service, source, destination, {
+    rules: [MASK, DROP],
+    mappings: [{ table: "public.history", mode: "append" }],
+  });
+  await pipeline.settle();
+  for (const table of ["mirror", "history"])
+    await source.sql(`insert into ${table} values (2, 'private', 'private');
+      alter table ${table} rename a to email; alter table ${table} rename b to ssn;
+      insert into ${table} values (3, 'private', 'private')`);
+  await pipeline.settle();
+  expect(await destination.value("select count(*) from mirror where email = '*******'")).toBe("3");
+  expect(JSON.stringify(await destination.sql("select * from history"))).not.toContain("private");
+  expect(JSON.stringify(await pipeline.items("/changes"))).not.toContain("private");
+});
+
+test("a detached partition keeps its root's rules, and a rule that cannot hide a key suspends its table", async () => {
+  const { source, destination, pipeline, write } = await postgresPair(service, {
+    atSource: `create table users (id int primary key, email text) partition by range (id);
+      create table low partition of users for values from (0) to (9); insert into users values (1, 'private')`,
+    definition: { rules: [{ ...MASK, tables: ["users", "lists"] }] },
+  });
+  await write("alter table users detach partition low");
+  expect(await destination.value("select email from low")).toBe("*******");
+  await source.sql("create table lists (email text primary key); insert into lists values ('private')");
+  expect(await pipeline.suspension()).toMatchObject({ table: "public.lists", fix: expect.stringContaining("hash") });
+  await pipeline.backlog(async () => {});
+  await pipeline.suspension();
+  const rules = [{ ...HASH, tables: ["lists"], columns: ["email"] }, ...pipeline.definition.rules];
+  await pipeline.backlog(() => pipeline.call("PUT", "", { ...pipeline.definition, rules }));
+  await expectNothingShows(pipeline);
+  expect(await destination.value("select email from lists")).toMatch(/^[0-9a-f]{64}$/);
+});
+
+test("an edit of rules copies only the tables concerned, and its plan tells what it stops hiding", async () => {
+  const { source, destination, pipeline } = await postgresPair(service, {
+    atSource: `${USERS} create table other (id int primary key, note text); insert into other values (1, 'a');
+      create table leads (id int primary key, contact text); insert into leads values (1, 'private')`,
+    definition: { rules: [MASK, DROP] },
+  });
+  await destination.sql("update other set note = 'mark'");
+  const edited = {
+    ...pipeline.definition,
+    rules: [MASK, { columns: ["phone", "fax"], drop: true }, { columns: ["typo"], drop: true }],
+  };
+  await pipeline.backlog(async () => {
+    await source.sql(
+      "update users set ssn = 'shown'; insert into leads values (2, 'private'); alter table leads rename contact to phone",
+    );
+    const plan = await service.call("POST", "/api/plan", edited);
+    expect(plan.copiedAgain.toSorted()).toEqual(["public.leads", "public.users"]);
+    expect(messages(plan, "pipeline.stops-hiding")).toEqual([
+      "the destination will get the column ssn of public.users.",
+      expect.stringContaining("later columns that match ssn"),
+    ]);
+    expect(messages(plan, "pipeline.rule-columns")).toEqual([
+      "rules[0] hides public.users.email.",
+      "rules[1] hides public.leads.phone.",
+    ]);
+    expect(messages(plan, "pipeline.rule-unmet")).toEqual(["rules[2] applies to no column."]);
+    await pipeline.call("PUT", "", edited);
+  });
+  await pipeline.settle();
+  expect(await destination.value("select ssn || (select note from other) from users")).toBe("shownmark");
+  expect(
+    JSON.stringify([await destination.sql("select * from leads"), await pipeline.items("/changes")]),
+  ).not.toContain("private");
+});
