@@ -35,14 +35,10 @@ export function openKeys(plan: TablePlan | null, stored: readonly string[]): Set
   return new Set(isSealed ? (JSON.parse(openCursor(plan, stored[0]!)!) as string[]) : stored);
 }
 
-function secretOf({ mapping, ruling, shape }: TablePlan): Buffer {
-  // A rule may meet a new column while the copy is under way, so only its secrets for the key count.
-  const passing = shape.columns.filter(({ id }, place) => ruling.columns.has(id) && !shape.key.includes(place));
-  const lasting = Object.entries(mapping?.columns ?? {}).filter(
-    ([name]) => !passing.some((each) => each.name === name),
-  );
-  const secrets = lasting
-    .flatMap(([, { transforms = [] }]) => transforms)
+/** A rule may meet a new column while the copy is under way, so of its secrets only those for the key count. */
+function secretOf({ mapping, ruledBesideKey = [] }: TablePlan): Buffer {
+  const secrets = Object.entries(mapping?.columns ?? {})
+    .flatMap(([name, { transforms = [] }]) => (ruledBesideKey.includes(name) ? [] : transforms))
     .flatMap((transform) => (transform.type === "hash" ? [transform.key] : []));
   return createHash("sha256")
     .update(JSON.stringify(["cursor", ...secrets.toSorted()]))

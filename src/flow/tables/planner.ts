@@ -16,6 +16,8 @@ export interface TablePlan {
   /** The table's own mapping, with what the rules add to it. */
   readonly mapping: Mapping | undefined;
   readonly ruling: Ruling;
+  /** The names of the columns outside the key that a rule applies to. */
+  readonly ruledBesideKey?: readonly string[];
   /** Null where rows pass as they are. */
   readonly rows: RowMapping | null;
   /** The shape of the rows in the queue. */
@@ -118,7 +120,8 @@ export class Planner {
     const inputsLogged = !source.columns.some(({ unlogged, name }) => unlogged && inputColumns(mapping).includes(name));
     const writesBeforeReread = mapping?.mode === "append" && inputsLogged;
     const hidden = [...hiddenColumns(source, shape, mapping), ...omitted];
-    return { mapping, ruling, rows, shape, needsRereads, writesBeforeReread, hidden };
+    const ruledBesideKey = source.columns.flatMap(({ id, name }, place) => ruling.columns.has(id) && !source.key.includes(place) ? name : []);
+    return { mapping, ruling, ruledBesideKey, rows, shape, needsRereads, writesBeforeReread, hidden };
   }
 
   /** `shape` is one from the queue. */

@@ -112,11 +112,11 @@ export class MysqlDefiner implements TableDefiner {
     const nulls = stored.map(({ name }) => `${identifier(name)} = null`);
     const untouched = layout.columns.filter((column) => !stored.includes(column));
     const set = [...nulls, ...keepingTimes(qualified(table), untouched)].join();
-    await this.#run(table, `update ${qualified(table)} set ${set}`);
+    await this.#runOnRows(table, `update ${qualified(table)} set ${set}`);
   }
 
   async removeRows(table: TableName): Promise<void> {
-    if (await readLayout(this.connection, table)) await this.#run(table, `delete from ${qualified(table)}`);
+    if (await readLayout(this.connection, table)) await this.#runOnRows(table, `delete from ${qualified(table)}`);
   }
 
   async convertValues(previous: Target, table: OwnedTable): Promise<Finding | null> {
@@ -130,6 +130,12 @@ export class MysqlDefiner implements TableDefiner {
     const lookUp = `select 1 from information_schema.schemata where schema_name = ${literal(table.schema)}`;
     if (await this.connection.hasRows(lookUp)) return;
     await this.#run(table, `create database if not exists ${identifier(table.schema)} character set utf8mb4`);
+  }
+
+  /** Only the open transaction can see and change the rows that it has written. */
+  async #runOnRows(table: TableName, statement: string): Promise<void> {
+    if (this.rows.mayHoldLocks() && !this.#abandonedRows) await this.rows.connection.script(statement);
+    else await this.#run(table, statement);
   }
 
   async #run(table: TableName, statement: string): Promise<void> {
