@@ -59,7 +59,7 @@ export class ShelfTraffic {
   /** Resolves once all have arrived. */
   async send(transactions: number, signal: AbortSignal): Promise<Latency> {
     const { tables, rows, perSecond } = this.size;
-    const first = Number(await this.source.value(`select coalesce(max(id) + 1, ${FIRST_ID}) from receipts`));
+    const first = Number(await this.source.value(`select greatest(max(id) + 1, ${FIRST_ID}) from receipts`));
     const anyOf = (count: number): number => Math.floor(Math.random() * count);
     const sent = await sendAtRate(this.source, perSecond, transactions, (turn) => ({
       text: `update shelf_${anyOf(tables)} set price = price + 1 where id = ${1 + anyOf(rows)};
