@@ -208,12 +208,15 @@ test("a table that has lost rows takes no more until it is copied again", async 
   expect(await rows()).toEqual(["1|a"]);
 });
 
-test("a column that an edit hides is gone from the storage table", async () => {
+test.for(["cleared", "copied again"])("no old version shows a hidden value once its column is %s", async (how) => {
   const { run, notes, sql, rows } = await copiedDatabase(newDatabase);
   await run.commit(() => run.write({ kind: "upsert", ...rowSet(notes, ["1", "secret"]) }));
-  await run.commit(() => run.tables.clear(notes, [2], false));
+  await run.commit(() =>
+    how === "cleared" ? run.tables.clear(notes, [2], false) : run.copy(notes, true, ["1", null], ["2", null]),
+  );
   expect(await rows()).toEqual(["1|", "2|"]);
-  expect(JSON.stringify(await sql(`select * from ${await storageOf(sql)}`))).not.toContain("secret");
+  for (const table of [await storageOf(sql), "syncflow_state"])
+    expect(JSON.stringify(await sql(`select * from ${table}`))).not.toContain("secret");
 });
 
 test("rows that were to be kept outlast each sweep, until the source writes their key", async () => {

@@ -18,6 +18,8 @@ export interface Codec {
   /** For `unfit: replace`. It may be NULL. */
   nearest(field: string): string;
   print(sent: string): string;
+  /** As regular expressions: the fields that the server takes as they are, once their ending `dropped` is gone. */
+  readonly usual?: { readonly pattern: string; readonly dropped?: string } | undefined;
   /** Set where the field travels as a String: the SQL that makes the stored value of it, and the SQL for the way back. */
   readonly viaText?: { store(sql: string): string; read(sql: string): string };
 }
@@ -27,6 +29,8 @@ interface Rules extends Pick<Codec, "type" | "viaText"> {
   readonly usual: RegExp;
   /** Takes a field as Postgres prints it. */
   readonly send?: (field: string) => string | undefined;
+  /** The end of `usual` that the server does not take. Null if it takes no field as it is. */
+  readonly dropped?: string | null;
   readonly clamp?: (text: string) => string | undefined;
   readonly print?: Codec["print"];
 }
@@ -43,6 +47,7 @@ const same = (field: string): string => field;
 
 const TEXT: Codec = {
   type: "String",
+  usual: { pattern: String.raw`[^\t\n]*` },
   encode: same,
   nearest: same,
   print: (sent) => sent.replace(/\\.|\v/g, (escape) => RESPELLED[escape] ?? escape),
@@ -78,7 +83,7 @@ export function codecOf(stored: string): Codec {
 function newCodec(type: DataType): Codec {
   const rules = rulesFor(type);
   if (!rules) return TEXT;
-  const { usual, send = same, clamp, print = same } = rules;
+  const { usual, send = same, clamp, print = same, dropped = "" } = rules;
   // A float's text only has to name the same float.
   const [canonical, fits] = [canonicalText(type), isFloat(type) ? null : fitTest(ANY_TEXT, type)];
   const rounded = (text: string): string | undefined => {
@@ -88,6 +93,7 @@ function newCodec(type: DataType): Codec {
   return {
     type: rules.type,
     viaText: rules.viaText,
+    usual: dropped === null ? undefined : { pattern: usual.source.slice(1, -1 - dropped.length), dropped },
     print,
     encode(field) {
       if (usual.test(field)) return send(field);
@@ -123,6 +129,7 @@ function rulesFor(type: DataType): Rules | null {
       return {
         type: "String",
         usual: /^\\\\x[\da-f]*$/,
+        dropped: null,
         send: (field) => field.slice(3),
         print: (sent) => `\\\\x${sent}`,
         viaText: { store: (sql) => `unhex(${sql})`, read: (sql) => `lower(hex(${sql}))` },
@@ -154,10 +161,12 @@ function float(kind: FloatKind): Rules {
 
 function calendar(kind: CalendarKind): Rules {
   const [isDate, zone] = [kind === "date", kind === "timestamptz" ? "+00" : ""];
+  const dropped = zone && String.raw`\+00`;
   const [first, last] = isDate ? ["1900-01-01", "2299-12-31"] : ["1900-01-01 00:00:00", "2299-12-31 23:59:59.999999"];
   return {
     type: isDate ? "Date32" : "DateTime64(6, 'UTC')",
-    usual: new RegExp(`${DAY}${isDate ? "" : CLOCK}${zone && "\\+00"}$`),
+    usual: new RegExp(`${DAY}${isDate ? "" : CLOCK}${dropped}$`),
+    dropped,
     send: (field) =>
       YEARS.test(field) && !field.endsWith("BC") ? field.slice(0, field.length - zone.length) : undefined,
     print: (sent) => trimFraction(sent) + zone,

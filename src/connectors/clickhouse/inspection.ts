@@ -12,7 +12,7 @@ import { identifier } from "./quote.ts";
 
 /** The first release with long-term support in which Variant is no experiment. */
 const OLDEST_VERSION = "25.3";
-const RIGHTS = "SELECT, INSERT, ALTER TABLE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW";
+const RIGHTS = "SELECT, INSERT, ALTER TABLE, OPTIMIZE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW";
 
 export interface Server {
   readonly identity: string;

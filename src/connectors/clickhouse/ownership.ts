@@ -93,6 +93,7 @@ export class ViewOwnership implements OwnershipStore {
     await client.run(replaced ? `exchange tables ${draft} and ${name}` : `rename table ${draft} to ${name}`);
     this.#next = null;
     if (!replaced) return;
+    if (cleanup.length > 0) this.transaction.purge();
     journal.forget(LAYOUT + replaced.record, OWNERSHIP + replaced.record);
     for (const statement of [`drop view ${draft}`, ...cleanup]) await client.run(statement);
   }

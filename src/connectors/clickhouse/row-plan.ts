@@ -5,6 +5,7 @@ import { valueUnfit } from "../../domain/unfit.ts";
 import { columnType, formatRow, type StoredRow, tombstoneOf } from "./layout.ts";
 import { MODE_COLUMN_IDS, type OpenTable, printField, type Slot } from "./open-table.ts";
 import type { Versions } from "./storage-tables.ts";
+import { usualRows } from "./usual-rows.ts";
 
 /** A truncate needs the server, since only it knows all the rows. */
 export type Step = Buffer | { readonly version: number; readonly at: string };
@@ -68,7 +69,8 @@ export class RowPlan {
     const { length: keyWidth } = write.target.key;
     // The rows of a set have different keys, so they can share a version, which then takes next to no space.
     const shared = this.#byStoredKey && write.kind !== "update" ? this.versions.draw() : undefined;
-    for (const row of fieldsOf(write)) {
+    const isPlain = shared !== undefined && write.kind !== "delete" && this.#wanted.size === 0;
+    for (const row of fieldsOf(isPlain ? this.#addUsual(write, shared) : write)) {
       if (write.kind === "insert" || write.kind === "upsert") {
         this.#put(this.#encode(row, places, 0, this.#fills), shared);
         continue;
@@ -97,6 +99,22 @@ export class RowPlan {
       row.fields[mark!.at] === NULL_FIELD ? { ...row, fields: row.fields.with(mark!.at, time) } : row;
     for (const entry of this.#wanted.values()) entry.rows = mark ? entry.rows.map(marked) : [];
     this.steps.push({ version: this.versions.draw(), at: time });
+  }
+
+  /** Gives the rows that are left. They have other keys, so the order does not matter. */
+  #addUsual({ rows }: RowWrite, version: number): { rows: readonly Buffer[] } {
+    const send = usualRows(
+      this.table,
+      formatRow({ version, origin: version, deleted: false, fields: [] }).slice(0, -1),
+    );
+    const left: Buffer[] = [];
+    for (const some of rows) {
+      const sent = send?.(some);
+      if (sent) this.steps.push(sent);
+      else left.push(some);
+    }
+    if (left.length < rows.length) this.written = version;
+    return { rows: left };
   }
 
   #put(fields: readonly string[], shared?: number): void {

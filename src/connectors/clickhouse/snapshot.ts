@@ -71,10 +71,11 @@ export class ClickHouseSnapshot implements SnapshotReader {
     const listId = (await readOwners(client, pipeline, [view])).get(target.name)?.ownership.keptRows;
     const keptBelow = listId && (await readEntries(client, [KEPT + listId]))(pipeline.instance, KEPT + listId);
     const [slots, width] = [table.slotsAt(key), table.sourceWidth];
-    // A number that is stored as text sorts in another order than at the source.
+    const neverNull = (place: number): boolean => target.columns[place]!.notNull ?? target.primaryKey.includes(place);
+    // A NULL falls into no range. A number that is stored as text sorts in another order than at the source.
     const sortsAlike = (slot: Slot, at: number): boolean =>
       !slot.codec.viaText &&
-      (!slot.nullable || !slot.inKey) &&
+      neverNull(key[at]!) &&
       !(slot.type === "text" && parseType(target.columns[key[at]!]!.type).kind === "numeric");
     const asStored = (field: string, place: number): string => {
       const encoded = table.encode(table.slots[place]!, field);

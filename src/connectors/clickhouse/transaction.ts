@@ -1,6 +1,6 @@
 import type { Client } from "./client.ts";
 import { ignoreMissing } from "./errors.ts";
-import type { Journal, Statement } from "./journal.ts";
+import { type Journal, STATE, type Statement } from "./journal.ts";
 import { insertRows, type Layout, PENDING, randomId } from "./layout.ts";
 import { literal } from "./quote.ts";
 
@@ -20,6 +20,7 @@ export class Transaction {
   /** Both by storage table. */
   readonly #buffered = new Map<string, { readonly layout: Layout; readonly data: Buffer[] }>();
   readonly #spilled = new Set<string>();
+  readonly #purged = new Set<string>();
   #bytes = 0;
 
   constructor(
@@ -70,9 +71,18 @@ export class Transaction {
     await this.client.run(sql, data);
   }
 
+  /**
+   * Has the commit remove the replaced rows of a storage table, and the journal's old entries, without waiting for
+   * the server's own merges. They may hold values that an edit has hidden since.
+   */
+  purge(storage?: string): void {
+    this.#purged.add(STATE).add(storage ?? STATE);
+  }
+
   /** For a storage table that another has replaced, with the transaction's partition. */
   moved(from: string, to: string): void {
     if (this.#spilled.delete(from)) this.#spilled.add(to);
+    if (this.#purged.delete(from)) this.purge(to);
   }
 
   async commit(): Promise<void> {
@@ -85,12 +95,14 @@ export class Transaction {
       steps.push([publish, dropPartition(storage, this.pending)].map((sql) => ({ sql, data: [] })));
     }
     for (const { layout, data } of this.#buffered.values()) steps.push([{ sql: insertRows(layout, ""), data }]);
-    await this.journal.write(this.entries, steps.flat());
+    const purges = Array.from(this.#purged, (table) => ({ sql: `optimize table ${table} final`, data: [] }));
+    await this.journal.write(this.entries, [...steps.flat(), ...purges]);
     this.#reset();
     try {
       await inTurns(steps, async (statements) => {
         for (const { sql, data } of statements) await this.client.run(sql, data);
       });
+      for (const { sql } of purges) await this.client.run(sql);
     } catch (error) {
       // Any further write would replace the stored statements.
       this.client.close();
@@ -117,7 +129,7 @@ export class Transaction {
   }
 
   #reset(): void {
-    for (const each of [this.entries, this.#buffered, this.#spilled]) each.clear();
+    for (const each of [this.entries, this.#buffered, this.#spilled, this.#purged]) each.clear();
     this.#bytes = 0;
     this.pending = this.#prefix + randomId();
   }

@@ -162,6 +162,7 @@ export class ClickHouseWriter implements SetWriter {
     const { layout, target } = open;
     const { pending } = this.transaction;
     const mark = target.mode === "soft-delete" && open.modeColumn(MODE_COLUMN_IDS.deletedAt).stored;
+    this.transaction.purge(layout.storage);
     await this.transaction.insert(
       layout.storage,
       mark

@@ -1,6 +1,10 @@
 import { expect, test } from "vitest";
 import { parseAddress } from "../../../src/connectors/clickhouse/address.ts";
 import { codecOf, storedType } from "../../../src/connectors/clickhouse/codecs.ts";
+import { firstLayout } from "../../../src/connectors/clickhouse/next-layout.ts";
+import { OpenTable } from "../../../src/connectors/clickhouse/open-table.ts";
+import { usualRows } from "../../../src/connectors/clickhouse/usual-rows.ts";
+import type { Target } from "../../../src/domain/table.ts";
 import { parseType } from "../../../src/values/type.ts";
 
 test("a URL has ClickHouse's defaults, and TLS by any of its spellings", () => {
@@ -34,4 +38,19 @@ test.each([
 ])("%s cannot hold %s, and its nearest value is %s", (type, field, nearest) => {
   const codec = codecOf(storedType(parseType(type)));
   expect([codec.encode(field), codec.nearest(field)]).toEqual([undefined, nearest]);
+});
+
+test("a buffer passes unparsed only if each of its rows is usual", () => {
+  const columns = ["text", "timestamp with time zone", "integer"].map((type, id) => ({ id, name: `c${id}`, type }));
+  const target = { name: "t", columns, key: [0], primaryKey: [0], types: [] } as unknown as Target;
+  const send = usualRows(new OpenTable({ target, current: target }, firstLayout(target), "reject"), "7\t")!;
+  const usual = "é$1+00\t2024-01-31 23:59:59.5+00\t-5\n\\\\N\t\\N\t\\N\n";
+  expect(String(send(Buffer.from(usual)))).toBe("7\té$1+00\t2024-01-31 23:59:59.5\t-5\n7\t\\\\N\t\\N\t\\N\n");
+  for (const odd of [
+    "\\N\t\\N\t1",
+    "a\t9999-01-01 00:00:00+00\t1",
+    "a\t2024-01-01 00:00:00+02\t1",
+    "a\t\\N\t4294967297",
+  ])
+    expect(send(Buffer.from(`${usual}${odd}\n${usual}`)), odd).toBeNull();
 });

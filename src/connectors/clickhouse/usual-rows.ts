@@ -1,0 +1,32 @@
+import type { OpenTable } from "./open-table.ts";
+
+/** A replacement can name no more groups than this. */
+const MOST_GROUPS = 99;
+const NULL = String.raw`\\N`;
+
+/**
+ * Most rows can go to ClickHouse nearly as they are, and one regular expression checks a buffer of them far faster than
+ * the codecs do. The result puts `prefix` ahead of each row, and gives null if any row needs the codecs. It is null
+ * itself where all of the table's rows do.
+ */
+export function usualRows({ slots, layout }: OpenTable, prefix: string): ((rows: Buffer) => Buffer | null) | null {
+  const patterns: string[] = [];
+  let groups = 1;
+  for (const [at, slot] of slots.entries()) {
+    if (slot?.at !== at || !slot.codec.usual) return null;
+    const { pattern, dropped } = slot.codec.usual;
+    const value = dropped ? `${pattern}(?=${dropped})` : pattern;
+    const field = slot.nullable ? `(?:${NULL}|${value})` : `(?!${NULL})${value}`;
+    patterns.push(dropped ? `${field})(?:${dropped})?(` : field);
+    if (dropped) groups++;
+  }
+  if (slots.length < layout.columns.length || groups > MOST_GROUPS) return null;
+  // The second branch takes all that follows an unusual row, and leaves the prefix without a newline.
+  const row = new RegExp(`(${patterns.join("\t")}\n)|[^]+`, "gy");
+  const replacement =
+    prefix + Array.from({ length: groups }, (_, at) => `$${String(at + 1).padStart(2, "0")}`).join("");
+  return (rows) => {
+    const sent = Buffer.from(rows.toString("latin1").replace(row, replacement), "latin1");
+    return sent.toString("latin1", sent.length - 1) === "\n" ? sent : null;
+  };
+}
