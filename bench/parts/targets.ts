@@ -5,6 +5,7 @@ import { syncflowMapped } from "../contenders/mapped.ts";
 import { native } from "../contenders/native.ts";
 import { decoding, reading } from "../contenders/source-only.ts";
 import { syncflow } from "../contenders/syncflow.ts";
+import { toClickHouse } from "../contenders/to-clickhouse.ts";
 import { toMariadb } from "../contenders/to-mariadb.ts";
 import { bulkInserts, inserts200k, inserts2m, smallTransactions, updates } from "../workloads/backlogs.ts";
 import { bank, documents, tables30, tables300 } from "../workloads/everyday.ts";
@@ -105,6 +106,7 @@ export const PARTS: readonly Part[] = [
   memory,
   tenfold,
   againstPlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.6),
+  againstPlain("clickhouse", BACKLOGS, { "into ClickHouse": toClickHouse }, 1),
   againstPlain("into-mariadb", BACKLOGS, { "into MariaDB": toMariadb }, 0.7),
   againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
   againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),

@@ -120,7 +120,9 @@ export class Planner {
     const inputsLogged = !source.columns.some(({ unlogged, name }) => unlogged && inputColumns(mapping).includes(name));
     const writesBeforeReread = mapping?.mode === "append" && inputsLogged;
     const hidden = [...hiddenColumns(source, shape, mapping), ...omitted];
-    const ruledBesideKey = source.columns.flatMap(({ id, name }, place) => ruling.columns.has(id) && !source.key.includes(place) ? name : []);
+    const ruledBesideKey = source.columns.flatMap(({ id, name }, place) =>
+      ruling.columns.has(id) && !source.key.includes(place) ? name : [],
+    );
     return { mapping, ruling, ruledBesideKey, rows, shape, needsRereads, writesBeforeReread, hidden };
   }
 
