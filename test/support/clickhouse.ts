@@ -20,7 +20,6 @@ const SERVE =
   "system start listen http; select sleepEachRow(1) from numbers(86400) settings max_block_size = 1 format Null";
 
 export type ClickHouseServer = Awaited<ReturnType<typeof startClickHouse>>;
-export type ClickHouseDatabase = Awaited<ReturnType<ClickHouseServer["createDatabase"]>>;
 
 export async function clickHouseLibrary(): Promise<string> {
   const folder = join(cacheFolder(), CHDB.replace("@", "-"));

@@ -11,7 +11,7 @@ import { fieldLiteral, identifier, literal } from "./quote.ts";
 export const VERSION = "syncflow_version";
 /** The version at which the source last wrote the row. A sweep goes by it, and without a key it is the row's identity. */
 export const ORIGIN = "syncflow_origin";
-export const DELETED = "syncflow_deleted";
+const DELETED = "syncflow_deleted";
 /** Empty once the row is committed. Until then it names the transaction, whose rows are a partition of their own. */
 export const PENDING = "syncflow_pending";
 
