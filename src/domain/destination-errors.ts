@@ -1,6 +1,7 @@
 import { FlowError, isKind } from "./errors.ts";
 import type { TableOwner } from "./ownership.ts";
 import { formatTableName, type TableName } from "./table-name.ts";
+import type { Target } from "./table.ts";
 
 export function fenced(): FlowError {
   return new FlowError(
@@ -10,11 +11,15 @@ export function fenced(): FlowError {
   );
 }
 
-export function ownedByOther(table: TableName, { pipelineId, removal }: TableOwner): FlowError {
+export function ownedByOther(
+  table: TableName & Pick<Target, "tenant">,
+  { pipelineId, removal }: TableOwner,
+): FlowError {
+  const tenant = table.tenant ? `the tenant "${table.tenant.value}" of ` : "";
   return new FlowError(
     "destination.table-claimed",
-    `${formatTableName(table)} is written by the pipeline ${pipelineId}.`,
-    `Delete that pipeline, or send this table elsewhere. If that pipeline no longer exists: ${removal}`,
+    `${tenant}${formatTableName(table)} is written by the pipeline ${pipelineId}.`,
+    `Delete that pipeline, or ${tenant ? "give destination.merge another value" : "send this table elsewhere"}. If that pipeline no longer exists: ${removal}`,
   );
 }
 

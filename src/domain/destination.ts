@@ -1,5 +1,6 @@
 import type { TargetCounter } from "./counter.ts";
 import type { Finding, Problem } from "./errors.ts";
+import type { Merging } from "./merge.ts";
 import type { OwnedTable, OwnershipStore, TableOwner } from "./ownership.ts";
 import type { ShortfallReader } from "./shortfall.ts";
 import type { SnapshotReader } from "./snapshot-reader.ts";
@@ -74,6 +75,8 @@ export interface SetSession {
   readonly writer: SetWriter;
   readonly state: StateStore;
   readonly ownership: OwnershipStore;
+  /** Needed if the connector takes the option `merge`. */
+  readonly merging?: Merging;
   readonly freshness?: FreshnessStore;
   readonly lanes?: CopyLanes | undefined;
   /** Needed if the destination has `structure`, and its definition asks for more than keys. */

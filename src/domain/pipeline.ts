@@ -51,6 +51,8 @@ export interface DestinationDefinition {
   readonly names?: Naming;
   readonly existing?: ExistingRows;
   readonly unfit?: UnfitPolicy;
+  /** Lets many sources share each table. `value` may hold `{schema}`. */
+  readonly merge?: { readonly column: string; readonly value: string };
   /** How much of the source's structure is carried. The default is `keys`: tables and primary keys. */
   readonly structure?: "keys" | "indexes" | "full";
   /** The most connections on which a large Postgres table is written during its copy. */

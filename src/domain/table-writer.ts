@@ -159,6 +159,8 @@ export interface TableChange {
   readonly leftovers: readonly Leftover[];
   /** Such columns whose name another column now needs. They get a former name. */
   readonly displaced: readonly Leftover[];
+  /** No copy follows, so the change must fail rather than lose or alter a value. */
+  readonly keepsValues?: boolean;
 }
 
 /** How freely the changes to a table may be rearranged. */

@@ -63,6 +63,14 @@ export interface Target extends Shape {
   readonly mode: Mode;
   /** Deletes or truncates are ignored, so it is meant to hold rows that the source lacks. */
   readonly keepsRows: boolean;
+  /** Set in a merged table. Whatever is done to the target's rows is done to this tenant's alone. */
+  readonly tenant?: Tenant;
+}
+
+/** The rows of a merged table that have this value in this column. */
+export interface Tenant {
+  readonly column: string;
+  readonly value: string;
 }
 
 /** A shape that has only a name, for asking what a mapping does with a table of that name. */

@@ -1,6 +1,7 @@
 import type { ConnectorFactories } from "../connectors/registry.ts";
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
+import { mergedDestination } from "../flow/merge/destination.ts";
 import type { FlowParts } from "../flow/parts.ts";
 import { createPipelineFlow } from "../flow/pipeline-flow.ts";
 import { replayIdentity } from "../flow/replay/guard.ts";
@@ -28,16 +29,22 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
       source: connectors.source(identity, { source: former, destination: definition.destination }),
       location: locationOf(former.url),
     })),
-    destination: connectors.destination(identity, {
-      ...definition,
-      destination: { ...definition.destination, reverses: definition.reverses },
-    }),
+    destination: mergedDestination(
+      connectors.destination(identity, {
+        ...definition,
+        destination: { ...definition.destination, reverses: definition.reverses },
+      }),
+      definition.destination.merge,
+    ),
     changeTopic: connectors.changeTopic(identity, definition),
     replayDestination: (destination) =>
-      connectors.destination(replayIdentity(identity, destination), {
-        source,
-        destination: { ...destination, structure: "keys" },
-      }),
+      mergedDestination(
+        connectors.destination(replayIdentity(identity, destination), {
+          source,
+          destination: { ...destination, structure: "keys" },
+        }),
+        destination.merge,
+      ),
   });
   return {
     ...flow,

@@ -2,6 +2,7 @@ import type { SourceDefinition } from "../../domain/pipeline.ts";
 import { parseTableName } from "../../domain/table-name.ts";
 import { parseServerUrl } from "../../lib/url.ts";
 import { type Connector, urlMistake } from "../common/connector.ts";
+import { merge, mergeMistake } from "../common/merge-option.ts";
 import { mysqlParameters } from "./parameters.ts";
 
 export const mysql: Connector = {
@@ -13,7 +14,9 @@ export const mysql: Connector = {
     load: async () => (await import("./source/source.ts")).createMysqlSource,
   },
   destination: {
-    validate: ({ url }) => urlMistake(() => mysqlParameters(url, "destination")),
+    options: { merge },
+    validate: (definition) =>
+      urlMistake(() => mysqlParameters(definition.url, "destination")) ?? mergeMistake(definition),
     defaultSchema: ({ database }) => database,
     load: async () => (await import("./destination/destination.ts")).createMysqlDestination,
   },

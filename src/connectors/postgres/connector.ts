@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema";
 import { wholeNumber } from "../../lib/fields.ts";
 import { type Connector, urlMistake } from "../common/connector.ts";
+import { merge, mergeMistake } from "../common/merge-option.ts";
 import { postgresParameters } from "./parameters.ts";
 
 const copyConnections = { schema: wholeNumber(1, 16) };
@@ -20,8 +21,9 @@ export const postgres: Connector = {
     },
   },
   destination: {
-    options: { copyConnections },
-    validate: ({ url }) => urlMistake(() => postgresParameters(url, "destination")),
+    options: { copyConnections, merge },
+    validate: (definition) =>
+      urlMistake(() => postgresParameters(definition.url, "destination")) ?? mergeMistake(definition),
     // The name of the source's database would be a surprising name for a schema.
     defaultSchema: (_, source) => (source.schemaIsDatabase ? "public" : undefined),
     load: async () => (await import("./destination/destination.ts")).createPostgresDestination,

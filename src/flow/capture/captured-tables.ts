@@ -7,6 +7,7 @@ import { formatTableName, sameTable, type TableName } from "../../domain/table-n
 import { type Shape, shapeNamed } from "../../domain/table.ts";
 import type { ClearedShape } from "../frames/format.ts";
 import type { FrameWriter } from "../frames/writer.ts";
+import { needsNewCopy, samePlace } from "../merge/tenant-target.ts";
 import {
   type CopyEvent,
   type CopyState,
@@ -260,6 +261,7 @@ export class CapturedTables {
     }
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
     this.#replan(table, known);
+    if (this.planner.merges && needsNewCopy(known, source.shape)) this.#startOver(table);
   }
 
   /** The rules cover the table and its columns by these names too. */
@@ -446,7 +448,7 @@ export class CapturedTables {
     if (!this.maySuspend(shape) || !this.maySuspend(table.source.shape)) return null;
     const target = this.planner.target(shape);
     const rivals = this.#holdersBeside(table).filter(
-      (other) => !sameTable(other, shape) && sameTable(this.planner.target(other), target),
+      (other) => !sameTable(other, shape) && samePlace(this.planner.target(other), target),
     );
     return whyTargetIsTaken(this.planner, rivals.slice(0, 1), shape);
   }

@@ -5,8 +5,9 @@ import { type ExistingRows, existingRows } from "../../domain/pipeline.ts";
 import type { ChangeStateStore, StateStore } from "../../domain/state-store.ts";
 import type { StructureBuilder } from "../../domain/structure.ts";
 import type { RulesAtSource } from "../../domain/table-rules.ts";
-import type { Shape } from "../../domain/table.ts";
+import type { Shape, Tenant } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
+import { tenantSession } from "../merge/session.ts";
 import type { FlowParts } from "../parts.ts";
 import { type CommittedProgress, CopyAhead } from "../tables/copy-ahead.ts";
 import { TableKeeper } from "../tables/table-keeper.ts";
@@ -30,6 +31,7 @@ export interface OpenOptions {
   readonly signal: AbortSignal;
   readonly existing: ExistingRows;
   readonly unfit: UnfitPolicy | undefined;
+  readonly merge?: Tenant | undefined;
   /** Used if the destination cannot keep the state itself. */
   readonly fallbackState: ChangeStateStore;
   readonly rules?: RulesAtSource | undefined;
@@ -37,14 +39,17 @@ export interface OpenOptions {
 
 export async function openDestination(
   destination: Destination,
-  { epoch, signal, existing, unfit, fallbackState, rules }: OpenOptions,
+  { epoch, signal, existing, unfit, merge, fallbackState, rules }: OpenOptions,
 ): Promise<OpenDestination> {
-  const session = await destination.connect(epoch, signal, rules);
-  const { identity } = session;
+  const connected = await destination.connect(epoch, signal, rules);
+  const { identity } = connected;
   const unfitValues = new UnfitValues(unfit);
-  if (session.takes === "changes")
-    return { identity, state: fallbackState, path: new ChangePath(session.writer, fallbackState, unfitValues) };
-  const tables = await TableKeeper.open(session, destination.capabilities.transactionalDdl, existing);
+  if (connected.takes === "changes")
+    return { identity, state: fallbackState, path: new ChangePath(connected.writer, fallbackState, unfitValues) };
+  const { transactionalDdl } = destination.capabilities;
+  const tenants = merge && tenantSession(connected, transactionalDdl, merge.column);
+  const session = tenants?.session ?? connected;
+  const tables = await TableKeeper.open(session, transactionalDdl, existing, tenants?.owner);
   return {
     identity,
     state: session.state,
@@ -63,12 +68,13 @@ export function openOwnDestination(
   rules?: RulesAtSource,
 ): Promise<OpenDestination> {
   const existing = existingRows(parts.definition);
-  const { unfit } = parts.definition.destination;
+  const { unfit, merge } = parts.definition.destination;
   return openDestination(parts.destination, {
     epoch,
     signal,
     existing,
     unfit,
+    merge,
     fallbackState: parts.store.stateStore(epoch),
     rules,
   });

@@ -1,5 +1,6 @@
 import type { PlannedTable } from "../../domain/edit-plan.ts";
-import { type Finding, finding } from "../../domain/errors.ts";
+import { type Finding, finding, toFinding } from "../../domain/errors.ts";
+import { mergeEdited } from "../../domain/merge.ts";
 import type { EditPlan, StoredOffset } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableMatcher } from "../../domain/table-name.ts";
@@ -50,6 +51,10 @@ export async function planEdit(parts: FlowParts, stored: PipelineDefinition, sig
   revealed.push(...patternsGivenUp(stored.rules, definition.rules));
   const moved = offset && !startsOver ? await movedEnds(parts, stored, checked, edit.known.length > 0, signal) : [];
   const staying = destination.capabilities.takes === "sets" ? rowsThatStay(edit, tables) : [];
+  const remerged = stored.destination.merge?.column !== definition.destination.merge?.column;
+  const staysPut = locationOf(stored.destination.url) === locationOf(definition.destination.url);
+  const isRefused = checked.findings.some(({ code }) => code === "pipeline.merge-edited");
+  if (remerged && staysPut && edit.known.length > 0 && !isRefused) moved.push(toFinding(mergeEdited()));
   return { findings: [...checked.findings, ...moved, ...revealed, ...staying, ...leftBehind], tables };
 }
 

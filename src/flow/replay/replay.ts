@@ -1,4 +1,5 @@
 import { type Finding, FlowError, toFinding } from "../../domain/errors.ts";
+import { inputError } from "../../domain/input-error.ts";
 import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "../../domain/replay.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { shapeNamed } from "../../domain/table.ts";
@@ -72,7 +73,10 @@ export class Replays {
       captured,
       watch.signal,
     );
-    for (const shape of captured.filter(tableMatcher(request.tables ?? ["*"]))) requireAllowed(shape);
+    const chosen = captured.filter(tableMatcher(request.tables ?? ["*"]));
+    for (const shape of chosen) requireAllowed(shape);
+    if (definition.destination.merge) planner.checkTargets(chosen);
+    else if (request.destination.merge) throw cannotMerge();
 
     const rejections = new Rejections(request.skipRejected ?? false);
     const selection = new Selection(request, requireAllowed, (child, position) => {
@@ -91,7 +95,8 @@ export class Replays {
     await destination.remove();
     try {
       await withScope(async (signal) => {
-        const options = { epoch: 1, signal, existing, unfit: request.destination.unfit, fallbackState: NO_STATE };
+        const { unfit, merge } = request.destination;
+        const options = { epoch: 1, signal, existing, unfit, merge, fallbackState: NO_STATE };
         const { state, path } = await openDestination(destination, options);
         const writer = new BatchWriter({ planner, path, deadLetters: rejections, maxAttempts, tap: null });
         await writeRange({ history, request, selection, writer, state, batchSize, committed }, watch);
@@ -109,6 +114,12 @@ export class Replays {
       warnings: [...selection.warnings(), ...rejections.warnings.values(), ...leftovers],
     };
   }
+}
+
+/** A merged table needs a new copy after some changes, and only a pipeline that merges has made those. */
+function cannotMerge(): Error {
+  const fix = "Remove merge from the replay's destination.";
+  return inputError("pipeline.invalid", "a replay can merge tables only if its pipeline does", fix);
 }
 
 function notKept(what: string, oldest: OldestChange | null): FlowError {

@@ -9,6 +9,7 @@ import { MODE_COLUMNS, type Shape, type Target } from "../../domain/table.ts";
 import { compileMapping, type RowMapping } from "../../mapping/compile.ts";
 import { checkColumnNames, checkTypeNames, columnName, withNewNames } from "../../mapping/names.ts";
 import { changesValues, checkRuling, Rules, type Ruling, withRuling } from "../../mapping/rules.ts";
+import { asTenant, checkTenantColumn } from "../merge/tenant-target.ts";
 import { hiddenColumns, withoutGoneColumns } from "./hidden-columns.ts";
 
 /** How one shape of a source table gets into the queue. */
@@ -78,7 +79,8 @@ export class Planner {
     const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
     // Stored digests know no naming, and must still match.
     const naming = this.naming === "keep" ? [] : [this.naming];
-    return this.#digestOf([this.definition.destination.schema ?? null, mapping, ...naming]);
+    const { schema = null, merge } = this.definition.destination;
+    return this.#digestOf([schema, mapping, ...naming, ...(merge ? [merge] : [])]);
   }
 
   ruling(source: Shape, names: RuledNames | undefined): Ruling {
@@ -120,6 +122,7 @@ export class Planner {
     const inputsLogged = !source.columns.some(({ unlogged, name }) => unlogged && inputColumns(mapping).includes(name));
     const writesBeforeReread = mapping?.mode === "append" && inputsLogged;
     const hidden = [...hiddenColumns(source, shape, mapping), ...omitted];
+    if (this.merges) checkTenantColumn(this.target(shape), source);
     const ruledBesideKey = source.columns.flatMap(({ id, name }, place) =>
       ruling.columns.has(id) && !source.key.includes(place) ? name : [],
     );
@@ -133,7 +136,7 @@ export class Planner {
     const { columns, types } = withNewNames(shape, mapping, this.naming);
     const schema = this.definition.destination.schema ?? spell(shape.schema, this.naming);
     const name = mapping?.to ? nameIn(mapping.to) : { schema, name: spell(shape.name, this.naming) };
-    return {
+    const target: Target = {
       ...shape,
       ...(this.capabilities.tableName?.(name) ?? name),
       types,
@@ -142,6 +145,12 @@ export class Planner {
       mode,
       keepsRows: (mapping?.ignore?.length ?? 0) > 0,
     };
+    const { merge } = this.definition.destination;
+    return merge ? asTenant(target, merge, shape) : target;
+  }
+
+  get merges(): boolean {
+    return this.definition.destination.merge !== undefined;
   }
 
   /** Fails unless every mapping has its table, and every table a destination of its own. */
@@ -173,7 +182,8 @@ export class Planner {
   checkTargets(sources: readonly Shape[]): void {
     const writers = new Map<string, string>();
     for (const source of sources) {
-      const target = (this.capabilities.topicOf ?? formatTableName)(this.target(source));
+      const { tenant, ...table } = this.target(source);
+      const target = (this.capabilities.topicOf ?? formatTableName)(table) + (tenant ? ` as "${tenant.value}"` : "");
       const other = writers.get(target);
       if (other) {
         throw new FlowError(
@@ -184,7 +194,7 @@ export class Planner {
       }
       writers.set(target, formatTableName(source));
     }
-    if (this.naming !== "keep")
+    if (this.naming !== "keep" && !this.merges)
       checkTypeNames(
         sources.flatMap(({ types }) => types),
         writers,

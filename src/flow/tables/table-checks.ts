@@ -1,6 +1,7 @@
 import { ownedByOther } from "../../domain/destination-errors.ts";
 import type { InspectedTable } from "../../domain/destination.ts";
 import { type Finding, finding, FlowError, type Problem } from "../../domain/errors.ts";
+import { mergeEdited } from "../../domain/merge.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { TableDescription } from "../../domain/table-writer.ts";
@@ -14,6 +15,7 @@ export async function checkTable(
 ): Promise<readonly Finding[]> {
   const refused = ({ code, message, fix }: Problem): Finding[] => [finding("error", code, target, message, fix)];
   if (owner && !owner.isThisPipeline && !owner.retired) return refused(ownedByOther(target, owner));
+  if (owner?.isThisPipeline && owner.ownership.target.tenant && !target.tenant) return refused(mergeEdited());
   if (obstacle) return refused(obstacle);
   if (!description) return [];
   // A table that the pipeline owns may lag behind its source's columns. It catches up when the pipeline runs.
@@ -55,10 +57,14 @@ export async function whyNotAdoptable(
       `${advice.allowNull(unfilled.name)}; or give the column a default.`,
     );
   }
-  if (existing !== "fail" || !(await description.holdsRows())) return null;
+  return existing === "fail" && (await description.holdsRows()) ? notEmpty(target) : null;
+}
+
+export function notEmpty(target: Target): FlowError {
+  const whose = target.tenant ? ` of the tenant "${target.tenant.value}"` : "";
   return new FlowError(
     "destination.table-not-empty",
-    `${table} already holds rows in the destination.`,
+    `${formatTableName(target)} already holds rows${whose} in the destination.`,
     "Check that source and destination are not swapped. Then set destination.existing (--existing) to keep or replace.",
   );
 }

@@ -18,6 +18,7 @@ const TABLE_CODES = new Set<FlowErrorCode>([
   "destination.table-not-empty",
   "destination.table-claimed",
   "destination.table-impossible",
+  "destination.merge-conflict",
   "destination.not-a-table",
   "destination.column-missing",
   "destination.column-required",

@@ -1,13 +1,14 @@
 import { ddlRefused, tableMissing } from "../../domain/destination-errors.ts";
 import type { SetSession } from "../../domain/destination.ts";
 import { type Finding, FlowError } from "../../domain/errors.ts";
+import { mergeEdited } from "../../domain/merge.ts";
 import type { OwnedTable, Ownership, TableUse } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { sameTable } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
 import { whyNotAdoptable } from "./table-checks.ts";
 import { TableGroups } from "./table-groups.ts";
-import { TableOwnership } from "./table-ownership.ts";
+import { type Ownerships, TableOwnership } from "./table-ownership.ts";
 
 /** What happens to a destination's tables as a whole, between the changes to their rows. */
 export interface DestinationTables {
@@ -43,24 +44,32 @@ export class TableKeeper implements DestinationTables {
   readonly #warnings = new Map<string, Finding>();
 
   /** `existing` says what to do with the rows that a table holds when the pipeline first takes it. */
-  static async open(session: SetSession, transactionalDdl: boolean, existing: ExistingRows): Promise<TableKeeper> {
+  static async open(
+    session: SetSession,
+    transactionalDdl: boolean,
+    existing: ExistingRows,
+    tenants?: Ownerships,
+  ): Promise<TableKeeper> {
     const { ownerships, uses } = await session.ownership.load();
-    const owner = new TableOwnership(session.writer.definer, session.ownership, ownerships);
+    if (!tenants && ownerships.some(({ target }) => target.tenant)) throw mergeEdited();
+    tenants?.replaceAll(ownerships);
+    const owner = tenants ?? new TableOwnership(session.writer.definer, session.ownership, ownerships);
     const usesById = new Map(uses.map((use) => [use.target.id, use]));
     return new TableKeeper(session, owner, usesById, transactionalDdl, existing);
   }
 
   private constructor(
     private readonly session: SetSession,
-    private readonly owner: TableOwnership,
+    private readonly owner: Ownerships,
     /** By table id, retired ones too. */
     private readonly uses: Map<string, TableUse>,
     private readonly transactionalDdl: boolean,
     private readonly existing: ExistingRows,
   ) {
     const [writer, store] = [session.writer.groups, session.ownership.groups];
-    const shared = { owner, uses, existing, tableOf: this.tableOf, mayDeferKey: () => this.#mayDeferKey() };
-    this.groups = writer && store && new TableGroups({ writer, store, ...shared });
+    const shared = { uses, existing, tableOf: this.tableOf, mayDeferKey: () => this.#mayDeferKey() };
+    if (writer && store && owner instanceof TableOwnership)
+      this.groups = new TableGroups({ writer, store, owner, ...shared });
   }
 
   readonly tableOf = (target: Target): OwnedTable => {
@@ -81,6 +90,11 @@ export class TableKeeper implements DestinationTables {
   // DDL on a connection of its own would wait for the transaction's locks, so it runs before any row is written.
   async expect(targets: readonly Target[], failed: (index: number) => (error: unknown) => never): Promise<void> {
     this.owner.forgetRenames();
+    if (this.owner.prepare) {
+      for (const [index, target] of targets.entries())
+        await this.owner.prepare(target, this.#activeUse(target.id) !== undefined).catch(failed(index));
+      return;
+    }
     const numbers = new Map<string, number>();
     for (const [index, target] of this.transactionalDdl ? [] : targets.entries()) {
       const last = numbers.get(target.id) ?? this.#activeUse(target.id)?.definition;
@@ -93,6 +107,7 @@ export class TableKeeper implements DestinationTables {
   async define(target: Target): Promise<void> {
     const use = this.#activeUse(target.id);
     if (!use) return this.#take(target);
+    if (await this.owner.leaveFor?.(target)) return this.forget(target.id).then(() => this.#take(target));
     const definition = use.definition + 1;
     const { keyPending } = await this.owner.follow(target, definition);
     // The list has the old keys. A new key always brings a new copy.

@@ -11,6 +11,17 @@ import { whyNotAdoptable } from "./table-checks.ts";
 
 const NO_KEY_PENDING: DdlOutcome = { keyPending: false };
 
+/** Gets the keeper its tables. See `TableOwnership` for the members that have no comment. */
+export interface Ownerships extends Pick<
+  TableOwnership,
+  "of" | "forgetRenames" | "replaceAll" | "take" | "follow" | "restore"
+> {
+  /** Told of each of a batch's definitions before any of its rows. `follow` then comes only in its turn. */
+  prepare?(target: Target, isWritten: boolean): Promise<void>;
+  /** For tables that cannot be renamed. If the target is in another place, gives up the old one and resolves to true. */
+  leaveFor?(target: Target): Promise<boolean>;
+}
+
 /**
  * Decides whether a table is created, adopted, taken back, renamed or altered, and has each step recorded with its DDL.
  * The definitions of a table are numbered. One that the table was given before a crash is not applied again.

@@ -36,6 +36,7 @@ export async function planReverse(
       `the pipeline ${id} exists, and the way back needs that id.`,
       "Delete it first.",
     );
+  if (destination.merge) throw notReversible("the destination's tables hold the rows of other tenants too");
   const [old, fresh] = [connectorFor(source.url), connectorFor(destination.url)];
   if (old !== fresh && !fresh?.source?.holdsAllTypes)
     throw notReversible("the destination's types do not hold the source's values as they are");

@@ -1,7 +1,7 @@
 import { FlowError } from "../../../domain/errors.ts";
 import type { Ownership, TableOwner } from "../../../domain/ownership.ts";
 import type { PipelineIdentity } from "../../../domain/pipeline.ts";
-import type { TableName } from "../../../domain/table-name.ts";
+import { type Claimed, claimName } from "./claim-name.ts";
 
 /** The little that SyncFlow's own statements must know about an engine's SQL. */
 export interface SqlDialect {
@@ -54,7 +54,8 @@ export class OwnTables {
   }
 
   /** The condition for the row of `table_claims` that is about this table. */
-  named({ schema, name }: TableName): string {
+  named(table: Claimed): string {
+    const { schema, name } = claimName(table);
     return `schema_name = ${this.dialect.literal(schema)} and table_name = ${this.dialect.literal(name)}`;
   }
 

@@ -10,6 +10,7 @@ import type {
 } from "../../../domain/ownership.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
+import { claimName } from "./claim-name.ts";
 import type { OwnTables, SqlClient } from "./dialect.ts";
 
 /** A row of `table_claims`, stored as JSON. It holds a table's `Ownership` and its `TableUse` in one. */
@@ -61,7 +62,7 @@ export class TransactionalOwnership implements OwnershipStore, GroupOwnership {
     return new Map(
       rows.map((row) => {
         const record = JSON.parse(row.claim) as StoredOwnership;
-        return [formatTableName(record.target), this.own.owner(row, toOwnership(record), record.retired)];
+        return [formatTableName(claimName(record.target)), this.own.owner(row, toOwnership(record), record.retired)];
       }),
     );
   }

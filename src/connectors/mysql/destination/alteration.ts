@@ -34,6 +34,7 @@ export function createTable(target: Target, dialect: Dialect, compact: boolean):
   const types = definitions(target, dialect, compact);
   const items = target.columns.map(({ name }, place) => `${identifier(name)} ${types[place]}`);
   if (tableKey(target).length > 0) items.push(primaryKey(target));
+  else if (target.tenant) items.push(`key (${identifier(target.tenant.column)})`);
   return `create table ${qualified(target)} (${items.join(", ")})
     engine = InnoDB row_format = dynamic collate ${EXACT_COLLATION[dialect.flavor]}`;
 }

@@ -1,3 +1,4 @@
+import { TENANT_COLUMN_ID } from "../../../domain/merge.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { type DataType, parseType } from "../../../values/type.ts";
 import type { Connection } from "../connection.ts";
@@ -18,6 +19,8 @@ const MAX_KEY_BYTES = 3072;
 const FIXED_BYTES = 36;
 const MAX_VARCHAR = 1024;
 const MAX_ENUM_LABEL = 63;
+/** It leaves most of an index to the source's key. */
+const TENANT_TYPE = "character varying(191)";
 const ONLY_IN_MARIADB = /^(uuid|inet[46])/;
 
 interface SqlType {
@@ -66,7 +69,10 @@ export function shortenedKey(target: Target, dialect: Dialect): { name: string; 
 }
 
 function usualTypes({ columns, types }: Target, dialect: Dialect): SqlType[] {
-  return columns.map((column) => nativeType(column, dialect) ?? mappedType(parseType(column.type, types), dialect));
+  return columns.map((column) => {
+    const type = column.id === TENANT_COLUMN_ID ? TENANT_TYPE : column.type;
+    return nativeType(column, dialect) ?? mappedType(parseType(type, types), dialect);
+  });
 }
 
 function nativeType({ native }: Column, { flavor, collations }: Dialect): SqlType | null {

@@ -16,7 +16,7 @@ import { readAttributes } from "./column-attributes.ts";
 import type { Dialect } from "./column-types.ts";
 import { valueConversions } from "./convert-values.ts";
 import { describeTable, whyImpossible } from "./description.ts";
-import { columnOf, readLayout } from "./layout.ts";
+import { columnOf, type Layout, readLayout } from "./layout.ts";
 import { OpenTable } from "./open-table.ts";
 
 /** The transaction that writes the rows, on the other connection. */
@@ -69,6 +69,7 @@ export class MysqlDefiner implements TableDefiner {
   async alter(change: TableChange, owe: (statements: readonly string[]) => Promise<void>): Promise<DdlOutcome> {
     const { target } = change;
     const layout = (await readLayout(this.connection, target))!;
+    if (change.keepsValues) requireSameValues(change, layout);
     const attributes = change.created ? new Map() : await readAttributes(this.connection, target, layout);
     const fallbacks = { compact: false, emptyColumns: false };
     this.rows.tablesChanged();
@@ -80,8 +81,8 @@ export class MysqlDefiner implements TableDefiner {
         await this.#run(target, `alter table ${qualified(target)} ${clauses.join(", ")}`);
         return KEY_BUILT;
       } catch (error) {
-        const unconvertible = isKind(error, "rejected") && !widensDecimal(change);
-        const mayEmptyTable = keyIsNew && target.mode === "mirror" && !target.keepsRows;
+        const unconvertible = isKind(error, "rejected") && !widensDecimal(change) && !change.keepsValues;
+        const mayEmptyTable = keyIsNew && target.mode === "mirror" && !target.keepsRows && !target.tenant;
         if (hasErrno(error, ER.rowTooLarge) && !fallbacks.compact) {
           fallbacks.compact = true;
         } else if (unconvertible && !fallbacks.emptyColumns) {
@@ -169,6 +170,22 @@ function widensDecimal({ kept }: TableChange): boolean {
       from.kind === "numeric" && to.kind === "numeric" && from.precision !== undefined && to.precision === undefined
     );
   });
+}
+
+/** As a DOUBLE, a FLOAT's 0.1 would be 0.10000000149011612. And a DECIMAL of the owner's may have more places. */
+function requireSameValues({ kept, target }: TableChange, layout: Layout): void {
+  const widened = kept.find(({ old, column }) => {
+    const [present, type] = [columnOf(layout, old.name), parseType(column.type)];
+    if (old.type === column.type) return false;
+    const rounds = present?.kind === "decimal" && type.kind === "numeric" && present.scale! > (type.scale ?? Infinity);
+    return present?.kind === "float" || rounds;
+  });
+  if (!widened) return;
+  throw new FlowError(
+    "destination.schema-change",
+    `MySQL would change the values of ${widened.column.name} in ${formatTableName(target)} if it widened them`,
+    "Cast or rename the column in a mapping.",
+  );
 }
 
 function rowsAbandoned(table: TableName): FlowError {

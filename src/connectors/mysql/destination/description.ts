@@ -5,6 +5,7 @@ import type { Target } from "../../../domain/table.ts";
 import { Connection } from "../connection.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
 import { columnOf, type Layout } from "./layout.ts";
+import { ofTenant } from "./open-table.ts";
 
 const MAX_COLUMNS = 1017;
 /** Up to 64 characters of Unicode's basic plane, the last of which is not a space. */
@@ -35,7 +36,7 @@ export function describeTable(connection: Connection, target: Target, layout: La
       allowNull: (name) => `${alter} MODIFY ${identifier(name)} ${columnOf(layout, name)!.type} NULL`,
       indexKey: () => `${alter} ADD UNIQUE (${columnList(key)})`,
     },
-    holdsRows: () => connection.hasRows(`select 1 from ${qualified(target)} limit 1`),
+    holdsRows: () => connection.hasRows(`select 1 from ${qualified(target)} where ${ofTenant(target, layout)} limit 1`),
   };
 }
 

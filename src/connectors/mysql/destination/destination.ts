@@ -19,6 +19,7 @@ import {
   ensureMarkTable,
   ensureOwnTables,
   hasOwnTables,
+  mergeRecords,
   MYSQL_DIALECT,
   OWN_TABLES,
   ownershipStore,
@@ -74,6 +75,7 @@ export function createMysqlDestination(
       state,
       freshness,
       ownership: ownershipStore(own, rows, ddl),
+      merging: { records: mergeRecords(own, rows, ddl), rows: writer.tenantRows },
     };
   }
 
@@ -86,7 +88,9 @@ export function createMysqlDestination(
       .script(`delete from syncflow_freshness where ${own.ours}`)
       .catch(ignoreErrno(ER.noSuchTable, ...ER.denied));
     const removals = Object.keys(OWN_TABLES).map((table) => `delete from ${table} where ${own.ours}`);
-    await connection.script(["begin", ...removals, "commit", "do release_all_locks()"].join("; "));
+    await connection.script("begin");
+    await mergeRecords(own, connection, connection).handOver();
+    await connection.script([...removals, "commit", "do release_all_locks()"].join("; "));
   }
 
   async function unfreeze(connection: Connection): Promise<boolean> {

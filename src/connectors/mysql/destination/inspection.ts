@@ -112,15 +112,15 @@ function keyTooLong(target: Target, dialect: Dialect): Finding[] {
 }
 
 function* namesDifferingInCase(targets: readonly Target[]): Generator<Finding> {
-  const seen = new Set<string>();
+  const seen = new Map<string, string>();
   for (const target of targets) {
-    const name = `${target.schema}.${target.name}`.toLowerCase();
-    if (seen.has(name)) {
+    const name = `${target.schema}.${target.name}`;
+    if ((seen.get(name.toLowerCase()) ?? name) !== name) {
       const message = `the destination ignores case, so ${formatTableName(target)} has the name of another table.`;
       const fix = "Give it another name with a mapping's `to`.";
       yield finding("error", "destination.table-impossible", target, message, fix);
     }
-    seen.add(name);
+    if (!seen.has(name.toLowerCase())) seen.set(name.toLowerCase(), name);
   }
 }
 

@@ -4,7 +4,7 @@ import { formatTableName } from "../../../domain/table-name.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import type { UnfitPolicy } from "../../../domain/unfit.ts";
 import { parseType } from "../../../values/type.ts";
-import { identifier, qualified } from "../quote.ts";
+import { identifier, literal, qualified } from "../quote.ts";
 import { keepingTimes } from "./auto-update.ts";
 import { type Codec, codecFor } from "./codecs.ts";
 import { EXACT_COLLATION } from "./column-types.ts";
@@ -109,6 +109,16 @@ export class OpenTable {
       "Mend the row at the source, or change the destination's column and replay the dead letter.",
     );
   }
+}
+
+/** The condition for the target's rows, which in a merged table are its tenant's. */
+export function ofTenant(target: Target, layout: Layout): string {
+  if (!target.tenant) return "true";
+  const column = columnOf(layout, target.tenant.column);
+  if (!column) throw columnGone(target, target.tenant.column);
+  const [name, value] = [identifier(column.name), literal(target.tenant.value)];
+  const equal = `${name} = ${value}`;
+  return EXACT.has(column.collation) ? equal : `${equal} and cast(convert(${name} using utf8mb4) as binary) = ${value}`;
 }
 
 /** Null if the column cannot hold the value. */

@@ -7,9 +7,11 @@ import {
   type SqlDialect,
 } from "../../common/sql/dialect.ts";
 import { JournaledOwnership } from "../../common/sql/journaled-ownership.ts";
+import { SqlMergeRecords } from "../../common/sql/merge-records.ts";
 import type { Connection } from "../connection.ts";
 import { ER, ignoreErrno } from "../errors.ts";
 import { literal } from "../quote.ts";
+import { USUAL_WAITS } from "./batch-commit.ts";
 import { readLayout } from "./layout.ts";
 
 const INSTANCE = "instance varchar(64) not null";
@@ -87,6 +89,14 @@ export function sqlClient(connection: Connection): SqlClient & { close(): void }
     execute: async (statements) => (await connection.script(statements)).at(-1)!.affected,
     close: connection.close,
   };
+}
+
+// A pipeline that waits here may hold the table that the lock's holder must alter. The server cannot see that circle,
+// since DDL has its own connection, so the wait is limited.
+const LOCK_MERGED = `set innodb_lock_wait_timeout = 15; select version from syncflow_format for update; ${USUAL_WAITS}`;
+
+export function mergeRecords(own: OwnTables, rows: Connection, ddl: Connection): SqlMergeRecords {
+  return new SqlMergeRecords(own, { rows: sqlClient(rows), ddl: sqlClient(ddl), lock: LOCK_MERGED });
 }
 
 export function ownershipStore(own: OwnTables, rows: Connection, ddl: Connection): JournaledOwnership {

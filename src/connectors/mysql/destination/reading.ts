@@ -3,7 +3,7 @@ import { eachRow, encodeValue, NULL_FIELD, type Row } from "../../../domain/row.
 import type { RowReader } from "../../../domain/source.ts";
 import type { Connection } from "../connection.ts";
 import { Values } from "../results.ts";
-import { comparable, equalTo, type Field, type OpenTable, sqlOf } from "./open-table.ts";
+import { comparable, equalTo, type Field, ofTenant, type OpenTable, sqlOf } from "./open-table.ts";
 
 /** The ids of the columns that the soft-delete and append modes add. */
 export const MODE_COLUMN_IDS = { deletedAt: -1, operation: -2, position: -3 };
@@ -43,11 +43,12 @@ export function sourceFields({ fields, target }: OpenTable): (Field | null)[] {
 
 /** What follows FROM, for the rows that `StoredRows.scan` describes. It ends in a condition, so more can be added. */
 export function currentRows(table: OpenTable, key: readonly number[]): string {
-  const { name, target } = table;
-  if (target.mode === "mirror") return `${name} where true`;
-  if (target.mode === "soft-delete") return `${name} where ${table.own(MODE_COLUMN_IDS.deletedAt).name} is null`;
+  const { target } = table;
+  const rows = `${table.name} where ${ofTenant(target, table.layout)}`;
+  if (target.mode === "mirror") return rows;
+  if (target.mode === "soft-delete") return `${rows} and ${table.own(MODE_COLUMN_IDS.deletedAt).name} is null`;
   const [operation, position] = [table.own(MODE_COLUMN_IDS.operation).name, table.own(MODE_COLUMN_IDS.position).exact];
-  const history = `${name} where ${position} > (select coalesce(max(${position}), '') from ${name} where ${operation} = 'truncate')`;
+  const history = `${rows} and ${position} > (select coalesce(max(${position}), '') from ${rows} and ${operation} = 'truncate')`;
   if (key.length === 0) return `${history} and ${operation} <> 'delete'`;
   // The keys are hashed, since a sort looks only at the start of a long value.
   const keys = table.at(key).map((field) => `sha2(${field.codec.read(field.name)}, 256)`);

@@ -83,9 +83,10 @@ function boundColumns(table: OpenTable, key: readonly number[]): number {
       ({ column, place }) =>
         !column.nullable && takesBound(column, table.target.columns[place]!) && column.name.toLowerCase(),
     );
-  const counts = table.layout.indexes.map(({ columns }) =>
-    leadingColumns(usable.map((name, at) => name === columns[at])),
-  );
+  const counts = table.layout.indexes.map(({ columns }) => {
+    const rest = columns[0] === table.target.tenant?.column.toLowerCase() ? columns.slice(1) : columns;
+    return leadingColumns(usable.map((name, at) => name === rest[at]));
+  });
   return Math.max(0, ...counts);
 }
 

@@ -5,7 +5,7 @@ import { formatTableName } from "../../../domain/table-name.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
 import type { Server } from "../server.ts";
 import type { Loader } from "./loader.ts";
-import { among, comparable, equalTo, type OpenTable, tuple } from "./open-table.ts";
+import { among, comparable, equalTo, ofTenant, type OpenTable, tuple } from "./open-table.ts";
 import { MODE_COLUMN_IDS } from "./reading.ts";
 import { type Check, lists, type Script } from "./script.ts";
 import type { Sweep } from "./sweep.ts";
@@ -205,11 +205,12 @@ export class Statements {
 
 /** Deletes the rows for which the condition holds; in a soft-delete table, marks them. DELETE, since TRUNCATE commits. */
 export function deleteWhere(table: OpenTable, at: string | null, condition = "true"): string {
-  if (table.target.mode !== "soft-delete") return `delete from ${table.name} where ${condition}`;
+  const where = `${ofTenant(table.target, table.layout)} and ${condition}`;
+  if (table.target.mode !== "soft-delete") return `delete from ${table.name} where ${where}`;
   const mark = table.own(MODE_COLUMN_IDS.deletedAt);
   const time = at === null ? "now(6)" : table.value(mark, at);
   const set = [`${mark.name} = ${time}`, ...table.keeping([mark])].join();
-  return `update ${table.name} set ${set} where ${mark.name} is null and ${condition}`;
+  return `update ${table.name} set ${set} where ${mark.name} is null and ${where}`;
 }
 
 export function* fieldsOf(runs: readonly Buffer[]): Generator<string[]> {

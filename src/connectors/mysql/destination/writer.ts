@@ -26,12 +26,13 @@ import { MysqlDefiner } from "./definer.ts";
 import { notTransactional } from "./description.ts";
 import { type Layout, readLayout, readLayouts } from "./layout.ts";
 import { Loader } from "./loader.ts";
-import { OpenTable } from "./open-table.ts";
+import { ofTenant, OpenTable } from "./open-table.ts";
 import { sqlClient } from "./own-tables.ts";
 import { findRows, latestRow } from "./reading.ts";
 import { Script } from "./script.ts";
 import { deleteWhere, fieldsOf, Statements } from "./statements.ts";
 import { keptRows, Sweep } from "./sweep.ts";
+import { MysqlTenantRows } from "./tenant-rows.ts";
 
 /** A little sooner than layouts go out of date one by one, each of which would cost a round trip. */
 const REFRESH_MS = 4000;
@@ -40,6 +41,7 @@ const REFRESH_MS = 4000;
 export class MysqlWriter implements SetWriter {
   readonly definer: MysqlDefiner;
   readonly transaction: SqlTransaction;
+  readonly tenantRows: MysqlTenantRows;
   readonly #layouts = new LayoutCache<Layout>(
     (table) => readLayout(this.connection, table),
     undefined,
@@ -77,6 +79,10 @@ export class MysqlWriter implements SetWriter {
         tablesChanged: () => this.#layouts.clear(),
       },
       new GiveWay(signal),
+    );
+    this.tenantRows = new MysqlTenantRows(
+      { connection, reread: (table) => this.#layouts.of(table, 0), usesTable: () => void (this.#mayHoldLocks = true) },
+      ddl,
     );
     this.transaction = {
       ...sqlClient(connection),
@@ -146,7 +152,8 @@ export class MysqlWriter implements SetWriter {
   async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
     const [open, kept] = [await this.#open(table), keptRows(this.#instance, id)];
     const unnoted = new Sweep(this.#instance, table.target.id).unnoted(open);
-    await this.connection.script(`${kept.clear()}; ${kept.note(open, unnoted)}`);
+    const ours = ofTenant(open.target, open.layout);
+    await this.connection.script(`${kept.clear()}; ${kept.note(open, `${ours} and ${unnoted}`)}`);
     return this.hasKeptRows(id);
   }
 

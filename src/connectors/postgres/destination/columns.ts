@@ -4,6 +4,7 @@ import type { TableChange } from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { outlastsChange } from "../../../values/own-type.ts";
 import { elementOf, parseType, userTypeOf } from "../../../values/type.ts";
+import { widestType } from "../../../values/widest-type.ts";
 import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { standsForCollation } from "../from-mysql/caseless.ts";
@@ -56,7 +57,8 @@ export class ColumnChanges {
       // This may fail: a key or an identity of the table's owner may still need the constraint.
       if (present?.notNull && old.notNull && !column.notNull && this.layout.owned)
         await this.#attempt(`${this.#alter} alter ${identifier(column.name)} drop not null`, false);
-      if (present && this.#needsRetyping(present.type, old, column)) await this.#retype(column, old);
+      if (present && this.#needsRetyping(present.type, old, column))
+        await (this.change.keepsValues ? this.#widen(column, present.type) : this.#retype(column, old));
     }
 
     // A generated column can only be added after the columns that it is computed from.
@@ -122,6 +124,15 @@ export class ColumnChanges {
     return [`${add} default ${fill}`, `${this.#alter} alter ${name} drop default`];
   }
 
+  // The table's owner may have chosen a type that is wider in another way.
+  async #widen(column: Column, presentType: string): Promise<void> {
+    const [name, type] = [identifier(column.name), widestType(presentType, column.type) ?? column.type];
+    // A cast would give a `real` further digits, and cut a `char`'s padding off.
+    const viaText = ["real", "char"].includes(parseType(presentType).kind);
+    const using = viaText ? ` using (case when ${name} is not null then concat(${name}) end)::${type}` : "";
+    await this.#run([`${this.#alter} alter ${name} type ${type}${using}`]);
+  }
+
   // Tries a plain conversion, then one through text, and then gives up the old values. If the source computed new ones,
   // the table is copied again. The values of rows that a copy cannot restore are kept in a renamed column.
   async #retype(column: Column, old: Column): Promise<void> {
@@ -133,7 +144,9 @@ export class ColumnChanges {
     if (!old.generated) {
       const withNulls = `${dropDefault}; ${retype} using null`;
       attempts.push(`${dropDefault}; ${retype} using ${name}::text::${column.type}`);
-      if (mode === "mirror") attempts.push(withNulls, `delete from ${scopeOf(this.target, this.layout)}; ${withNulls}`);
+      if (mode === "mirror" && this.target.tenant) attempts.push(withNulls);
+      else if (mode === "mirror")
+        attempts.push(withNulls, `delete from ${scopeOf(this.target, this.layout)}; ${withNulls}`);
       else if (mode === "soft-delete" && key.includes(columns.indexOf(column))) attempts.push(withNulls);
       else attempts.push(`${this.#setAside(column.name)}; ${this.#alter} add ${columnDefinition(column)}`);
     }

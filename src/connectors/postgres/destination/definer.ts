@@ -70,6 +70,8 @@ export class PostgresDefiner implements TableDefiner {
       await ensureSchema(this.connection, target.schema);
       await this.connection.script(createTable(target));
       if (!mayDeferKey) await this.connection.runAll(addPrimaryKey(target, await this.#layoutOf(target)));
+      if (target.tenant && target.primaryKey.length + target.key.length === 0)
+        await this.connection.script(`create index on ${qualified(target)} (${identifier(target.tenant.column)})`);
       if (target.key.length === 0) await identifyPublished(this.connection, [target]);
       return { keyPending: mayDeferKey };
     });

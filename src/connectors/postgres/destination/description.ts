@@ -6,7 +6,7 @@ import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
 import { namesOf } from "./keys.ts";
-import { columnOf, isIndexed, type Layout, scopeOf } from "./layout.ts";
+import { columnOf, isIndexed, type Layout, ofTenant, scopeOf } from "./layout.ts";
 
 const NAME_BYTES = 63;
 const TABLES_PER_QUERY = 100;
@@ -49,7 +49,7 @@ export function describeTable(connection: Connection, target: Target, layout: La
       allowNull: (name) => `${alter} ALTER ${identifier(name)} DROP NOT NULL`,
       indexKey: () => `CREATE UNIQUE INDEX ON ${qualified(target)} (${columnList(key)})`,
     },
-    holdsRows: () => connection.findsRows(`select from ${scopeOf(target, layout)} limit 1`),
+    holdsRows: () => connection.findsRows(`select from ${scopeOf(target, layout)} where ${ofTenant(target)} limit 1`),
   };
 }
 

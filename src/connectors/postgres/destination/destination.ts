@@ -24,7 +24,7 @@ import { PostgresShortfallReader } from "../structure/shortfall/reader.ts";
 import { MirrorWriter } from "../structure/writing/mirror-writer.ts";
 import { outwaitEarlierLanes, PostgresCopyLanes } from "./copy-lanes.ts";
 import { DdlLocks } from "./ddl-locks.ts";
-import { ownershipStore, POSTGRES_DIALECT, sqlClient } from "./dialect.ts";
+import { mergeRecords, ownershipStore, POSTGRES_DIALECT, sqlClient } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
 import { inspect } from "./inspection.ts";
@@ -94,6 +94,7 @@ export function createPostgresDestination(
       state,
       freshness,
       ownership: ownershipStore(own, connection),
+      merging: { records: mergeRecords(own, connection), rows: writer.tenantRows },
       lanes,
     } as const;
     if (writer instanceof RuleLiftingWriter)
@@ -111,6 +112,7 @@ export function createPostgresDestination(
     if (await hasFreshnessTable(connection))
       await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");
+    await mergeRecords(own, connection).handOver();
     const locks = new DdlLocks(connection, undefined);
     await new ForeignKeys(connection, pipeline.instance, locks).restore(true);
     await new SharedChecks(connection, pipeline.instance, locks, async () => null).leave();

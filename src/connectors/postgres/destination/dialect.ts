@@ -1,5 +1,6 @@
 import { isKind } from "../../../domain/errors.ts";
 import { OwnTables, type SqlClient, type SqlDialect } from "../../common/sql/dialect.ts";
+import { SqlMergeRecords } from "../../common/sql/merge-records.ts";
 import { TransactionalOwnership } from "../../common/sql/transactional-ownership.ts";
 import type { Connection } from "../connection.ts";
 import { literal } from "../quote.ts";
@@ -20,9 +21,14 @@ export function sqlClient(connection: Connection): SqlClient & { close(): void }
   };
 }
 
+const LOCK_CLAIMS = "select pg_advisory_xact_lock(hashtext('syncflow.table_claims'))";
+
 export function ownershipStore(own: OwnTables, connection: Connection): TransactionalOwnership {
-  const lock = "select pg_advisory_xact_lock(hashtext('syncflow.table_claims'))";
-  return new TransactionalOwnership(own, sqlClient(connection), lock);
+  return new TransactionalOwnership(own, sqlClient(connection), LOCK_CLAIMS);
+}
+
+export function mergeRecords(own: OwnTables, connection: Connection): SqlMergeRecords {
+  return new SqlMergeRecords(own, { rows: sqlClient(connection), lock: LOCK_CLAIMS });
 }
 
 /** Runs `statements` under a savepoint. Undoes them and resolves to false at an error that `tolerates` accepts. */

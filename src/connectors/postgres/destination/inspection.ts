@@ -3,6 +3,7 @@ import type { InspectedTable, Inspection } from "../../../domain/destination.ts"
 import { type Finding, finding, type Problem, toFinding } from "../../../domain/errors.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
+import { claimName } from "../../common/sql/claim-name.ts";
 import { OwnTables } from "../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { standsForCollation } from "../from-mysql/caseless.ts";
@@ -40,7 +41,7 @@ export async function inspect(
   const unowned = targets.flatMap((target, place) => {
     const layout = layouts[place];
     const isReadable = layout?.writable && (layout.kind === "r" || layout.kind === "p");
-    return isReadable && !owners?.has(formatTableName(target)) ? { target, layout } : [];
+    return isReadable && !target.tenant && !owners?.has(formatTableName(target)) ? { target, layout } : [];
   });
   const descriptions = describeTables(connection, unowned);
   const tables: InspectedTable[] = [];
@@ -52,7 +53,7 @@ export async function inspect(
     tables.push({
       target,
       obstacle: cause ? tableImpossible(target, cause) : (denial ?? (await whyLocaleDiffers(connection, target))),
-      owner: owners?.get(formatTableName(target)),
+      owner: owners?.get(formatTableName(claimName(target))),
       description: layout ? (descriptions.get(target) ?? describeTable(connection, target, layout)) : null,
       warnings: layout ? warningsFor(target, layout, isReplica, server, isReverse) : [],
     });

@@ -2,7 +2,7 @@ import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { identifier } from "../quote.ts";
 import { namesOf } from "./keys.ts";
-import { type Layout, scopeOf } from "./layout.ts";
+import { type Layout, ofTenant, scopeOf } from "./layout.ts";
 import { notedKey, sweepTable } from "./sweep.ts";
 
 /** The keys of the rows that a table held at its first copy, and that the source has never written. */
@@ -29,7 +29,7 @@ export class KeptRows {
     // Unlike a B-tree, a hash index takes a key of any length.
     await connection.script(`drop table if exists ${this.list}; analyze ${noted};
       create table ${this.list} as select ${key} as key from ${scopeOf(target, layout)} t
-        where not exists (select from ${noted} s where s.key = ${key});
+        where ${ofTenant(target)} and not exists (select from ${noted} s where s.key = ${key});
       create index on ${this.list} using hash (key); analyze ${this.list}`);
     if (await connection.findsRows(`select from ${this.list} limit 1`)) return true;
     await connection.script(`drop table ${this.list}`);

@@ -1,7 +1,7 @@
 import type { TableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
-import { qualified } from "../quote.ts";
+import { identifier, literal, qualified } from "../quote.ts";
 import { WITH_PARTITIONS } from "../rule-queries.ts";
 
 export interface LayoutColumn {
@@ -108,6 +108,11 @@ export async function readLayout(connection: Connection, table: TableName): Prom
 /** Names the table with its partitions, but without the tables that inherit from it. */
 export function scopeOf(table: TableName, { kind }: Layout): string {
   return `${kind === "p" ? "" : "only "}${qualified(table)}`;
+}
+
+/** The condition for the target's rows, which in a merged table are its tenant's. */
+export function ofTenant({ tenant }: Target): string {
+  return tenant ? `${identifier(tenant.column)} = ${literal(tenant.value)}` : "true";
 }
 
 const columnsByName = new WeakMap<Layout, ReadonlyMap<string, LayoutColumn>>();

@@ -4,7 +4,7 @@ import { DELETED_AT, type Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { namesOf } from "./keys.ts";
-import { isIndexed, type Layout, scopeOf } from "./layout.ts";
+import { isIndexed, type Layout, ofTenant, scopeOf } from "./layout.ts";
 
 const ROWS_PER_READ = 1000;
 
@@ -55,12 +55,12 @@ export function currentRowsQuery(
   values: readonly string[],
 ): string {
   const select = `select ${values.join(", ")} from`;
-  const table = scopeOf(target, layout);
+  const table = `${scopeOf(target, layout)} where ${ofTenant(target)}`;
   if (target.mode === "mirror") return `${select} ${table}`;
-  if (target.mode === "soft-delete") return `${select} ${table} where ${DELETED_AT} is null`;
+  if (target.mode === "soft-delete") return `${select} ${table} and ${DELETED_AT} is null`;
 
   const position = `_position collate "C"`;
-  const history = `${table} where ${position} > (select coalesce(max(${position}), '') from ${table} where _op = 'truncate')`;
+  const history = `${table} and ${position} > (select coalesce(max(${position}), '') from ${table} and _op = 'truncate')`;
   if (key.length === 0) return `${select} ${history} and _op <> 'delete'`;
   const names = columnList(namesOf(target, key));
   // A key that changes from 1.0 to 1.00 gives a delete and a row with one position and an equal key. The row must win.

@@ -12,6 +12,7 @@ import type { Rows } from "../../../domain/source.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import { isInteger, isText, parseType, userTypeOf } from "../../../values/type.ts";
+import { claimName } from "../../common/sql/claim-name.ts";
 import type { OwnTables } from "../../common/sql/dialect.ts";
 import { readKeptRowsId } from "../../common/sql/kept-rows.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
@@ -89,7 +90,7 @@ export class PostgresSnapshot implements SnapshotReader {
     const summed = tables.flatMap((table, place) => {
       const [{ target, key, rows }, layout] = [table, layouts[place]];
       // A history, or a table with rows of its own, may be far larger than its source.
-      const holdsMore = target.mode === "append" || owners.get(formatTableName(target))?.ownership.keptRows;
+      const holdsMore = target.mode === "append" || owners.get(formatTableName(claimName(target)))?.ownership.keptRows;
       if (!layout || !hasColumns(layout, target) || holdsMore) return [];
       const columns = comparedColumns(table, layout);
       if (!columns.every(({ type }) => type)) return [];
@@ -107,12 +108,12 @@ export class PostgresSnapshot implements SnapshotReader {
     );
   }
 
-  /** What to add to the query of a table's rows. That of a soft-delete table has a condition already. */
+  /** What to add to the query of a table's rows, which ends in a condition. */
   async #withoutKeptRows(target: Target): Promise<string> {
     const id = target.key.length > 0 && (await readKeptRowsId(this.own, sqlClient(this.connection), target));
     const kept = id && new KeptRows(this.own.pipeline.instance, id);
     if (!kept || !(await kept.exists(this.connection))) return "";
-    return ` ${target.mode === "mirror" ? "where" : "and"} ${kept.excludes(target, `${qualified(target)}.`)}`;
+    return ` and ${kept.excludes(target, `${qualified(target)}.`)}`;
   }
 
   // The lock lasts only while rows are read.
@@ -187,7 +188,10 @@ function boundColumns({ target, key }: ComparedTable, layout: Layout, unicode: b
     const own = columnOf(layout, name)!;
     return own.notNull && canBound(own.type) && takesBound(own.type, type, unicode) ? name : null;
   });
-  const counts = layout.indexes.map(({ columns }) => leadingColumns(usable.map((name, at) => name === columns[at])));
+  const counts = layout.indexes.map(({ columns }) => {
+    const rest = columns[0] === target.tenant?.column ? columns.slice(1) : columns;
+    return leadingColumns(usable.map((name, at) => name === rest[at]));
+  });
   return Math.max(0, ...counts);
 }
 

@@ -7,7 +7,7 @@ import { isCitextType } from "../from-mysql/caseless.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import type { Statement } from "../round-trip.ts";
 import { namesOf } from "./keys.ts";
-import { columnOf, isUnique, type Layout, type LayoutColumn, scopeOf } from "./layout.ts";
+import { columnOf, isUnique, type Layout, type LayoutColumn, ofTenant, scopeOf } from "./layout.ts";
 import { notedKey } from "./sweep.ts";
 
 const PLAINLY_EQUAL = new Set(["boolean", "uuid", "date", "text", "varchar", "timestamp", "timestamptz"]);
@@ -34,8 +34,9 @@ export interface RowSource {
 /** Deletes the rows `t` for which the condition holds; in a soft-delete table, marks them. */
 export function deleteWhere(target: Target, layout: Layout, at: string, condition = "true"): string {
   const table = `${scopeOf(target, layout)} t`;
-  if (target.mode === "mirror") return `delete from ${table} where ${condition}`;
-  return `update ${table} set ${DELETED_AT} = ${literal(at)} where ${DELETED_AT} is null and ${condition}`;
+  const where = `${ofTenant(target)} and ${condition}`;
+  if (target.mode === "mirror") return `delete from ${table} where ${where}`;
+  return `update ${table} set ${DELETED_AT} = ${literal(at)} where ${DELETED_AT} is null and ${where}`;
 }
 
 /** Whether a write only adds rows, and so needs no index. */

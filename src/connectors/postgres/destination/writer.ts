@@ -37,6 +37,7 @@ import { RowWriter } from "./row-writer.ts";
 import { deleteWhere } from "./statements.ts";
 import { notedKey, sweepTable } from "./sweep.ts";
 import type { Silenced } from "./switches.ts";
+import { PostgresTenantRows } from "./tenant-rows.ts";
 import { TypeKeeper } from "./types.ts";
 
 const LOCK_NOT_AVAILABLE = "55P03";
@@ -59,6 +60,7 @@ export class PostgresWriter implements SetWriter {
   readonly definer: TableDefiner;
   readonly groups: GroupWriter;
   readonly transaction: SqlTransaction;
+  readonly tenantRows: PostgresTenantRows;
   protected readonly connection: Connection;
   protected readonly locks: DdlLocks;
   private readonly instance: string;
@@ -116,6 +118,11 @@ export class PostgresWriter implements SetWriter {
       copyFinished: () => this.#admission.checks.copyFinished(),
       remember: (table, layout) => this.#layouts.remember(table, layout),
     });
+    this.tenantRows = new PostgresTenantRows(
+      connection,
+      (table) => this.#layouts.of(table, 0),
+      async () => this.#enforcement?.disableTriggers(),
+    );
     this.transaction = {
       ...sqlClient(connection),
       commit: (statements) => this.#commit(statements),
