@@ -32,8 +32,10 @@ export interface TableRecord {
   readonly use: TableUse;
 }
 
-/** `owe` stores statements that are run after the DDL, even if the process dies in between. */
-export type Ddl<Outcome> = (owe: (statements: readonly string[]) => Promise<void>) => Promise<Outcome>;
+/** Stores statements that are run after the DDL, even if the process dies in between. */
+export type Owe = (statements: readonly string[]) => Promise<void>;
+
+export type Ddl<Outcome> = (owe: Owe) => Promise<Outcome>;
 
 /** What a table is now. Without transactional DDL, that can be some definitions ahead of the checkpoint. */
 export interface Ownership {

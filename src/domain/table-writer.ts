@@ -1,7 +1,7 @@
 import type { ValueFilter } from "./cascade.ts";
 import type { Change } from "./change.ts";
 import { type Finding, FlowError } from "./errors.ts";
-import type { Leftover, OwnedTable } from "./ownership.ts";
+import type { Leftover, Owe, OwnedTable, Ownership } from "./ownership.ts";
 import type { Row } from "./row.ts";
 import type { CheckpointUpdate } from "./state-store.ts";
 import type { TableName } from "./table-name.ts";
@@ -92,7 +92,7 @@ export interface TableDefiner {
   /** With `mayDeferKey`, the primary key may be left until the copy has ended. */
   create(target: Target, mayDeferKey: boolean): Promise<DdlOutcome>;
   /** An engine without transactional DDL first passes to `owe` any statements that must follow even after a crash. */
-  alter(change: TableChange, owe: (statements: readonly string[]) => Promise<void>): Promise<DdlOutcome>;
+  alter(change: TableChange, owe: Owe): Promise<DdlOutcome>;
   /** Does nothing if `from` does not exist. */
   rename(from: Target, to: TableName): Promise<void>;
   /**
@@ -108,6 +108,8 @@ export interface TableDefiner {
   withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result>;
   /** For an engine whose DDL commits with the rows. */
   readonly swaps?: TableSwaps;
+  /** For an engine whose DDL commits by itself, where a swap must rename the tables. */
+  readonly additions?: TableAdditions;
   /** For an engine that has user-defined types: makes or alters the target's, ahead of the table. */
   defineTypes?(target: Target, previous: readonly UserType[]): Promise<void>;
   /** For an engine that keeps such types as text: rewrites stored values after a type changed, or warns that it cannot. */
@@ -121,6 +123,25 @@ export interface TableSwaps {
   /** Gives `to` the rows of `from`, which has the same columns, in place of its own. */
   moveRows(from: TableName, to: Target): Promise<void>;
   drop(table: TableName): Promise<void>;
+}
+
+/** Copies the columns and indexes that its owner has added to a table, to the table that takes its name. */
+export interface TableAdditions {
+  /** Those of `from` that `to` lacks, the columns first. Without `to`, all of them. */
+  list(from: Ownership, to?: Target): Promise<Addition[]>;
+  /** A column gets its values where the key is the same. Resolves to false if the addition does not fit `to`. */
+  add(addition: Addition, from: Target, to: Target, owe: Owe): Promise<boolean>;
+  /** Gives the columns their values again, in the open transaction, and so also in the rows that it has written. */
+  fill(columns: readonly string[], from: Target, to: OwnedTable): Promise<void>;
+  /** Makes `to` a copy of `from`, with its rows. */
+  clone(from: TableName, to: TableName, owe: Owe): Promise<void>;
+}
+
+export interface Addition {
+  readonly kind: "column" | "index";
+  readonly name: string;
+  /** As the engine's DDL has it. */
+  readonly definition: string;
 }
 
 export interface DdlOutcome {

@@ -97,10 +97,12 @@ export class TableKeeper implements DestinationTables {
     }
     const numbers = new Map<string, number>();
     for (const [index, target] of this.transactionalDdl ? [] : targets.entries()) {
-      const last = numbers.get(target.id) ?? this.#activeUse(target.id)?.definition;
-      if (last === undefined) continue;
-      numbers.set(target.id, last + 1);
-      await this.owner.follow(target, last + 1).catch(failed(index));
+      const use = this.#activeUse(target.id);
+      if (!use) continue;
+      const number = (numbers.get(target.id) ?? use.definition) + 1;
+      numbers.set(target.id, number);
+      if (!sameTable(use.target, target)) this.owner.noteRename?.(use.target);
+      await this.owner.follow(target, number).catch(failed(index));
     }
   }
 
@@ -113,6 +115,7 @@ export class TableKeeper implements DestinationTables {
     // The list has the old keys. A new key always brings a new copy.
     const keptRows = use.keptRows && keyIds(use.target) !== keyIds(target) ? "unlisted" : use.keptRows;
     await this.#save({ ...use, target, definition, keptRows, keyPending: use.keyPending || keyPending });
+    if (!sameTable(use.target, target)) await this.owner.fillInherited?.(this.tableOf(target));
     if (JSON.stringify(use.target.types) === JSON.stringify(target.types)) return;
     const warning = await this.session.writer.definer.convertValues?.(use.target, this.tableOf(target));
     if (warning) this.#warnings.set(target.id, warning);

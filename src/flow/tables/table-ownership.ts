@@ -1,6 +1,6 @@
 import { ddlRefused, ownedByOther, tableImpossible, tableMissing } from "../../domain/destination-errors.ts";
 import { formerName } from "../../domain/former-name.ts";
-import type { Ddl, Ownership, OwnershipStore } from "../../domain/ownership.ts";
+import type { Ddl, OwnedTable, Ownership, OwnershipStore, TableOwner } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import type { DdlOutcome, TableChange, TableDefiner } from "../../domain/table-writer.ts";
@@ -20,6 +20,8 @@ export interface Ownerships extends Pick<
   prepare?(target: Target, isWritten: boolean): Promise<void>;
   /** For tables that cannot be renamed. If the target is in another place, gives up the old one and resolves to true. */
   leaveFor?(target: Target): Promise<boolean>;
+  noteRename?(former: Target): void;
+  fillInherited?(table: OwnedTable): Promise<void>;
 }
 
 /**
@@ -30,6 +32,8 @@ export class TableOwnership {
   readonly #byId: Map<string, Ownership>;
   /** By their former names, the ids of the tables that this batch has renamed. */
   readonly #renamed = new Map<string, string>();
+  /** By table id, the owner's columns that a swap in this batch has copied, and the id of the table that had them. */
+  readonly #inherited = new Map<string, { readonly fromId: string; readonly columns: readonly string[] }>();
 
   constructor(
     private readonly definer: TableDefiner,
@@ -51,6 +55,19 @@ export class TableOwnership {
   /** A table that takes a name long after another gave it up is no swap. */
   forgetRenames(): void {
     this.#renamed.clear();
+    this.#inherited.clear();
+  }
+
+  /** `former` is the table as it was before the batch. Its rename may have been made before a crash. */
+  noteRename(former: Target): void {
+    this.#renamed.set(formatTableName(former), former.id);
+  }
+
+  /** The rename came ahead of the batch's rows, so those that precede it in the batch lack the owner's values. */
+  async fillInherited(table: OwnedTable): Promise<void> {
+    const inherited = this.#inherited.get(table.target.id);
+    const from = inherited && this.of(inherited.fromId);
+    if (from) await this.definer.additions!.fill(inherited.columns, from.target, table).catch(ddlRefused(table.target));
   }
 
   /** After a rollback. */
@@ -120,7 +137,8 @@ export class TableOwnership {
     const elsewhere = this.of(target.id);
     if (elsewhere && !sameTable(elsewhere.target, target))
       await this.#change(elsewhere, { ...elsewhere, target: { ...elsewhere.target, id: "" } }, async () => {});
-    if (this.wasRenamedAway(target) && !(await this.store.ownerOf(target))) await this.#keepInPlace(target);
+    if (this.wasRenamedAway(target) && !(await this.store.ownerOf(target)))
+      await (this.definer.swaps ? this.#keepInPlace(target) : this.#clonePredecessor(target));
     const earlier = await this.#reserve(target);
     await this.#defineTypes(target, earlier?.target.types ?? []);
     const description = await this.definer.describe(target);
@@ -153,8 +171,41 @@ export class TableOwnership {
   async #giveName(own: Ownership, target: Target): Promise<Ownership> {
     const host = own.keptRows ? null : await this.#keepInPlace(target);
     if (host) return this.#moveInto(host, own, target);
-    this.#renamed.set(formatTableName(own.target), own.target.id);
+    await this.#inheritAdditions(own, target);
+    this.noteRename(own.target);
     return this.#rename(own, target);
+  }
+
+  /** In a swap, the table that has the target's name, or had it a moment ago. `owner` is set if it still has it. */
+  async #predecessor(target: Target): Promise<{ host: Ownership; owner: TableOwner | undefined } | null> {
+    if (target.mode === "append") return null;
+    const owner = await this.store.ownerOf(target);
+    const renamedId = this.#renamed.get(formatTableName(target));
+    const host = owner ? owner.isThisPipeline && owner.ownership : renamedId && this.of(renamedId);
+    if (!host || host.target.id === target.id || host.target.mode !== target.mode || host.keptRows) return null;
+    return { host, owner };
+  }
+
+  /** Before `own` takes the target's name, it gets the columns and indexes that were added under that name. */
+  async #inheritAdditions(own: Ownership, target: Target): Promise<void> {
+    const { additions } = this.definer;
+    const host = additions && (await this.#predecessor(target))?.host;
+    if (!host) return;
+    const columns: string[] = [];
+    for (const addition of await additions.list(host, own.target)) {
+      const added = await this.#change(own, own, (owe) => additions.add(addition, host.target, own.target, owe));
+      if (added && addition.kind === "column") columns.push(addition.name);
+    }
+    if (host.target.id) this.#inherited.set(target.id, { fromId: host.target.id, columns });
+  }
+
+  /** A new table starts as a copy of the one that had its name, if that has additions. Its own copy then mends the rows. */
+  async #clonePredecessor(target: Target): Promise<void> {
+    const { additions } = this.definer;
+    const host = additions && (await this.#predecessor(target))?.host;
+    if (!host || (await additions.list(host)).length === 0) return;
+    const clone = { ...host, target: { ...host.target, id: "", schema: target.schema, name: target.name } };
+    await this.#change(null, clone, (owe) => additions.clone(host.target, target, owe).catch(ddlRefused(target)));
   }
 
   /**
@@ -164,12 +215,9 @@ export class TableOwnership {
   async #keepInPlace(target: Target): Promise<Ownership | null> {
     const { definer } = this;
     const { swaps } = definer;
-    if (!swaps || target.mode === "append") return null;
-    const owner = await this.store.ownerOf(target);
-    const renamedId = this.#renamed.get(formatTableName(target));
-    const host = owner ? owner.isThisPipeline && owner.ownership : renamedId && this.of(renamedId);
-    if (!host || host.target.id === target.id || host.target.mode !== target.mode || host.keptRows) return null;
-    if (!(await swaps.hasAdditions(host.target))) return null;
+    const predecessor = swaps && (await this.#predecessor(target));
+    if (!predecessor || !(await swaps.hasAdditions(predecessor.host.target))) return null;
+    const { host, owner } = predecessor;
     if (owner?.retired) return host;
 
     // Its source table lives on under another name, so its rows go to a new table.

@@ -15,15 +15,20 @@ export async function readAttributes(
   table: TableName,
   layout: Layout,
 ): Promise<ColumnAttributes> {
-  const [, shown] = await connection.script(`set sql_quote_show_create = 1; show create table ${qualified(table)}`);
-  const lines = shown!.rows[0]!["Create Table"]!.split("\n");
+  const lines = await readDefinitions(connection, table);
   return new Map(
     layout.columns.flatMap(({ name }) => {
-      const start = `  ${identifier(name)} `;
+      const start = `${identifier(name)} `;
       const definition = lines.find((line) => line.startsWith(start))?.slice(start.length);
-      return definition === undefined ? [] : [[name, definition.replace(TYPE, "").replace(/,$/, "").trim()]];
+      return definition === undefined ? [] : [[name, definition.replace(TYPE, "").trim()]];
     }),
   );
+}
+
+/** The SQL for each of the table's columns, indexes and constraints. */
+export async function readDefinitions(connection: Connection, table: TableName): Promise<string[]> {
+  const [, shown] = await connection.script(`set sql_quote_show_create = 1; show create table ${qualified(table)}`);
+  return shown!.rows[0]!["Create Table"]!.split("\n").flatMap((line) => /^ {2}(.*?),?$/s.exec(line)?.[1] ?? []);
 }
 
 export function allowingNull(attributes: string): string {

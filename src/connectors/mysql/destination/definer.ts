@@ -1,6 +1,6 @@
 import { ddlRefused } from "../../../domain/destination-errors.ts";
 import { type Finding, FlowError, isKind } from "../../../domain/errors.ts";
-import type { OwnedTable } from "../../../domain/ownership.ts";
+import type { Owe, OwnedTable } from "../../../domain/ownership.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
@@ -10,6 +10,7 @@ import { tableLockWait } from "../activity.ts";
 import { Connection } from "../connection.ts";
 import { ER, hasErrno, ignoreErrno } from "../errors.ts";
 import { identifier, literal, qualified } from "../quote.ts";
+import { MysqlAdditions } from "./additions.ts";
 import { createTable, nullable, planAlteration } from "./alteration.ts";
 import { keepingTimes } from "./auto-update.ts";
 import { readAttributes } from "./column-attributes.ts";
@@ -33,6 +34,7 @@ const KEY_BUILT: DdlOutcome = { keyPending: false };
 
 /** Creates, alters and renames tables. Each is one statement, so that a crash leaves it either done or not begun. */
 export class MysqlDefiner implements TableDefiner {
+  readonly additions: MysqlAdditions;
   #abandonedRows = false;
 
   constructor(
@@ -40,7 +42,16 @@ export class MysqlDefiner implements TableDefiner {
     private readonly dialect: Dialect,
     private readonly rows: RowTransaction,
     private readonly giveWay: GiveWay,
-  ) {}
+  ) {
+    this.additions = new MysqlAdditions({
+      connection,
+      runDdl: (table, statement) => this.#run(table, statement),
+      async runWithRows(table, statement) {
+        await rows.open(table);
+        await rows.connection.script(statement);
+      },
+    });
+  }
 
   withoutWaiting<Result>(work: () => Promise<Result>): Promise<Result> {
     return this.giveWay.withoutWaiting(work);
@@ -66,7 +77,7 @@ export class MysqlDefiner implements TableDefiner {
     return KEY_BUILT;
   }
 
-  async alter(change: TableChange, owe: (statements: readonly string[]) => Promise<void>): Promise<DdlOutcome> {
+  async alter(change: TableChange, owe: Owe): Promise<DdlOutcome> {
     const { target } = change;
     const layout = (await readLayout(this.connection, target))!;
     if (change.keepsValues) requireSameValues(change, layout);

@@ -104,7 +104,9 @@ export function ownershipStore(own: OwnTables, rows: Connection, ddl: Connection
     ...sqlClient(ddl),
     fingerprint: async (table) => shortDigest(await readLayout(ddl, table)),
     async runOwed(statements) {
-      await ddl.script(["set lock_wait_timeout = 60, innodb_lock_wait_timeout = 60", ...statements].join("; "));
+      const script = ["set lock_wait_timeout = 60, innodb_lock_wait_timeout = 60", ...statements].join("; ");
+      // A table that someone has dropped since a crash must not keep every later run from starting.
+      await ddl.script(script).catch(ignoreErrno(ER.noSuchTable));
     },
   });
 }

@@ -52,7 +52,7 @@ test("a table that is altered already is not kept locked while another's reader 
 const REBUILD =
   "create table fresh (id int primary key, amount int, note text); insert into fresh values (1, 100), (20, 20);";
 
-test.for([
+const SWAPS = [
   ["drops the old table", "drop table items; alter table fresh rename to items"],
   ["keeps the old table", "alter table items rename to old; alter table fresh rename to items"],
   [
@@ -68,7 +68,9 @@ test.for([
     `alter table items rename to old; create table first (id int primary key); create table last (id int primary key);
      create table items (like fresh including all); insert into items table fresh`,
   ],
-])("a user's view, column, index and grant outlast a swap that %s", async ([, swap]) => {
+];
+
+test.for(SWAPS)("a user's view, column, index and grant outlast a swap that %s", async ([, swap]) => {
   const { destination, pipeline, write } = await postgresPair(service, { atSource: ITEMS + addItems(1, 10) + REBUILD });
   await destination.sql(`alter table items add remark text; update items set remark = 'mine' where id = 1;
     create view list as select id, amount, remark from items; create index by_amount on items (amount); grant select on items to public`);
@@ -82,6 +84,42 @@ test.for([
     from pg_index where indexrelid = 'by_amount'::regclass`;
   expect(await destination.value(kept)).toBe(true);
   await pipeline.backlog(async () => {});
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+});
+
+const REFILL = "delete from fresh; insert into fresh values (1, 100), (20, 20);";
+
+test.for([
+  ...SWAPS.slice(0, 4).map(([what, swap]) => ["mariadb", what, swap]),
+  ["mysql", "fills the new table in the same transaction", REFILL + SWAPS[1][1]],
+  ["mysql", ...SWAPS[3]],
+])("in %s, a user's view, column and index outlast a swap that %s", async ([flavor, , swap]) => {
+  const [source, destination] = [await createDatabase(), await createMysqlDatabase(flavor)];
+  await source.sql(ITEMS + addItems(1, 10) + REBUILD);
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.catchUp();
+  await destination.sql(`alter table items add remark varchar(20) not null default 'none', add index by_amount (amount, remark);
+    update items set remark = 'mine' where id = 1; create view list as select id, amount, remark from items`);
+  await source.sql(swap);
+  await source.sql("update items set amount = 21 where id = 20");
+  await pipeline.settle();
+  expect(await destination.sql("select concat_ws(' ', id, amount, remark) as line from list order by id")).toEqual([
+    { line: "1 100 mine" },
+    { line: "20 21 none" },
+  ]);
+  expect(await destination.sql("show index from items where key_name = 'by_amount'")).toHaveLength(2);
+  await pipeline.backlog(async () => {});
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+});
+
+test("in MariaDB, an index that the new rows break does not hold up a swap", async () => {
+  const [source, destination] = [await createDatabase(), await createMysqlDatabase("mariadb")];
+  await source.sql(`${ITEMS + addItems(1, 2) + REBUILD} update fresh set amount = 5`);
+  const pipeline = await startMirror(service, source, destination);
+  await pipeline.catchUp();
+  await destination.sql("alter table items add unique (amount)");
+  await source.sql(SWAPS[0][1]);
+  await pipeline.settle();
   expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
 });
 
