@@ -21,7 +21,7 @@ export interface Destination {
   /** Resolves if the destination would take a write now. */
   probe(): Promise<void>;
   /** Removes all that the pipeline has stored here, except its tables and their rows. */
-  remove(): Promise<void>;
+  remove(signal?: AbortSignal): Promise<void>;
   /** For verify. The reader shows what is committed now, until `signal` is aborted. */
   snapshot?(signal: AbortSignal): Promise<SnapshotReader>;
   /** For a source whose log lacks types. Null if there is no such table. */

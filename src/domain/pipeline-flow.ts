@@ -46,7 +46,8 @@ export interface PipelineFlow {
   ): Promise<number[]>;
   /** These two read the kept changes, up to the stored offset. They need no run, and work on any node. */
   changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage>;
-  replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport>;
+  /** `leftBehind` is told if the destination could not be cleaned up, since a replay that fails has no report. */
+  replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport>;
   readonly afterCutover: AfterCutover;
   /** The source's. It needs no run, and fails for a source that is not a database. */
   readonly freezer: Freezer;

@@ -42,7 +42,7 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
     releaseLog: () => source.releaseLog(),
     replayOrDiscard: (...call) => replayOrDiscardWithoutRun(parts, ...call),
     changes: (range, limit, signal) => replays.changes(range, limit, signal),
-    replay: (request, watch) => replays.replay(request, watch),
+    replay: (...call) => replays.replay(...call),
     afterCutover: createAfterCutover(parts),
     freezer: freezerOf(parts),
     beginAtLogEnd: (epoch, signal) => beginAtLogEnd(parts, epoch, signal),

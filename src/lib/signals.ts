@@ -34,6 +34,13 @@ export async function withScope<Result>(
   }
 }
 
+/** A signal that is aborted `graceMs` after `signal` is, or after this call if that is later. */
+export function afterGrace(signal: AbortSignal, graceMs: number): AbortSignal {
+  const later = new AbortController();
+  addAbortListener(signal, () => setTimeout(() => later.abort(signal.reason), graceMs).unref());
+  return later.signal;
+}
+
 /** Does not begin `work` once `signal` is aborted. Work that is under way then has `graceMs` before `force` is called. */
 export async function withGrace<Result>(
   work: () => Promise<Result>,

@@ -49,9 +49,9 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
   return {
     ...flow,
     plan: (stored, signal) => flow.plan({ ...stored, ...connectors.withDefaults(stored) }, signal),
-    replay(request, watch) {
+    replay(request, ...rest) {
       const { destination } = connectors.withDefaults({ source, destination: request.destination });
-      return flow.replay({ ...request, destination }, watch);
+      return flow.replay({ ...request, destination }, ...rest);
     },
   };
 }

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import type { Context } from "hono";
 import type { Watch } from "../../domain/task.ts";
 import { itemsOf } from "../../protocol/items.ts";
@@ -39,7 +40,7 @@ export async function asJob(
     const location = `/api/pipelines/${pipeline.id}/jobs/${job.reply.id}`;
     return http.json(job.reply, 202, { Location: location, "Preference-Applied": "respond-async" });
   }
-  // Cancel the job if the client disconnects, since nobody else waits for its result.
-  http.req.raw.signal.addEventListener("abort", () => job.cancel());
+  // Cancel the job if the client disconnects or already has, since nobody else waits for its result.
+  addAbortListener(http.req.raw.signal, () => job.cancel());
   return job.outcome;
 }

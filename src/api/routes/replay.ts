@@ -30,10 +30,11 @@ export const replayRoutes: readonly Route[] = [
     (pipeline, { http, body: { after, since, until, ...rest } }) => {
       const request = { ...rest, ...rangeOf({ after, since, until }) };
       return asJob(pipeline, http, "replay", async (watch) => {
+        const { log } = pipeline.node;
         const report = await pipeline.flow
-          .replay(request, watch)
+          .replay(request, watch, ({ message, code, fix }) => log.warn(message, { pipeline: pipeline.id, code, fix }))
           .catch((error: unknown) => Promise.reject(asConflict(error)));
-        pipeline.node.log.info("changes replayed", { pipeline: pipeline.id, events: report.events });
+        log.info("changes replayed", { pipeline: pipeline.id, events: report.events });
         return report;
       });
     },

@@ -26,11 +26,11 @@ export function createClickHouseDestination(
 ): Destination {
   const address = parseAddress(url);
   const gate = new SnapshotGate();
-  const withOwnTables = (work: (client: Client) => Promise<unknown>): Promise<void> =>
+  const withOwnTables = (work: (client: Client) => Promise<unknown>, abandoned?: AbortSignal): Promise<void> =>
     withScope(async (signal) => {
       const client = await Client.open(address, signal);
       if ((await describeServer(client)).hasOwnTables) await work(client);
-    });
+    }, abandoned);
 
   async function connect(epoch: number, signal: AbortSignal): Promise<SetSession> {
     const client = await Client.open(address, signal);
@@ -67,11 +67,11 @@ export function createClickHouseDestination(
     connect,
     // This is a real insert, so that a read-only server refuses it.
     probe: () => withOwnTables((client) => client.run(`insert into ${STATE} select * from ${STATE} where false`)),
-    remove: () =>
+    remove: (signal) =>
       withOwnTables(async (client) => {
         await removeEntries(client, pipeline);
         await dropDrafts(client, pipeline.instance);
-      }),
+      }, signal),
     async snapshot(signal) {
       await gate.holdUntilAborted(signal);
       return new ClickHouseSnapshot(await Client.open(address, signal), pipeline);

@@ -16,13 +16,17 @@ export async function readBookmark(destination: Destination, signal: AbortSignal
   return stored ? (JSON.parse(stored.checkpoint.offset) as Bookmark) : null;
 }
 
-export async function saveBookmark(destination: Destination, bookmark: Bookmark): Promise<void> {
+export async function saveBookmark(destination: Destination, bookmark: Bookmark, signal: AbortSignal): Promise<void> {
   const offset = JSON.stringify(bookmark);
   const checkpoint = { version: 1, frame: 0, generation: 0, offset, eventCount: 0, resync: 0 } as const;
-  await withState(destination, async (state) => {
-    await state.begin();
-    await state.commit({ checkpoint, range: null, states: new Map(), eventCounts: new Map() });
-  });
+  await withState(
+    destination,
+    async (state) => {
+      await state.begin();
+      await state.commit({ checkpoint, range: null, states: new Map(), eventCounts: new Map() });
+    },
+    signal,
+  );
 }
 
 /** Whether the range begins with the very next change. After a gap or an overlap, the rows would be of no moment. */
@@ -41,7 +45,7 @@ export async function continues(
 async function withState<Result>(
   destination: Destination,
   work: (state: StateStore) => Promise<Result>,
-  abandoned?: AbortSignal,
+  abandoned: AbortSignal,
 ): Promise<Result | null> {
   if (destination.capabilities.takes !== "sets") return null;
   return withScope(async (signal) => {

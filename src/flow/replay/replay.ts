@@ -1,11 +1,13 @@
-import { type Finding, FlowError, toFinding } from "../../domain/errors.ts";
+import { type Finding, finding, FlowError, toFlowError } from "../../domain/errors.ts";
 import { inputError } from "../../domain/input-error.ts";
 import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "../../domain/replay.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { shapeNamed } from "../../domain/table.ts";
 import type { Watch } from "../../domain/task.ts";
-import { withScope } from "../../lib/signals.ts";
+import { afterGrace, withScope } from "../../lib/signals.ts";
+import { locationOf } from "../../lib/url.ts";
 import { formatMicroseconds } from "../../values/time/rfc3339.ts";
+import { ABANDONED_GRACE_MS } from "../dead-letters/replay-or-discard.ts";
 import { BatchWriter } from "../delivery/batch-writer.ts";
 import { openDestination } from "../delivery/open-destination.ts";
 import type { FlowParts } from "../parts.ts";
@@ -32,13 +34,13 @@ export class Replays {
     return listChanges(this.#index, this.parts.store, range, limit, signal);
   }
 
-  async replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport> {
+  async replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport> {
     const place = placeOf(request.destination);
     if (this.#busy.has(place))
       throw new FlowError("pipeline.replay-running", "a replay to this destination is running.", "Wait for it to end.");
     this.#busy.add(place);
     try {
-      return await this.#replay(request, watch);
+      return await this.#replay(request, watch, leftBehind);
     } catch (error) {
       if (!wasDropped(error)) throw error;
       const history = await History.load(this.#index, await this.parts.store.loadOffset());
@@ -49,7 +51,7 @@ export class Replays {
     }
   }
 
-  async #replay(request: ReplayRequest, watch: Watch): Promise<ReplayReport> {
+  async #replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport> {
     const { definition, settings, store } = this.parts;
     const offset = await store.loadOffset();
     const history = await History.load(this.#index, offset);
@@ -92,7 +94,7 @@ export class Replays {
     const leftovers: Finding[] = [];
     const { batchSize, maxAttempts } = settings;
     watch.signal.throwIfAborted();
-    await destination.remove();
+    await destination.remove(watch.signal);
     try {
       await withScope(async (signal) => {
         const { unfit, merge } = request.destination;
@@ -102,10 +104,12 @@ export class Replays {
         await writeRange({ history, request, selection, writer, state, batchSize, committed }, watch);
       }, watch.signal);
     } finally {
+      const signal = afterGrace(watch.signal, ABANDONED_GRACE_MS);
       await destination
-        .remove()
-        .then(() => bookmark && saveBookmark(destination, bookmark))
-        .catch((error: unknown) => leftovers.push({ ...toFinding(error), level: "warning" }));
+        .remove(signal)
+        .then(() => bookmark && saveBookmark(destination, bookmark, signal))
+        .catch((error: unknown) => leftovers.push(notCleanedUp(request.destination.url, error)));
+      leftovers.forEach((warning) => leftBehind(warning));
     }
     return {
       events: selection.events - rejections.count,
@@ -120,6 +124,11 @@ export class Replays {
 function cannotMerge(): Error {
   const fix = "Remove merge from the replay's destination.";
   return inputError("pipeline.invalid", "a replay can merge tables only if its pipeline does", fix);
+}
+
+function notCleanedUp(url: string, error: unknown): Finding {
+  const message = `the replay's destination ${locationOf(url)} may still have its claims on tables, and foreign keys that it lifted: ${toFlowError(error).message}`;
+  return finding("warning", "pipeline.left-behind", null, message, "Replay there again, which cleans up first.");
 }
 
 function notKept(what: string, oldest: OldestChange | null): FlowError {

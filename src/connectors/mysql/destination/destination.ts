@@ -110,7 +110,7 @@ export function createMysqlDestination(
     inspect: (targets, signal) => inspect(optionsFor(null, signal), own, targets, reverses !== undefined),
     connect,
     probe: () => withConnection(probe),
-    remove: () => withConnection(remove),
+    remove: (signal) => Connection.use(optionsFor(null, signal), remove),
     dropOwnTables: () => withConnection(dropOwnTables),
     liftFreeze: () => withConnection(unfreeze),
     snapshot: (signal) => openSnapshot(optionsFor(null, signal), own),

@@ -144,7 +144,7 @@ export function createPostgresDestination(
     // A real write that grows a file, which a read-only server and a full disk refuse.
     probe: () =>
       withConnection((connection) => connection.runAll(["create temp table probe on commit drop as select 1"])),
-    remove: () => withConnection(remove),
+    remove: (signal) => Connection.use(optionsFor(null, signal), remove),
     dropOwnTables: () => withConnection(dropOwnTables),
     liftFreeze: () => withConnection(liftFreeze),
     async outline(table) {

@@ -1,4 +1,6 @@
-import { beforeAll, expect, test } from "vitest";
+import { once } from "node:events";
+import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { Replays } from "../../../../src/flow/replay/replay.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
 import { createMirror, startMirror } from "../../../support/mirror.ts";
 import { createMysqlDatabase } from "../../../support/mysql.ts";
@@ -127,6 +129,68 @@ test("a caller who hangs up on a check, plan, start, replay or cutover leaves no
   await commit();
   expect(await pipeline.catchUp()).toMatchObject({ status: "RUNNING", cutOver: null });
   expect(service.logged.join()).not.toContain("failed unexpectedly");
+});
+
+test("a replay whose clean-up waits for a lock ends after a hang-up, and the next one cleans up", async () => {
+  const { pipeline } = await postgresPair(service);
+  const other = await createDatabase();
+  const body = { destination: { url: other.url, existing: "replace" } };
+  await pipeline.call("POST", "/replay", body);
+  const commit = await holdOpen(other, "lock items in share mode");
+  let commitOwnTable;
+  async function isWaiting() {
+    if (!(await waits(other))) return false;
+    // By now the replay has made its checkpoint, which the clean-up must delete.
+    commitOwnTable ??= await holdOpen(other, "lock syncflow.processed_events in share mode");
+    return true;
+  }
+  await hangUpOn(`${pipeline.path}/replay`, isWaiting, body);
+  await until("the log line", () =>
+    service.logged.some((line) => /left-behind/.test(line) && line.includes(other.name)),
+  );
+  await until("the wait to end", async () => !(await waits(other)));
+  await commit();
+  await commitOwnTable();
+  expect(await pipeline.call("POST", "/replay", body)).toMatchObject({ warnings: [] });
+});
+
+test("a caller who hangs up on a page of changes ends its reading", async () => {
+  const { pipeline } = await postgresPair(service);
+  const caller = new AbortController();
+  const spy = vi.spyOn(Replays.prototype, "changes");
+  onTestFinished(() => spy.mockRestore());
+  spy.mockImplementationOnce(async function (this: Replays, range, limit, signal) {
+    caller.abort();
+    await once(signal!, "abort");
+    return this.changes(range, limit, signal);
+  });
+  await expect(service.send(`${pipeline.path}/changes`, { signal: caller.signal })).rejects.toThrow();
+  await expect
+    .poll(() => spy.mock.settledResults.map(({ type }) => type), { timeout: 30_000 })
+    .toEqual(["rejected", "rejected"]);
+  expect(service.logged.join()).not.toContain("failed unexpectedly");
+});
+
+test("in MariaDB, a caller who hangs up on a check, start, verify or replay leaves nothing waiting", async () => {
+  const source = await createDatabase();
+  const [destination, other] = [await createMysqlDatabase("mariadb"), await createMysqlDatabase("mariadb")];
+  await source.sql(ITEMS + addItems(1, 2));
+  const lockWaits = `select id from information_schema.processlist where db = database() and state like 'Waiting for table%'`;
+  const waitsIn = (database) => async () => (await database.sql(lockWaits)).length > 0;
+  for (const database of [destination, other])
+    await database.sql("create table items (id int primary key, amount int, note text); lock tables items write");
+  const pipeline = await createMirror(service, source, destination, {});
+  await hangUpOn(`${pipeline.path}/check`, waitsIn(destination));
+  await hangUpOn(`${pipeline.path}/capture/start`, waitsIn(destination));
+  await destination.sql("unlock tables");
+  await pipeline.command("start");
+  await pipeline.catchUp();
+
+  await hangUpOn(`${pipeline.path}/replay`, waitsIn(other), { destination: { url: other.url } });
+  await destination.sql("lock tables items write");
+  await hangUpOn(`${pipeline.path}/verify`, waitsIn(destination), {});
+  for (const database of [destination, other]) await database.sql("unlock tables");
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
 });
 
 test.for(["start", "stop"])(
