@@ -38,7 +38,8 @@ export async function replacePipeline(
 ): Promise<void> {
   const { id } = definition;
   const headers = ifMatch(etag);
-  const wasRunning = (await findPipeline(api, id))?.status === "RUNNING";
+  const status = (await findPipeline(api, id))?.status;
+  const wasRunning = status === "RUNNING" || status === "STARTING";
   await api.call("POST", pipelinePath(id, "/capture/stop"), { headers });
   try {
     await api.call("PUT", pipelinePath(id), { body: definition, headers });

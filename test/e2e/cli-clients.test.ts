@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { expect, test } from "vitest";
 import { openShell } from "../support/cli.ts";
+import { holdOpen } from "../support/postgres-faults.ts";
 import { createDatabase } from "../support/postgres.ts";
 
 const PIPELINE = "pipelines:\n  - { id: shop, source: { url: ${SOURCE} }, destination: { url: ${COPY} } }\n";
@@ -91,6 +92,19 @@ test("the client commands check, start, pause, resync, stop and delete a pipelin
   await says("delete shop");
   expect(await says("status shop", 1)).toContain("no pipeline shop");
   expect((await serve.stop()).code).toBe(0);
+});
+
+test("status names what a pipeline waits for, and the session behind it", async () => {
+  const { source, destination, says, catchUp } = await setUp();
+  await says("apply shop.yaml --start");
+  await catchUp();
+  const commit = await holdOpen(destination, "set local application_name = 'report'; lock notes in share mode");
+  await source.sql("insert into notes values (2, 'late')");
+  await expect
+    .poll(() => says("status shop"), { timeout: 60_000, interval: 1000 })
+    .toMatch(/Waiting +destination\.lock-wait: .*public\.notes.*application "report"/);
+  expect(await says("status")).toMatch(/shop +RUNNING .* destination\.lock-wait/);
+  await commit();
 });
 
 test("dlq lists, shows, replays and discards, and escapes control characters in values", async () => {

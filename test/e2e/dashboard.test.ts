@@ -153,6 +153,7 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
   const mappings = [{ table: "public.guests", columns: { name: { transforms: [{ type: "uppercase" }] } } }];
   await page.getByLabel("Mappings").fill(JSON.stringify(mappings));
   await press("Save and check");
+  await shows("A start copies these again: public.guests");
   await press("Start pipeline");
   await namesBecome("ADA,BOB");
 

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { Failure } from "../../client/failure.ts";
 import { ifMatch, pipelinePath, PIPELINES } from "../../client/request.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import type { CheckReply } from "../../protocol/pipelines.ts";
+import type { CheckReply, PlanReply } from "../../protocol/pipelines.ts";
 import { Button, Field, Form, type Entries } from "../parts/controls.tsx";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
 import { call, callForDefinition, type Versioned } from "../state/api.ts";
@@ -29,15 +29,17 @@ export function DefinitionForm({ loaded }: { readonly loaded?: Versioned }): VNo
   const [version, setVersion] = useState(loaded);
   const stored = version?.definition;
   const [existing, setExisting] = useState<string>(given?.destination.existing ?? "");
-  const [check, setCheck] = useState<CheckReply>();
+  const [check, setCheck] = useState<CheckReply & Partial<PlanReply>>();
 
   async function save(entry: Entries): Promise<void> {
     setCheck(undefined);
     const body = definitionOf(entry, stored);
     const path = stored ? pipelinePath(stored.id) : PIPELINES;
+    // Only the stored definition can tell what an edit stops hiding, so the plan comes first.
+    const plan = stored && (await call<PlanReply>("POST", "/api/plan", { body }));
     const saved = await callForDefinition(stored ? "PUT" : "POST", path, { body, headers: ifMatch(version?.etag) });
     setVersion(saved);
-    setCheck(await call<CheckReply>("POST", pipelinePath(saved.definition.id, "/check")));
+    setCheck(plan ?? (await call<CheckReply>("POST", pipelinePath(saved.definition.id, "/check"))));
   }
   async function start(id: string): Promise<void> {
     await call("POST", pipelinePath(id, "/capture/start"));
@@ -89,6 +91,7 @@ export function DefinitionForm({ loaded }: { readonly loaded?: Versioned }): VNo
         </Field>
         <Failed failure={action.failure} />
         {check && <Findings findings={check.findings} />}
+        {Boolean(check?.copiedAgain?.length) && <p>A start copies these again: {check?.copiedAgain?.join(", ")}.</p>}
         {check?.ok && <Success>The check passed. The pipeline is stored, and can start.</Success>}
         {check?.ok === false && <p class="quiet">The pipeline is stored, stopped. Fix the errors and check again.</p>}
         <div class="bar">

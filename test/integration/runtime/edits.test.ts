@@ -27,6 +27,21 @@ test("of editors on two nodes who read the same definition, exactly one succeeds
   expect((await nodes[0]!.request("PUT", pipeline.path, SHOP, stale)).status).toBe(412);
 });
 
+test("no PUT touches a pipeline that runs", async () => {
+  const node = await scriptedNode(await createDatabase());
+  const pipeline = await node.create(SHOP);
+  await pipeline.command("start");
+  const before = [await pipeline.call("GET"), await pipeline.eventTypes()];
+  const misspelt = { ...SHOP, mappings: [{ table: "public.peple", columns: { mail: { drop: true } } }] };
+  expect(await pipeline.call("PUT", "", misspelt, 409)).toMatchObject({ code: "pipeline.running" });
+  for (const invalid of [
+    { ...SHOP, sorce: {} },
+    { ...SHOP, id: "other" },
+  ])
+    await pipeline.call("PUT", "", invalid, 400);
+  expect([await pipeline.call("GET"), await pipeline.eventTypes()]).toEqual(before);
+});
+
 test("a node that restarts warns of what is left at a former source, without a check", async () => {
   const control = await createDatabase();
   const first = await scriptedNode(control);
