@@ -276,6 +276,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.copy-repeats": "warning",
   "pipeline.back-pressure": "warning",
   "pipeline.copying": "warning",
+  "pipeline.stream-held": "warning",
   "pipeline.waiting": "warning",
   "pipeline.mapping-unmet": "warning",
   "pipeline.unknown-table": "warning",

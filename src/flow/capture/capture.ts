@@ -29,6 +29,7 @@ export interface CaptureParts {
   readonly sender: FrameSender;
   readonly requests: CaptureRequests;
   readonly throttle: Throttle;
+  readonly signal: AbortSignal;
   readonly outline: LogSink["outline"];
   /** True while delivery looks for the transaction that a deferred constraint rejects. */
   readonly closesEveryTransaction: () => boolean;
@@ -173,7 +174,7 @@ export class Capture {
   }
 
   async #cut(): Promise<void> {
-    const { stream, tables, sender, requests } = this.parts;
+    const { stream, tables, sender, requests, throttle, signal } = this.parts;
     await this.#closeIfUnsent();
     const askedAt = performance.now();
     const cut = await this.#takeCut();
@@ -188,7 +189,8 @@ export class Capture {
     stream.follow(tables.all().map((table) => table.source));
     await this.#closeIfUnsent();
 
-    const slice = new CopySlice(cut, tables, sender, this.parts.throttle, () => this.#closeAndWait(), this.#cutOrdinal);
+    const closeFrame = (): Promise<void> => this.#closeAndWait();
+    const slice = new CopySlice(cut, tables, sender, throttle, closeFrame, this.#cutOrdinal, signal);
     const unreadable = await slice.run(copyForMs, this.parts.readsByTable());
     this.#cutOrdinal = slice.nextOrdinal;
     this.#lastCutAt = performance.now();

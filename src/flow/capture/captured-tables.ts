@@ -77,6 +77,7 @@ export class CapturedTables {
   readonly #suspended = new Set<CapturedTable>();
   readonly #warnings = new Map<string, Finding>();
   readonly #repeats = new RepeatedCopies();
+  #copySteps = 0;
 
   constructor(
     { tables: stored, leftOut = [] }: StoredState,
@@ -145,6 +146,15 @@ export class CapturedTables {
   needOfCut(): CutFacts["tablesNeed"] {
     for (const { copy, plan } of this.#awaitingCut) if (copy.name !== "streaming" || !plan) return "copy";
     return this.#awaitingCut.size > 0 ? "rereads" : null;
+  }
+
+  get hasStreaming(): boolean {
+    return this.#tables.size > this.#awaitingCut.size + this.#suspended.size;
+  }
+
+  /** Grows whenever a copy gets further. Null while no table is owed one. */
+  get copySteps(): number | null {
+    return this.needOfCut() === "copy" ? this.#copySteps : null;
   }
 
   get hasChanges(): boolean {
@@ -425,6 +435,7 @@ export class CapturedTables {
   }
 
   countCopied(table: CapturedTable, copied: number, estimated: number): void {
+    this.#copySteps++;
     this.#update(table, { copied, estimated });
   }
 

@@ -1,5 +1,6 @@
 import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
 import type { Cut, RowReader, Rows, SourceTable, TablesReader } from "../../domain/source.ts";
+import { waiting } from "../../domain/waits.ts";
 import { chunksOf } from "../../lib/chunks.ts";
 import { crashPoint } from "../crash-point.ts";
 import { PRESENCE_UNKNOWN } from "../frames/format.ts";
@@ -12,6 +13,7 @@ import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
 import { openCursor, sealCursor } from "./cursor-seal.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { mapRows } from "./row-mapper.ts";
+import { streamHeld } from "./table-warnings.ts";
 
 export const KEYS_PER_READ = 1000;
 
@@ -31,6 +33,7 @@ export class CopySlice {
     /** Ends the frame at a point where the destination may commit. */
     private readonly closeFrame: () => Promise<void>,
     private ordinal: number,
+    private readonly signal: AbortSignal,
   ) {}
 
   get nextOrdinal(): number {
@@ -40,13 +43,13 @@ export class CopySlice {
   /** Resolves to the tables that could not be read at this cut, because they are locked, forbidden or altered since. */
   async run(milliseconds: number, oneByOne = false): Promise<ReadonlySet<CapturedTable>> {
     const deadline = performance.now() + milliseconds;
-    const waiting = [...this.tables.awaitingCut];
+    const due = [...this.tables.awaitingCut];
     const unreadable = new Set<CapturedTable>();
-    for (const table of waiting) {
+    for (const table of due) {
       const read = this.#removeExtraRows(table).then((done) => done && this.#rereadKeys(table));
       if (!(await read.catch(blame(placeOf(table.source.shape))))) unreadable.add(table);
     }
-    const uncopied = waiting.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
+    const uncopied = due.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
     const rowsOf = ({ copy, source }: CapturedTable): number =>
       isAwaitingCopy(copy) && !oneByOne ? this.cut.estimateRows(source) : Infinity;
     for (const group of groupSmallTables(uncopied, rowsOf)) {
@@ -133,11 +136,16 @@ export class CopySlice {
     const part = this.#partReader(table);
     // A table without a key is one part, however large. Only a wait between its rows can keep it to the rate.
     const take: RowReader["take"] = (rows) => throttle.wait().then(() => part.take(rows));
-    const reader = source.shape.key.length > 0 ? part : { maxRows: part.maxRows, take };
+    const hasKey = source.shape.key.length > 0;
+    const reader = hasKey ? part : { maxRows: part.maxRows, take };
     const cursor = copy.name === "copying" ? openCursor(plan!, copy.cursor) : null;
     // A record's id comes from its place in the copy, so a part that is sent again must have the same order.
     const limits = { maxBytes: throttle.bytesPerRead, anyOrder: tables.planner.capabilities.atomicWrites };
-    const read = await cut.copy(source, cursor, reader, limits);
+    const reading = cut.copy(source, cursor, reader, limits);
+    const holdsStream = !hasKey && (throttle.limits || tables.hasStreaming);
+    const read = await (holdsStream
+      ? waiting(this.signal, streamHeld(source.shape, throttle.limits), reading)
+      : reading);
     if (read !== "changed") part.end(read.next);
     return read !== "changed";
   }

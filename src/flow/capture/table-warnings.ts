@@ -58,6 +58,16 @@ export function copyRepeats(table: TableName): Finding {
   );
 }
 
+export function streamHeld(table: TableName, throttled: boolean): Finding {
+  return finding(
+    "warning",
+    "pipeline.stream-held",
+    table,
+    `all changes wait for the copy of ${formatTableName(table)}, which has no key and so is read in one piece${throttled ? ", at source.copyRate" : ""}.`,
+    `Wait for it${throttled ? ", or raise source.copyRate" : ""}. With a primary key, the table is copied in parts beside the stream.`,
+  );
+}
+
 export function mappingUnmet(table: string): Finding {
   return {
     level: "warning",

@@ -25,6 +25,7 @@ export class DeliveryProgress {
   #deadLetterRevision = 0;
   readonly #tables: Map<string, StoredTable>;
   readonly #copying = new Set<string>();
+  readonly #suspended = new Set<string>();
   #open = new OpenTransaction();
 
   constructor(
@@ -34,7 +35,7 @@ export class DeliveryProgress {
   ) {
     this.#checkpoint = checkpoint;
     this.#tables = new Map(tables.map((table) => [table.state.source.shape.id, table]));
-    for (const [id, { state }] of this.#tables) if (state.copy && !state.suspended) this.#copying.add(id);
+    for (const [id, { state }] of this.#tables) this.#noteState(id, state);
   }
 
   get checkpoint(): Checkpoint {
@@ -98,8 +99,7 @@ export class DeliveryProgress {
     for (const [id, state] of states) {
       if (state && !state.leftOut) this.#tables.set(id, { state, eventCount: this.#tables.get(id)?.eventCount ?? 0 });
       else this.#tables.delete(id);
-      if (state?.copy && !state.suspended) this.#copying.add(id);
-      else this.#copying.delete(id);
+      this.#noteState(id, state);
     }
     for (const [id, eventCount] of eventCounts) {
       const table = this.#tables.get(id);
@@ -114,7 +114,11 @@ export class DeliveryProgress {
   }
 
   isSuspended(tableId: string): boolean {
-    return this.#tables.get(tableId)?.state.suspended !== undefined;
+    return this.#suspended.has(tableId);
+  }
+
+  get hasSuspended(): boolean {
+    return this.#suspended.size > 0;
   }
 
   hiding(): NonNullable<StoredOffset["hiding"]> {
@@ -147,6 +151,14 @@ export class DeliveryProgress {
     const suspended = suspensionWarnings(Array.from(this.#tables.values(), ({ state }) => state));
     const { eventCount } = this.#checkpoint;
     return { eventCount, phase: this.phase, tables, ...(suspended.length > 0 && { suspended }) };
+  }
+
+  #noteState(id: string, state: TableState | null): void {
+    this.#copying.delete(id);
+    this.#suspended.delete(id);
+    if (!state || state.leftOut) return;
+    if (state.suspended) this.#suspended.add(id);
+    else if (state.copy) this.#copying.add(id);
   }
 }
 

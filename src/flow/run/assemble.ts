@@ -26,6 +26,7 @@ import { OffsetCommitter } from "./offset-committer.ts";
 import type { RecoveryState } from "./recovery-state.ts";
 import { RunReporter } from "./run-reporter.ts";
 import type { StartingPoint } from "./starting-point.ts";
+import { hasTableBehind } from "./tables-behind.ts";
 
 /** What a run has opened. */
 export interface RunSessions {
@@ -86,6 +87,7 @@ export function assembleRun(
     sender,
     requests,
     throttle: new Throttle(definition.source, signal),
+    signal,
     outline: (table) => outlineOf(flow.destination, planner, table),
     readsByTable: worksByTable,
     closesEveryTransaction: () => recovery.commitsOneByOne(progress.checkpoint.eventCount),
@@ -120,7 +122,7 @@ export function assembleRun(
     writesByTable,
   });
   const lag = new LagMeter(
-    { undeliveredMs: () => sender.lagMs(), copying: () => progress.phase === "snapshot" || tables.suspended.size > 0 },
+    { undeliveredMs: () => sender.lagMs(), hasTableBehind: () => hasTableBehind(source, tables, progress) },
     caughtUpAt,
   );
   const summary = (): Progress => ({ ...progress.summary(), caughtUpAt: lag.caughtUpAt() });

@@ -1,20 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FreshnessStore } from "../../domain/destination.ts";
-import type { ErrorCode } from "../../domain/error-catalogue.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { SourceSession } from "../../domain/source.ts";
 import { alignedDelay } from "../../lib/ticker.ts";
 import type { RunParts } from "./assemble.ts";
+import { hasTableBehind } from "./tables-behind.ts";
 
 const STEP_MS = 1000;
 const PROVE_EVERY_MS = 10_000;
-/** With one of these, a table that belongs to the copy gets none of its changes. */
-const TABLE_LEFT_BEHIND = new Set<ErrorCode>(["source.identity-waiting", "source.table-unpublished"]);
 
 export interface FreshnessParts {
   readonly source: SourceSession;
   readonly store: FreshnessStore | undefined;
-  readonly run: Pick<RunParts, "requests" | "progress" | "delivery" | "lag">;
+  readonly run: Pick<RunParts, "requests" | "tables" | "progress" | "delivery" | "lag">;
   readonly checkCatalog: () => Promise<void>;
   readonly delivered: (frame: number) => Promise<void>;
   readonly signal: AbortSignal;
@@ -43,8 +41,7 @@ export class Freshness {
   /** The destination has committed all that the source had at `time`. Never waits long for the destination. */
   async proven(time: number): Promise<void> {
     const { source, run, signal } = this.parts;
-    if (run.progress.summary().tables.some(({ state }) => state !== "streaming")) return;
-    if (source.warnings().some(({ code }) => TABLE_LEFT_BEHIND.has(code))) return;
+    if (hasTableBehind(source, run.tables, run.progress)) return;
     // A later batch may hold the connection for long.
     if (time > (this.#recorded ?? 0)) await Promise.race([this.#record(time), pause(signal)]);
   }

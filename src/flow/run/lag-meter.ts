@@ -4,8 +4,8 @@ const SILENT_MS = 3000;
 export interface LagFacts {
   /** The age of the oldest change that is read and not yet committed, or 0. */
   undeliveredMs(): number;
-  /** Some table is being copied, or is suspended until it can be. */
-  copying(): boolean;
+  /** Some table is not current however far the stream has come. */
+  hasTableBehind(): boolean;
 }
 
 /** Works out when a run's copy was last known to be current. Times are in milliseconds since 1970. */
@@ -57,7 +57,7 @@ export class LagMeter {
     // Changes are delivered in commit order, so the copy has all that is older than the oldest one that waits.
     // With none waiting, the stream may be stuck and not quiet.
     const quiet = this.#reachedEnd && this.overdueMs() === 0;
-    if (!this.facts.copying() && (quiet || behindMs > 0) && this.#answeredAt > 0)
+    if (!this.facts.hasTableBehind() && (quiet || behindMs > 0) && this.#answeredAt > 0)
       this.lastKnown = Math.max(this.lastKnown ?? 0, Math.min(this.#answeredAt, Date.now() - behindMs));
     return this.lastKnown;
   }
@@ -65,6 +65,6 @@ export class LagMeter {
   /** The stream's own lag. Null while the run cannot tell what it has yet to read. */
   lagMs(): number | null {
     const silent = this.#askedAt !== null && Date.now() - this.#askedAt > SILENT_MS;
-    return !silent && (this.#reachedEnd || this.facts.copying()) ? this.facts.undeliveredMs() : null;
+    return !silent && (this.#reachedEnd || this.facts.hasTableBehind()) ? this.facts.undeliveredMs() : null;
   }
 }

@@ -11,6 +11,8 @@ const COPY_STILL_MS = 10_000;
 /** What a run looks like at one moment. */
 export interface RunSample {
   readonly copying: boolean;
+  /** Grows whenever capture gets further with a copy. Null once it has read them all. */
+  readonly copySteps: number | null;
   /** The source's stream: how far it is read, and whether that is inside a transaction. */
   readonly point: bigint;
   readonly inTransaction: boolean;
@@ -26,9 +28,10 @@ export interface RunSample {
   readonly overdueMs: number;
 }
 
-export function sampleOf({ progress, stream, sender, lag }: RunParts): RunSample {
+export function sampleOf({ progress, tables, stream, sender, lag }: RunParts): RunSample {
   return {
     copying: progress.phase === "snapshot",
+    copySteps: tables.copySteps,
     point: stream.point,
     inTransaction: stream.inTransaction,
     sent: sender.lastFrame,
@@ -47,16 +50,18 @@ export function sampleOf({ progress, stream, sender, lag }: RunParts): RunSample
 export class StageMeter {
   #last: RunSample | null = null;
   /** The latest times at which each of these was so. */
-  readonly #at = { moved: 0, delivering: 0, betweenTransactions: 0, idle: 0, streaming: 0, copied: 0 };
+  readonly #at = { moved: 0, copyRead: 0, delivering: 0, betweenTransactions: 0, idle: 0, streaming: 0, copied: 0 };
 
   note(sample: RunSample, now: number): void {
     const last = this.#last;
-    const { point, sent, committed, closed, queueFull } = sample;
+    const { copySteps, point, sent, committed, closed, queueFull } = sample;
     const isNew = last === null || committed !== last.committed;
     const sending = isNew || sent !== last.sent;
     // In the midst of a transaction or a copy no commit is due, and it is enough that frames are taken.
     if (isNew || sent === committed || (!closed && (sending || !queueFull))) this.#at.delivering = now;
     if (sending || (!sample.copying && point !== last.point)) this.#at.moved = now;
+    // The other tables' changes keep frames moving, but bring a copy no further.
+    if (copySteps === null || copySteps !== last?.copySteps || queueFull) this.#at.copyRead = now;
     if (!sample.inTransaction || point !== last?.point) this.#at.betweenTransactions = now;
     if (!last || sample.undeliveredMs === 0) this.#at.idle = now;
     if (!last || !sample.copying) this.#at.streaming = now;
@@ -68,10 +73,10 @@ export class StageMeter {
   waits(now: number): NamedWait[] {
     if (!this.#last) return [];
     const { copying, queueFull, undeliveredMs, overdueMs } = this.#last;
-    const { moved, delivering, betweenTransactions, idle, streaming, copied } = this.#at;
+    const { moved, copyRead, delivering, betweenTransactions, idle, streaming, copied } = this.#at;
     if (now - delivering >= STILL_MS) return named("writing", now - delivering);
-    if (copying)
-      return now - moved >= COPY_STILL_MS ? named("copyStill", now - moved) : named("copying", now - streaming);
+    const stillMs = now - Math.min(moved, copyRead);
+    if (copying) return stillMs >= COPY_STILL_MS ? named("copyStill", stillMs) : named("copying", now - streaming);
     if (now - betweenTransactions >= STILL_MS) return named("transaction", now - betweenTransactions);
     // A source whose clock is slow makes every change look old, so this counts only while changes keep waiting.
     // Likewise, the time that a copy took does not count against the stream.
@@ -93,7 +98,11 @@ const STAGES = {
     LOOK_AT_DESTINATION,
   ],
   copying: ["pipeline.copying", "copying tables.", "Wait for it."],
-  copyStill: ["pipeline.waiting", "a copy is waiting for the source's snapshot or rows.", LOOK_AT_SOURCE],
+  copyStill: [
+    "pipeline.waiting",
+    "a copy is waiting for the source's snapshot or rows, or for the stream to reach that snapshot.",
+    LOOK_AT_SOURCE,
+  ],
   transaction: [
     "source.large-transaction",
     "reading one large transaction, which the destination commits only as a whole.",

@@ -1,6 +1,6 @@
 import type { PipelineContext } from "../../../actors/setup.ts";
 import type { ErrorCode } from "../../domain/error-catalogue.ts";
-import type { Finding, Problem } from "../../domain/errors.ts";
+import { type Finding, finding, type Problem } from "../../domain/errors.ts";
 import type { NamedWait } from "../../domain/waits.ts";
 import type { StatusName } from "../../protocol/status.ts";
 
@@ -11,6 +11,7 @@ const WARN_AFTER_MS = 10_000;
 /** These tell only where a run stands. Each gives way to those before it, and to any wait with another code. */
 const VAGUE: readonly ErrorCode[] = [
   "destination.slow",
+  "pipeline.stream-held",
   "source.slow",
   "pipeline.back-pressure",
   "source.large-transaction",
@@ -43,9 +44,14 @@ export function lagCause({ status, error, retryAt, probeAt, waits, now }: CauseF
     return { code: error.code, message: `${error.message} ${next}` };
   }
   if (wait) return causeOf(wait);
-  return waits
-    ? null
-    : { code: "pipeline.waiting", message: "waiting for a node to start the run, or to report on it." };
+  return waits ? null : causeOf(noReport(0));
+}
+
+/** The wait of a pipeline that should be working, but of whose run nothing is known. */
+export function noReport(forMs: number): NamedWait {
+  const message = "waiting for a node to start the run, or to report on it.";
+  const fix = "Check that the node in the status is up, and that it reaches the control database.";
+  return { cause: finding("warning", "pipeline.waiting", null, message, fix), forMs };
 }
 
 function causeOf({ cause: { code, message } }: NamedWait): LagCause {

@@ -50,6 +50,8 @@ interface StatusCache {
   unfinishedCutover?: Finding | undefined;
   /** Set during the check before a start, whose waits are named under it. */
   check?: AbortSignal | undefined;
+  /** Since when each status has lacked the report of a run that should be there. */
+  unreportedSince?: number | undefined;
 }
 
 /** One pipeline on this node, whichever node owns it. */

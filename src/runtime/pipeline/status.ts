@@ -4,14 +4,14 @@ import type { Finding } from "../../domain/errors.ts";
 import { groupFindings, latestFindings } from "../../domain/findings.ts";
 import type { Progress } from "../../domain/pipeline-flow.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
-import { waitsOf } from "../../domain/waits.ts";
+import { type NamedWait, waitsOf } from "../../domain/waits.ts";
 import type { PipelineReply } from "../../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { succeedsWithin } from "../attempt.ts";
 import { fetchOwnerStatus } from "../cluster/owner-status.ts";
 import type { OwnerStatus } from "../cluster/peer-requests.ts";
 import { cutoverWarnings } from "./after-cutover.ts";
-import { lagCause, waitWarnings } from "./lag-cause.ts";
+import { lagCause, noReport, waitWarnings } from "./lag-cause.ts";
 import { migrationStatus } from "./migration.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { retentionWarning, watchRetention } from "./retention.ts";
@@ -57,6 +57,8 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
   const status = statusName(pipeline);
   const waits = live ? (live.waits ?? []) : statusCache.check && waitsOf(statusCache.check);
   const cause = lagCause({ ...context, status, waits, now: Date.now() });
+  const lacksReport = !live && context.error === null && (status === "STARTING" || status === "RUNNING");
+  const unreported = waitForReport(pipeline, lacksReport);
   return {
     pipelineId: pipeline.id,
     status,
@@ -77,7 +79,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
         progress.suspended ?? [],
         owner?.warnings ?? [],
         live?.warnings ?? [],
-        waitWarnings(waits ?? []),
+        waitWarnings(waits ?? unreported),
         audit?.latest?.warnings ?? [],
         [audit?.failure ?? null, ...cutoverWarnings(pipeline), retentionWarning(pipeline)].filter(
           (each) => each !== null,
@@ -86,6 +88,13 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
     ),
     error: context.error,
   };
+}
+
+/** Nothing else would tell that such a pipeline may be standing still. */
+function waitForReport({ statusCache }: Pipeline, lacksReport: boolean): NamedWait[] {
+  const now = performance.now();
+  statusCache.unreportedSince = lacksReport ? (statusCache.unreportedSince ?? now) : undefined;
+  return statusCache.unreportedSince === undefined ? [] : [noReport(now - statusCache.unreportedSince)];
 }
 
 /** Only a working run can measure its lag. Otherwise the lag is the time since the copy was last current. */

@@ -1,5 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { FlowError } from "../../../src/domain/errors.ts";
+import { Peers } from "../../../src/runtime/cluster/peers.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { scriptedNode, SHOP } from "../../support/scripted-node.ts";
 import { until } from "../../support/until.ts";
@@ -24,6 +25,15 @@ test("any node takes commands and catch-ups, and the owner alone acts on them", 
   await remote.call("DELETE", "", undefined, 204);
   await until("the owner to forget it", () => a.call("GET", remote.path, undefined, 404));
   expect(b.flow.runs).toEqual([]);
+});
+
+test("a pipeline whose owner does not report is not green on the other nodes", async () => {
+  const { b } = await twoNodes();
+  const request = vi.spyOn(Peers.prototype, "request").mockResolvedValue(undefined);
+  onTestFinished(() => request.mockRestore());
+  await b.pipeline("shop").reaches({ status: "RUNNING", warnings: [{ code: "pipeline.waiting" }] });
+  request.mockRestore();
+  await b.pipeline("shop").reaches({ warnings: [] });
 });
 
 test("a node that stops hands its pipelines over", async () => {

@@ -5,7 +5,7 @@ import { waiting, waitsOf } from "../../../src/domain/waits.ts";
 import { withScope } from "../../../src/lib/signals.ts";
 import { createLogger } from "../../../src/runtime/log.ts";
 import { Journal } from "../../../src/runtime/pipeline/journal.ts";
-import { type CauseFacts, lagCause, waitWarnings } from "../../../src/runtime/pipeline/lag-cause.ts";
+import { type CauseFacts, lagCause, noReport, waitWarnings } from "../../../src/runtime/pipeline/lag-cause.ts";
 import { tablesToReport } from "../../../src/runtime/table-metrics.ts";
 
 const wait = (code: ErrorCode, forMs: number) => ({ cause: finding("warning", code, null, "held.", "Wait."), forMs });
@@ -52,6 +52,7 @@ test("an outage tells of its next try, and a pipeline without a run says so", ()
   expect(causeOf({ error, retryAt: 3500, waits: undefined })).toEqual({ code: error.code, message });
   expect(causeOf({ status: "PAUSED" })?.code).toBe("pipeline.paused");
   expect(causeOf({ waits: undefined })?.code).toBe("pipeline.waiting");
+  expect([9000, 10_000].map((ms) => waitWarnings([noReport(ms)]).length)).toEqual([0, 1]);
 });
 
 test("a long wait is logged once, again after five minutes, and when it ends", () => {

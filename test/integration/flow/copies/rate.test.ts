@@ -27,6 +27,15 @@ test.each([
   expect(await count("items")).toBeLessThan(2000);
 });
 
+test("a table without a key that holds the stream is named as the cause", async () => {
+  const [source, destination] = [await createDatabase(), await createDatabase()];
+  await source.sql("create table log as select repeat('x', 1000) as line from generate_series(1, 2000)");
+  const pipeline = await startMirror(service, source, destination, { source: { copyRate: "8KB/s" } });
+  const message = expect.stringMatching(/public\.log.*copyRate/);
+  await pipeline.reaches({ lag: { cause: { code: "pipeline.stream-held", message } } });
+  await pipeline.command("stop");
+});
+
 test("a verify waits for its rate without a snapshot", async () => {
   const { source, pipeline } = await postgresPair(service, {
     atSource: ITEMS,

@@ -52,11 +52,14 @@ test("a trigger that fails is found among the tables of one batch", async () => 
     alter table items enable always trigger audit`);
   await source.sql(WRITE_BOTH);
   expect(await pipeline.suspension()).toMatchObject({ table: "public.items" });
+  const { caughtUpAt } = (await pipeline.status()).lag;
   // No check can see this cause, so the second catch-up tries a copy.
   expect((await pipeline.suspension()).message).toContain("log");
+  expect((await pipeline.status()).lag.caughtUpAt).toBe(caughtUpAt);
   expect(await destination.value("select count(*) from orders")).toBe("1");
   await destination.sql("drop trigger audit on items");
   expect(await expectSame()).toMatchObject({ deadLetters: 0 });
+  expect((await pipeline.status()).lag.caughtUpAt > caughtUpAt).toBe(true);
 });
 
 test("a table that was dropped at the destination is made again only by a resync", async () => {

@@ -3,6 +3,7 @@ import { type RunSample, StageMeter } from "../../../../src/flow/run/stage.ts";
 
 const IDLE: RunSample = {
   copying: false,
+  copySteps: null,
   point: 0n,
   inTransaction: false,
   sent: 0,
@@ -29,6 +30,8 @@ test.each<[string, string | undefined, (second: number) => Partial<RunSample>]>(
   ["one transaction", "source.large-transaction", (n) => ({ inTransaction: true, closed: false, sent: n })],
   ["a copy without commits", "pipeline.copying", (n) => ({ copying: true, closed: false, sent: n, queueFull: true })],
   ["a copy that gets no rows", "pipeline.waiting", (n) => ({ copying: true, point: BigInt(n) })],
+  ["a copy beside a stream", "pipeline.copying", (n) => ({ ...moving(n), copying: true, copySteps: n })],
+  ["a stuck copy beside a stream", "pipeline.waiting", (n) => ({ ...moving(n), copying: true, copySteps: 7 })],
   ["a stream that is stuck", "pipeline.waiting", (n) => ({ overdueMs: 1000 * n })],
 ])("%s gives %s", (_, code, sampleAt) => {
   const meter = new StageMeter();
