@@ -101,6 +101,47 @@ describe.each(["postgres", "mariadb"] as const)("merging into %s", (engine) => {
     expect(await rows("select tenant, a from orders where id = 1 order by 1")).toEqual(["acme|", "birch|b"]);
   });
 
+  test("a wider type keeps the others' values, and a column that one tenant has alone takes any type", async () => {
+    const { rows, started } = await merged();
+    const pipeline = await started(
+      "{schema}",
+      `create schema acme; create schema birch;
+      ${orders(
+        "acme",
+        `id int primary key, total int, code char(4) default 'a', rate numeric(4,1) default 1.5, own int default 1,
+        twice int generated always as (total * 2) stored, large text`,
+      )}
+      alter table acme.orders alter large set storage external; update acme.orders set large = repeat('x', 9000)`,
+    );
+    await pipeline.sql(
+      orders(
+        "birch",
+        `id bigint primary key, total text, code text default 'long one',
+      rate numeric(9,3) default 1.125, twice int default 7`,
+      ),
+    );
+    await expectEqual(pipeline);
+    await pipeline.sql("alter table acme.orders alter own drop default, alter own type boolean using own > 0");
+    await pipeline.settle();
+    await pipeline.sql("update acme.orders set id = 3, total = 4 where id = 2");
+    await expectEqual(pipeline);
+    expect(
+      await rows("select tenant, total, code, rate, twice, length(large) from orders where id > 1 order by 1"),
+    ).toEqual(["acme|4|a   |1.500|8|9000", "birch|20|long one|1.125|7|"]);
+  });
+
+  test("a prepared table needs the tenant's column, and is then shared", async () => {
+    const { database, rows, tenant } = await merged();
+    await database.sql("create table orders (id int, total int)");
+    const pipeline = await tenant("{schema}", tenants(["acme", "birch"]), {}, { existing: "replace" });
+    expect(await refusal(pipeline)).toContain("destination.column-missing");
+    await database.sql(`alter table orders add tenant varchar(20), add primary key (tenant, id);
+      insert into orders values (8, 8, 'acme'), (9, 9, 'ACME')`);
+    await pipeline.command("start");
+    await expectEqual(pipeline);
+    expect(await rows("select tenant, id from orders where id > 2")).toEqual(["ACME|9"]);
+  });
+
   test("pipelines that race for a value, or alter the table at once, end up right", async () => {
     const { rows, tenant, started } = await merged();
     const rivals = [await tenant("eu", orders("public")), await tenant("eu", orders("public"))];
