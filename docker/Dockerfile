@@ -7,6 +7,10 @@ COPY . .
 RUN npm run build && npm ci --omit=dev --omit=optional --ignore-scripts
 
 FROM node:22-bookworm-slim
+# `structure: full` needs a pg_dump that is as new as both servers. Debian's own is too old, so it comes from the Postgres project.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates postgresql-common \
+  && /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y \
+  && apt-get install -y --no-install-recommends postgresql-client-18 && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
