@@ -1,13 +1,16 @@
 import { chown, readFile, stat, writeFile } from "node:fs/promises";
 import { beforeAll, expect, test } from "vitest";
 import { Connection } from "../../../../src/connectors/postgres/connection.ts";
+import { dumpStructure, leastDumpVersion } from "../../../../src/connectors/postgres/structure/read/pg-dump.ts";
 import { runCommand } from "../../../../src/embedded/command.ts";
+import { findPgDump } from "../../../../src/embedded/find-program.ts";
 import { temporaryFolder } from "../../../support/cleanup.ts";
 import { addItems, ITEMS, postgresPair } from "../../../support/postgres-pair.ts";
 import { createDatabase, postgresUrl, startPostgres } from "../../../support/postgres.ts";
+import { say } from "../../../support/programs.ts";
 import { startService } from "../../../support/service.ts";
 
-let folder, server;
+let folder, server, major;
 
 /** A certificate for the name localhost, signed by `signer` or by itself. */
 function certify(name: string, signer?: string) {
@@ -30,7 +33,8 @@ beforeAll(async () => {
   await Promise.all([certify("root"), certify("stranger")]);
   await Promise.all([certify("server", "root"), certify("postgres", "root")]);
   server = await startPostgres();
-  const { sql } = await createDatabase(server);
+  const { sql, value } = await createDatabase(server);
+  major = await value("select current_setting('server_version_num')::int / 10000");
   for (const name of ["either", "encrypted", "plain", "certified", "clear", "trusting"])
     await sql(`create database ${name}`);
 
@@ -71,6 +75,15 @@ function outcome(url: string) {
   );
 }
 
+async function isDumped(url: string) {
+  const options = { url, side: "source", name: "test" } as const;
+  const program = await findPgDump(leastDumpVersion(options, major), say);
+  return dumpStructure(program, options, { without: [], escapesStrings: false }).then(
+    () => true,
+    () => false,
+  );
+}
+
 test.each([
   ["127.0.0.1/either", "", "tls"],
   ["127.0.0.1/either", "sslmode=disable", "plain"],
@@ -100,8 +113,9 @@ test.each([
   ["127.0.0.1/clear", "require_auth=password", "tls"],
   ["127.0.0.1/clear", "require_auth=!password", "source.authentication"],
   ["127.0.0.1/trusting", "require_auth=scram-sha-256", "source.authentication"],
-])("%s?%s gives %s", async (place, query, expected) => {
+])("%s?%s gives %s, and pg_dump agrees", async (place, query, expected) => {
   expect(await outcome(urlOf(place, query))).toBe(expected);
+  expect(await isDumped(urlOf(place, query))).toBe(!expected.startsWith("source."));
 });
 
 test("a server without TLS is used under prefer and refused under require", async () => {
