@@ -4,7 +4,7 @@
 
 import * as Schema from "effect/Schema";
 import type { HiddenColumn } from "./checkpoint.ts";
-import type { Finding } from "./errors.ts";
+import type { Finding, FlowError } from "./errors.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
 import { described } from "./report-fields.ts";
 import type { TableName } from "./table-name.ts";
@@ -86,8 +86,12 @@ export interface StructureBuilder {
     entered: (stage: StructureStage) => void,
     caughtUp: () => Promise<void>,
   ): Promise<void>;
-  /** For a cutover: copies the data that no log carries, such as large objects. */
-  carryUnlogged(structure: SourceStructure): Promise<void>;
+  /** For a cutover: copies the data that no log carries, such as large objects. Resolves to what it could not copy. */
+  carryUnlogged(structure: SourceStructure): Promise<readonly UncarriedData[]>;
+}
+
+export interface UncarriedData extends Pick<StructureItem, "kind" | "name"> {
+  readonly error: FlowError;
 }
 
 export interface LevelOptions {

@@ -99,8 +99,9 @@ export class StructureFollower {
   async finish(force = false): Promise<readonly StructureItem[]> {
     const items = await this.level(force);
     const { builder } = this.parts;
-    await this.#builder.run(() => this.#retrying(() => builder.carryUnlogged(this.#read!.structure)));
-    return items;
+    const left = await this.#builder.run(() => this.#retrying(() => builder.carryUnlogged(this.#read!.structure)));
+    if (left[0] && !force) throw left[0].error;
+    return [...items, ...left.map(({ kind, name }): StructureItem => ({ kind, name, state: "different", sql: "" }))];
   }
 
   warnings(): readonly Finding[] {
@@ -172,13 +173,14 @@ export class StructureFollower {
     return `${this.parts.run.tables.suspended.size} ${stamp}`;
   }
 
-  async #retrying(work: () => Promise<void>): Promise<void> {
+  async #retrying<Result>(work: () => Promise<Result>): Promise<Result> {
     const { signal } = this.parts;
     const wait = new Wait(signal);
     for (; ; await sleep(RETRY_MS, null, { signal })) {
       try {
-        await work();
-        return wait.end();
+        const result = await work();
+        wait.end();
+        return result;
       } catch (error) {
         if (!isKind(error, "contention")) {
           wait.end();

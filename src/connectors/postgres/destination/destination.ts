@@ -18,6 +18,7 @@ import {
   expectingStructure,
   withDumpedStructure,
   withIndexes,
+  withSourcePath,
 } from "../structure/destination.ts";
 import { Ledger } from "../structure/ledger.ts";
 import { PostgresShortfallReader } from "../structure/shortfall/reader.ts";
@@ -70,10 +71,11 @@ export function createPostgresDestination(
     Connection.use(optionsFor(null), work);
 
   async function connect(epoch: number, signal: AbortSignal, rulesAtSource?: RulesAtSource): Promise<SetSession> {
-    const options = optionsFor(epoch, signal);
-    const connection = await Connection.open(options);
+    const plain = optionsFor(epoch, signal);
+    const connection = await Connection.open(plain);
     await endEarlierRuns(connection, pipeline, "destination", epoch);
     await ensureOwnTables(connection);
+    const options = mirrors ? await withSourcePath(connection, plain, pipeline.instance) : plain;
     await identifyOwnPublished(connection, pipeline.instance);
     const isReplica = await becomeReplica(connection);
     const parts = { connection, options, instance: pipeline.instance, epoch, isReplica, unfit, opening: own.opening };

@@ -85,5 +85,7 @@ export class MysqlStructureBuilder implements StructureBuilder {
   }
 
   // The binlog has all of MySQL's data, and the cutover itself moves the counters on.
-  async carryUnlogged(): Promise<void> {}
+  async carryUnlogged(): Promise<never[]> {
+    return [];
+  }
 }

@@ -29,6 +29,7 @@ export class DestinationReader {
     const ledger = new Ledger(connection, this.instance);
     return new Comparison(dumped.structure, dumped.leftOut, this.#last.structure, {
       carried: await ledger.notes("carried"),
+      made: await ledger.notes("made"),
       matches: new Set([...dumped.matches, ...(await ledger.notes("match"))]),
       claims: await ledger.claims(),
     });

@@ -8,7 +8,7 @@ import type { WorkersParts } from "./build/workers.ts";
 import { DestinationReader } from "./destination-reader.ts";
 import { compareIndexes, IndexBuilder, withoutSizes } from "./indexes/builder.ts";
 import type { IndexedTables } from "./indexes/read.ts";
-import { Ledger } from "./ledger.ts";
+import { Ledger, usingSourcePath } from "./ledger.ts";
 import { leastDumpVersion } from "./read/pg-dump.ts";
 import { serverMajor } from "./read/read.ts";
 import { DUMPED, type DumpedStructure, type PostgresStructureSource } from "./source.ts";
@@ -62,6 +62,17 @@ export function dumpedStructureDestination(
   };
 }
 
+/** Gives this connection the source's search path, as far as it is known. Resolves to options that do so for others. */
+export async function withSourcePath(
+  connection: Connection,
+  options: ConnectionOptions,
+  instance: string,
+): Promise<ConnectionOptions> {
+  await new Ledger(connection, instance).ensure();
+  await connection.script(usingSourcePath(instance));
+  return { ...options, setUp: `${options.setUp}; ${usingSourcePath(instance)}` };
+}
+
 export function withIndexes(
   session: SetSession,
   parts: Omit<WorkersParts, "connections">,
@@ -108,9 +119,10 @@ export async function expectingStructure(
 }
 
 /** Views, functions, checks and keys are written for the source's names and values, and hold for no others. */
-function refuseOptions({ mappings = [], source, destination }: PipelineDefinition): Finding[] {
+function refuseOptions({ mappings = [], rules = [], source, destination }: PipelineDefinition): Finding[] {
   const options = {
     mappings: mappings.length > 0,
+    rules: rules.length > 0,
     "destination.schema": destination.schema !== undefined,
     "destination.names": (destination.names ?? "keep") !== "keep",
     "destination.merge": "merge" in destination,

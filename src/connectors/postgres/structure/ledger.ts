@@ -2,6 +2,7 @@ import type { TableName } from "../../../domain/table-name.ts";
 import { shortDigest } from "../../../lib/digest.ts";
 import type { Connection } from "../connection.ts";
 import { SET_UP_LOCK } from "../destination/own-tables.ts";
+import { literal } from "../quote.ts";
 
 // It has no foreign key, since adding one would lock the checkpoints of the other pipelines.
 const TABLE = `create table if not exists syncflow.structure_notes (
@@ -9,13 +10,15 @@ const TABLE = `create table if not exists syncflow.structure_notes (
 
 /**
  * - `carried`: the digest of an object that the source has had. Only such an object is dropped when the source lacks it.
+ * - `made`: the OID of a table that was made from the source's statement.
+ * - `path`: the search path under which the source's functions run.
  * - `match`: the digest of two texts for one object. A server may print a statement differently than it was given it.
  * - `refreshed`: the digest of a materialized view as the source had it when ours was last refreshed.
  * - `object`: the OID of a large object that came from the source.
  * - `lacked`: the digest of something that prepared tables lacked at the start, if the source is not Postgres.
  * - `stale`: a table that must be copied again, as JSON.
  */
-export type NoteKind = "carried" | "match" | "refreshed" | "object" | "lacked" | "stale";
+export type NoteKind = "carried" | "made" | "path" | "match" | "refreshed" | "object" | "lacked" | "stale";
 
 /** Whose table one of the destination's is. */
 export interface Claim extends TableName {
@@ -23,14 +26,28 @@ export interface Claim extends TableName {
   readonly retired: boolean;
   /** SyncFlow made it. */
   readonly created: boolean;
+  /** It holds rows that the source never had. */
+  readonly keepsRows: boolean;
   readonly sourceId: string;
+  /** The source's columns, and those of them by which changes find their rows. */
+  readonly columns: readonly { readonly name: string }[];
+  readonly key: readonly number[];
   /** The columns that its source has dropped. */
   readonly leftovers: readonly { readonly name: string }[];
 }
 
+/** What the ledger knows. */
+export interface Knowledge {
+  readonly carried: ReadonlySet<string>;
+  readonly made: ReadonlySet<string>;
+  readonly matches: ReadonlySet<string>;
+  readonly claims: readonly Claim[];
+}
+
 const CLAIMS = `
   select schema_name as schema, table_name as name, instance = $1 as "isOurs", (c ->> 'retired')::bool as retired,
-    (c ->> 'created')::bool as created,
+    (c ->> 'created')::bool as created, c ->> 'keptRows' is not null as "keepsRows",
+    c -> 'target' -> 'columns' as columns, c -> 'target' -> 'key' as key,
     c -> 'target' ->> 'id' as "sourceId", coalesce(c -> 'leftovers', '[]') as leftovers
   from syncflow.table_claims, cast(claim as json) c`;
 
@@ -50,6 +67,23 @@ export async function readMatches(connection: Connection): Promise<string[]> {
 
 export function carriedNote(key: string): string {
   return shortDigest(key);
+}
+
+/** For what belongs to a table. Unlike its key, this outlasts a new name of the table. */
+export function partNote(host: number, name: string): string {
+  return shortDigest([host, name]);
+}
+
+/** A statement that drops a part of the table `host`. Without a name, the part is its primary key. */
+export interface Drop {
+  readonly statement: string;
+  readonly host: number;
+  readonly name: string | null;
+}
+
+/** A function may name things without a schema, and an index, a check or a generated column may call it. */
+export function usingSourcePath(instance: string): string {
+  return `select set_config('search_path', note, false) from syncflow.structure_notes where instance = ${literal(instance)} and kind = 'path'`;
 }
 
 export function matchNote(a: string, b: string): string {
@@ -84,6 +118,40 @@ export class Ledger {
       "delete from syncflow.structure_notes where instance = $1 and kind = $2 and note not in (select unnest($3::text[]))",
       [this.instance, kind, notes],
     );
+  }
+
+  async replace(kind: NoteKind, notes: readonly string[]): Promise<void> {
+    const [present, wanted] = [await this.notes(kind), new Set(notes)];
+    await this.add(
+      kind,
+      [...wanted].filter((note) => !present.has(note)),
+    );
+    if ([...present].some((note) => !wanted.has(note))) await this.keepOnly(kind, notes);
+  }
+
+  /** Leaves out what the destination's owner has added. Until the ends were first compared, nothing is known to be theirs. */
+  async carriedAmong<Part extends Omit<Drop, "statement">>(parts: readonly Part[]): Promise<Part[]> {
+    const notes = parts.length > 0 ? await this.notes("carried") : new Set();
+    return parts.filter(({ host, name }) => notes.size === 0 || name === null || notes.has(partNote(host, name)));
+  }
+
+  /** The statements of a query's `Drop`s, for the parts that came from the source. */
+  async carriedDrops(query: string, values: unknown[]): Promise<string[]> {
+    const drops = await this.carriedAmong(await this.connection.query<Drop>(query, values));
+    return drops.map(({ statement }) => statement);
+  }
+
+  /** Such a key comes back only if the source still has it. One of the owner's comes back as under any other pipeline. */
+  async forgetLiftedKeys(): Promise<void> {
+    const lifted = await this.connection.query<{ host: number; name: string }>(
+      "select referencing::oid as host, name from syncflow.lifted_keys where instance = $1",
+      [this.instance],
+    );
+    for (const { host, name } of await this.carriedAmong(lifted))
+      await this.connection.query("delete from syncflow.lifted_keys where referencing::oid = $1 and name = $2", [
+        host,
+        name,
+      ]);
   }
 
   async claims(): Promise<Claim[]> {

@@ -16,6 +16,12 @@ export const DUMPED = "pg_dump";
 const DATABASE_SETTINGS = `select unnest(setconfig) from pg_db_role_setting
   where setrole = 0 and setdatabase = (select oid from pg_database where datname = current_database())`;
 
+// The role's own path comes first. Without pg_catalog in the list, that is searched before them all.
+const SEARCH_PATH = `set local search_path to default;
+  select coalesce(string_agg(quote_ident(nspname), ', ' order by array_position(current_schemas(false), nspname), nspname), '') as path
+  from pg_catalog.pg_namespace where nspname !~ '^pg_'
+    and (nspname = any (current_schemas(false)) or nspname = 'public' or oid in (select extnamespace from pg_catalog.pg_extension))`;
+
 /** The form in which one Postgres hands its structure to another. */
 export interface DumpedStructure extends SourceStructure {
   readonly structure: Structure;
@@ -28,6 +34,8 @@ export interface DumpedStructure extends SourceStructure {
   readonly matches: readonly string[];
   /** Those of ALTER DATABASE, each as `name=value`. */
   readonly settings: readonly string[];
+  /** Where the source's functions find what they name without a schema. */
+  readonly searchPath: string;
 }
 
 /** Whether the log has the table's rows. It lacks them all if one partition is unlogged or foreign. */
@@ -69,6 +77,7 @@ export class PostgresStructureSource implements StructureSource {
       source: this.options,
       matches: await readMatches(connection),
       settings: await databaseSettings(connection),
+      searchPath: await readSearchPath(connection),
     };
   }
 
@@ -83,6 +92,11 @@ export class PostgresStructureSource implements StructureSource {
     this.#connections.set(signal, connection);
     return connection;
   }
+}
+
+async function readSearchPath(connection: Connection): Promise<string> {
+  const [, found] = await connection.script(SEARCH_PATH);
+  return (found!.rows[0] as { path: string }).path;
 }
 
 async function leftOutOf(structure: Structure, scope: StructureScope): Promise<Set<Entry>> {

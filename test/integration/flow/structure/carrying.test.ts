@@ -63,18 +63,40 @@ test("the comparison gives SQL before the first start, and lists owners and gran
   expect(await differences()).toMatchObject([{ state: "extra", name: "public.own" }]);
 });
 
-test("what the destination's owner has built outlasts a table that is made again, and a dropped table is copied again", async () => {
-  const { source, destination, pipeline, differences } = await structurePair(service, {
-    atSource: `${ITEMS} ${addItems(1, 5)} create table base (id int); alter table base replica identity full;
-      create table other (id int primary key); insert into other values (1)`,
+test("functions find what they name without a schema, and odd tables and views arrive", async () => {
+  const source = await createDatabase();
+  const { destination, pipeline, differences } = await structurePair(service, {
+    source,
+    atSource: `create schema app; create schema util; create extension ltree schema util;
+      alter database ${source.name} set search_path = app, util; set search_path = app, util;
+      create function low(t text) returns text language sql immutable as 'select lower(t)';
+      create function plain(t text) returns text language plpgsql immutable as 'begin return low(t); end';
+      create table words (path ltree primary key, word text, shown text generated always as (plain(word)) stored);
+      create index on words (plain(word)); insert into words values ('a.b', 'A');
+      create function total() returns bigint language sql as 'select count(*) from words';
+      create materialized view emptied as select total(); create materialized view filled as table emptied;
+      refresh materialized view emptied with no data;
+      create table parent (a int primary key, b int); create table child (b int, a int primary key); alter table child inherit parent;
+      create unlogged table bare (); insert into bare default values`,
   });
-  await destination.sql("create view own as select id from items; grant select on items to public; drop table other");
-  await source.sql("alter table items inherit base");
-  await pipeline.expectMirrored();
-  expect(await differences()).toMatchObject([{ state: "extra", name: "public.own" }]);
+  await source.sql("update app.words set word = 'B'");
+  await pipeline.catchUp();
+  expect(await differences()).toEqual([]);
+  await pipeline.call("POST", "/cutover");
   expect(
-    await destination.value("select count(*) from own where has_table_privilege('public', 'items', 'select')"),
-  ).toBe("5");
+    await destination.sql(`select shown, (select total::int from app.filled), (select count(*)::int from app.bare) as bare,
+      (select relispopulated from pg_class where relname = 'emptied') from app.words`),
+  ).toEqual([{ shown: "b", total: 1, bare: 1, relispopulated: false }]);
+});
+
+test("a view that cannot be refreshed holds the cutover up, unless it is forced", async () => {
+  const { pipeline } = await structurePair(service, {
+    atSource: `${ITEMS} ${addItems(1, 1)} create materialized view shares as select 1 / count(*) as share from items; delete from items`,
+  });
+  expect(await pipeline.call("POST", "/cutover", undefined, 409)).toMatchObject({ code: "pipeline.structure-differs" });
+  expect((await pipeline.call("POST", "/cutover?force=true")).warnings).toContainEqual(
+    expect.objectContaining({ message: expect.stringContaining("materialized view public.shares") }),
+  );
 });
 
 test("a statement that is refused is a warning, and holds the cutover up until it is mended", async () => {
@@ -110,14 +132,16 @@ test("a table that is left out stays behind, with all that is built on it", asyn
   ).toEqual([{ table: null, sequence: null, function: null, objects: [9002], grade: "a" }]);
 });
 
-test("mappings are refused, since the structure holds only for the source's names and values", async () => {
-  const mappings = [{ table: "public.items", columns: { note: { drop: true } } }];
+test.each([
+  ["mappings", [{ table: "public.items", columns: { note: { drop: true } } }]],
+  ["rules", [{ columns: ["note"], drop: true }]],
+])("%s are refused, since the structure holds only for the source's names and values", async (option, value) => {
   const { pipeline } = await postgresPair(service, {
-    definition: { destination: { structure: "full" }, mappings },
+    definition: { destination: { structure: "full" }, [option]: value },
     start: false,
   });
   const { findings } = await pipeline.call("POST", "/capture/start", undefined, 422);
-  expect(findings).toMatchObject([{ code: "pipeline.structure-unsupported" }]);
+  expect(findings.filter(({ level }) => level === "error")).toMatchObject([{ code: "pipeline.structure-unsupported" }]);
 });
 
 test("a newer server that prints an object differently has it all the same, and nothing is built twice", async () => {

@@ -5,6 +5,7 @@ import type {
   SourceStructure,
   StructureBuilder,
   StructureStage,
+  UncarriedData,
 } from "../../../../domain/structure.ts";
 import type { TableName } from "../../../../domain/table-name.ts";
 import { withScope } from "../../../../lib/signals.ts";
@@ -15,13 +16,14 @@ import { analyzeTables, refreshViews } from "../data/derived.ts";
 import { carryLargeObjects, type Ends, largeObjectsOf } from "../data/large-objects.ts";
 import { carryExtensionRows, carryUnloggedTables } from "../data/rows.ts";
 import { DestinationReader } from "../destination-reader.ts";
-import { carriedNote, Ledger } from "../ledger.ts";
+import { Ledger, usingSourcePath } from "../ledger.ts";
 import type { Comparison } from "../plan/comparison.ts";
 import { differencesOf } from "../plan/differences.ts";
 import { creating, type Plan, staleTables, type Step } from "../plan/plan.ts";
 import { renames } from "../plan/renames.ts";
 import { subjectOf } from "../plan/report.ts";
-import { holdsRows, isIndex } from "../read/structure.ts";
+import { creation } from "../plan/statements.ts";
+import { isIndex } from "../read/structure.ts";
 import type { DumpedStructure } from "../source.ts";
 import type { MirrorWriter } from "../writing/mirror-writer.ts";
 import { build } from "./indexes.ts";
@@ -55,6 +57,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
   prepare(structure: SourceStructure): Promise<void> {
     const dumped = structure as DumpedStructure;
     return this.#withWorkers(async (workers, ledger) => {
+      await this.#followSearchPath(dumped, workers, ledger);
       const comparison = await this.#reader.compare(dumped);
       const steps = differencesOf(comparison).flatMap(({ entry, mend }) =>
         mend === "create" && !entry.afterRows ? creating(entry) : [],
@@ -66,13 +69,15 @@ export class DumpedStructureBuilder implements StructureBuilder {
       const table = refusals.find(({ step }) => step.entry.kind === "TABLE");
       const cause = refusals.find(({ step }) => table?.step.entry.needs.includes(step.entry)) ?? table;
       if (cause) throw FlowError.of(refused(cause.step, cause.error), "fatal");
-      await this.#withEnds(dumped, workers, (ends) => carryExtensionRows(ends, "needed by rows"));
+      const [lacking] = await this.#withEnds(dumped, workers, (ends) => carryExtensionRows(ends, "needed by rows"));
+      if (lacking) throw lacking.error;
     });
   }
 
   level(structure: SourceStructure, options: LevelOptions): Promise<LevelOutcome> {
     const dumped = structure as DumpedStructure;
     return this.#withWorkers(async (workers, ledger) => {
+      await this.#followSearchPath(dumped, workers, ledger);
       if (options.recopied) await ledger.keepOnly("stale", []);
       try {
         const { comparison, plan } = await this.#level(dumped, options, workers, ledger);
@@ -111,17 +116,15 @@ export class DumpedStructureBuilder implements StructureBuilder {
     });
   }
 
-  carryUnlogged(structure: SourceStructure): Promise<void> {
+  carryUnlogged(structure: SourceStructure): Promise<UncarriedData[]> {
     const dumped = structure as DumpedStructure;
     return this.#withWorkers((workers, ledger) =>
-      this.#withEnds(dumped, workers, async (ends) => {
-        await carryExtensionRows(ends, "all");
-        await carryUnloggedTables(ends, dumped);
-        const conflict = await this.#carryLargeObjects(ends, dumped, ledger);
-        if (conflict) throw conflict;
-        const [refusal] = await refreshViews(ends, dumped, ledger, async () => {});
-        if (refusal) throw refusal;
-      }),
+      this.#withEnds(dumped, workers, async (ends) => [
+        ...(await carryExtensionRows(ends, "all")),
+        ...(await carryUnloggedTables(ends, dumped)),
+        ...(await this.#carryLargeObjects(ends, dumped, ledger)),
+        ...(await refreshViews(ends, dumped, ledger, async () => {})),
+      ]),
     );
   }
 
@@ -129,8 +132,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
     const { instance } = this.parts.own.pipeline;
     const tried = new Set<string>();
     let mayReshape = options.matchesRows;
-    // Whether a foreign key that was lifted comes back is for the source to say.
-    if (mayReshape) await workers.main.query("delete from syncflow.lifted_keys where instance = $1", [instance]);
+    if (mayReshape) await ledger.forgetLiftedKeys();
     let comparison = await this.#reader.compare(dumped);
     for (let round = 1; ; round++) {
       const renaming = renames(comparison);
@@ -147,6 +149,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
       }
       for (const { sql } of steps) tried.add(sql);
       workers.refusals.clear();
+      await ledger.replace("carried", comparison.origins.notes());
       const stale = mayReshape ? staleTables(comparison, plan, !workers.isReplica) : [];
       await ledger.add(
         "stale",
@@ -176,21 +179,23 @@ export class DumpedStructureBuilder implements StructureBuilder {
       return wanted && present && !workers.refusals.has(entry.key) ? matchesOf(wanted, present) : [];
     });
     await ledger.add("match", matches);
-    const carried = destination.entries.filter((entry) => comparison.wantedAs(entry) ?? comparison.wasCarried(entry));
-    await ledger.add(
-      "carried",
-      carried.flatMap((entry) => (comparison.wasCarried(entry) ? [] : carriedNote(entry.key))),
-    );
-    // A table that could not be made again must still count as lost.
-    const lost = comparison.missing.filter((entry) => holdsRows(entry) && comparison.wasCarried(entry));
-    await ledger.keepOnly(
-      "carried",
-      [...carried, ...lost].map(({ key }) => carriedNote(key)),
-    );
+    const made = steps.flatMap(({ entry, sql }) => {
+      const isMade = entry.kind === "TABLE" && sql === creation(entry) && !workers.refusals.has(entry.key);
+      return (isMade ? destination.get(entry.key)?.oid.toString() : undefined) ?? [];
+    });
+    await ledger.add("made", made);
+    await ledger.replace("carried", comparison.origins.notes());
     return this.#reader.compare(dumped);
   }
 
-  async #carryLargeObjects(ends: Ends, dumped: DumpedStructure, ledger: Ledger): Promise<FlowError | null> {
+  /** A connection that is opened later finds the path by itself. */
+  async #followSearchPath({ searchPath }: DumpedStructure, workers: Workers, ledger: Ledger): Promise<void> {
+    await ledger.replace("path", [searchPath]);
+    await workers.main.script(usingSourcePath(this.parts.own.pipeline.instance));
+    await this.parts.writer.followSearchPath();
+  }
+
+  async #carryLargeObjects(ends: Ends, dumped: DumpedStructure, ledger: Ledger): Promise<UncarriedData[]> {
     const oids = await largeObjectsOf(ends.source, dumped);
     return carryLargeObjects(ends, oids, ledger, this.parts.replacesObjects);
   }
@@ -203,10 +208,10 @@ export class DumpedStructureBuilder implements StructureBuilder {
     });
   }
 
-  #withEnds(dumped: DumpedStructure, workers: Workers, work: (ends: Ends) => Promise<void>): Promise<void> {
+  #withEnds<Result>(dumped: DumpedStructure, workers: Workers, work: (ends: Ends) => Promise<Result>): Promise<Result> {
     return withScope(async (signal) => {
       const source = await Connection.open({ ...dumped.source, setUp: "set search_path = pg_catalog", signal });
-      await work({ source, destination: workers.main });
+      return work({ source, destination: workers.main });
     }, this.parts.options.signal);
   }
 }

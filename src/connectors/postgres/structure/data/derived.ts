@@ -1,12 +1,14 @@
 import { FlowError } from "../../../../domain/errors.ts";
-import type { StructureStage } from "../../../../domain/structure.ts";
+import type { StructureStage, UncarriedData } from "../../../../domain/structure.ts";
 import { formatTableName } from "../../../../domain/table-name.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
-import { literal, qualified } from "../../quote.ts";
+import type { Connection } from "../../connection.ts";
+import { identifier, literal, qualified } from "../../quote.ts";
 import { refusalOf, type Workers } from "../build/workers.ts";
 import type { Ledger } from "../ledger.ts";
 import type { Relation } from "../read/facts.ts";
+import { reachable, type Structure } from "../read/structure.ts";
 import type { DumpedStructure } from "../source.ts";
 import type { Ends } from "./large-objects.ts";
 
@@ -47,9 +49,19 @@ export async function analyzeTables(
   ];
   await workers.share(
     groups.map(
-      (tables) => (connection) => refusalOf(connection.script(`analyze ${tables.map(({ name }) => name).join(", ")}`)),
+      (tables) => (connection) =>
+        analyze(
+          connection,
+          tables.map(({ name }) => name),
+        ),
     ),
   );
+}
+
+/** A table that is refused, as one whose foreign child cannot be reached, must not cost the others their statistics. */
+async function analyze(connection: Connection, names: readonly string[]): Promise<void> {
+  const refusal = await refusalOf(connection.script(`analyze ${names.join(", ")}`));
+  if (refusal && names.length > 1) for (const name of names) await analyze(connection, [name]);
 }
 
 /**
@@ -61,10 +73,10 @@ export async function refreshViews(
   dumped: DumpedStructure,
   ledger: Ledger,
   beforeRefresh: () => Promise<void>,
-): Promise<FlowError[]> {
+): Promise<UncarriedData[]> {
   const views = carriedRelations(dumped, ["m"]).filter(({ populated }) => populated);
   const known = views.length > 0 ? await ledger.notes("refreshed") : new Set();
-  const [notes, refusals]: [string[], FlowError[]] = [[], []];
+  const [notes, refusals]: [string[], UncarriedData[]] = [[], []];
   for (const view of views) {
     const name = qualified(view);
     const file = `pg_relation_filenode(${literal(name)})`;
@@ -76,23 +88,41 @@ export async function refreshViews(
         shortDigest([name, theirs, await destination.value(`select ${file}`)]);
       if (!known.has(await noteNow())) {
         await beforeRefresh();
-        // The view's query sees what the application would, row security included.
-        await destination.script(`set local row_security = on; refresh materialized view ${name}; analyze ${name}`);
+        await destination.script(refreshing(dumped.structure, view));
       }
       notes.push(await noteNow());
       await ledger.add("refreshed", notes.slice(-1));
     };
     const error = await refusalOf(refresh());
-    if (error) refusals.push(notRefreshed(view, error));
+    if (error)
+      refusals.push({ kind: "materialized view", name: formatTableName(view), error: notRefreshed(view, error) });
   }
   if (views.length > 0) await ledger.keepOnly("refreshed", notes);
   return refusals;
+}
+
+/** A view that this one reads may have been emptied since. It is filled only for the time of the transaction. */
+function refreshing(structure: Structure, view: Relation): string {
+  const read = reachable([structure.entryOf(view)!], ({ needs }) =>
+    needs.filter(({ relation }) => relation?.kind === "v" || relation?.populated === false),
+  );
+  const emptied = structure.entries.flatMap((entry) =>
+    read.has(entry) && entry.relation?.populated === false ? entry.relation : [],
+  );
+  return [
+    // The view's query sees what the application would, row security included.
+    "set local row_security = on",
+    `select set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), ${literal(identifier(view.schema))}), true)`,
+    ...[...emptied, view].map((each) => `refresh materialized view ${qualified(each)}`),
+    ...emptied.map((each) => `refresh materialized view ${qualified(each)} with no data`),
+    `analyze ${qualified(view)}`,
+  ].join("; ");
 }
 
 function notRefreshed(view: Relation, { message }: FlowError): FlowError {
   return new FlowError(
     "pipeline.structure-differs",
     `the materialized view ${formatTableName(view)} cannot be refreshed: ${message}`,
-    "Remove the cause. Or, at the source, drop the view or refresh it WITH NO DATA. Then cut over.",
+    "Remove the cause. Or, at the source, drop the view or refresh it WITH NO DATA. Then cut over. --force goes ahead without it.",
   );
 }

@@ -1,4 +1,5 @@
 import { FlowError } from "../../../../domain/errors.ts";
+import type { UncarriedData } from "../../../../domain/structure.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import type { Connection } from "../../connection.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
@@ -56,10 +57,10 @@ export async function carryLargeObjects(
   oids: readonly number[],
   ledger: Ledger,
   replaces: boolean,
-): Promise<FlowError | null> {
+): Promise<UncarriedData[]> {
   const { source, destination } = ends;
   const ours = await ledger.notes("object");
-  let conflict: FlowError | null = null;
+  const conflicts: UncarriedData[] = [];
   for (const some of chunksOf(oids, OBJECTS_PER_QUERY)) {
     const [wanted, present] = await Promise.all(
       [source, destination].map((end) => end.query<LargeObject>(DIGESTS, [some])),
@@ -69,8 +70,8 @@ export async function carryLargeObjects(
       byOid.get(oid)?.digest === digest && byOid.get(oid)!.comment === comment;
     const isFree = (object: LargeObject): boolean =>
       replaces || !byOid.has(object.oid) || ours.has(String(object.oid)) || isSame(object);
-    const taken = wanted!.find((object) => !isFree(object));
-    conflict ??= taken ? oidTaken(taken) : null;
+    for (const object of wanted!)
+      if (!isFree(object)) conflicts.push({ kind: "large object", name: String(object.oid), error: oidTaken(object) });
     const free = wanted!.filter(isFree);
     await ledger.add(
       "object",
@@ -83,7 +84,7 @@ export async function carryLargeObjects(
   for (const some of chunksOf(dropped, OBJECTS_PER_QUERY))
     await destination.query("select lo_unlink(oid) from pg_largeobject_metadata where oid = any ($1)", [some]);
   if (dropped.length > 0) await ledger.keepOnly("object", [...kept]);
-  return conflict;
+  return conflicts;
 }
 
 /** Small objects go together, up to a part's size. */

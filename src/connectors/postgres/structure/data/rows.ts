@@ -1,6 +1,7 @@
 // Rows that no log carries. They are compared by a sum, and copied whole where it differs.
 
 import { FlowError } from "../../../../domain/errors.ts";
+import type { UncarriedData } from "../../../../domain/structure.ts";
 import { formatTableName, type TableName } from "../../../../domain/table-name.ts";
 import type { ExtensionRows } from "../../../../domain/table-rules.ts";
 import type { Connection } from "../../connection.ts";
@@ -17,10 +18,15 @@ import type { Ends } from "./large-objects.ts";
 const NEEDED_BY_ROWS = ["postgis", "pointcloud"];
 const ROWS_PER_PART = 10_000;
 
+// An extension may mark a table and forget its sequence, as PostGIS's topology does.
 const EXTENSION_TABLES = `
   select extname as extension, nspname as schema, relname as name, relkind = 'S' as "isSequence", condition,
     array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = '' order by attnum) as columns
-  from pg_extension, unnest(extconfig, extcondition) config (relation, condition)
+  from pg_extension, lateral (
+    select * from unnest(extconfig, extcondition)
+    union select seqrelid, '' from pg_sequence join pg_depend on classid = 'pg_class'::regclass and objid = seqrelid
+    where refclassid = classid and refobjid = any (extconfig) and seqrelid <> all (extconfig)
+      and has_table_privilege(seqrelid, 'select') and has_table_privilege(seqrelid, 'update')) config (relation, condition)
   join pg_class c on c.oid = relation join pg_namespace n on n.oid = relnamespace order by c.oid`;
 
 const FOREIGN_KEYS = `
@@ -62,24 +68,28 @@ export async function readRowsNeededByValues(source: Connection): Promise<Extens
 }
 
 /** Copies the rows and sequences that extensions mark as their user's, as pg_dump would. */
-export async function carryExtensionRows(ends: Ends, which: "all" | "needed by rows"): Promise<void> {
+export async function carryExtensionRows(ends: Ends, which: "all" | "needed by rows"): Promise<UncarriedData[]> {
   const { source, destination } = ends;
   const chosen = (await sharedExtensionTables(ends)).filter(
     ({ extension }) => which === "all" || NEEDED_BY_ROWS.includes(extension),
   );
-  await replaceRows(
+  const left = await replaceRows(
     ends,
     chosen.filter(({ isSequence }) => !isSequence),
   );
-  for (const name of chosen.filter(({ isSequence }) => isSequence).map(qualified)) {
-    const query = `select concat(last_value, ', ', is_called::text) from ${name}`;
-    const state = await source.value(query);
-    if (state !== (await destination.value(query)))
-      await destination.script(`select setval(${literal(name)}, ${state})`);
+  for (const sequence of chosen.filter(({ isSequence }) => isSequence)) {
+    const query = `select concat(last_value, ', ', is_called::text) from ${qualified(sequence)}`;
+    const set = async (): Promise<void> => {
+      const state = await source.value(query);
+      if (state !== (await destination.value(query)))
+        await destination.script(`select setval(${literal(qualified(sequence))}, ${state})`);
+    };
+    left.push(...notCopied([sequence], await refusalOf(set())));
   }
+  return left;
 }
 
-export function carryUnloggedTables(ends: Ends, dumped: DumpedStructure): Promise<void> {
+export function carryUnloggedTables(ends: Ends, dumped: DumpedStructure): Promise<UncarriedData[]> {
   return replaceRows(ends, unloggedTables(dumped));
 }
 
@@ -90,14 +100,21 @@ export function unloggedTables(dumped: DumpedStructure): Rows[] {
   });
 }
 
-/** In one transaction. If any of the tables differs, all are copied, since they may point to each other. */
-async function replaceRows({ source, destination }: Ends, tables: readonly Rows[]): Promise<void> {
-  const differing: Rows[] = [];
+/** Copies those of the tables that differ. */
+async function replaceRows(ends: Ends, tables: readonly Rows[]): Promise<UncarriedData[]> {
+  const [differing, left]: [Rows[], UncarriedData[]] = [[], []];
   for (const table of tables) {
-    const [theirs, ours] = await Promise.all([source, destination].map((end) => sumOf(end, table)));
-    if (theirs !== ours) differing.push(table);
+    const compare = async (): Promise<void> => {
+      const [theirs, ours] = await Promise.all([ends.source, ends.destination].map((end) => sumOf(end, table)));
+      if (theirs !== ours) differing.push(table);
+    };
+    left.push(...notCopied([table], await refusalOf(compare())));
   }
-  if (differing.length === 0) return;
+  return differing.length > 0 ? [...left, ...notCopied(differing, await copyTogether(ends, differing))] : left;
+}
+
+/** In one transaction, since the tables may point to each other. Resolves to the refusal, if there is one. */
+async function copyTogether({ source, destination }: Ends, differing: readonly Rows[]): Promise<FlowError | null> {
   const oids = await destination.column<number>(
     `select distinct member::oid from unnest($1::regclass[]) t, lateral (select t union select pg_partition_ancestors(t)) tree (member)`,
     [differing.map(qualified)],
@@ -111,7 +128,8 @@ async function replaceRows({ source, destination }: Ends, tables: readonly Rows[
     for (const table of differing.toReversed())
       await destination.script(`delete from only ${qualified(table)} ${table.condition}`);
     for (const table of differing) {
-      const copyIn = `copy ${qualified(table)} (${columnList(table.columns)}) from stdin`;
+      const columns = table.columns.length > 0 ? `(${columnList(table.columns)})` : "";
+      const copyIn = `copy ${qualified(table)} ${columns} from stdin`;
       const take = async ({ bytes }: { bytes: Buffer }): Promise<void> => {
         await destination.script(copyIn, [[bytes]]);
       };
@@ -120,12 +138,19 @@ async function replaceRows({ source, destination }: Ends, tables: readonly Rows[
     await destination.runAll([...withChecksRun(switches.map(({ on }) => on)), "commit"]);
   };
   const error = await refusalOf(replace());
-  if (!error) return;
-  throw new FlowError(
+  if (error) await destination.script("rollback");
+  return error;
+}
+
+function notCopied(tables: readonly Rows[], refusal: FlowError | null): UncarriedData[] {
+  if (!refusal) return [];
+  const names = tables.map(formatTableName);
+  const error = new FlowError(
     "pipeline.structure-differs",
-    `the rows of ${differing.map(formatTableName).join(", ")}, which the log does not carry, cannot be copied: ${error.message}`,
-    "Remove the cause, or copy them yourself. Then try again.",
+    `the rows of ${names.join(", ")}, which the log does not carry, cannot be copied: ${refusal.message}`,
+    "Remove the cause, or copy them yourself. Then try again. --force goes ahead without them.",
   );
+  return names.map((name) => ({ kind: "rows of", name, error }));
 }
 
 function selection({ columns, condition, ...table }: Rows): string {

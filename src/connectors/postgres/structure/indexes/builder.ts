@@ -126,5 +126,7 @@ export class IndexBuilder implements StructureBuilder {
 
   async fill(): Promise<void> {}
 
-  async carryUnlogged(): Promise<void> {}
+  async carryUnlogged(): Promise<never[]> {
+    return [];
+  }
 }

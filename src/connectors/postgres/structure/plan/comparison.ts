@@ -1,14 +1,8 @@
 import { formatTableName } from "../../../../domain/table-name.ts";
-import { carriedNote, type Claim, matchNote } from "../ledger.ts";
+import { carriedNote, type Claim, type Knowledge, matchNote } from "../ledger.ts";
 import type { Relation } from "../read/facts.ts";
-import { type Entry, holdsRows, type Structure } from "../read/structure.ts";
-
-/** What the ledger knows. */
-export interface Knowledge {
-  readonly carried: ReadonlySet<string>;
-  readonly matches: ReadonlySet<string>;
-  readonly claims: readonly Claim[];
-}
+import type { Entry, Structure } from "../read/structure.ts";
+import { Origins } from "./origins.ts";
 
 /** The kinds that name roles or replication, which belong to a server rather than to an application. */
 export function isNeverCarried({ kind, host }: Entry): boolean {
@@ -21,6 +15,7 @@ export class Comparison {
   readonly wanted: readonly Entry[];
   /** The destination's entries that the source lacks. */
   readonly extra: readonly Entry[];
+  readonly origins: Origins;
   readonly #wanted: ReadonlyMap<string, Entry>;
   readonly #claims: ReadonlyMap<string, Claim>;
 
@@ -41,6 +36,7 @@ export class Comparison {
     this.extra = destination.entries.filter(
       (entry) => !source.get(entry.key) && !isNeverCarried(entry) && !staysBehind(entry),
     );
+    this.origins = new Origins(this, knowledge);
   }
 
   get missing(): Entry[] {
@@ -64,25 +60,8 @@ export class Comparison {
     return this.knowledge.carried.has(carriedNote(key));
   }
 
-  /** Whether an entry that the source lacks came from there, or from SyncFlow. What somebody else made is never dropped. */
+  /** Whether an entry that the source lacks came from there, or from SyncFlow, and nothing of the owner's needs it. */
   mayDrop(entry: Entry): boolean {
-    const { host, relation } = entry;
-    if (isNeverCarried(entry)) return false;
-    if (host) return this.wantedAs(host) !== undefined || (!this.source.get(host.key) && this.mayDrop(host));
-    const claim = holdsRows(entry) && relation ? this.claimOf(relation) : undefined;
-    // A table that is only left out has its source still.
-    if (claim) return claim.isOurs && claim.retired && !this.#isLeftOut(Number(claim.sourceId));
-    const isMadeByDefiner = entry.neededBy.some(
-      ({ kind, create }) => kind === "COMMENT" && create.includes("'Made by SyncFlow "),
-    );
-    return this.wasCarried(entry) || (isMadeByDefiner && !entry.neededBy.some((other) => this.#isAnothers(other)));
-  }
-
-  #isLeftOut(oid: number): boolean {
-    return this.source.relation(oid)?.bound === null;
-  }
-
-  #isAnothers({ relation }: Entry): boolean {
-    return relation !== undefined && this.claimOf(relation)?.isOurs === false;
+    return !isNeverCarried(entry) && this.origins.mayDrop(entry);
   }
 }

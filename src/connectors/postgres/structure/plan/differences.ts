@@ -1,9 +1,8 @@
 import type { StructureItem } from "../../../../domain/structure.ts";
-import { identifier, qualified } from "../../quote.ts";
 import { type Entry, holdsRows } from "../read/structure.ts";
 import type { Comparison } from "./comparison.ts";
-import { amendment } from "./statements.ts";
-import { type Alterations, alterDomain, alterTable, isEmpty, ownersColumns } from "./table-changes.ts";
+import { amendment, removal } from "./statements.ts";
+import { type Alterations, alterDomain, alterTable, isEmpty, ownersAdditions } from "./table-changes.ts";
 
 /** One entry in which the ends differ. `entry` is the source's, unless only the destination has it. */
 export type Difference = { readonly entry: Entry } & (
@@ -30,14 +29,16 @@ export function differencesOf(comparison: Comparison): Difference[] {
   const extras = comparison.extra.filter(isCompared).map((entry): Difference => {
     return comparison.mayDrop(entry)
       ? { entry, mend: "drop" }
-      : { entry, mend: "none", state: "extra", sql: entry.drop };
+      : { entry, mend: "none", state: "extra", sql: removal(entry, destination).replace(/(?<=[^;])$/, ";") };
   });
   const others = comparison.wanted.filter(isCompared).flatMap((entry): Difference[] => {
     const present = destination.get(entry.key);
     return present ? compare(comparison, entry, present) : [{ entry, mend: "create" }];
   });
-  // A comment on the owner's object is no difference of its own.
-  return [...extras.filter(({ entry, mend }) => mend === "drop" || !entry.host), ...others];
+  // A part of the owner's object, such as its comment, is no difference of its own.
+  const isListed = ({ kind, host, parentIndex }: Entry): boolean =>
+    !host || (comparison.wantedAs(host) !== undefined && !parentIndex && kind !== "INDEX ATTACH");
+  return [...extras.filter((extra) => extra.mend === "drop" || isListed(extra.entry)), ...others];
 }
 
 function compare(comparison: Comparison, entry: Entry, present: Entry): Difference[] {
@@ -47,9 +48,7 @@ function compare(comparison: Comparison, entry: Entry, present: Entry): Differen
   };
   if (holdsRows(entry) && entry.relation && present.relation) {
     const alterations = alterTable(comparison, entry.relation, present.relation);
-    const sql = ownersColumns(comparison, entry.relation, present.relation)
-      .map(({ name }) => `ALTER TABLE ${qualified(present.relation!)} DROP COLUMN ${identifier(name)};`)
-      .join("\n");
+    const sql = ownersAdditions(comparison, entry.relation, present.relation).join("\n");
     if (!sql) return altered(alterations);
     if (!alterations) return [{ entry, mend: "none", state: "different", sql }];
     return isEmpty(alterations) ? [{ entry, mend: "none", state: "extra", sql }] : altered(alterations);

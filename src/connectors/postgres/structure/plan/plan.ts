@@ -1,12 +1,12 @@
 import type { TableName } from "../../../../domain/table-name.ts";
 import { qualified } from "../../quote.ts";
 import type { Relation } from "../read/facts.ts";
-import { type Entry, holdsRows, isIndex, reachable } from "../read/structure.ts";
+import { type Entry, holdsRows, isIndex, isRemark, reachable } from "../read/structure.ts";
 import type { Comparison } from "./comparison.ts";
 import { type Difference, differencesOf } from "./differences.ts";
 import { type Move, overflowsOf, planMoves, type Probe } from "./moves.ts";
 import { creation, removal } from "./statements.ts";
-import { type Alterations, ownersColumns } from "./table-changes.ts";
+import { type Alterations, ownersAdditions } from "./table-changes.ts";
 
 export interface Step {
   readonly sql: string;
@@ -122,11 +122,13 @@ class Removals {
     return host !== undefined && (this.has(host) || !this.comparison.wantedAs(host));
   }
 
-  /** A table of the owner's, or with a column of theirs. Whatever it needs then fails to be dropped, which is reported. */
+  /** A table of the owner's, or with a column or check of theirs. Whatever it needs then fails to be dropped, which is reported. */
   #mustStay(entry: Entry): boolean {
     if (!holdsRows(entry) || !entry.relation) return false;
     const wanted = this.comparison.wantedAs(entry)?.relation;
-    return wanted ? ownersColumns(this.comparison, wanted, entry.relation).length > 0 : !this.comparison.mayDrop(entry);
+    return wanted
+      ? ownersAdditions(this.comparison, wanted, entry.relation).length > 0
+      : !this.comparison.mayDrop(entry);
   }
 }
 
@@ -157,13 +159,21 @@ class Ordering {
     const attachments = this.#attachments();
     const attaching = new Set(attachments);
     const others = wanted.filter((entry) => !attaching.has(entry));
+    const ownersObjects = this.#ownersObjects();
+    // The owner's objects come back in the same transaction, so the keys that they need cannot wait.
+    const needed = reachable(
+      ownersObjects.map(({ entry }) => entry),
+      ({ needs }) => needs,
+    );
+    const early = new Set(Array.from(needed, ({ key }) => key));
+    const isBuilt = ({ kind, key }: Entry): boolean => BUILT.has(kind) && !early.has(key);
     const built = reachable(
-      others.filter((entry) => BUILT.has(entry.kind) && this.#made.has(entry)),
+      others.filter((entry) => isBuilt(entry) && this.#made.has(entry)),
       ({ neededBy }) => neededBy,
     );
     // What was dropped only for a moment, such as a table's row security, is back before anyone sees it missing.
     const isLate = (entry: Entry): boolean =>
-      entry.afterRows && (BUILT.has(entry.kind) || built.has(entry) || !this.comparison.destination.get(entry.key));
+      entry.afterRows && (isBuilt(entry) || built.has(entry) || !this.comparison.destination.get(entry.key));
     const isLabel = (entry: Entry): boolean => entry.kind === "TYPE" && !this.#made.has(entry);
     const mending = (chosen: (entry: Entry) => boolean): Step[] =>
       others.filter(chosen).flatMap((entry) => this.#mending(entry));
@@ -183,7 +193,7 @@ class Ordering {
         ...this.#moving("putBack"),
         ...mending((entry) => entry.afterRows && !isLate(entry)),
         ...drops.last,
-        ...this.#ownersObjects(),
+        ...ownersObjects,
       ],
       building: [...mending(isLate), ...this.#altering("validations")],
     };
@@ -239,8 +249,7 @@ class Ordering {
     const inUse = reachable(stays, ({ needs }) => needs.filter(isExtra));
     const steps = destination.entries.toReversed().flatMap((entry): Step[] => {
       const cause = this.gone.causes.get(entry);
-      const goesWithHost =
-        ["COMMENT", "SECURITY LABEL", "ACL"].includes(entry.kind) && this.gone.has(entry.host ?? null);
+      const goesWithHost = isRemark(entry) && this.gone.has(entry.host ?? null);
       const sql = cause && (!goesWithHost || !entry.host) ? removal(entry, destination) : "";
       const role = holdsRows(entry) && this.comparison.wantedAs(entry) ? "essential" : undefined;
       return cause && sql ? [{ sql, entry, cause, role }] : [];
@@ -286,7 +295,7 @@ class Ordering {
       const cause = gone.causes.get(entry);
       const { host } = entry;
       if (!cause || !isOwners(entry) || (host && !comparison.wantedAs(host) && !isOwners(host))) return [];
-      return [{ sql: creation(entry), entry, cause, role: host ? undefined : "essential" }];
+      return [{ sql: creation(entry), entry, cause, role: isRemark(entry) ? undefined : "essential" }];
     });
   }
 }

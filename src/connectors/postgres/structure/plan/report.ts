@@ -1,7 +1,7 @@
 import type { StructureItem, StructureReport } from "../../../../domain/structure.ts";
 import { formatTableName } from "../../../../domain/table-name.ts";
 import { identifier, literal } from "../../quote.ts";
-import { type Entry, isIdentity } from "../read/structure.ts";
+import { type Entry, isIdentity, isRemark } from "../read/structure.ts";
 import { type Comparison, isNeverCarried } from "./comparison.ts";
 import { stateOf } from "./differences.ts";
 import type { Plan, Step } from "./plan.ts";
@@ -34,11 +34,10 @@ export function subjectOf({ kind, schema, tag, host }: Entry): Pick<StructureIte
   const own = table && tag.startsWith(`${table.name} `) ? tag.slice(table.name.length + 1) : null;
   const isSignature = /[ (]/.test(tag) && !/^(TABLE|VIEW|INDEX|SEQUENCE)/.test(kind);
   const plain = !schema ? tag : isSignature ? `${schema}.${tag}` : formatTableName({ schema, name: tag });
-  const isRemark = kind === "COMMENT" || kind === "ACL" || kind === "SECURITY LABEL";
   const remark = tag.replace(/^(?:[A-Z]+ )+(?:.* ON (?:DOMAIN )?)?/, (what) => (schema ? `${what}${schema}.` : what));
   return {
     kind: KINDS[kind] ?? kind.toLowerCase(),
-    name: isRemark ? remark : table && own ? `${formatTableName(table)}.${own}` : plain,
+    name: isRemark({ kind }) ? remark : table && own ? `${formatTableName(table)}.${own}` : plain,
   };
 }
 

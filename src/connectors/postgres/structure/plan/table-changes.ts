@@ -37,13 +37,31 @@ export function columnIn({ columns }: Relation, name: string): ColumnFacts | und
   return columns.find((column) => column.name === name);
 }
 
-/** The columns that the destination's owner has added. They are never dropped. */
-export function ownersColumns(comparison: Comparison, wanted: Relation, present: Relation): ColumnFacts[] {
+function ownersColumns(comparison: Comparison, wanted: Relation, present: Relation): ColumnFacts[] {
   const leftovers = comparison.claimOf(comparison.destination.rootOf(present))?.leftovers ?? [];
   return present.columns.filter(
     ({ name, inherited }) =>
       !inherited && !columnIn(wanted, name) && !isFormer(name) && !leftovers.some((each) => each.name === name),
   );
+}
+
+function ownersChecks(comparison: Comparison, wanted: Relation, present: Relation): CheckFacts[] {
+  return present.checks.filter(
+    (check) =>
+      check.local &&
+      !wanted.checks.some(({ name, definition }) => name === check.name || definition === check.definition) &&
+      !comparison.origins.hasCarriedCheck(present, check),
+  );
+}
+
+/** The statements that would drop the columns and checks that the destination's owner has added. They are never run. */
+export function ownersAdditions(comparison: Comparison, wanted: Relation, present: Relation): string[] {
+  const drop = (what: string, name: string): string =>
+    `ALTER TABLE ${qualified(present)} DROP ${what} ${identifier(name)};`;
+  return [
+    ...ownersChecks(comparison, wanted, present).map(({ name }) => drop("CONSTRAINT", name)),
+    ...ownersColumns(comparison, wanted, present).map(({ name }) => drop("COLUMN", name)),
+  ];
 }
 
 /** Null if no ALTER TABLE can do it, so that the table must be made again and its rows moved. */
@@ -52,7 +70,9 @@ export function alterTable(comparison: Comparison, wanted: Relation, present: Re
   const changes = none();
   const table = `ALTER TABLE ${qualified(wanted)}`;
   const only = `ALTER TABLE ONLY ${qualified(wanted)}`;
-  alterChecks(changes, table, wanted.checks, present.checks, comparison.same);
+  const kept = ownersChecks(comparison, wanted, present);
+  const checks = present.checks.filter((check) => !kept.includes(check));
+  alterChecks(changes, table, wanted.checks, checks, comparison.same);
   const owners = ownersColumns(comparison, wanted, present);
   for (const column of present.columns) {
     const twin = columnIn(wanted, column.name);
@@ -86,11 +106,13 @@ export function alterDomain(wanted: TypeFacts, present: TypeFacts, same: Same): 
 function hasSameFrame({ source, destination, same }: Comparison, wanted: Relation, present: Relation): boolean {
   const parents = (structure: Structure, { parents: oids }: Relation): string =>
     oids.map((oid) => formatTableName(structure.relation(oid) ?? wanted)).join();
-  // pg_dump lists every column of a partition, but of any other table only those that it declares.
-  const order = ({ columns }: Relation): string =>
-    JSON.stringify(
-      columns.flatMap(({ name, local }) => ((local || wanted.bound) && columnIn(wanted, name) ? name : [])),
-    );
+  // pg_dump lists every column of a partition. Any other table gets those that it inherits in its parents' order.
+  const isOrdered = (name: string): boolean =>
+    [wanted, present].every((table) => {
+      const column = columnIn(table, name);
+      return column && (wanted.bound !== null || !column.inherited);
+    });
+  const order = ({ columns }: Relation): string => JSON.stringify(columns.map(({ name }) => name).filter(isOrdered));
   return (
     wanted.kind === present.kind &&
     wanted.fixed === present.fixed &&

@@ -26,6 +26,11 @@ export function holdsRows({ kind }: Entry): boolean {
   return kind === "TABLE" || kind === "FOREIGN TABLE";
 }
 
+/** A comment, a label or a grant. It goes when its object does. */
+export function isRemark({ kind }: Pick<Entry, "kind">): boolean {
+  return REMARKS.has(kind);
+}
+
 export function isIndex({ kind, part }: Entry): boolean {
   return kind === "INDEX" || (kind === "CONSTRAINT" && part?.index !== null);
 }

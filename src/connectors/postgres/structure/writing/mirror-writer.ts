@@ -8,9 +8,9 @@ import { Connection, type ConnectionOptions } from "../../connection.ts";
 import { withChecksRun } from "../../destination/foreign-keys.ts";
 import { ensureSchema } from "../../destination/own-tables.ts";
 import { PostgresWriter, type WriterParts } from "../../destination/writer.ts";
-import { identifier, qualified } from "../../quote.ts";
+import { identifier, literal, qualified } from "../../quote.ts";
 import { isRefusal } from "../build/workers.ts";
-import { Ledger } from "../ledger.ts";
+import { Ledger, usingSourcePath } from "../ledger.ts";
 import { dropDeferred, dropDeferredIndexes, mayBeDeferred, removeObstacle } from "./obstacles.ts";
 import { Room } from "./room.ts";
 
@@ -27,12 +27,16 @@ export class MirrorWriter extends PostgresWriter {
   /** See `StructureBuilder.disturbed`. A run cannot know what the one before it left undone. */
   disturbed = true;
   readonly #room: Room;
+  readonly #ledger: Ledger;
   readonly #options: ConnectionOptions;
+  readonly #instance: string;
 
   constructor(parts: WriterParts) {
     super({ ...parts, silences: "all" });
     this.#options = parts.options;
-    this.#room = new Room(parts.connection, new Ledger(parts.connection, parts.instance));
+    this.#instance = parts.instance;
+    this.#ledger = new Ledger(parts.connection, parts.instance);
+    this.#room = new Room(parts.connection, this.#ledger);
     const { definer, groups, transaction } = this as PostgresWriter;
     const commit: SqlTransaction["commit"] = (statements) =>
       transaction.commit(statements).catch(this.#afterDeferredCheck);
@@ -51,6 +55,11 @@ export class MirrorWriter extends PostgresWriter {
     };
   }
 
+  /** Call it while no row is being written. */
+  async followSearchPath(): Promise<void> {
+    await this.connection.script(usingSourcePath(this.#instance));
+  }
+
   levelled(): void {
     this.disturbed = false;
   }
@@ -63,7 +72,7 @@ export class MirrorWriter extends PostgresWriter {
         );
       } catch (error) {
         if (!isRefusal(error) || isKind(error, "outage")) throw error;
-        if (!(await this.#tryToRun(await removeObstacle(this.connection, error, writes)))) throw error;
+        if (!(await this.#tryToRun(await removeObstacle(this.connection, this.#ledger, error, writes)))) throw error;
       }
     }
   }
@@ -78,7 +87,7 @@ export class MirrorWriter extends PostgresWriter {
 
   override async startCopy(table: OwnedTable): Promise<void> {
     this.disturbed = true;
-    if (table.sweeping) await this.#tryToRun(await dropDeferredIndexes(this.connection, qualified(table.current)));
+    if (table.sweeping) await this.#tryToRun(await dropDeferredIndexes(this.#ledger, qualified(table.current)));
     return super.startCopy(table);
   }
 
@@ -94,7 +103,9 @@ export class MirrorWriter extends PostgresWriter {
   /** A constraint cannot be dropped while it has checks to run. So the run ends, and the next one finds it gone. */
   readonly #afterDeferredCheck = async (error: unknown): Promise<never> => {
     if (!mayBeDeferred(error)) throw error;
-    const statements = await Connection.use(this.#options, (other) => dropDeferred(other, error));
+    const statements = await Connection.use(this.#options, (other) =>
+      dropDeferred(new Ledger(other, this.#instance), error),
+    );
     if (statements.length === 0) throw error;
     await this.transaction.rollback();
     await this.connection.runAll(statements);
@@ -142,6 +153,7 @@ export class MirrorWriter extends PostgresWriter {
       await this.altering(() => ensureSchema(this.connection, type.schema));
       await this.#tryToRun([
         `create extension ${identifier(type.extension)} schema ${identifier(type.schema)} cascade`,
+        `select set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), ${literal(identifier(type.schema))}), false)`,
       ]);
     }
   }

@@ -1,5 +1,6 @@
 // Between two levellings, the rows are newer than the structure. The source's rows are valid by definition, so whatever
 // rejects one is out of date. It is dropped, and the next levelling makes it again if the source still has it.
+// A constraint that the destination's owner has added stays, and the row becomes a dead letter.
 
 import { formatTableName } from "../../../../domain/table-name.ts";
 import { targetsOf, type Write } from "../../../../domain/table-writer.ts";
@@ -8,6 +9,7 @@ import type { Connection } from "../../connection.ts";
 import { namesOf } from "../../destination/keys.ts";
 import { hasState, PostgresError } from "../../errors.ts";
 import { identifier, qualified } from "../../quote.ts";
+import type { Drop, Ledger } from "../ledger.ts";
 
 const [NOT_NULL, CHECK] = ["23502", "23514"];
 /** A duplicate, an exclusion, and a value too large for an index. */
@@ -16,10 +18,13 @@ const BY_AN_INDEX = ["23505", "23P01", "54000"];
 const ANCESTORS = `with recursive ancestors (oid) as (
   select to_regclass($1)::oid union select inhparent from pg_inherits join ancestors on inhrelid = oid)`;
 
+/** The columns of a `Drop`, for the row `k` of pg_constraint. */
+export const DROP_CONSTRAINT = `format('alter table %s drop constraint if exists %I', k.conrelid::regclass, k.conname) as statement,
+  k.conrelid as host, case when k.contype <> 'p' then k.conname end as name`;
+
 // What a table inherits can be dropped only where it is declared.
 const DROP_CHECK = `${ANCESTORS}
-  select format('alter table %s drop constraint %I', conrelid::regclass, conname)
-  from pg_constraint join ancestors on conrelid = ancestors.oid where conname = $2 and coninhcount = 0`;
+  select ${DROP_CONSTRAINT} from pg_constraint k join ancestors on conrelid = ancestors.oid where conname = $2 and coninhcount = 0`;
 
 const DROP_NOT_NULL = `${ANCESTORS}
   select format('alter table %s alter %I drop not null', attrelid::regclass, attname)
@@ -29,13 +34,15 @@ const DROP_INDEX = `
   select coalesce(
       (select format('alter table %s drop constraint %I cascade', conrelid::regclass, conname) from pg_constraint where conindid = root and contype <> 'f'),
       format('drop index %s cascade', root)) as statement,
+    (select indrelid from pg_index where indexrelid = root) as host,
+    (select relname from pg_class join pg_index on indexrelid = oid where oid = root and not indisprimary) as name,
     array(select attname::text from pg_index join pg_attribute on attrelid = indrelid and attnum = any (indkey)
           where indexrelid = root and indpred is null and indexprs is null order by 1) as columns
   from to_regclass($1) own, coalesce(pg_partition_root(own), own) root where own is not null`;
 
 // Such a check can fail in any way, as when its function reads a table that is yet to be copied.
 const DROP_CALLING_CHECKS = `
-  select distinct format('alter table %s drop constraint %I', conrelid::regclass, conname)
+  select distinct ${DROP_CONSTRAINT}
   from unnest($1::regclass[]) t, lateral (select t union select relid from pg_partition_tree(t)) tree (member)
   join pg_constraint k on conrelid = member join pg_depend on classid = k.tableoid and objid = k.oid
   where contype = 'c' and coninhcount = 0 and refclassid = 'pg_proc'::regclass`;
@@ -43,6 +50,7 @@ const DROP_CALLING_CHECKS = `
 /** The statements that let these writes through after this error. None if no part of the structure is to blame. */
 export async function removeObstacle(
   connection: Connection,
+  ledger: Ledger,
   error: unknown,
   writes: readonly Write[],
 ): Promise<string[]> {
@@ -58,11 +66,14 @@ export async function removeObstacle(
       [qualified({ schema, name: dataType })],
     );
   }
-  if (!name) return connection.column(DROP_CALLING_CHECKS, [targetsOf(writes).map(qualified)]);
+  if (!name) return ledger.carriedDrops(DROP_CALLING_CHECKS, [targetsOf(writes).map(qualified)]);
   const table = qualified({ schema, name });
-  if (hasState(error, NOT_NULL)) return connection.column(DROP_NOT_NULL, [table, column]);
+  if (hasState(error, NOT_NULL)) {
+    const isSources = targetsOf(writes).some(({ columns }) => columns.some((each) => each.name === column));
+    return isSources ? connection.column(DROP_NOT_NULL, [table, column]) : [];
+  }
   if (hasState(error, CHECK))
-    return constraint ? connection.column(DROP_CHECK, [table, constraint]) : [addOverflow({ schema, name })];
+    return constraint ? ledger.carriedDrops(DROP_CHECK, [table, constraint]) : [addOverflow({ schema, name })];
 
   // In a batch, two rows may clash only because of their order. The flow splits it, down to the row that does not fit.
   const [write, ...others] = writes;
@@ -74,9 +85,9 @@ export async function removeObstacle(
     write?.count !== 1
   )
     return [];
-  const [index] = await connection.query<{ statement: string; columns: string[] }>(DROP_INDEX, [
-    qualified({ schema, name: constraint }),
-  ]);
+  const [index] = await ledger.carriedAmong(
+    await connection.query<Drop & { columns: string[] }>(DROP_INDEX, [qualified({ schema, name: constraint })]),
+  );
   const key = namesOf(write.target, write.target.key);
   const isKey =
     key.length > 0 && index?.columns.length === key.length && key.every((each) => index.columns.includes(each));
@@ -93,21 +104,21 @@ export function mayBeDeferred(error: unknown): error is PostgresError {
 }
 
 /** For a foreign key, also the other deferrable ones to the same table: it lacks rows until it is copied again. */
-export function dropDeferred(connection: Connection, { subject }: PostgresError): Promise<string[]> {
-  return connection.column(
+export function dropDeferred(ledger: Ledger, { subject }: PostgresError): Promise<string[]> {
+  return ledger.carriedDrops(
     `with recursive failed as (
        select oid, conparentid, confrelid from pg_constraint where conrelid = to_regclass($1) and conname = $2 and condeferrable
        union select k.oid, k.conparentid, k.confrelid from pg_constraint k join failed on k.oid = failed.conparentid)
-     select format('alter table %s drop constraint %I', k.conrelid::regclass, k.conname) from pg_constraint k, failed
+     select ${DROP_CONSTRAINT} from pg_constraint k, failed
      where k.conparentid = 0 and failed.conparentid = 0 and k.condeferrable and (k.oid = failed.oid or k.confrelid = nullif(failed.confrelid, 0))`,
     [qualified({ schema: subject.schema ?? "", name: subject.table ?? "" }), subject.constraint],
   );
 }
 
 /** Stale rows may clash with copied ones until the sweep, and a deferred constraint would say so only at the commit. */
-export function dropDeferredIndexes(connection: Connection, table: string): Promise<string[]> {
-  return connection.column(
-    `select format('alter table %s drop constraint %I', conrelid::regclass, conname) from pg_constraint
+export function dropDeferredIndexes(ledger: Ledger, table: string): Promise<string[]> {
+  return ledger.carriedDrops(
+    `select ${DROP_CONSTRAINT} from pg_constraint k
      where coalesce(pg_partition_root(conrelid), conrelid) = to_regclass($1) and contype in ('p', 'u', 'x') and condeferrable and conparentid = 0`,
     [table],
   );
