@@ -131,10 +131,11 @@ export class DeadLetters {
   }
 
   async save(deadLetter: DeadLetter): Promise<void> {
+    // The revision and the index change together, because the next batch may be folded against them during the write.
     this.#marks = { ...this.#marks, revision: this.#marks.revision + 1 };
-    await this.store.saveDeadLetter({ ...deadLetter, revision: this.#marks.revision });
     this.#pending.remove(deadLetter.id);
     if (deadLetter.status === "pending") this.#pending.add(asPending(deadLetter));
+    await this.store.saveDeadLetter({ ...deadLetter, revision: this.#marks.revision });
   }
 
   /** For a truncate or a new copy, after which no earlier change to the table may be written. */

@@ -288,3 +288,11 @@ describe("a transaction's marks", () => {
     expect(writer.needs(remove("1 ? ?"))).toBe(true);
   });
 });
+
+test("a dead letter is pending as soon as the revision counts it, since a batch may be folded while it is stored", async () => {
+  const { store, deadLetters, write } = setUp();
+  const seen = [];
+  store.saveDeadLetter = async () => void seen.push([deadLetters.revision, deadLetters.pending.concerns(remove("1"))]);
+  await write(insert("1 bad note"));
+  expect(seen).toEqual([[1, true]]);
+});
