@@ -1,5 +1,4 @@
 // The statements around the rows of a batch that begins and commits in one round trip.
-import { fenced } from "../../../domain/destination-errors.ts";
 import type { BatchCommit } from "../../../domain/table-writer.ts";
 import type { OwnTables } from "../../common/sql/dialect.ts";
 import { progressStatements } from "../../common/sql/state-store.ts";
@@ -9,9 +8,10 @@ import type { Check, Script } from "./script.ts";
 const LIMIT_WAITS = "set lock_wait_timeout = 1, innodb_lock_wait_timeout = 1";
 export const USUAL_WAITS = "set lock_wait_timeout = default, innodb_lock_wait_timeout = 600";
 
+// The error is never shown. The batch goes step by step, which tells a later run from dead letters that have changed.
 const FENCE_HELD: Check = {
   verify({ affected }) {
-    if (affected === 0) throw fenced();
+    if (affected === 0) throw new Error("the checkpoint has another epoch or dead-letter revision");
   },
   sql: "row_count() > 0",
 };

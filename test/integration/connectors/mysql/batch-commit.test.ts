@@ -72,6 +72,22 @@ describe.each(FLAVORS)("%s", (flavor) => {
     expect((await (await openDatabase(destination, 5)).state.load())?.checkpoint.frame).toBe(2);
   });
 
+  test("a batch of many packets commits nothing if an early or a late one fails", async () => {
+    const { notes, rows, commit, upsert } = await setUp();
+    const many = Array.from({ length: 12_000 }, (_, index) => [`${index + 10}`, "x".repeat(40)]);
+    const large: Write = { kind: "upsert", ...rowSet(notes, ...many) };
+    const missing: Write = { kind: "update", ...rowSet(notes, ["9", "z"]), columns: [1], presenceUnknown: false };
+    const repeated: Write = { kind: "insert", ...rowSet(notes, ["1", "again"]) };
+    for (const bad of [missing, repeated, upsert("4", "d".repeat(50))]) {
+      expect(await commit(1, [bad, large])).toBe(false);
+      expect(await commit(1, [large, bad])).toBe(false);
+    }
+    expect(await commit(1, [large], 5)).toBe(false);
+    expect(await rows()).toEqual(["1|a", "2|b"]);
+    expect(await commit(1, [large])).toBe(true);
+    expect(await rows()).toHaveLength(12_002);
+  });
+
   test("layouts that are read together are those that are read one by one", async () => {
     const [{ url, name, sql }, other] = [await createMysqlDatabase(flavor), await createMysqlDatabase(flavor)];
     await sql(`create table t (b int, a int, primary key (a, b)); create table T (v varchar(9), unique (v(3)));
