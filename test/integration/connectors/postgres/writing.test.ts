@@ -146,6 +146,41 @@ test("a large set is written in slices, and is still rejected as a whole", async
   expect(await value("select count(*)::int from notes")).toBe(3001);
 });
 
+test.each([
+  ["character(3)", "a  ", "b  "],
+  ["bit(2)", "01", "10"],
+  ["citext", "Ab", "aC"],
+  ["mood", "calm", "wild"],
+  ["integer[]", "{{1},{2}}", "{1,2}"],
+  ["numbers", "{1}", "{}"],
+  ["pair", "(1,)", "(,a)"],
+  ["cidr", "10.0.0.0/8", "10.0.0.0/16"],
+])("a key of %s finds its row, alone and in a set", async (type, one, other) => {
+  const target = { ...NOTES, columns: [{ id: 1, name: "id", type }, NOTES.columns[1]!] };
+  const types = `create extension citext; create type mood as enum ('calm', 'wild'); create domain numbers as int[];
+    create type pair as (n int, word text)`;
+  const table = `create table notes (id ${type} primary key, body varchar(40))`;
+  const { commitBatch, value } = await setUp([target], `${types}; ${table}`);
+  const update = (...rows: string[][]): Write => ({
+    kind: "update",
+    columns: [1],
+    presenceUnknown: false,
+    ...rowSet(target, ...rows),
+  });
+  const steps: [Write, string[]][] = [
+    [{ kind: "upsert", ...rowSet(target, [one, "a"]) }, ["a"]],
+    [{ kind: "upsert", ...rowSet(target, [one, "b"], [other, "c"]) }, ["b", "c"]],
+    [update([other, "d"]), ["b", "d"]],
+    [update([one, "e"], [other, "f"]), ["e", "f"]],
+    [{ kind: "delete", ...rowSet(target, [one]) }, ["f"]],
+    [{ kind: "delete", ...rowSet(target, [one], [other]) }, []],
+  ];
+  for (const [frame, [write, bodies]] of steps.entries()) {
+    expect(await commitBatch(frame, [write])).toBe(true);
+    expect(await value("select array(select body::text from notes order by 1)")).toEqual(bodies);
+  }
+});
+
 test("a set too large for arrays is staged, in a table that ends with the transaction", async () => {
   // A statement trigger keeps the set from being sliced.
   const { run, value } = await setUp(
