@@ -62,6 +62,8 @@ const DESTINATION_FAULT_BY_STATE: Readonly<Record<string, Fault>> = {
   "3F": FAULTS.schemaMismatch, // invalid schema name
 };
 
+export const LOCK_NOT_AVAILABLE = "55P03";
+
 /** What an extension raises if it gives no SQLSTATE of its own. The session goes on. */
 export const INTERNAL_ERROR = "XX000";
 

@@ -20,7 +20,7 @@ import type { UnfitPolicy } from "../../../domain/unfit.ts";
 import type { SqlTransaction } from "../../common/sql/dialect.ts";
 import { LayoutCache } from "../../common/sql/layout-cache.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
-import { hasState, INTERNAL_ERROR } from "../errors.ts";
+import { hasState, INTERNAL_ERROR, LOCK_NOT_AVAILABLE } from "../errors.ts";
 import { identifier } from "../quote.ts";
 import { Admission } from "./admission.ts";
 import { closingStatements, openingStatements } from "./batch-commit.ts";
@@ -39,8 +39,6 @@ import { notedKey, sweepTable } from "./sweep.ts";
 import type { Silenced } from "./switches.ts";
 import { PostgresTenantRows } from "./tenant-rows.ts";
 import { TypeKeeper } from "./types.ts";
-
-const LOCK_NOT_AVAILABLE = "55P03";
 
 export interface WriterParts {
   readonly connection: Connection;

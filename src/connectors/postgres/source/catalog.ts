@@ -1,4 +1,5 @@
 import type { Connection } from "../connection.ts";
+import { LOCK_NOT_AVAILABLE } from "../errors.ts";
 import { type LocaleAspect, localeAspectsOf } from "../locale.ts";
 
 export interface CatalogColumn {
@@ -58,7 +59,6 @@ export interface Relation {
   readonly horizon: string;
 }
 
-export const LOCK_NOT_AVAILABLE = "55P03";
 /** The SQLSTATEs that say that a table is locked, or was dropped, renamed or published by someone else meanwhile. */
 export const LOCKED_OR_CHANGED = [LOCK_NOT_AVAILABLE, "40P01", "42P01", "3F000", "42704", "42710"];
 

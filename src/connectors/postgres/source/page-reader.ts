@@ -4,9 +4,9 @@ import type { Shape } from "../../../domain/table.ts";
 import { Mutex } from "../../../lib/mutex.ts";
 import type { Connection, ConnectionOptions } from "../connection.ts";
 import { openSpareConnections } from "../copy-connections.ts";
-import { hasState } from "../errors.ts";
+import { hasState, LOCK_NOT_AVAILABLE } from "../errors.ts";
 import { columnList, literal, qualified } from "../quote.ts";
-import { LOCK_NOT_AVAILABLE, type Relation } from "./catalog.ts";
+import type { Relation } from "./catalog.ts";
 import { lockStatements, UNLOCK } from "./table-locks.ts";
 
 /** Fewer are not worth a connection's round trip. */
