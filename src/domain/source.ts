@@ -175,7 +175,10 @@ export interface ChangeStream {
   readonly inTransaction: boolean;
   /** Every commit below this point has been read. It should also advance over log that holds no captured change. */
   readonly point: LogPoint;
-  /** The server is waiting for an acknowledgement, as when it shuts down. Capture then sends the offset on at once. */
+  /**
+   * The server is waiting for an acknowledgement, as when it shuts down, or the next read may take long. Capture then
+   * sends its changes and the offset on at once.
+   */
   readonly urgent: boolean;
   /** The stream has read a schema change that a cut must confirm. `follow` resets it. */
   readonly needsCut?: boolean;

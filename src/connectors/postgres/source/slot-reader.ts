@@ -69,10 +69,6 @@ export class SlotReader {
     return this.#backlog !== null;
   }
 
-  get awaitsDelivery(): boolean {
-    return this.needsStart && this.#waitsUntil !== null;
-  }
-
   /** Starts the WAL sender if there is no backlog. It does not wait for a first round, so as not to delay connecting. */
   async open(point: LogPoint): Promise<void> {
     const { connection, connect, slot, decoding } = this.parts;
@@ -83,7 +79,7 @@ export class SlotReader {
     else await this.startSender(point);
   }
 
-  /** Starts the next round, or the WAL sender at `point`. While `awaitsDelivery`, it may return with neither. */
+  /** Starts the next round, or the WAL sender at `point`. It returns with neither while it waits for delivery. */
   async start(point: LogPoint): Promise<void> {
     const backlog = this.#backlog!;
     if (this.#waitsUntil === null) {

@@ -102,7 +102,8 @@ export class PostgresStream implements ChangeStream {
   }
 
   get urgent(): boolean {
-    return this.#replyWanted || this.reader.awaitsDelivery;
+    // Nothing can wake a read that waits for a round to be decoded, so no frame may stay open for it.
+    return this.#replyWanted || this.reader.needsStart;
   }
 
   get point(): LogPoint {
@@ -216,10 +217,11 @@ export class PostgresStream implements ChangeStream {
   }
 
   #endReplay(sink: ChangeSink): void {
-    const { end } = this.#committed!.commit;
+    const { commit, replay } = this.#committed!;
     this.#committed = null;
-    if (this.inTransaction) this.#commit(...end, sink);
-    else this.#advance(...end);
+    for (const message of this.streamed.owedDescriptions(replay)) this.#onRelation(message);
+    if (this.inTransaction) this.#commit(...commit.end, sink);
+    else this.#advance(...commit.end);
     this.#committedInRound = true;
   }
 
@@ -309,12 +311,21 @@ export class PostgresStream implements ChangeStream {
       default: {
         if (this.#skipping && type !== RELATION) return null;
         const spool = this.streamed.receiving;
-        if (spool === null) return this.#handleChange(type, bytes, at, end, sink);
-        if (end - at < 8) throw undecodable("a streamed message that is cut short");
-        if (type === RELATION) this.#described = withDescribed(this.#described, uint32At(bytes, at + 4));
-        return spool.tryAdd(bytes, at - 1, end) ? null : { spool, message: bytes.subarray(at - 1, end), end };
+        if (spool !== null) return this.#addToSpool(spool, type, bytes, at, end);
+        if (type === RELATION) this.streamed.describedOutsideBlock(uint32At(bytes, at));
+        return this.#handleChange(type, bytes, at, end, sink);
       }
     }
+  }
+
+  #addToSpool(spool: Spool, type: number, bytes: Buffer, at: number, end: number): Pause | null {
+    if (end - at < 8) throw undecodable("a streamed message that is cut short");
+    if (type === RELATION) {
+      const message = readRelation(bytes, at + 4, end);
+      this.#described = withDescribed(this.#described, message.oid);
+      this.streamed.describedInBlock(message);
+    }
+    return spool.tryAdd(bytes, at - 1, end) ? null : { spool, message: bytes.subarray(at - 1, end), end };
   }
 
   #handleChange(type: number, bytes: Buffer, at: number, end: number, sink: ChangeSink): Pause | null {

@@ -16,6 +16,8 @@ export class StreamedTransactions {
   receiving: Spool | null = null;
   readonly #open = new Map<number, Spool>();
   #replaying: Spool | null = null;
+  /** By OID, the last description that the server sent, if that came in a block. */
+  readonly #lastDescriptions = new Map<number, RelationMessage>();
 
   constructor(
     /** Null if the server was not asked to stream. */
@@ -36,6 +38,22 @@ export class StreamedTransactions {
     this.#open.set(xid, (this.receiving = this.#spoolOf(xid)));
   }
 
+  describedInBlock(message: RelationMessage): void {
+    this.#lastDescriptions.set(message.oid, message);
+  }
+
+  describedOutsideBlock(oid: number): void {
+    this.#lastDescriptions.delete(oid);
+  }
+
+  /**
+   * Call it at a replay's end, for the relations that it described only in subtransactions that were rolled back. A
+   * server that did not report the rollback counts them as described, and may send later changes without a description.
+   */
+  owedDescriptions(replay: Replay): RelationMessage[] {
+    return replay.abortedRelationOids.flatMap((oid) => this.#lastDescriptions.get(oid) ?? []);
+  }
+
   /** A subtransaction's id is not among the open ones, so its abort does nothing here. See `Replay`. */
   abort(xid: number): void {
     this.#open.get(xid)?.close();
@@ -53,6 +71,7 @@ export class StreamedTransactions {
   clear(): void {
     for (const spool of [...this.#open.values(), this.#replaying]) spool?.close();
     this.#open.clear();
+    this.#lastDescriptions.clear();
     this.receiving = this.#replaying = null;
   }
 
@@ -84,6 +103,11 @@ export class Replay {
 
   get bytes(): Buffer {
     return this.spool.bytes;
+  }
+
+  /** The relations whose last description so far was rolled back, and has not been taken. */
+  get abortedRelationOids(): number[] {
+    return [...this.#abortedRelations.keys()];
   }
 
   /** Finds the first message that is not consumed. Returns false if `fill` must be called first. */

@@ -72,6 +72,23 @@ test("a subtransaction that the server spilled and then streamed is left out onc
   expect((await expectSame()).eventCount).toBe(2 + 3000);
 });
 
+test("a table that was described only in such a subtransaction is followed afterwards", async () => {
+  const { source, pipeline, write, expectSame } = await streamingPair();
+  await write(addOthers(1, 10));
+  const open = await transaction(source, `${addItems(1, 1)} savepoint s; ${addOthers(11, 6000)}`);
+  await source.sql(addItems(2, 2));
+  await pipeline.catchUp();
+  await pipeline.command("stop");
+  await pipeline.command("start");
+  await pipeline.catchUp();
+  // This row has the spilled ones streamed. With 4,096 or fewer, or a further block, the rollback would be reported.
+  await open(addOthers(6001, 6001));
+  await pipeline.catchUp();
+  await open("rollback to s; commit");
+  await write(addOthers(11, 11));
+  expect((await expectSame()).eventCount).toBe(10 + 2 + 1);
+});
+
 test("a table's description in a subtransaction that was rolled back does not replace a newer one", async () => {
   const { source, pipeline, write, expectSame } = await streamingPair();
   const open = await transaction(source, `${addItems(1, 1)} savepoint s; ${addOthers(1, 3000)}`);
