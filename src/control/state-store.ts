@@ -149,7 +149,7 @@ export class ControlStateStore implements ChangeStateStore {
 
     // The run keeps `offset_val` current, as with any destination. It only gets its first value here.
     const { epoch } = this;
-    const { eventCount, ...place } = checkpoint;
+    const { eventCount, tableCounts: _, ...place } = checkpoint;
     const first: StoredOffset = { ...place, epoch, progress: { eventCount, phase: "snapshot", tables: [] } };
     const offsetVal = Buffer.from(JSON.stringify(first));
     await tx

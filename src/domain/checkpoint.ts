@@ -13,6 +13,8 @@ export interface Checkpoint {
   /** The source's own token for where to go on. */
   readonly offset: string;
   readonly eventCount: number;
+  /** By table id, the totals of events that are newer than those stored with the tables' states. */
+  readonly tableCounts?: Readonly<Record<string, number>> | undefined;
   /** The last resync request taken up. */
   readonly resync: number;
   /** Absent until a frame of this generation is delivered. */

@@ -180,7 +180,7 @@ export interface RunGauges {
 }
 
 /** The checkpoint's copy in `debezium_offsets`, stored as JSON. */
-export interface StoredOffset extends Omit<Checkpoint, "eventCount"> {
+export interface StoredOffset extends Omit<Checkpoint, "eventCount" | "tableCounts"> {
   readonly epoch: number;
   readonly progress: Progress;
   /** See `SourceSession.selection`. */

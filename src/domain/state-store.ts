@@ -50,7 +50,14 @@ export interface StoredState {
 
 export function toStoredState(checkpoint: Checkpoint, all: readonly StoredTable[]): StoredState {
   const leftOut = all.flatMap(({ state }) => (state.leftOut ? state : []));
-  return { checkpoint, tables: all.filter(({ state }) => !state.leftOut), ...(leftOut.length > 0 && { leftOut }) };
+  const carried = new Map(Object.entries(checkpoint.tableCounts ?? {}));
+  const tables = all
+    .filter(({ state }) => !state.leftOut)
+    .map(({ state, eventCount }) => ({
+      state,
+      eventCount: Math.max(eventCount, carried.get(state.source.shape.id) ?? 0),
+    }));
+  return { checkpoint, tables, ...(leftOut.length > 0 && { leftOut }) };
 }
 
 export interface CheckpointUpdate {
@@ -59,7 +66,7 @@ export interface CheckpointUpdate {
   readonly range: ProcessedRange | null;
   /** By table id, the states that changed. Null removes the table. */
   readonly states: ReadonlyMap<string, TableState | null>;
-  /** By table id, the new totals of those that changed. */
+  /** By table id, the totals to store with the states. Newer ones may be in `Checkpoint.tableCounts`. */
   readonly eventCounts: ReadonlyMap<string, number>;
 }
 

@@ -45,6 +45,22 @@ export function stateStoreSuite(newStore: NewStore) {
     expect((await second.load())?.tables).toEqual([]);
   });
 
+  test("a table's count is the newer of its own and the checkpoint's", async () => {
+    const store = await (await newStore())(1);
+    const source = { shape: NOTES, basis: "" };
+    const state: TableState = { source, mapping: "m", copy: null, copied: 2, estimated: 2, rereads: [] };
+    const stored = { states: new Map([[NOTES.id, state]]), eventCounts: new Map([[NOTES.id, 5]]) };
+    for (const [carried, eventCount] of [
+      [9, 9],
+      [3, 5],
+    ] as const) {
+      const update = checkpointAt(carried, stored);
+      await store.begin();
+      await store.commit({ ...update, checkpoint: { ...update.checkpoint, tableCounts: { [NOTES.id]: carried } } });
+      expect((await store.load())?.tables).toEqual([{ state, eventCount }]);
+    }
+  });
+
   test("a run that a later one has replaced can neither commit nor begin", async () => {
     const open = await newStore();
     const first = await open(1);

@@ -9,6 +9,7 @@ import type { TableProgress } from "../../domain/task.ts";
 import { type FrameHeader, isChange } from "../frames/format.ts";
 import { type Frame, readFirstSteps, readSteps } from "../frames/reader.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
+import { placeCounts } from "./table-counts.ts";
 
 class OpenTransaction {
   /** Both by table id. */
@@ -74,16 +75,17 @@ export class DeliveryProgress {
     const { counted, states, events, firstPosition, last } = this.#open;
     const { run, number: frame, generation, reach, closing } = last!.header;
     let { eventCount } = this.#checkpoint;
-    const eventCounts = new Map<string, number>();
+    const totals = new Map(Object.entries(this.#checkpoint.tableCounts ?? {}));
     for (const [id, count] of counted) {
       eventCount += count;
-      eventCounts.set(id, (this.#tables.get(id)?.eventCount ?? 0) + count);
+      totals.set(id, (this.#tables.get(id)?.eventCount ?? 0) + count);
     }
+    const { carried: tableCounts, written: eventCounts } = placeCounts(totals, states.size > 0);
     const { offset, resync } = closing!;
     const queued = { epoch: run.epoch, sequence: last!.sequence, reach };
     const firstFrame = this.#checkpoint.frame + 1;
     return {
-      checkpoint: { ...this.#checkpoint, frame, generation, offset, eventCount, resync, queued },
+      checkpoint: { ...this.#checkpoint, frame, generation, offset, eventCount, tableCounts, resync, queued },
       range: firstPosition
         ? { firstFrame, lastFrame: frame, firstPosition, lastPosition: reach.position, events }
         : null,
@@ -101,9 +103,9 @@ export class DeliveryProgress {
       else this.#tables.delete(id);
       this.#noteState(id, state);
     }
-    for (const [id, eventCount] of eventCounts) {
+    for (const [id, eventCount] of [...eventCounts, ...Object.entries(checkpoint.tableCounts ?? {})]) {
       const table = this.#tables.get(id);
-      if (table) this.#tables.set(id, { ...table, eventCount });
+      if (table && table.eventCount !== eventCount) this.#tables.set(id, { ...table, eventCount });
     }
     this.#open = new OpenTransaction();
   }

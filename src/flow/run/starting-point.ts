@@ -74,7 +74,8 @@ export async function findStartingPoint(
   // The new offset and the need to copy every table again are committed together, so a crash cannot lose either.
   await state.begin();
   const states = new Map(restarted.map((table) => [table.state.source.shape.id, table.state]));
-  await state.commit({ checkpoint: fresh, range: null, states, eventCounts: new Map() });
+  const eventCounts = new Map(Object.entries(checkpoint.tableCounts ?? {}));
+  await state.commit({ checkpoint: fresh, range: null, states, eventCounts });
   // The old tables' ids may mean nothing in the new log, so none is followed until the first cut.
   const stream = await source.stream(fresh.offset, logOnly ? known : []);
   return { checkpoint: fresh, tables: restarted, leftOut, stream, requests };
