@@ -217,12 +217,17 @@ export type Write =
   | { readonly kind: "truncate"; readonly targets: readonly Target[]; readonly at: string };
 
 export function targetsOf(writes: readonly Write[]): Target[] {
-  return [...new Set(writes.flatMap((write) => (write.kind === "truncate" ? write.targets : write.target)))];
+  const targets = new Set<Target>();
+  for (const write of writes) {
+    if (write.kind !== "truncate") targets.add(write.target);
+    else for (const target of write.targets) targets.add(target);
+  }
+  return [...targets];
 }
 
 /** For each field of the write's rows, its place among the target's columns. */
 export function placesIn(write: RowWrite): readonly number[] {
   const { key, columns } = write.target;
   if (write.kind === "update") return [...key, ...write.columns];
-  return write.kind === "delete" && key.length > 0 ? key : [...columns.keys()];
+  return write.kind === "delete" && key.length > 0 ? key : columns.map((_, place) => place);
 }

@@ -3,6 +3,8 @@ export type Parameter = string | null | { readonly bytes: Buffer; readonly binar
 
 const INITIAL_BYTES = 16 * 1024;
 const KEPT_BYTES = 256 * 1024;
+/** Runs the unnamed portal to its end. */
+const EXECUTE = Buffer.from("E\0\0\0\x09\0\0\0\0\0", "latin1");
 
 /** Packs messages of the extended query protocol into one buffer, so that many statements take one system call. */
 export class Messages {
@@ -18,21 +20,26 @@ export class Messages {
   /** Binds the statement to the unnamed portal, and executes that. */
   run(name: string, values: readonly Parameter[]): void {
     const start = this.#begin("B");
-    this.#text(`\0${name}\0`);
+    this.#name("");
+    this.#name(name);
     this.#int16(values.length);
     for (const value of values) this.#int16(typeof value === "object" && value?.binary ? 1 : 0);
     this.#int16(values.length);
     for (const value of values) this.#value(value);
     this.#int16(0);
     this.#end(start);
-    const execute = this.#begin("E");
-    this.#text("\0\0\0\0\0");
-    this.#end(execute);
+    this.#append(EXECUTE);
+  }
+
+  describe(name: string): void {
+    const start = this.#begin("D");
+    this.#name(`S${name}`);
+    this.#end(start);
   }
 
   close(name: string): void {
     const start = this.#begin("C");
-    this.#text(`S${name}\0`);
+    this.#name(`S${name}`);
     this.#end(start);
   }
 
@@ -73,6 +80,13 @@ export class Messages {
   #int16(value: number): void {
     const start = this.#claim(2);
     this.#bytes.writeUInt16BE(value, start);
+  }
+
+  /** A statement's name is short and ASCII, so a loop writes it in less time than a native call takes. */
+  #name(name: string): void {
+    const start = this.#claim(name.length + 1);
+    for (let at = 0; at < name.length; at++) this.#bytes[start + at] = name.charCodeAt(at);
+    this.#bytes[start + name.length] = 0;
   }
 
   #text(text: string): void {

@@ -4,36 +4,45 @@ const MAX_TEXT_LENGTH = 1024 * 1024;
 
 /** The names of the statements that one session has prepared, by their text. Those unused for longest make room. */
 export class PreparedStatements {
-  /** In the order of their last use. */
-  readonly #names = new Map<string, string>();
+  readonly #known = new Map<string, { readonly name: string; lastUse: number }>();
+  #uses = 0;
   #textLength = 0;
   #prepared = 0;
   /** The names that the server must still be told to close. */
   readonly obsolete: string[] = [];
 
   nameOf(text: string): string | undefined {
-    const name = this.#names.get(text);
-    if (name && this.#names.delete(text)) this.#names.set(text, name);
-    return name;
+    const known = this.#known.get(text);
+    if (known) known.lastUse = ++this.#uses;
+    return known?.name;
   }
 
   /** Returns the name under which the caller must prepare it. */
   add(text: string): string {
-    for (const oldest of this.#names.keys()) {
-      if (this.#names.size < MAX_STATEMENTS && this.#textLength + text.length <= MAX_TEXT_LENGTH) break;
-      this.forget(oldest);
-    }
+    const isFull = (): boolean =>
+      this.#known.size >= MAX_STATEMENTS || this.#textLength + text.length > MAX_TEXT_LENGTH;
+    while (this.#known.size > 0 && isFull()) this.forget(this.#longestUnused());
     const name = `s${++this.#prepared}`;
-    this.#names.set(text, name);
+    this.#known.set(text, { name, lastUse: ++this.#uses });
     this.#textLength += text.length;
     return name;
   }
 
   forget(text: string): void {
-    const name = this.#names.get(text);
+    const name = this.#known.get(text)?.name;
     if (!name) return;
-    this.#names.delete(text);
+    this.#known.delete(text);
     this.#textLength -= text.length;
     this.obsolete.push(name);
+  }
+
+  #longestUnused(): string {
+    let [oldest, oldestUse] = ["", Infinity];
+    this.#known.forEach(({ lastUse }, text) => {
+      if (lastUse >= oldestUse) return;
+      oldest = text;
+      oldestUse = lastUse;
+    });
+    return oldest;
   }
 }

@@ -14,7 +14,9 @@ const STALE_PLAN = "0A000";
 export interface Statement {
   readonly text: string;
   /** The session keeps it parsed and planned. */
-  readonly prepared?: boolean;
+  readonly prepared?: boolean | undefined;
+  /** It must be a SELECT. The server locks its tables and checks that it is still valid, but does not plan or run it. */
+  readonly onlyDescribed?: boolean;
   /** Follows it whenever it has just been prepared. If that fails, it does not stay prepared. */
   readonly oncePrepared?: Statement;
   /** Called when the statement's turn has come. The bytes need last only until the next statement's call. */
@@ -22,7 +24,7 @@ export interface Statement {
   /** The data of a COPY FROM STDIN. */
   readonly copy?: CopyParts;
   /** By SQLSTATE, what an error of this statement means. */
-  readonly errors?: Readonly<Record<string, () => Error>>;
+  readonly errors?: Readonly<Record<string, () => Error>> | undefined;
 }
 
 /**
@@ -52,6 +54,11 @@ export class RoundTrip implements pg.Submittable {
   }
 
   handleCommandComplete(): void {
+    this.#completed++;
+  }
+
+  /** This is the last reply to a statement that is only described. No other gets one. */
+  handleRowDescription(): void {
     this.#completed++;
   }
 
@@ -94,7 +101,7 @@ export class RoundTrip implements pg.Submittable {
   }
 
   #encode(statement: Statement): void {
-    const { text, prepared, oncePrepared, values } = statement;
+    const { text, prepared, onlyDescribed, oncePrepared, values } = statement;
     const known = prepared ? this.prepared.nameOf(text) : undefined;
     const name = known ?? (prepared ? this.prepared.add(text) : "");
     for (let obsolete; (obsolete = this.prepared.obsolete.pop());) {
@@ -102,7 +109,8 @@ export class RoundTrip implements pg.Submittable {
       this.#closed.push(obsolete);
     }
     if (!known) this.messages.parse(name, text);
-    this.messages.run(name, values?.() ?? []);
+    if (onlyDescribed) this.messages.describe(name);
+    else this.messages.run(name, values?.() ?? []);
     this.#sent.push(statement);
     if (known || !prepared) return;
     this.#newlyPrepared.push(text);

@@ -110,7 +110,7 @@ export class BatchStatements {
 
   #addForm(write: RowWrite, { source, statements }: Form): void {
     const values = () => source.values(write);
-    for (const statement of statements) this.list.push({ ...statement, values });
+    for (const { text, prepared, errors } of statements) this.list.push({ text, prepared, errors, values });
   }
 
   #copy({ target, rows, count }: RowWrite, layout: Layout): void {

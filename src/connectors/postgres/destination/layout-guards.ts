@@ -33,12 +33,15 @@ export class LayoutGuards {
   }
 }
 
-// Postgres refuses to run a prepared `select *` once the table's columns have changed, and that costs next to nothing.
-// So the catalog must be compared with the layout only when the statement is prepared.
+// Postgres refuses to describe a prepared `select *` once the table's columns have changed, and that costs next to
+// nothing. So the catalog must be compared with the layout only when the statement is prepared.
 function guardOf(table: TableName, { stamp }: Layout): { guard: Statement; check: Statement } {
   const name = qualified(table);
   const outdated = (): Error => new LayoutOutdated(table);
   const check = { text: CHECK_STAMP, prepared: true, values: () => [name, stamp], errors: { "22012": outdated } };
   const text = `select * from only ${name} where false -- ${stamp}`;
-  return { check, guard: { text, prepared: true, oncePrepared: check, errors: { "0A000": outdated } } };
+  return {
+    check,
+    guard: { text, prepared: true, onlyDescribed: true, oncePrepared: check, errors: { "0A000": outdated } },
+  };
 }
