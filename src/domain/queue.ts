@@ -49,8 +49,11 @@ export interface QueueSession {
   readonly startSequence: number;
   /** The most that the broker lets the queue hold, if that is known. */
   readonly capacityBytes?: number;
-  /** Queues a frame of any size and returns at once. Frames keep their order. A failure is thrown by `frames`. */
-  publish(frame: Buffer): void;
+  /**
+   * Queues a frame of any size and returns at once. Frames keep their order. A failure is thrown by `frames`. A queue
+   * that knows when it no longer needs the frame's bytes calls `release` then.
+   */
+  publish(frame: Buffer, release?: (frame: Buffer) => void): void;
   /** Reads this run's frames, and no others, in order. If a published frame cannot arrive, it throws within seconds. */
   frames(): AsyncIterable<QueuedFrame>;
 }

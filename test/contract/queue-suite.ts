@@ -23,8 +23,9 @@ export async function openRun(queue: Queue, epoch: number) {
     while (taken.length < count) taken.push((await frames.next()).value);
     return taken;
   }
+  /** A frame that is released too early comes back as zeros. */
   function publish(sent: Buffer[]) {
-    for (const frame of sent) session.publish(frame);
+    for (const frame of sent) session.publish(Buffer.from(frame), (bytes) => bytes.fill(0));
   }
   async function roundTrip(sent: Buffer[]) {
     publish(sent);

@@ -57,7 +57,9 @@ export async function openSession(connection: Connection, options: SessionOption
   const consumer = await addConsumer(connection, stream, startSequence, subject);
   const window = new SendWindow();
   /** The chunks that are sent and not yet confirmed, oldest first. */
-  const unconfirmed: { readonly size: number; readonly inFlight: number; readonly sentAt: number }[] = [];
+  const unconfirmed: Readonly<{ size: number; inFlight: number; sentAt: number; endsFrame: boolean }>[] = [];
+  /** For each frame that is not yet confirmed to its end, what to call then. */
+  const releases: (() => void)[] = [];
   let unconfirmedBytes = 0;
   const [paced, slow] = [new Wait(signal), new Wait(signal)];
   let pause: NodeJS.Timeout | undefined;
@@ -79,6 +81,7 @@ export async function openSession(connection: Connection, options: SessionOption
       clearTimeout(pause);
       confirmations.unsubscribe();
       splitter.clear();
+      releases.length = 0;
       signal.removeEventListener("abort", onAbort);
       options.onClose(reason);
     },
@@ -102,7 +105,7 @@ export async function openSession(connection: Connection, options: SessionOption
       nats.publish(subject, chunk.bytes, { reply: inbox, headers });
       const size = chunk.bytes.length + overheadBytes;
       unconfirmedBytes += size;
-      unconfirmed.push({ size, inFlight: unconfirmedBytes, sentAt: now });
+      unconfirmed.push({ size, inFlight: unconfirmedBytes, sentAt: now, endsFrame: chunk.endsFrame });
       pacer?.sent(size, now);
       watchdog.start();
     }
@@ -127,6 +130,7 @@ export async function openSession(connection: Connection, options: SessionOption
     const sent = unconfirmed.shift();
     if (!sent) return;
     unconfirmedBytes -= sent.size;
+    if (sent.endsFrame) releases.shift()?.();
     const tookMs = performance.now() - sent.sentAt;
     window.confirmed(sent.size, sent.inFlight, tookMs);
     sendChunks();
@@ -146,9 +150,10 @@ export async function openSession(connection: Connection, options: SessionOption
   return {
     startSequence,
     capacityBytes: log.capacityBytes,
-    publish(frame) {
+    publish(frame, release) {
       if (reader.isClosed) return;
       splitter.add(frame);
+      releases.push(() => release?.(frame));
       closingOnFailure(sendChunks);
       reader.watchForSilence();
     },

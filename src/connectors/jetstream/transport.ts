@@ -1,14 +1,16 @@
-// This replaces two methods of the library's transport, which is not a public API. So package.json allows only patch
+// This replaces three methods of the library's transport, which is not a public API. So package.json allows only patch
 // releases of @nats-io/transport-node.
 //
 // - `close` is needed for correctness. With a silent server, the library leaves the socket of a timed-out handshake
 //   open, and waits until all output is written. Either would keep the process from exiting.
 // - `dial` is needed for speed. See whole-messages.ts.
+// - `send` is needed for memory. The library copies all output into a new buffer, which would wait to be collected.
 import { once } from "node:events";
 import { createConnection, type Socket } from "node:net";
 import type { NatsConnection, NodeConnectionOptions } from "@nats-io/transport-node";
 import { NatsConnectionImpl, setTransportFactory } from "@nats-io/transport-node/lib/nats-base-client.js";
 import { nodeResolveHost, NodeTransport } from "@nats-io/transport-node/lib/node_transport.js";
+import { free } from "../../lib/free.ts";
 import { WholeMessages } from "./whole-messages.ts";
 
 /** How long `close` waits for unsent output before it destroys the socket. */
@@ -35,6 +37,14 @@ class SocketTransport extends NodeTransport {
     if (!this.closeRequested) return socket;
     socket.destroy();
     throw new Error("the connection was established after its timeout");
+  }
+
+  override send(output: Uint8Array): void {
+    // A failed write shows as a closed connection.
+    this["_send"](output).then(
+      () => free(output),
+      () => {},
+    );
   }
 
   override async close(error?: Error): Promise<void> {

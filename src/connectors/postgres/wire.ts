@@ -6,6 +6,7 @@ import type { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Side } from "../../domain/error-catalogue.ts";
 import { FlowError } from "../../domain/errors.ts";
+import { free } from "../../lib/free.ts";
 import { Wakeup } from "../../lib/wakeup.ts";
 import { serverSilent } from "../common/sql/error-policy.ts";
 import { fromServer } from "./errors.ts";
@@ -63,17 +64,14 @@ export class Wire {
     if (paused) await nextTurn();
     if (this.#arrived === 0) return;
 
-    const unread = this.end - this.start;
-    const message = unread >= HEADER_BYTES ? 1 + this.bytes.readInt32BE(this.start + 1) : 0;
-    const needed = Math.max(unread + this.#arrived, message);
-    if (needed > this.bytes.length || this.bytes.length > Math.max(KEPT_BYTES, 2 * needed)) {
-      this.bytes = reallocate(this.bytes.subarray(this.start, this.end), needed);
-    } else if (this.start > 0) {
-      this.bytes.copyWithin(0, this.start, this.end);
-    }
-    this.start = 0;
-    this.end = unread + this.#incoming.copy(this.bytes, unread, 0, this.#arrived);
+    this.#makeRoom(this.#arrived);
+    this.end += this.#incoming.copy(this.bytes, this.end, 0, this.#arrived);
     this.#arrived = 0;
+  }
+
+  /** Frees the memory that a large message took, once it has been read. Like `fill`, it may move the unread bytes. */
+  trim(): void {
+    if (this.#isOversized(this.#needed(0))) this.#makeRoom(0);
   }
 
   /** Like `fill`, but fails at `deadline`. It is for replies that the server should send at once. */
@@ -127,6 +125,29 @@ export class Wire {
     if (this.socket instanceof SharedBufferSocket) this.socket.onRead = null;
     for (const listener of this.#driverListeners) this.socket.on("data", listener);
     this.socket.resume();
+  }
+
+  /** Moves the unread bytes to the front of a buffer that has room for `more`, and for all of the next message. */
+  #makeRoom(more: number): void {
+    const { bytes, start, end } = this;
+    const needed = this.#needed(more);
+    if (needed > bytes.length || this.#isOversized(needed)) {
+      this.bytes = reallocate(bytes.subarray(start, end), needed);
+      if (bytes.length > KEPT_BYTES) free(bytes);
+    } else if (start > 0) {
+      bytes.copyWithin(0, start, end);
+    }
+    this.start = 0;
+    this.end = end - start;
+  }
+
+  #needed(more: number): number {
+    const unread = this.end - this.start;
+    return Math.max(unread + more, unread >= HEADER_BYTES ? 1 + this.bytes.readInt32BE(this.start + 1) : 0);
+  }
+
+  #isOversized(needed: number): boolean {
+    return this.bytes.length > Math.max(KEPT_BYTES, 2 * needed);
   }
 
   readonly #receive = (chunk: Buffer): void => {

@@ -1,6 +1,7 @@
 import type { CopyMark } from "../../domain/change.ts";
 import type { HighWaterMark } from "../../domain/checkpoint.ts";
 import type { QueueSession } from "../../domain/queue.ts";
+import { free } from "../../lib/free.ts";
 import { crashPoint } from "../crash-point.ts";
 import type { Credit } from "../frames/credit.ts";
 import type { Closing, RunStart } from "../frames/format.ts";
@@ -90,7 +91,7 @@ export class FrameSender {
     this.#counted.clear();
     this.#inTransaction = !closing;
     this.credit.spend(events, frame.length);
-    this.queue.publish(frame);
+    this.queue.publish(frame, free);
     if (events > 0) crashPoint("after-publish");
   }
 

@@ -3,7 +3,7 @@ import type { Operation } from "../../domain/change.ts";
 import type { HighWaterMark } from "../../domain/checkpoint.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
-import { RunCopier } from "../../lib/word-copy.ts";
+import { RunCopier, viewOf } from "../../lib/word-copy.ts";
 import {
   type CascadeGraph,
   CODES,
@@ -21,6 +21,8 @@ import {
 
 const INITIAL_BYTES = 16 * 1024;
 const KEPT_BYTES = 2 * 1024 * 1024;
+/** Left free ahead of the entries, so that a large frame can be finished where it is. */
+const HEAD_ROOM_BYTES = 64 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 type ShapeOrGraph = Shape | CascadeGraph;
@@ -34,7 +36,7 @@ export class FrameWriter {
   /** The length of the shapes' text, which `size` leaves out. */
   shapesLength = 0;
   #bytes = Buffer.allocUnsafeSlow(INITIAL_BYTES);
-  #view = new DataView(this.#bytes.buffer);
+  #view = viewOf(this.#bytes);
   readonly #copier = new RunCopier();
   readonly #shapes = new Map<ShapeOrGraph, number>();
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
@@ -135,16 +137,16 @@ export class FrameWriter {
     return { position: formatPosition(moment, this.#nextOrdinal - 1), time: Math.max(from.time, this.#latestTime) };
   }
 
+  /** The frame is the caller's alone. */
   finish(header: FrameHeader): Buffer {
     const shapes = Array.from(this.#shapes.keys(), shapeText);
     const text = [JSON.stringify({ ...header, alters: this.#alters }), ...shapes].join("\n");
     const textBytes = Buffer.byteLength(text);
-    const frame = Buffer.allocUnsafe(PREFIX_BYTES + textBytes + this.size);
+    const frame = this.#entriesAfter(PREFIX_BYTES + textBytes);
     frame.writeUInt16LE(MAGIC, 0);
     frame.writeUInt16LE(VERSION, 2);
     frame.writeUInt32LE(textBytes, 8);
     frame.write(text, PREFIX_BYTES);
-    this.#bytes.copy(frame, PREFIX_BYTES + textBytes, 0, this.size);
     frame.writeUInt32LE(crc32(frame.subarray(8)), 4);
 
     this.size = this.events = this.shapesLength = 0;
@@ -154,6 +156,15 @@ export class FrameWriter {
     this.#moment.written = false;
     this.#openStepAt = -1;
     if (this.#bytes.length > KEPT_BYTES) this.#resize(INITIAL_BYTES);
+    return frame;
+  }
+
+  /** The entries, behind so many free bytes. A buffer that is too large to keep is given away instead of copied. */
+  #entriesAfter(headBytes: number): Buffer {
+    const { buffer, byteOffset } = this.#bytes;
+    if (headBytes <= byteOffset) return Buffer.from(buffer, byteOffset - headBytes, headBytes + this.size);
+    const frame = Buffer.allocUnsafe(headBytes + this.size);
+    this.#bytes.copy(frame, headBytes, 0, this.size);
     return frame;
   }
 
@@ -198,10 +209,11 @@ export class FrameWriter {
   }
 
   #resize(length: number): void {
-    const bytes = Buffer.allocUnsafeSlow(length);
+    const headRoom = length > KEPT_BYTES ? HEAD_ROOM_BYTES : 0;
+    const bytes = Buffer.allocUnsafeSlow(headRoom + length).subarray(headRoom);
     this.#bytes.copy(bytes, 0, 0, this.size);
     this.#bytes = bytes;
-    this.#view = new DataView(bytes.buffer);
+    this.#view = viewOf(bytes);
   }
 }
 

@@ -119,3 +119,16 @@ test("damaged entries under a valid checksum end in steps or in an error", () =>
   });
   fc.assert(property, SEEDED);
 });
+
+test.each([10, 100_000])("a large frame with a header of %i bytes stays whole while the next is written", (length) => {
+  const writer = new FrameWriter();
+  const header = { ...HEADER, counted: { ["t".repeat(length)]: 1 } };
+  const rows = ["a", "b"].map((letter) => encodeRow([letter.repeat(3_000_000)]));
+  writer.moment(false, 1, 2, 3);
+  const frames = rows.map((bytes, ordinal) => {
+    writer.change(SHAPES[0], "insert", 0, ordinal, 1, bytes, 0, bytes.length);
+    return writer.finish(header);
+  });
+  const read = frames.flatMap((frame) => readSteps(new FrameReader().open(frame)));
+  expect(read.map(({ after }, at) => after.equals(rows[at]))).toEqual([true, true]);
+});

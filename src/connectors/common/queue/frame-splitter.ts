@@ -37,7 +37,7 @@ export class FrameSplitter {
   }
 
   /** Returns undefined when no frame is waiting. `wantedBytes` limits the chunks of a frame that starts with this one. */
-  next(wantedBytes = Infinity): { label: string; bytes: Buffer } | undefined {
+  next(wantedBytes = Infinity): { label: string; bytes: Buffer; endsFrame: boolean } | undefined {
     const frame = this.frames[0];
     if (!frame) return undefined;
     const { epoch, overheadBytes, maxPayloadBytes } = this.options;
@@ -50,7 +50,7 @@ export class FrameSplitter {
     if (this.index === 0) this.frames.shift();
     const [number, frameBytes] = [this.chunkCount++, frame.length];
     const label = formatLabel({ epoch, number, index, count, frameBytes, totalBytes: this.totalBytes });
-    return { label, bytes };
+    return { label, bytes, endsFrame: this.index === 0 };
   }
 
   /** Frees the unsent frames of a run that has ended. */

@@ -4,6 +4,7 @@ import { isUtf8 } from "node:buffer";
 import { FlowError } from "../../../domain/errors.ts";
 import { BACKSLASH, ESCAPE_LETTERS, NEWLINE, TAB } from "../../../domain/row.ts";
 import type { RowImage } from "../../../domain/source.ts";
+import { free } from "../../../lib/free.ts";
 import { copyPlainWords, viewOf } from "../../../lib/word-copy.ts";
 import { markInvalidText } from "../invalid-text.ts";
 import { HEADER_BYTES } from "../wire.ts";
@@ -31,7 +32,7 @@ const [KEY_ROW, NEW_ROW, OLD_ROW] = [0x4b, 0x4e, 0x4f];
 const [NULL, TEXT, UNCHANGED] = [0x6e, 0x74, 0x75];
 const [LETTER_N, LETTER_U] = [0x4e, 0x55];
 const INITIAL_BYTES = 16 * 1024;
-const KEPT_BYTES = 1024 * 1024;
+const KEPT_BYTES = 4 * 1024 * 1024;
 
 export interface RelationMessage {
   readonly oid: number;
@@ -110,10 +111,7 @@ export class TupleDecoder implements RowImage {
   decode(type: number, input: Buffer, at: number, end: number, layout: TupleLayout): void {
     // Escaping can double each byte, and an old value is written twice if it fills in for an unchanged one.
     const maxBytes = 4 * (end - at) + 6 * layout.sources.length + 2;
-    if (maxBytes > this.bytes.length || (this.bytes.length > KEPT_BYTES && maxBytes < KEPT_BYTES)) {
-      this.bytes = Buffer.allocUnsafeSlow(Math.max(maxBytes, INITIAL_BYTES));
-      this.#words = viewOf(this.bytes);
-    }
+    if (maxBytes > this.bytes.length) this.#resize(Math.max(maxBytes, INITIAL_BYTES));
     if (input !== this.#input) this.#inputWords = viewOf((this.#input = input));
     this.partial = false;
     this.beforeEnd = 0;
@@ -132,6 +130,17 @@ export class TupleDecoder implements RowImage {
     }
     if (at !== end || this.afterEnd === 0) throw undecodable("a malformed change");
     if (this.checksText && !isUtf8(this.bytes.subarray(0, this.afterEnd))) this.#markInvalidText();
+  }
+
+  /** Frees the memory that a large row took. The row is gone after that. */
+  trim(): void {
+    if (this.bytes.length > KEPT_BYTES) this.#resize(INITIAL_BYTES);
+  }
+
+  #resize(length: number): void {
+    if (this.bytes.length > KEPT_BYTES) free(this.bytes);
+    this.bytes = Buffer.allocUnsafeSlow(length);
+    this.#words = viewOf(this.bytes);
   }
 
   #markInvalidText(): void {

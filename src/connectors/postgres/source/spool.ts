@@ -3,8 +3,8 @@ import { accessSync, constants } from "node:fs";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { MessageChannel } from "node:worker_threads";
 import { FlowError } from "../../../domain/errors.ts";
+import { free } from "../../../lib/free.ts";
 import { RunCopier, viewOf } from "../../../lib/word-copy.ts";
 import { uint32At } from "./pgoutput.ts";
 
@@ -26,17 +26,6 @@ function isWritable(folder: string): boolean {
   } catch {
     return false;
   }
-}
-
-const { port1: closedPort } = new MessageChannel();
-closedPort.close();
-
-/**
- * A cipher makes a new buffer for each chunk, and tens of megabytes of them would wait for a garbage collection.
- * Transferring one to a closed port frees it at once.
- */
-function free({ buffer, length }: Buffer): void {
-  if (buffer.byteLength === length) closedPort.postMessage(null, [buffer as ArrayBuffer]);
 }
 
 /**
@@ -100,8 +89,9 @@ export class Spool {
   async fill(): Promise<boolean> {
     while (this.messageEnd() === 0) {
       const length = Math.min(CHUNK_BYTES, this.#fileBytes - this.#readBytes);
+      // This comes first, so that a large last message is freed too.
+      if (this.#file) this.#makeRoom();
       if (length === 0) return false;
-      this.#makeRoom();
       const { bytesRead } = await this.#onDisk((file) => file.read(this.bytes, this.#end, length, this.#readBytes));
       if (bytesRead === 0) throw this.#failed("the file is cut short");
       this.#readBytes += bytesRead;
@@ -124,10 +114,12 @@ export class Spool {
     const message = unread.length >= LENGTH_BYTES ? LENGTH_BYTES + uint32At(unread, 0) : 0;
     const needed = Math.max(message, CHUNK_BYTES) + CHUNK_BYTES;
     const fits = needed <= this.bytes.length && 4 * needed > this.bytes.length;
+    const old = this.bytes;
     if (!fits) this.bytes = Buffer.allocUnsafeSlow(needed);
     if (!fits || this.start > 0) unread.copy(this.bytes);
     this.start = 0;
     this.#end = unread.length;
+    if (!fits) free(old);
   }
 
   async #flush(): Promise<void> {

@@ -153,6 +153,8 @@ export class PostgresStream implements ChangeStream {
     }
     for (;;) {
       const pause = this.#decode(sink, until);
+      this.#decoder.trim();
+      if (pause === null) reader.wire.trim();
       if (pause === null || pause === "limit") return;
       // The next round starts at the next read, so that this round's changes are sent on first.
       if (pause === "round") return this.#endRound();
@@ -179,6 +181,7 @@ export class PostgresStream implements ChangeStream {
       wire.start = pause.end;
       if ("spool" in pause) await pause.spool.add(pause.message);
       else this.#committed = { commit: pause.commit, replay: await this.streamed.commit(pause.commit.xid) };
+      wire.trim();
     }
   }
 

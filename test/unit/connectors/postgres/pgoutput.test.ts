@@ -94,3 +94,17 @@ test("a message length too short to advance the reader is refused", async () => 
   });
   await fc.assert(property, { ...SEEDED, examples: [[-1], [0], [3]] });
 });
+
+test("what follows a large message is still there once that is freed", async () => {
+  const socket = new PassThrough();
+  const wire = new Wire(socket, "source");
+  const message = (body) => join("d", int(body.length + 4, 4), body);
+  socket.write(join(message("x".repeat(6_000_000)), message("next")));
+  while (wire.messageEnd() === 0) await wire.fill();
+  wire.trim();
+  const large = wire.bytes;
+  wire.start = wire.messageEnd();
+  wire.trim();
+  expect(large.length).toBe(0);
+  expect(wire.bytes.subarray(wire.start, wire.messageEnd())).toEqual(message("next"));
+});

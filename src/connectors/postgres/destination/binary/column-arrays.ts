@@ -17,6 +17,8 @@ export interface ArrayElement {
 
 /** All connections share it, because each result is copied before the next is made. */
 let shared: Cursor | undefined;
+/** Holds the rows of a set that come in several buffers. */
+let sharedInput: Buffer | undefined;
 
 export function fitsInArrays(rows: readonly Buffer[], count: number, columns: number): boolean {
   const bytes = rows.reduce((sum, { length }) => sum + length, 0);
@@ -30,7 +32,7 @@ export function fitsInArrays(rows: readonly Buffer[], count: number, columns: nu
  */
 export function columnArrays(rows: readonly Buffer[], count: number, elements: readonly ArrayElement[]): Parameter[] {
   const cursor = (shared ??= new Cursor(MAX_BYTES));
-  const input = rows.length === 1 ? rows[0]! : Buffer.concat(rows);
+  const input = rows.length === 1 ? rows[0]! : joined(rows);
   cursor.read(input);
   cursor.out = 0;
   // For each row, where this column's value starts, and where the next column's does.
@@ -64,6 +66,16 @@ export function rowValues(row: Buffer): Parameter[] {
     values.push(isNull ? null : { bytes: output.subarray(from, out), binary: false });
   }
   return values;
+}
+
+function joined(rows: readonly Buffer[]): Buffer {
+  const input = (sharedInput ??= Buffer.allocUnsafeSlow(MAX_BYTES / 2));
+  let size = 0;
+  for (const run of rows) {
+    input.set(run, size);
+    size += run.length;
+  }
+  return input.subarray(0, size);
 }
 
 function putBinary(
