@@ -48,4 +48,14 @@ export interface RecordSender {
   /** If a sender has this, `send` may resolve before its records are accepted, and this waits for all of them. */
   flush?(): Promise<void>;
   warnings?(): readonly Finding[];
+  /** Only a sender with `flush` can have this. */
+  readonly direct?: DirectSender;
+}
+
+/** Takes records that have no headers of their own as bytes, in order with those that `send` has resolved for. */
+export interface DirectSender {
+  /** Copies the record. Returns false, having taken nothing, if it must go through `send`, which may reject it. */
+  trySend(table: Shape, id: Buffer, position: Buffer, key: Buffer | null, value: Buffer | null): boolean;
+  /** Await it after each batch's worth of records. */
+  waitForRoom(): Promise<void>;
 }

@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Side } from "../../domain/error-catalogue.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
-import type { ChangeRecord, RecordSink } from "../../domain/record.ts";
+import type { ChangeRecord, DirectSender, RecordSink } from "../../domain/record.ts";
 import type { Shape } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";
-import { recordColumns, recordKey } from "../common/formats/debezium/encode/envelope.ts";
+import { recordColumns, recordKey } from "../common/formats/debezium/encode/layout.ts";
 import { Header, TABLE_IDENTIFIER } from "../common/formats/debezium/vocabulary.ts";
 import { topicPattern } from "../common/records/topics.ts";
 import { parseKafkaUrl } from "./address.ts";
-import { contentBytes, type Headers, maxContentBytes } from "./batch-builder.ts";
+import { type Bytes, contentBytes, type Headers, maxContentBytes } from "./batch-builder.ts";
 import { KafkaClient } from "./client.ts";
 import { tooLargeError } from "./errors.ts";
 import { Producer, type TopicWriter } from "./producer.ts";
@@ -21,13 +21,13 @@ interface Route {
   readonly writer: TopicWriter;
   /** These headers describe the table to a reader of records without schemas. */
   readonly headers: Headers;
+  /** All headers of a record that comes as bytes. The first two, its id and its position, are set for each record. */
+  readonly directHeaders: [name: Bytes, value: Bytes][];
 }
 
 const DEFAULT_TOPIC = "{prefix}.{pipelineId}";
 /** Batches are small, so that their strings are freed by the cheap young-generation collections. */
 const LIMITS = { records: 250, bytes: 256 * 1024 };
-/** Records repeat most of their text. Compressing that costs less than sending and storing it. */
-const CHANGE_TOPIC_CONFIG = { "compression.type": "snappy" };
 const MAX_TOPICS_CHECKED = 20;
 const [ID_HEADER, POSITION_HEADER] = [Buffer.from(Header.id), Buffer.from(Header.position)];
 
@@ -45,8 +45,7 @@ export function createKafkaSink(
   const { topic = DEFAULT_TOPIC, schemas = kafka.schemas } = destination ?? {};
   const { topicPrefix, partitions, replicationFactor } = kafka;
   const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(topic, topicPrefix, id, /[^\w.-]/gu);
-  const preferredConfig = destination ? undefined : CHANGE_TOPIC_CONFIG;
-  const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor, preferredConfig });
+  const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor });
 
   return {
     format: { name: stem || topicPrefix, keys: perTable ? "row" : "table-and-row", tombstones: perTable, schemas },
@@ -65,6 +64,7 @@ export function createKafkaSink(
       // Create the topic now, so that readers can subscribe before the first change.
       if (fixed !== null) await producer.topic(specOf(fixed));
       const routes = new WeakMap<Shape, Route>();
+      const direct = directSender(producer, routes);
 
       const send = async (records: readonly ChangeRecord[]): Promise<void> => {
         // Check every record first, since none may be sent if one is rejected.
@@ -83,11 +83,29 @@ export function createKafkaSink(
           writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? 0 : undefined);
           if (truncates) await producer.flush();
         }
-        // Let a full batch go out now, so that the broker stores these records while the next ones are encoded.
-        await nextTurn();
-        await producer.waitForRoom();
+        await direct.waitForRoom();
       };
-      return { limits: LIMITS, send, flush: () => producer.flush() };
+      return { limits: LIMITS, send, flush: () => producer.flush(), direct };
+    },
+  };
+}
+
+function directSender(producer: Producer, routes: WeakMap<Shape, Route>): DirectSender {
+  return {
+    trySend(table, id, position, key, value) {
+      const route = routes.get(table);
+      if (!route || (key === null && route.writer.compacted)) return false;
+      const { writer, directHeaders: headers } = route;
+      headers[0]![1] = id;
+      headers[1]![1] = position;
+      if (contentBytes(key, value, headers) > writer.maxRecordBytes) return false;
+      writer.send(key, value, headers);
+      return true;
+    },
+    async waitForRoom() {
+      // Let a full batch go out now, so that the broker stores these records while the next ones are encoded.
+      await nextTurn();
+      await producer.waitForRoom();
     },
   };
 }
@@ -129,5 +147,6 @@ async function openRoute(producer: Producer, spec: TopicSpec, table: Shape): Pro
   });
   const headers: [Buffer, Buffer][] = [[Buffer.from(Header.columns), Buffer.from(JSON.stringify(columns))]];
   if (table.types.length > 0) headers.push([Buffer.from(Header.types), Buffer.from(JSON.stringify(table.types))]);
-  return { topic: spec.name, headers, writer: await producer.topic(spec) };
+  const directHeaders: Route["directHeaders"] = [[ID_HEADER, ""], [POSITION_HEADER, ""], ...headers];
+  return { topic: spec.name, headers, directHeaders, writer: await producer.topic(spec) };
 }

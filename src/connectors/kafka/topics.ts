@@ -8,8 +8,6 @@ export interface TopicSpec {
   readonly partitions: number;
   readonly replicationFactor: number;
   readonly config?: Readonly<Record<string, string>>;
-  /** Added to `config` unless the cluster refuses it, as hosted ones may. */
-  readonly preferredConfig?: Readonly<Record<string, string>>;
 }
 
 /** A topic with, for each partition, the oldest offset that is kept, and the offset after the newest committed record. */
@@ -116,16 +114,14 @@ export async function deleteRecords(client: KafkaClient, { name, leaders }: Topi
 }
 
 async function createTopic(client: KafkaClient, spec: TopicSpec, validateOnly: boolean): Promise<void> {
-  const { name, partitions: numPartitions, replicationFactor, config = {}, preferredConfig } = spec;
+  const { name, partitions: numPartitions, replicationFactor, config = {} } = spec;
   const { controller, brokers } = await client.describe([]);
-  const configs = Object.entries({ ...config, ...preferredConfig }).map(([key, value]) => ({ name: key, value }));
+  const configs = Object.entries(config).map(([key, value]) => ({ name: key, value }));
   const topic = { name, numPartitions, replicationFactor, assignments: [], configs };
   const { topics } = await client.send(controller, "control", (library, connection) =>
     library.createTopicsV7.api.async(connection, [topic], BROKER_TIMEOUT_MS, validateOnly),
   );
   const { errorCode, errorMessage } = topics[0]!;
-  if (preferredConfig && (errorCode === Code.invalidConfig || errorCode === Code.policyViolation))
-    return createTopic(client, { ...spec, preferredConfig: undefined }, validateOnly);
   if (errorCode === Code.invalidReplicationFactor && replicationFactor > brokers.length) {
     const message = `the topic ${name} needs a replication factor of ${replicationFactor}, and the number of brokers is ${brokers.length}.`;
     throw new FlowError(`${client.side}.replication-factor`, message, REPLICATION_FIX);

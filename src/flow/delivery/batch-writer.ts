@@ -44,16 +44,16 @@ export class BatchWriter {
   readonly #router: Router;
   readonly #singleRows: SingleRows;
   readonly #rejectedRows: RejectedRows;
-  /** Null where every change must be seen by itself: by a feed, or by the change topic. */
+  /** Null where every change must be seen by itself, as by a feed. */
   readonly #sets: { readonly path: SetPath; readonly folder: BatchFolder } | null;
 
   constructor(private readonly parts: BatchWriterParts) {
     this.#router = new Router(parts.planner, parts.path);
     this.#singleRows = new SingleRowWriter(parts.path, parts.deadLetters, parts.maxAttempts);
     this.#rejectedRows = new RejectedRows(parts.deadLetters);
-    const { path, tap, deadLetters } = parts;
+    const { path, deadLetters } = parts;
     const folder = new BatchFolder(this.#router, this.#singleRows, deadLetters);
-    this.#sets = path instanceof SetPath && !tap ? { path, folder } : null;
+    this.#sets = path instanceof SetPath ? { path, folder } : null;
   }
 
   /** Call it once the tables were altered from outside a batch. A new foreign key makes the order of changes matter. */
@@ -72,12 +72,17 @@ export class BatchWriter {
    */
   async inOneTrip(frames: readonly Frame[]): Promise<((commit: BatchCommit) => Promise<boolean>) | null> {
     const sets = this.#sets;
-    const writes = sets?.path.commitsBatches && (await this.#fold(frames));
+    // The change topic must have the records before the commit.
+    const writes = sets?.path.commitsBatches && !this.parts.tap && (await this.#fold(frames));
     return writes ? (commit) => sets.path.commitBatch(writes, commit) : null;
   }
 
   async writeFrames(frames: readonly Frame[]): Promise<void> {
-    if (!(await this.#writeFolded(frames))) await this.write(frames.flatMap(readSteps));
+    const writes = await this.#fold(frames);
+    if (!writes) return this.write(frames.flatMap(readSteps));
+    const { tap, copyAhead } = this.parts;
+    if (tap) await alongside(this.#writeFolded(frames, writes), tap(changesOf(frames)));
+    else if (!(await copyAhead?.tryCommit(frames, writes))) await this.#writeFolded(frames, writes);
   }
 
   async write(steps: readonly Step[]): Promise<void> {
@@ -111,24 +116,16 @@ export class BatchWriter {
     return this.#sets && !this.parts.writesByTable?.() ? this.#sets.folder.fold(frames) : null;
   }
 
-  /** Resolves to false, having written nothing, unless it is the usual batch that holds only changes. */
-  async #writeFolded(frames: readonly Frame[]): Promise<boolean> {
-    const writes = await this.#fold(frames);
-    if (!writes) return false;
-    if (await this.parts.copyAhead?.tryCommit(frames, writes)) return true;
+  async #writeFolded(frames: readonly Frame[], writes: readonly Write[]): Promise<void> {
     const { path } = this.#sets!;
     let rejection;
     try {
       rejection = writes.length > 0 && (await path.tryWriteSets(writes));
     } catch (error) {
-      if (error instanceof MovesNeeded) return false;
-      throw error;
+      if (!(error instanceof MovesNeeded)) throw error;
+      return this.#router.route(changesOf(frames), (routed) => this.#writeRouted(routed));
     }
-    if (rejection)
-      await this.#router.route(frames.flatMap(readSteps).filter(isChange), (routed) =>
-        path.split(routed, this.#singleRows),
-      );
-    return true;
+    if (rejection) await this.#router.route(changesOf(frames), (routed) => path.split(routed, this.#singleRows));
   }
 
   async #writeWithCascades(steps: readonly (Change<Shape> | CascadeStep)[]): Promise<void> {
@@ -138,8 +135,7 @@ export class BatchWriter {
       // The records are encoded while the destination works. They need copies, since routing alters a change in place.
       const tapped = tap?.(changes.map((change) => ({ ...change })));
       const written = this.#router.route(changes, (routed) => this.#writeRouted(routed));
-      if (tapped) await Promise.allSettled([tapped, written]);
-      await Promise.all([tapped, written]);
+      await (tapped ? alongside(written, tapped) : written);
     };
     if (steps.every(isChange)) return write(steps);
     await new Cascades({ find: (shape, filters, limit) => this.#findRows(shape, filters, limit), write }).write(steps);
@@ -229,4 +225,14 @@ export class BatchWriter {
         return retryDeadLetters(path, deadLetters, [target]);
     }
   }
+}
+
+function changesOf(frames: readonly Frame[]): Change<Shape>[] {
+  return frames.flatMap(readSteps).filter(isChange);
+}
+
+/** Fails only once both have ended, so that neither is still at work when the batch is given up. */
+async function alongside(written: Promise<void>, tapped: Promise<void>): Promise<void> {
+  await Promise.allSettled([tapped, written]);
+  await Promise.all([tapped, written]);
 }

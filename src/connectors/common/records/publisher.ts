@@ -4,14 +4,32 @@ import { formatPosition } from "../../../domain/position.ts";
 import type { ChangeRecord, RecordFormat, RecordSender } from "../../../domain/record.ts";
 import type { ChangeWriter, PartialWrite } from "../../../domain/table-writer.ts";
 import type { Shape } from "../../../domain/table.ts";
-import { RecordEncoder, type RecordOrigin } from "../formats/debezium/encode/envelope.ts";
+import { DirectEncoder } from "../formats/debezium/encode/direct-encoder.ts";
+import { RecordEncoder } from "../formats/debezium/encode/envelope.ts";
+import { RecordLayout, type RecordOrigin } from "../formats/debezium/encode/layout.ts";
+import { RowCursor } from "../formats/debezium/encode/row-cursor.ts";
 
 /** The records of one row's change, which are accepted or rejected together. */
 type Event = readonly ChangeRecord[];
 
+interface Encoders {
+  readonly general: RecordEncoder;
+  readonly direct: DirectEncoder | undefined;
+}
+
+/** The rows of one `write` that are still to be sent. */
+interface Unsent<Table> {
+  readonly rows: RowCursor<Table>;
+  readonly shapeOf: (table: Table) => Shape;
+  /** The next row's records, if they were encoded for a batch that had no room for them. */
+  event: Event | null;
+  /** The suffix for the positions of the current change, if it is part of a cascade. */
+  part: string;
+}
+
 /** Encodes changes and sends them in order, holding no more than one batch of records at a time. */
 export class Publisher implements ChangeWriter {
-  readonly #encoders = new WeakMap<Shape, RecordEncoder>();
+  readonly #encoders = new WeakMap<Shape, Encoders>();
   #cascade = { position: "", changes: 0 };
 
   constructor(
@@ -29,24 +47,70 @@ export class Publisher implements ChangeWriter {
     changes: readonly Change<Table>[],
     shapeOf: (table: Table) => Shape,
   ): Promise<PartialWrite | null> {
+    const unsent: Unsent<Table> = { rows: new RowCursor(changes), shapeOf, event: null, part: "" };
+    const { direct } = this.sender;
     let written = 0;
     let partial: PartialWrite | null = null;
-    for (const batch of batches(this.#events(changes, shapeOf), this.sender)) {
-      partial = await this.#send(batch);
-      if (partial) break;
-      written += batch.length;
+    while (!unsent.rows.done && !partial) {
+      this.signal.throwIfAborted();
+      const { count, isFull } = direct ? this.#sendDirectly(unsent) : { count: 0, isFull: false };
+      written += count;
+      if (isFull) await direct!.waitForRoom();
+      else if (!unsent.rows.done) {
+        // An unusual row takes a whole batch with it. A wait after each one would cost more than their strings.
+        const batch = this.#encodeBatch(unsent);
+        partial = await this.#send(batch);
+        if (!partial) written += batch.length;
+      }
     }
     await this.sender.flush?.();
     return partial && { ...partial, written: written + partial.written };
   }
 
-  *#events<Table>(changes: readonly Change<Table>[], shapeOf: (table: Table) => Shape): Generator<Event> {
-    for (const change of changes) {
-      const shape = shapeOf(change.table);
-      let encoder = this.#encoders.get(shape);
-      if (!encoder) this.#encoders.set(shape, (encoder = new RecordEncoder(shape, this.origin, this.format)));
-      yield* encoder.encode(change, change.derived ? this.#nextPart(change) : "");
+  /** Sends up to a batch's worth of rows, and stops at one that is unusual. */
+  #sendDirectly<Table>(unsent: Unsent<Table>): { count: number; isFull: boolean } {
+    const { rows, shapeOf } = unsent;
+    const { limits } = this.sender;
+    let [count, bytes] = [0, 0];
+    for (let encoder: DirectEncoder | undefined; !rows.done; rows.next()) {
+      if (count >= limits.records || bytes >= limits.bytes) return { count, isFull: true };
+      if (count === 0 || rows.index === 0) {
+        if (!DirectEncoder.takes(rows.change)) break;
+        encoder = this.#encodersOf(shapeOf(rows.change.table)).direct;
+      }
+      const size = encoder!.trySend(rows);
+      if (size === 0) break;
+      unsent.event = null;
+      count++;
+      bytes += size;
     }
+    return { count, isFull: false };
+  }
+
+  #encodeBatch<Table>(unsent: Unsent<Table>): Event[] {
+    const { rows, shapeOf } = unsent;
+    const { limits } = this.sender;
+    const batch: Event[] = [];
+    for (let bytes = 0; !rows.done && (batch.length === 0 || batch.length < limits.records); rows.next()) {
+      const { change } = rows;
+      if (change.derived && !unsent.event && rows.index === 0) unsent.part = this.#nextPart(change);
+      unsent.event ??= this.#encodersOf(shapeOf(change.table)).general.encode(rows, change.derived ? unsent.part : "");
+      for (const { value } of unsent.event) bytes += value?.length ?? 0;
+      if (batch.length > 0 && bytes > limits.bytes) break;
+      batch.push(unsent.event);
+      unsent.event = null;
+    }
+    return batch;
+  }
+
+  #encodersOf(shape: Shape): Encoders {
+    let encoders = this.#encoders.get(shape);
+    if (encoders) return encoders;
+    const layout = new RecordLayout(shape, this.origin, this.format);
+    const { direct } = this.sender;
+    encoders = { general: new RecordEncoder(layout), direct: direct && new DirectEncoder(layout, direct) };
+    this.#encoders.set(shape, encoders);
+    return encoders;
   }
 
   /** A reader skips a position that it has seen before, so each change of a cascade gets a suffix of its own. */
@@ -74,21 +138,4 @@ export class Publisher implements ChangeWriter {
     const second = await this.#send(events.slice(middle));
     return second && { ...second, written: middle + second.written };
   }
-}
-
-function* batches(events: Iterable<Event>, sender: RecordSender): Generator<Event[]> {
-  let batch: Event[] = [];
-  let bytes = 0;
-  for (const event of events) {
-    let size = 0;
-    for (const { value } of event) size += value?.length ?? 0;
-    const { limits } = sender;
-    if (batch.length > 0 && (batch.length >= limits.records || bytes + size > limits.bytes)) {
-      yield batch;
-      [batch, bytes] = [[], 0];
-    }
-    batch.push(event);
-    bytes += size;
-  }
-  if (batch.length > 0) yield batch;
 }

@@ -65,19 +65,13 @@ test("a quota slows the queue in both directions, as a named wait and without an
 test("records for a topic that stores snappy are sent compressed, unless they do not shrink", async () => {
   const name = uniqueName();
   const producer = await Producer.open(clientOf(kafka));
-  const preferredConfig = { "compression.type": "snappy" };
-  const writer = await producer.topic({ name, partitions: 1, replicationFactor: 1, preferredConfig });
+  const config = { "compression.type": "snappy" };
+  const writer = await producer.topic({ name, partitions: 1, replicationFactor: 1, config });
   const values = [Buffer.alloc(900_000, "a"), ...framesOf(900_000), Buffer.from("é")];
   for (const value of values) writer.send(null, value);
   await producer.flush();
   expect((await readTopic(kafka, name)).map(({ value }, at) => value!.equals(values[at]!))).toEqual([true, true, true]);
   expect(await topicSettings(clientOf(kafka), { name })).toMatchObject({ snappy: true });
-});
-
-test("a topic is made without a preferred setting that the cluster refuses", async () => {
-  const spec = { name: uniqueName(), partitions: 1, replicationFactor: 1 };
-  await ensureTopic(clientOf(kafka), { ...spec, preferredConfig: { "compression.type": "unheard-of" } });
-  expect(await topicSettings(clientOf(kafka), spec)).toMatchObject({ snappy: false });
 });
 
 test("too many replicas, a refused name and a record over the limit each say what to do", async () => {

@@ -2,6 +2,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { encodingOf } from "../../../../src/connectors/common/formats/debezium/encode/encodings.ts";
 import { RecordEncoder } from "../../../../src/connectors/common/formats/debezium/encode/envelope.ts";
+import { RecordLayout } from "../../../../src/connectors/common/formats/debezium/encode/layout.ts";
+import { RowCursor } from "../../../../src/connectors/common/formats/debezium/encode/row-cursor.ts";
 import { encodeRow } from "../../../../src/domain/row.ts";
 import { parseType } from "../../../../src/values/type.ts";
 
@@ -48,10 +50,12 @@ test("any text, under any name, comes back from the envelope as it went in", () 
         types: [],
       };
       const origin = { instance: "abc", connector: "postgresql", database: name };
-      const encoder = new RecordEncoder(table, origin, { name: "p", keys: "row", tombstones: true, schemas: true });
+      const encoder = new RecordEncoder(
+        new RecordLayout(table, origin, { name: "p", keys: "row", tombstones: true, schemas: true }),
+      );
       const moment = { generation: 1, high: 0, low: 1, atCut: false, committedAt: 1 };
       const rows = { before: null, after: encodeRow([value]), count: 1, partial: false, presenceUnknown: false };
-      const [[record]] = encoder.encode({ table, operation: "insert", moment, ordinal: 0, ...rows });
+      const [record] = encoder.encode(new RowCursor([{ table, operation: "insert", moment, ordinal: 0, ...rows }]));
       expect(JSON.parse(record.key!).payload).toEqual({ [name]: value });
       expect(JSON.parse(record.value!).payload).toMatchObject({ after: { [name]: value }, source: { table: name } });
     }),

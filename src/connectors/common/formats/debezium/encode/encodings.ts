@@ -4,6 +4,17 @@ import { type DataType, precisionOf } from "../../../../../values/type.ts";
 import { PLACEHOLDER, PLACEHOLDER_BYTES } from "../vocabulary.ts";
 import { bitsToBase64, hstoreToJson, moneyToDecimal, pointToJson } from "./literals.ts";
 import { dayNumber, intervalMicroseconds, sinceEpoch, zonedTime, zonedTimestamp } from "./times.ts";
+import {
+  sinceEpochWriter,
+  type ValueWriter,
+  writeBare,
+  writeBoolean,
+  writeDayNumber,
+  writeDecimal,
+  writeFloat,
+  writeText,
+  zonedTimestampWriter,
+} from "./value-writers.ts";
 
 /** A Kafka Connect schema, as its JSON converter writes it. */
 export interface FieldSchema {
@@ -17,11 +28,14 @@ export interface FieldSchema {
   readonly fields?: readonly FieldSchema[];
 }
 
+/** The writer belongs to the function, so an encoding that replaces the one cannot keep the other by mistake. */
+type ToJson = ((text: string) => string) & { readonly writer?: ValueWriter };
+
 /** How Debezium writes the values of one type. */
 export interface Encoding {
   readonly schema: FieldSchema;
   /** Converts Postgres's text to JSON text. No number passes through a double. */
-  readonly json: (text: string) => string;
+  readonly json: ToJson;
   /** The JSON that stands for an unchanged TOAST value. */
   readonly unavailable: string;
   /** Whether the JSON loses part of this value. */
@@ -45,9 +59,19 @@ function encoding(type: string, name: string | null, json: Encoding["json"], mor
   return { schema, json, unavailable: `"${unavailable}"`, ...more };
 }
 
-const bare = (text: string): string => text;
-const float = (text: string): string => (/\d$/.test(text) ? text : `"${text}"`);
-const text = (name: string | null = null): Encoding => encoding("string", name, quote);
+function withWriter(writer: ValueWriter, json: ToJson): ToJson {
+  return Object.assign((value: string) => json(value), { writer });
+}
+
+const bare = withWriter(writeBare, (text) => text);
+const float = withWriter(writeFloat, (text) => (/\d$/.test(text) ? text : `"${text}"`));
+const quoted = withWriter(writeText, quote);
+const truth = withWriter(writeBoolean, (text) => (text === "t" ? "true" : "false"));
+const decimal = withWriter(writeDecimal, (text) => `"${text.length < 10 ? (NON_FINITE.get(text) ?? text) : text}"`);
+const epoch = (digits: 3 | 6): ToJson => withWriter(sinceEpochWriter(digits), (text) => sinceEpoch(text, digits));
+const zoned = (digits: number): ToJson =>
+  withWriter(zonedTimestampWriter(digits), (text) => `"${zonedTimestamp(text, digits)}"`);
+const text = (name: string | null = null): Encoding => encoding("string", name, quoted);
 const NON_FINITE = new Map([
   ["NaN", "NAN"],
   ["Infinity", "POSITIVE_INFINITY"],
@@ -96,7 +120,7 @@ export function encodingOf(type: DataType): Encoding {
   const digits = precisionOf(type) ?? 6;
   switch (type.kind) {
     case "boolean":
-      return encoding("boolean", null, (value) => (value === "t" ? "true" : "false"));
+      return encoding("boolean", null, truth);
     case "smallint":
       return encoding("int16", null, bare);
     case "integer":
@@ -109,7 +133,7 @@ export function encodingOf(type: DataType): Encoding {
     case "double precision":
       return encoding("double", null, float);
     case "numeric":
-      return encoding("string", null, (value) => `"${value.length < 10 ? (NON_FINITE.get(value) ?? value) : value}"`);
+      return encoding("string", null, decimal);
     case "money":
       return encoding("string", null, (value) => `"${moneyToDecimal(value)}"`);
     case "bytea":
@@ -128,17 +152,17 @@ export function encodingOf(type: DataType): Encoding {
     case "point":
       return { schema: POINT, json: pointToJson, unavailable: "null" };
     case "date":
-      return encoding("int32", "time.Date", dayNumber);
+      return encoding("int32", "time.Date", withWriter(writeDayNumber, dayNumber));
     case "time":
       if (digits <= 3) return encoding("int32", "time.Time", (value) => String(readClock(value) / 1000));
       return encoding("int64", "time.MicroTime", (value) => String(readClock(value)));
     case "timetz":
       return encoding("string", "time.ZonedTime", (value) => `"${zonedTime(value)}"`, { loses: () => true });
     case "timestamp":
-      if (digits <= 3) return encoding("int64", "time.Timestamp", (value) => sinceEpoch(value, 3));
-      return encoding("int64", "time.MicroTimestamp", (value) => sinceEpoch(value, 6));
+      if (digits <= 3) return encoding("int64", "time.Timestamp", epoch(3));
+      return encoding("int64", "time.MicroTimestamp", epoch(6));
     case "timestamptz":
-      return encoding("string", "time.ZonedTimestamp", (value) => `"${zonedTimestamp(value, digits)}"`);
+      return encoding("string", "time.ZonedTimestamp", zoned(digits));
     case "interval":
       return encoding("int64", "time.MicroDuration", intervalMicroseconds, { loses: (value) => /[a-z]/.test(value) });
     case "enum":

@@ -1,16 +1,21 @@
-import { ABSENT_FIELD, decodeValue, NULL_FIELD } from "../../../../../domain/row.ts";
+import { ABSENT_FIELD, BACKSLASH, decodeValue, NULL_FIELD } from "../../../../../domain/row.ts";
 import type { Shape } from "../../../../../domain/table.ts";
 import { parseType } from "../../../../../values/type.ts";
 import { PLACEHOLDER, PLACEHOLDER_BYTES as BYTES, PLACEHOLDER_UUID } from "../vocabulary.ts";
+import type { ByteText } from "./byte-text.ts";
 import { type FieldSchema, type Encoding, encodingOf } from "./encodings.ts";
+import type { FieldBounds } from "./field-bounds.ts";
 import { mysqlEncoding } from "./mysql-types.ts";
+import { DECLINED, mostJsonBytes, type ValueWriter } from "./value-writers.ts";
 
 interface Member {
   readonly index: number;
   readonly name: string;
   /** `"name":`, after a comma unless it is the first. */
   readonly label: string;
+  readonly labelBytes: Buffer;
   readonly encoding: Encoding;
+  readonly writer: ValueWriter | undefined;
 }
 
 /** Matches Postgres's text of each real value that a reader would mistake for the placeholder. */
@@ -18,6 +23,8 @@ const LOOKALIKE = new RegExp(
   [PLACEHOLDER, PLACEHOLDER_UUID, BYTES.toString("hex"), BYTES.toString("base64"), [...BYTES].join(", ?")].join("|"),
 );
 const MAX_LOOKALIKE_LENGTH = 200;
+const NULL_LETTER = NULL_FIELD.charCodeAt(1);
+const NULL = Buffer.from("null");
 
 /** Writes some columns of a shape as the members of a JSON object. Rows are given as their fields, still escaped. */
 export class RowFormat {
@@ -30,7 +37,14 @@ export class RowFormat {
       const label = [order > 0 ? "," : "", JSON.stringify(column.name), ":"].join("");
       const type = parseType(column.type, shape.types);
       const encoding = column.native ? mysqlEncoding(encodingOf(type), type, column.native.type) : encodingOf(type);
-      return { index, name: column.name, label, encoding };
+      return {
+        index,
+        name: column.name,
+        label,
+        labelBytes: Buffer.from(label),
+        encoding,
+        writer: encoding.json.writer,
+      };
     });
     this.#lossy = this.#members.filter(({ encoding }) => encoding.loses);
   }
@@ -40,13 +54,33 @@ export class RowFormat {
    */
   members(fields: readonly string[], isNew: boolean): string {
     let json = "";
-    for (const { index, label, encoding } of this.#members) {
-      const field = fields[index]!;
-      if (field === NULL_FIELD) json += `${label}null`;
-      else if (field === ABSENT_FIELD) json += label + (isNew ? encoding.unavailable : "null");
-      else json += label + encoding.json(decodeValue(field)!);
-    }
+    for (const { index, label, encoding } of this.#members) json += label + jsonOf(fields[index]!, encoding, isNew);
     return json;
+  }
+
+  /** Adds to `out` what `members` would return. */
+  write(out: ByteText, fields: FieldBounds, isNew: boolean): ByteText {
+    const row = fields.bytes;
+    for (const { index, labelBytes, encoding, writer } of this.#members) {
+      const start = fields.start(index);
+      const end = fields.end(index);
+      out.add(labelBytes).reserve(mostJsonBytes(end - start));
+      const isMarked = row[start] === BACKSLASH;
+      const length = writer && !isMarked ? writer(row, start, end, out.bytes, out.length) : DECLINED;
+      if (length !== DECLINED) out.length = length;
+      else if (isMarked && end === start + 2 && row[start + 1] === NULL_LETTER) out.add(NULL);
+      else out.addText(jsonOf(fields.text(index), encoding, isNew));
+    }
+    return out;
+  }
+
+  /** Whether the JSON loses part of a value. */
+  losesAny(fields: FieldBounds): boolean {
+    for (const { index, encoding } of this.#lossy) {
+      const value = decodeValue(fields.text(index));
+      if (typeof value === "string" && encoding.loses!(value)) return true;
+    }
+    return false;
   }
 
   /**
@@ -72,6 +106,17 @@ export class RowFormat {
       return { ...form, optional: !required.includes(index), name, version, parameters, field };
     });
   }
+}
+
+/** False if no value in these bytes of a row can be mistaken for the placeholder. */
+export function mayHoldLookalike(row: Buffer, start: number, end: number): boolean {
+  return end - start >= PLACEHOLDER.length && LOOKALIKE.test(row.toString("latin1", start, end));
+}
+
+function jsonOf(field: string, encoding: Encoding, isNew: boolean): string {
+  if (field === NULL_FIELD) return "null";
+  if (field === ABSENT_FIELD) return isNew ? encoding.unavailable : "null";
+  return encoding.json(decodeValue(field)!);
 }
 
 function isLookalike(text: string): boolean {

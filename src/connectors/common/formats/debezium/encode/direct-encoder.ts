@@ -1,0 +1,129 @@
+// This is needed for speed. Strings for each value and record cost several times the CPU time of writing their bytes.
+
+import { isUtf8 } from "node:buffer";
+import type { Change } from "../../../../../domain/change.ts";
+import { formatMoment, MOMENT_LENGTH, type Moment, POSITION_LENGTH } from "../../../../../domain/position.ts";
+import type { DirectSender } from "../../../../../domain/record.ts";
+import { splitFields } from "../../../../../domain/row.ts";
+import { OPS } from "../vocabulary.ts";
+import { ByteText } from "./byte-text.ts";
+import { FieldBounds } from "./field-bounds.ts";
+import type { RecordLayout } from "./layout.ts";
+import { recordId } from "./record-id.ts";
+import type { RowCursor } from "./row-cursor.ts";
+import { mayHoldLookalike } from "./row-format.ts";
+
+/** For longer rows, Node's own functions on strings are quicker than a loop over bytes. */
+const MAX_ROW_BYTES = 16 * 1024;
+const ORDINAL_DIGITS = POSITION_LENGTH - MOMENT_LENGTH;
+const HEX_DIGITS = Buffer.from("0123456789abcdef");
+const [OPEN, CLOSE, NULL] = [Buffer.from("{"), Buffer.from("}"), Buffer.from("null")];
+const [AFTER, TOMBSTONE_SUFFIX] = [Buffer.from('},"after":'), Buffer.from("-t")];
+
+// A record is written and handed over within one call, so all tables share this memory.
+const [id, position, key, value] = [new ByteText(), new ByteText(), new ByteText(), new ByteText()];
+const [oldFields, newFields] = [new FieldBounds(), new FieldBounds()];
+
+/** Writes the same records as `RecordEncoder`, as bytes, for the usual changes: those that need no further headers. */
+export class DirectEncoder {
+  readonly #fixed: Readonly<Record<"idStart" | "keyStart" | "keyEnd" | "withBefore" | "withoutBefore", Buffer>>;
+  #moment: Moment | null = null;
+  readonly #momentText = new ByteText();
+  readonly #sourceAtMoment = new ByteText();
+  readonly #end = { time: 0, op: "", text: new ByteText() };
+
+  constructor(
+    private readonly layout: RecordLayout,
+    private readonly sender: DirectSender,
+  ) {
+    this.#fixed = {
+      idStart: Buffer.from(`${layout.origin.instance}-`),
+      keyStart: Buffer.from(layout.aroundKey[0]),
+      keyEnd: Buffer.from(layout.aroundKey[1]),
+      withBefore: Buffer.from(layout.withBefore),
+      withoutBefore: Buffer.from(layout.withoutBefore),
+    };
+  }
+
+  /** Whether `trySend` may be tried on the change's rows. */
+  static takes({ before, after, partial, derived, replayed }: Change<unknown>): boolean {
+    if (derived || replayed || (before && partial) || !(before ?? after)) return false;
+    return (!before || (before.length <= MAX_ROW_BYTES && isUtf8(before))) && (!after || isUtf8(after));
+  }
+
+  /** Returns the size of the record's value, or 0 if nothing was sent. */
+  trySend(row: RowCursor): number {
+    if (row.end - row.start > MAX_ROW_BYTES) return 0;
+    const { change } = row;
+    const before = change.before && oldFields.read(change.before, 0, change.before.length - 1);
+    const after = change.after && newFields.read(change.after, row.start, row.end);
+    if (this.#needsHeaders(row, before, after)) return 0;
+    if (change.moment !== this.#moment) this.#setMoment(change.moment);
+    this.#writePosition(row.ordinal);
+    this.#writeId(row);
+    this.#writeValue(after ? OPS[change.operation] : "d", before, after);
+    const { table, format, hasKeys } = this.layout;
+    const keyBytes = hasKeys ? this.#writeKey(after ?? before!) : null;
+    if (!this.sender.trySend(table, id.view(), position.view(), keyBytes, value.view())) return 0;
+    // A tombstone is smaller than its delete, so it is taken too.
+    if (!after && format.tombstones)
+      this.sender.trySend(table, id.add(TOMBSTONE_SUFFIX).view(), position.view(), keyBytes, null);
+    return value.length;
+  }
+
+  #needsHeaders({ change, start, end }: RowCursor, before: FieldBounds | null, after: FieldBounds | null): boolean {
+    const { layout } = this;
+    if ((before && layout.row.losesAny(before)) || (after && layout.row.losesAny(after))) return true;
+    if (before && after && !layout.key.every((column) => before.hasSame(column, after))) return true;
+    return after !== null && change.operation === "update" && mayHoldLookalike(after.bytes, start, end);
+  }
+
+  #setMoment(moment: Moment): void {
+    this.#moment = moment;
+    this.#momentText.clear().addText(formatMoment(moment));
+    this.#sourceAtMoment.clear().addText(this.layout.sourceAt(moment));
+  }
+
+  #writePosition(ordinal: number): void {
+    position.clear().add(this.#momentText.view()).reserve(ORDINAL_DIGITS);
+    const { bytes, length } = position;
+    for (let digit = ORDINAL_DIGITS - 1, rest = ordinal; digit >= 0; digit--, rest = Math.floor(rest / 16))
+      bytes[length + digit] = HEX_DIGITS[rest & 15]!;
+    position.length += ORDINAL_DIGITS;
+  }
+
+  #writeId(row: RowCursor): void {
+    const { change, ordinal } = row;
+    if (!change.moment.atCut) return void id.clear().add(this.#fixed.idStart).add(position.view());
+    const { origin, table } = this.layout;
+    const place = { position: position.view().toString("latin1"), ordinal, row: contentOf(row) };
+    id.clear().addText(recordId(origin.instance, table, change, place));
+  }
+
+  #writeKey(fields: FieldBounds): Buffer {
+    this.layout.keyRow.write(key.clear().add(this.#fixed.keyStart), fields, true);
+    return key.add(this.#fixed.keyEnd).view();
+  }
+
+  #writeValue(op: string, before: FieldBounds | null, after: FieldBounds | null): void {
+    const { row } = this.layout;
+    value.clear().add(before ? this.#fixed.withBefore : this.#fixed.withoutBefore);
+    if (before) row.write(value, before, false).add(AFTER);
+    if (after) row.write(value.add(OPEN), after, true).add(CLOSE);
+    else value.add(NULL);
+    value.add(this.#sourceAtMoment.view()).add(position.view()).add(this.#ending(op));
+  }
+
+  #ending(op: string): Buffer {
+    const end = this.#end;
+    const now = Date.now();
+    if (now !== end.time || op !== end.op) end.text.clear().addText(this.layout.ending(op, now));
+    end.time = now;
+    end.op = op;
+    return end.text.view();
+  }
+}
+
+function contentOf(row: RowCursor): string {
+  return row.line() ?? String(splitFields(row.change.before!));
+}

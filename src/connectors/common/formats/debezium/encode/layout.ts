@@ -1,0 +1,83 @@
+import type { Moment } from "../../../../../domain/position.ts";
+import type { RecordFormat } from "../../../../../domain/record.ts";
+import type { Shape } from "../../../../../domain/table.ts";
+import { TABLE_IDENTIFIER } from "../vocabulary.ts";
+import { RowFormat } from "./row-format.ts";
+import { envelopeSchema, keySchema } from "./schemas.ts";
+
+/** Where a pipeline's records come from. */
+export interface RecordOrigin {
+  /** Keeps the ids of two pipelines apart. */
+  readonly instance: string;
+  /** As Debezium names its connectors: `postgresql`, `mysql`. */
+  readonly connector: string;
+  /** Null where a table's schema is its database. */
+  readonly database: string | null;
+}
+
+/** The columns that a record is keyed by. A replica identity comes first, since a delete carries nothing else. */
+export function recordKey({ key, primaryKey }: Shape): readonly number[] {
+  return key.length > 0 ? key : primaryKey;
+}
+
+/** The indexes of the columns that a record has. */
+export function recordColumns({ columns }: Shape): number[] {
+  return [...columns.keys()].filter((column) => !columns[column]!.unlogged);
+}
+
+/** All that the records of one shape of a table have in common. */
+export class RecordLayout {
+  readonly key: readonly number[];
+  readonly hasKeys: boolean;
+  readonly row: RowFormat;
+  readonly keyRow: RowFormat;
+  readonly aroundKey: readonly [string, string];
+  /** A value begins with this if there is an old row, and otherwise with `withoutBefore`. */
+  readonly withBefore: string;
+  readonly withoutBefore: string;
+  readonly #source: string;
+  readonly #valueEnd: string;
+
+  constructor(
+    readonly table: Shape,
+    readonly origin: RecordOrigin,
+    readonly format: RecordFormat,
+  ) {
+    const { connector, database } = origin;
+    const columns = recordColumns(table);
+    this.key = recordKey(table).every((column) => columns.includes(column)) ? recordKey(table) : [];
+    this.hasKeys = format.keys !== "none" && this.key.length > 0;
+    this.row = new RowFormat(table, columns);
+    this.keyRow = new RowFormat(table, this.key);
+    const { schema, name } = table;
+    const source = { version: "syncflow", connector, name: format.name, db: database ?? schema, schema, table: name };
+    this.#source = JSON.stringify(source).slice(0, -1);
+
+    const fullName = `${format.name}.${schema}.${name}`;
+    const withTable = format.keys === "table-and-row";
+    const keyEnd = withTable ? flat(`,"${TABLE_IDENTIFIER}":`, JSON.stringify(fullName), "}") : "}";
+    const wrap = (schemaText: string, end: string): [string, string] =>
+      format.schemas ? [flat('{"schema":', schemaText, ',"payload":{'), flat(end, "}")] : ["{", end];
+    this.aroundKey = wrap(keySchema(fullName, this.keyRow.schemas(this.key), withTable), keyEnd);
+    const [valueStart, valueEnd] = wrap(envelopeSchema(fullName, this.row.schemas(this.key), connector), "}");
+    this.withBefore = flat(valueStart, '"before":{');
+    this.withoutBefore = flat(valueStart, '"before":null,"after":');
+    this.#valueEnd = valueEnd;
+  }
+
+  /** What comes between the new row and the position. */
+  sourceAt({ atCut, committedAt }: Moment): string {
+    const times = `"ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
+    return flat(`,"source":${this.#source},"snapshot":"${atCut}",${times},"position":`, '"');
+  }
+
+  /** What follows the position. */
+  ending(op: string, now: number): string {
+    return flat(`"},"op":"${op}","ts_ms":${now}`, this.#valueEnd);
+  }
+}
+
+/** V8 keeps the result of `+` as a tree, which it would walk again for each record that has it. `join` copies once. */
+function flat(...parts: string[]): string {
+  return parts.join("");
+}
