@@ -1,7 +1,6 @@
 import type { Instance } from "./contenders/contender.ts";
 import { cpuSeconds, processTree, type ProcessGroups, peakBytes } from "./processes.ts";
 import type { Rig } from "./rig.ts";
-import type { Latency } from "./workloads/workload.ts";
 
 export interface Result {
   readonly workload: string;
@@ -24,6 +23,13 @@ export interface Measurement {
   readonly audit?: AuditCost;
   /** The round trips that each table adds. */
   readonly roundTrips?: { readonly copy: number; readonly verify: number };
+}
+
+export interface Latency {
+  readonly p50: number;
+  readonly p99: number;
+  /** The transactions per second that the source achieved. */
+  readonly rate: number;
 }
 
 export interface AuditCost {

@@ -28,6 +28,13 @@ export function processTree(root: number): Process[] {
   return found;
 }
 
+/** Stands for the programs that the benchmark has run to their end. Their memory is no longer known. */
+export function endedChildren(): Process {
+  const { user, system } = process.cpuUsage();
+  const all = processTree(process.pid)[0]?.cpuSeconds ?? 0;
+  return { pid: 0, name: "ended", cpuSeconds: Math.max(0, all - (user + system) / 1e6) };
+}
+
 export function cpuSeconds(processes: readonly Process[] = []): number {
   return processes.reduce((sum, each) => sum + each.cpuSeconds, 0);
 }

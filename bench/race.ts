@@ -3,10 +3,10 @@ import { messageOf } from "../src/domain/errors.ts";
 import { orAborted } from "../src/lib/signals.ts";
 import type { Contender, Instance } from "./contenders/contender.ts";
 import type { Database } from "./database.ts";
-import { measure, type Result, type Measurement } from "./measure.ts";
+import { type Latency, measure, type Result, type Measurement } from "./measure.ts";
 import { processTree } from "./processes.ts";
 import type { Rig } from "./rig.ts";
-import { type Copy, type Latency, schemaOf, type Workload } from "./workloads/workload.ts";
+import { type Copy, schemaOf, type Workload } from "./workloads/workload.ts";
 
 /** The limit for one measurement at scale 1. Without it, a contender that hangs would block the others. */
 const TIMEOUT_MS = 180_000;

@@ -29,6 +29,7 @@ export async function serve(
   signal: AbortSignal,
   settings: Record<string, string>,
   mappings: readonly Mapping[] = [],
+  structure?: "full",
 ): Promise<Service> {
   const service = new ServiceProcess(await mkdtemp(join(rig.folder, "syncflow-")), await freePort(), settings);
   await service.start();
@@ -45,7 +46,7 @@ export async function serve(
       const id = destination.name;
       const post = (path: string): Promise<void> => api.call("POST", pipelinePath(id, path), { signal });
       await api.call("POST", PIPELINES, {
-        body: { id, source: { url: source.url }, destination: { url: destination.url }, mappings },
+        body: { id, source: { url: source.url }, destination: { url: destination.url, structure }, mappings },
       });
       return {
         async copy() {

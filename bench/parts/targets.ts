@@ -16,6 +16,7 @@ import type { Workload } from "../workloads/workload.ts";
 import { audit } from "./audit.ts";
 import { geometricMean } from "./figures.ts";
 import { farPart, latencyPart, steadyPart } from "./live.ts";
+import { migration } from "./migration.ts";
 import { atLeast, atMost, type Entry, pairs, type Part, times } from "./part.ts";
 
 const BACKLOGS = [bulkInserts, smallTransactions, updates];
@@ -110,6 +111,7 @@ export const PARTS: readonly Part[] = [
   againstPlain("into-mariadb", BACKLOGS, { "into MariaDB": toMariadb }, 0.7),
   againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
   againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
+  migration,
   againstDebezium,
   audit,
 ];

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "../database.ts";
+import type { Latency } from "../measure.ts";
 import { backlog } from "./backlog.ts";
 import { achievedRate, sendAtRate } from "./traffic.ts";
-import { type Latency, scaled, type Workload } from "./workload.ts";
+import { scaled, type Workload } from "./workload.ts";
 
 const PER_SECOND = 1000;
 const WARM_UP = 1000;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import type { Database } from "../database.ts";
-import type { Latency } from "./workload.ts";
+import type { Latency } from "../measure.ts";
 
 const WRITERS = 8;
 

@@ -1,18 +1,11 @@
 import type { Replication } from "../contenders/contender.ts";
 import type { Database } from "../database.ts";
-import type { Measurement } from "../measure.ts";
+import type { Latency, Measurement } from "../measure.ts";
 
 /** One contender's copy in one round. */
 export interface Copy {
   readonly replication: Replication;
   readonly destination: Database;
-}
-
-export interface Latency {
-  readonly p50: number;
-  readonly p99: number;
-  /** The transactions per second that the source achieved. */
-  readonly rate: number;
 }
 
 /** A replication that has caught up and is running. */
