@@ -25,10 +25,11 @@ const versions = (rows: string): string => sum("xmin::text::int8", rows);
 const contents = (fields: string, rows: string): string =>
   sum(`hashtextextended((${fields})::text collate "C", 0)`, rows);
 
+// SyncFlow's own schema is left out, as it is from the dump. A new table there would cost another run of pg_dump.
 // A row's `xmin` changes with the row. Where it also changes without the structure, as with a TRUNCATE, or when a trigger
 // is switched off and on again, the contents count instead.
 const STAMP = `
-  with schemas as (select oid from pg_namespace where nspname !~ '^pg_' and nspname <> 'information_schema'),
+  with schemas as (select oid from pg_namespace where nspname !~ '^pg_' and nspname not in ('information_schema', 'syncflow')),
     tables as (select oid from pg_class where relnamespace ${IN_SCHEMAS})
   select concat_ws(' ', ${[
     contents(
