@@ -1,5 +1,5 @@
 // The contenders that take a database from nothing to an indexed copy.
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import { warn } from "../../src/cli/terminal/print.ts";
 import { runCommand } from "../../src/embedded/command.ts";
@@ -98,11 +98,8 @@ function byCommands(name: string, prepare: (rig: Rig, signal: AbortSignal) => Pr
   };
 }
 
-async function postgresClient({ source }: Rig): Promise<Installation> {
-  return findPgDump(
-    Number(await source.admin.value("select current_setting('server_version_num')::int / 10000")),
-    warn,
-  );
+async function postgresClient({ folder }: Rig): Promise<Installation> {
+  return findPgDump(Number(await readFile(join(folder, "source", "data", "PG_VERSION"), "utf8")), warn);
 }
 
 function debianProgram(name: string): Program {
