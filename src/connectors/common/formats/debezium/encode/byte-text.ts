@@ -1,12 +1,28 @@
-/** Below this, a loop copies faster than a call of `set`. */
-const SHORT_BYTES = 16;
+import { viewOf } from "../../../../../lib/word-copy.ts";
+
 /** One UTF-16 code unit takes at most this many bytes in UTF-8. */
 const MAX_BYTES_PER_UNIT = 3;
 const MAX_KEPT_VIEW_BYTES = 2048;
 
+/** A fixed text as 32-bit words. For a few of them, a loop is quicker than a native copy. */
+export interface ShortText {
+  readonly words: Int32Array;
+  readonly length: number;
+}
+
+export function shortText(text: string): ShortText {
+  const length = Buffer.byteLength(text);
+  const padded = Buffer.from(`${text}   `);
+  return {
+    words: Int32Array.from({ length: Math.ceil(length / 4) }, (_, word) => padded.readInt32LE(4 * word)),
+    length,
+  };
+}
+
 /** A text in UTF-8 that is written again and again into the same memory. */
 export class ByteText {
   bytes = Buffer.allocUnsafe(64);
+  words = viewOf(this.bytes);
   length = 0;
   /** By length. Making a view costs as much as writing several values. */
   #views: (Buffer | undefined)[] = [];
@@ -21,16 +37,21 @@ export class ByteText {
     if (this.length + count <= this.bytes.length) return;
     const larger = Buffer.allocUnsafe(2 * (this.length + count));
     this.bytes.copy(larger, 0, 0, this.length);
-    [this.bytes, this.#views] = [larger, []];
+    [this.bytes, this.words, this.#views] = [larger, viewOf(larger), []];
   }
 
   add(more: Buffer): this {
-    const count = more.length;
-    this.reserve(count);
-    const { bytes, length } = this;
-    if (count >= SHORT_BYTES) bytes.set(more, length);
-    else for (let at = 0; at < count; at++) bytes[length + at] = more[at]!;
-    this.length = length + count;
+    this.reserve(more.length);
+    this.bytes.set(more, this.length);
+    this.length += more.length;
+    return this;
+  }
+
+  addShort({ words, length }: ShortText): this {
+    this.reserve(4 * words.length);
+    const { words: output, length: start } = this;
+    for (let word = 0; word < words.length; word++) output.setInt32(start + 4 * word, words[word]!, true);
+    this.length = start + length;
     return this;
   }
 

@@ -6,7 +6,7 @@ import { formatMoment, MOMENT_LENGTH, type Moment, POSITION_LENGTH } from "../..
 import type { DirectSender } from "../../../../../domain/record.ts";
 import { splitFields } from "../../../../../domain/row.ts";
 import { OPS } from "../vocabulary.ts";
-import { ByteText } from "./byte-text.ts";
+import { ByteText, type ShortText, shortText } from "./byte-text.ts";
 import { FieldBounds } from "./field-bounds.ts";
 import type { RecordLayout } from "./layout.ts";
 import { recordId } from "./record-id.ts";
@@ -17,8 +17,8 @@ import { mayHoldLookalike } from "./row-format.ts";
 const MAX_ROW_BYTES = 16 * 1024;
 const ORDINAL_DIGITS = POSITION_LENGTH - MOMENT_LENGTH;
 const HEX_DIGITS = Buffer.from("0123456789abcdef");
-const [OPEN, CLOSE, NULL] = [Buffer.from("{"), Buffer.from("}"), Buffer.from("null")];
-const [AFTER, TOMBSTONE_SUFFIX] = [Buffer.from('},"after":'), Buffer.from("-t")];
+const [OPEN, CLOSE, NULL] = [shortText("{"), shortText("}"), shortText("null")];
+const [AFTER, TOMBSTONE_SUFFIX] = [shortText('},"after":'), shortText("-t")];
 
 // A record is written and handed over within one call, so all tables share this memory.
 const [id, position, key, value] = [new ByteText(), new ByteText(), new ByteText(), new ByteText()];
@@ -26,7 +26,8 @@ const [oldFields, newFields] = [new FieldBounds(), new FieldBounds()];
 
 /** Writes the same records as `RecordEncoder`, as bytes, for the usual changes: those that need no further headers. */
 export class DirectEncoder {
-  readonly #fixed: Readonly<Record<"idStart" | "keyStart" | "keyEnd" | "withBefore" | "withoutBefore", Buffer>>;
+  readonly #idStart: ShortText;
+  readonly #fixed: Readonly<Record<"keyStart" | "keyEnd" | "withBefore" | "withoutBefore", Buffer>>;
   #moment: Moment | null = null;
   readonly #momentText = new ByteText();
   readonly #sourceAtMoment = new ByteText();
@@ -36,8 +37,8 @@ export class DirectEncoder {
     private readonly layout: RecordLayout,
     private readonly sender: DirectSender,
   ) {
+    this.#idStart = shortText(`${layout.origin.instance}-`);
     this.#fixed = {
-      idStart: Buffer.from(`${layout.origin.instance}-`),
       keyStart: Buffer.from(layout.aroundKey[0]),
       keyEnd: Buffer.from(layout.aroundKey[1]),
       withBefore: Buffer.from(layout.withBefore),
@@ -67,7 +68,7 @@ export class DirectEncoder {
     if (!this.sender.trySend(table, id.view(), position.view(), keyBytes, value.view())) return 0;
     // A tombstone is smaller than its delete, so it is taken too.
     if (!after && format.tombstones)
-      this.sender.trySend(table, id.add(TOMBSTONE_SUFFIX).view(), position.view(), keyBytes, null);
+      this.sender.trySend(table, id.addShort(TOMBSTONE_SUFFIX).view(), position.view(), keyBytes, null);
     return value.length;
   }
 
@@ -94,7 +95,7 @@ export class DirectEncoder {
 
   #writeId(row: RowCursor): void {
     const { change, ordinal } = row;
-    if (!change.moment.atCut) return void id.clear().add(this.#fixed.idStart).add(position.view());
+    if (!change.moment.atCut) return void id.clear().addShort(this.#idStart).add(position.view());
     const { origin, table } = this.layout;
     const place = { position: position.view().toString("latin1"), ordinal, row: contentOf(row) };
     id.clear().addText(recordId(origin.instance, table, change, place));
@@ -108,9 +109,9 @@ export class DirectEncoder {
   #writeValue(op: string, before: FieldBounds | null, after: FieldBounds | null): void {
     const { row } = this.layout;
     value.clear().add(before ? this.#fixed.withBefore : this.#fixed.withoutBefore);
-    if (before) row.write(value, before, false).add(AFTER);
-    if (after) row.write(value.add(OPEN), after, true).add(CLOSE);
-    else value.add(NULL);
+    if (before) row.write(value, before, false).addShort(AFTER);
+    if (after) row.write(value.addShort(OPEN), after, true).addShort(CLOSE);
+    else value.addShort(NULL);
     value.add(this.#sourceAtMoment.view()).add(position.view()).add(this.#ending(op));
   }
 

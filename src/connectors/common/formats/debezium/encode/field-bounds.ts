@@ -1,19 +1,23 @@
 import { TAB } from "../../../../../domain/row.ts";
+import { skipWordsWithoutTab, viewOf } from "../../../../../lib/word-copy.ts";
 
 /** Where the fields of one row lie in its bytes. It is used for one row after another. */
 export class FieldBounds {
   bytes: Buffer = Buffer.alloc(0);
+  words = viewOf(this.bytes);
   /** One more than there are fields, as if another followed the last. */
   readonly #starts: number[] = [];
 
   /** `end` is the place of the row's newline. */
   read(bytes: Buffer, start: number, end: number): this {
+    if (bytes !== this.bytes) this.words = viewOf((this.bytes = bytes));
     const starts = this.#starts;
     let count = 0;
     starts[count++] = start;
-    for (let at = start; at < end; at++) if (bytes[at] === TAB) starts[count++] = at + 1;
-    starts[count] = end + 1;
-    this.bytes = bytes;
+    for (let at = start; at <= end; starts[count++] = ++at) {
+      at = skipWordsWithoutTab(this.words, at, end);
+      while (at < end && bytes[at] !== TAB) at++;
+    }
     return this;
   }
 

@@ -2,7 +2,7 @@ import { ABSENT_FIELD, BACKSLASH, decodeValue, NULL_FIELD } from "../../../../..
 import type { Shape } from "../../../../../domain/table.ts";
 import { parseType } from "../../../../../values/type.ts";
 import { PLACEHOLDER, PLACEHOLDER_BYTES as BYTES, PLACEHOLDER_UUID } from "../vocabulary.ts";
-import type { ByteText } from "./byte-text.ts";
+import { type ByteText, type ShortText, shortText } from "./byte-text.ts";
 import { type FieldSchema, type Encoding, encodingOf } from "./encodings.ts";
 import type { FieldBounds } from "./field-bounds.ts";
 import { mysqlEncoding } from "./mysql-types.ts";
@@ -13,7 +13,7 @@ interface Member {
   readonly name: string;
   /** `"name":`, after a comma unless it is the first. */
   readonly label: string;
-  readonly labelBytes: Buffer;
+  readonly shortLabel: ShortText;
   readonly encoding: Encoding;
   readonly writer: ValueWriter | undefined;
 }
@@ -24,7 +24,7 @@ const LOOKALIKE = new RegExp(
 );
 const MAX_LOOKALIKE_LENGTH = 200;
 const NULL_LETTER = NULL_FIELD.charCodeAt(1);
-const NULL = Buffer.from("null");
+const NULL = shortText("null");
 
 /** Writes some columns of a shape as the members of a JSON object. Rows are given as their fields, still escaped. */
 export class RowFormat {
@@ -41,7 +41,7 @@ export class RowFormat {
         index,
         name: column.name,
         label,
-        labelBytes: Buffer.from(label),
+        shortLabel: shortText(label),
         encoding,
         writer: encoding.json.writer,
       };
@@ -61,14 +61,14 @@ export class RowFormat {
   /** Adds to `out` what `members` would return. */
   write(out: ByteText, fields: FieldBounds, isNew: boolean): ByteText {
     const row = fields.bytes;
-    for (const { index, labelBytes, encoding, writer } of this.#members) {
+    for (const { index, shortLabel, encoding, writer } of this.#members) {
       const start = fields.start(index);
       const end = fields.end(index);
-      out.add(labelBytes).reserve(mostJsonBytes(end - start));
+      out.addShort(shortLabel).reserve(mostJsonBytes(end - start));
       const isMarked = row[start] === BACKSLASH;
-      const length = writer && !isMarked ? writer(row, start, end, out.bytes, out.length) : DECLINED;
+      const length = writer && !isMarked ? writer(fields, start, end, out, out.length) : DECLINED;
       if (length !== DECLINED) out.length = length;
-      else if (isMarked && end === start + 2 && row[start + 1] === NULL_LETTER) out.add(NULL);
+      else if (isMarked && end === start + 2 && row[start + 1] === NULL_LETTER) out.addShort(NULL);
       else out.addText(jsonOf(fields.text(index), encoding, isNew));
     }
     return out;

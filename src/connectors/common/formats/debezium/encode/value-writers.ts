@@ -2,13 +2,14 @@
 // makes no string on the way.
 
 import { BACKSLASH } from "../../../../../domain/row.ts";
+import { copyJsonWords, type Viewed } from "../../../../../lib/word-copy.ts";
 import { daysSince1970, SECONDS_PER_DAY } from "../../../../../values/time/calendar.ts";
 
 /**
  * Writes the JSON of a field that does not begin with a backslash. `to` has room for `mostJsonBytes` from `at` on.
  * Returns where the JSON ends, or DECLINED.
  */
-export type ValueWriter = (row: Buffer, start: number, end: number, to: Buffer, at: number) => number;
+export type ValueWriter = (row: Viewed, start: number, end: number, to: Viewed, at: number) => number;
 
 export const DECLINED = -1;
 
@@ -25,25 +26,25 @@ export function mostJsonBytes(fieldBytes: number): number {
   return 2 * fieldBytes + 16;
 }
 
-export const writeBare: ValueWriter = (row, start, end, to, at) => {
-  for (let from = start; from < end; from++) to[at++] = row[from]!;
-  return at;
-};
+export const writeBare: ValueWriter = (row, start, end, to, at) => copy(row.bytes, start, end, to.bytes, at);
 
 export const writeFloat: ValueWriter = (row, start, end, to, at) =>
-  end > start && isDigit(row[end - 1]!) ? writeBare(row, start, end, to, at) : DECLINED;
+  end > start && isDigit(row.bytes[end - 1]!) ? writeBare(row, start, end, to, at) : DECLINED;
 
 export const writeDecimal: ValueWriter = (row, start, end, to, at) =>
-  end > start && isDigit(row[end - 1]!) ? writeText(row, start, end, to, at) : DECLINED;
+  end > start && isDigit(row.bytes[end - 1]!) ? writeText(row, start, end, to, at) : DECLINED;
 
-export const writeBoolean: ValueWriter = (row, start, end, to, at) => {
+export const writeBoolean: ValueWriter = ({ bytes: row }, start, end, { bytes: to }, at) => {
   const word = end === start + 1 && row[start] === TRUE_FIELD ? TRUE : FALSE;
-  return writeBare(word, 0, word.length, to, at);
+  return copy(word, 0, word.length, to, at);
 };
 
-export const writeText: ValueWriter = (row, start, end, to, at) => {
+export const writeText: ValueWriter = ({ bytes: row, words }, start, end, { bytes: to, words: toWords }, at) => {
   to[at++] = QUOTE;
   for (let from = start; from < end; from++) {
+    const plain = copyJsonWords(words, from, end, toWords, at);
+    at += plain;
+    if ((from += plain) === end) break;
     let byte = row[from]!;
     if (byte < SPACE) return DECLINED;
     if (byte === QUOTE) to[at++] = BACKSLASH;
@@ -58,36 +59,41 @@ export const writeText: ValueWriter = (row, start, end, to, at) => {
   return at;
 };
 
-export const writeDayNumber: ValueWriter = (row, start, end, to, at) =>
+export const writeDayNumber: ValueWriter = ({ bytes: row }, start, end, { bytes: to }, at) =>
   end - start === DATE_BYTES && row[start + 4] === DASH ? writePositive(daysAt(row, start), to, at) : DECLINED;
 
 export function sinceEpochWriter(digits: number): ValueWriter {
-  return (row, start, end, to, at) => {
+  return ({ bytes: row }, start, end, { bytes: to }, at) => {
     if (!isUsualTimestamp(row, start, end)) return DECLINED;
     const minutes = twoDigits(row, start + 11) * 60 + twoDigits(row, start + 14);
     at = writePositive(daysAt(row, start) * SECONDS_PER_DAY + minutes * 60 + twoDigits(row, start + 17), to, at);
     if (at === DECLINED) return DECLINED;
     const fraction = start + TIMESTAMP_BYTES + 1;
     const given = Math.min(fractionDigits(row, fraction), digits);
-    return writeZeros(digits - given, to, writeBare(row, fraction, fraction + given, to, at));
+    return writeZeros(digits - given, to, copy(row, fraction, fraction + given, to, at));
   };
 }
 
 export function zonedTimestampWriter(digits: number): ValueWriter {
-  return (row, start, end, to, at) => {
+  return ({ bytes: row }, start, end, { bytes: to }, at) => {
     if (!isUsualTimestamp(row, start, end)) return DECLINED;
     to[at++] = QUOTE;
     const fraction = start + TIMESTAMP_BYTES + 1;
-    writeBare(row, start, fraction - 1, to, at);
+    copy(row, start, fraction - 1, to, at);
     to[at + DATE_BYTES] = LETTER_T;
     at += TIMESTAMP_BYTES;
     const given = fractionDigits(row, fraction);
     if (given > 0 || digits > 0) to[at++] = DOT;
-    at = writeZeros(digits - given, to, writeBare(row, fraction, fraction + given, to, at));
+    at = writeZeros(digits - given, to, copy(row, fraction, fraction + given, to, at));
     to[at++] = LETTER_Z;
     to[at++] = QUOTE;
     return at;
   };
+}
+
+function copy(row: Buffer, start: number, end: number, to: Buffer, at: number): number {
+  for (let from = start; from < end; from++) to[at++] = row[from]!;
+  return at;
 }
 
 /** Its year has four digits, and is not BC. */
