@@ -78,8 +78,17 @@ describe("a run that freezes, is replaced and wakes", () => {
       { kind: "truncate", targets: [notes], at: "" },
       { kind: "insert", ...rowSet(notes, ["1", "b"], ["2", "a"]) },
     );
+  // The row that is deleted again makes the batch too large for the journal.
+  const swapInLargeBatch = (run: OpenDatabase, notes: Target) =>
+    run.write(
+      { kind: "upsert", ...rowSet(notes, ["1", "b"], ["2", "a"], ["3", "x".repeat(3_000_000)]) },
+      { kind: "delete", ...rowSet(notes, ["3"]) },
+    );
 
   test.for([
+    ["before it commits a draft", /^insert into syncflow_state/, swapInLargeBatch, false],
+    ["before it attaches a draft", /attach partition/, swapInLargeBatch, true],
+    ["before it drops that draft", /^drop table .* sync/, swapInLargeBatch, true],
     ["before its commit", /^insert into syncflow_state/, swapKeys, false],
     ["before its rows", /^insert into syncflow_rows/, swapKeys, true],
     ["before a truncate", /^insert into syncflow_rows/, refill, false],

@@ -50,6 +50,12 @@ const SETTINGS = {
   max_expanded_ast_elements: "10000000",
   max_table_size_to_drop: "0",
   max_partition_size_to_drop: "0",
+  // The rest saves time. A batch is too small to gain from threads or compiled code, and has few rows to replace.
+  input_format_parallel_parsing: 0,
+  optimize_on_insert: 0,
+  compile_expressions: 0,
+  compile_aggregate_expressions: 0,
+  compile_sort_description: 0,
 } as const;
 
 /** Statements over ClickHouse's HTTP interface. Aborting the signal closes all of its connections. */

@@ -6,9 +6,10 @@ import { parseAddress } from "./address.ts";
 import { Client } from "./client.ts";
 import { JournalDeadLetters } from "./dead-letters.ts";
 import { ClickHouseDefiner } from "./definer.ts";
+import { dropDrafts } from "./drafts.ts";
 import { describeServer, inspect } from "./inspection.ts";
 import { createOwnTables, Journal, removeEntries, STATE } from "./journal.ts";
-import { dropDrafts, ViewOwnership } from "./ownership.ts";
+import { ViewOwnership } from "./ownership.ts";
 import { ClickHouseSnapshot, SnapshotGate } from "./snapshot.ts";
 import { JournalStateStore } from "./state-store.ts";
 import { StorageTables } from "./storage-tables.ts";
@@ -40,6 +41,7 @@ export function createClickHouseDestination(
     const journal = new Journal(client, pipeline, epoch);
     const transaction = new Transaction(client, journal);
     await transaction.recover();
+    // Only now, since the last commit may have needed some of them.
     await dropDrafts(client, pipeline.instance, () => journal.fence());
     const tables = new StorageTables(client, pipeline.instance, transaction);
     const ownership = new ViewOwnership(client, journal, transaction);

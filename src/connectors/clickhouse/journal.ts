@@ -185,6 +185,6 @@ function withLength(parts: readonly Buffer[]): Buffer[] {
   return [Buffer.from([...bytes, rest]), ...parts];
 }
 
-function lengthOf(parts: readonly Buffer[]): number {
+export function lengthOf(parts: readonly Buffer[]): number {
   return parts.reduce((sum, { length }) => sum + length, 0);
 }

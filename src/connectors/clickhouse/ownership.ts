@@ -2,7 +2,6 @@ import type { Ddl, Ownership, OwnershipStore, TableOwner, TableUse } from "../..
 import type { TableName } from "../../domain/table-name.ts";
 import {
   commentFor,
-  IN_DATABASE,
   named,
   OWNERSHIP,
   type OwnershipRecord,
@@ -13,6 +12,7 @@ import {
   type View,
 } from "./catalog.ts";
 import type { Client } from "./client.ts";
+import { draftName } from "./drafts.ts";
 import { ignoreMissing } from "./errors.ts";
 import { type Journal, LAYOUT } from "./journal.ts";
 import { type Layout, randomId, viewQuery } from "./layout.ts";
@@ -34,7 +34,7 @@ export class ViewOwnership implements OwnershipStore {
   ) {}
 
   draftName(): string {
-    return draftPrefix(this.journal.pipeline.instance) + randomId();
+    return draftName(this.journal.pipeline.instance);
   }
 
   async load(): Promise<{ ownerships: Ownership[]; uses: TableUse[] }> {
@@ -108,17 +108,4 @@ export class ViewOwnership implements OwnershipStore {
     await client.run(`rename table ${draft} to ${used}, ${identifier(from.name)} to ${identifier(to.name)}`);
     await client.run(`drop view ${used}`);
   }
-}
-
-/** `fence` is called once they are listed, so that a frozen run cannot drop those of a later one. */
-export async function dropDrafts(client: Client, instance: string, fence?: () => Promise<void>): Promise<void> {
-  const drafts = await client.rows<{ name: string }>(
-    `select name from system.tables where ${IN_DATABASE} and startsWith(name, '${draftPrefix(instance)}')`,
-  );
-  if (drafts.length > 0) await fence?.();
-  for (const { name } of drafts) await client.run(`drop table if exists ${identifier(name)}`);
-}
-
-function draftPrefix(instance: string): string {
-  return `syncflow_new_${instance.replace(/\W/g, "")}_`;
 }

@@ -1,11 +1,14 @@
 import type { Client } from "./client.ts";
+import { draftName } from "./drafts.ts";
 import { ignoreMissing } from "./errors.ts";
-import { type Journal, STATE, type Statement } from "./journal.ts";
+import { type Journal, lengthOf, STATE, type Statement } from "./journal.ts";
 import { insertRows, type Layout, PENDING, randomId } from "./layout.ts";
 import { literal } from "./quote.ts";
 
 /** A little more than the largest batch, so that the usual transaction stays in memory. */
 const MOST_BUFFERED_BYTES = 16 * 1024 * 1024;
+/** More of a table's rows than this cost less in a draft, where they are written once, than in the journal. */
+const MOST_JOURNALED_BYTES = 2 * 1024 * 1024;
 const TABLES_AT_ONCE = 4;
 
 /**
@@ -60,7 +63,7 @@ export class Transaction {
     const buffered = this.#buffered.get(storage);
     if (!buffered) return;
     this.#buffered.delete(storage);
-    for (const { length } of buffered.data) this.#bytes -= length;
+    this.#bytes -= lengthOf(buffered.data);
     await this.insert(storage, insertRows(buffered.layout, this.pending), buffered.data);
   }
 
@@ -94,17 +97,19 @@ export class Transaction {
       const publish = `insert into ${storage} select * replace ('' as ${PENDING}) from (${rows})`;
       steps.push([publish, dropPartition(storage, this.pending)].map((sql) => ({ sql, data: [] })));
     }
-    for (const { layout, data } of this.#buffered.values()) steps.push([{ sql: insertRows(layout, ""), data }]);
     const purges = Array.from(this.#purged, (table) => ({ sql: `optimize table ${table} final`, data: [] }));
-    await this.journal.write(this.entries, [...steps.flat(), ...purges]);
-    this.#reset();
     try {
+      await inTurns([...this.#buffered.values()], async ({ layout, data }) => {
+        steps.push(await this.#stepsToPublish(layout, data));
+      });
+      await this.journal.write(this.entries, [...steps.flat(), ...purges]);
+      this.#reset();
       await inTurns(steps, async (statements) => {
         for (const { sql, data } of statements) await this.client.run(sql, data);
       });
       for (const { sql } of purges) await this.client.run(sql);
     } catch (error) {
-      // Any further write would replace the stored statements.
+      // Any further write would replace the stored statements. The next run also drops the drafts.
       this.client.close();
       throw error;
     }
@@ -122,6 +127,19 @@ export class Transaction {
     // They were listed before this check, so none of them is a later run's.
     if (abandoned.length > 0) await this.journal.fence();
     for (const name of abandoned) await this.client.run(dropPartition(storage, name));
+  }
+
+  async #stepsToPublish(layout: Layout, data: readonly Buffer[]): Promise<Statement[]> {
+    if (lengthOf(data) <= MOST_JOURNALED_BYTES) return [{ sql: insertRows(layout, ""), data }];
+    const draft = draftName(this.journal.pipeline.instance);
+    await this.client.run(`create table ${draft} as ${layout.storage}`);
+    await this.client.run(insertRows({ ...layout, storage: draft }, ""), data);
+    // Attaching only links the draft's files. Without SYNC, the server would keep the draft's links for minutes.
+    const statements = [
+      `alter table ${layout.storage} attach partition '' from ${draft}`,
+      `drop table if exists ${draft} sync`,
+    ];
+    return statements.map((sql) => ({ sql, data: [] }));
   }
 
   get #prefix(): string {
