@@ -102,6 +102,8 @@ export interface TableDefiner {
   detach?(root: TableName, table: TableName): Promise<boolean>;
   /** Sets the columns to NULL in every row, and first lets them take it. Whatever does not exist is passed over. */
   clearColumns(table: TableName, columns: readonly Column[]): Promise<void>;
+  /** A deleted row's key stays in storage, so only `removeRows` is rid of a key that is hidden. */
+  readonly keepsDeletedKeys?: boolean;
   /** Deletes every row, whatever the table's mode. */
   removeRows(table: TableName): Promise<void>;
   /** Within `work`, DDL whose table is being read fails with `destination.table-in-use`, instead of trying again. */

@@ -89,13 +89,16 @@ export interface TableOutline {
 export const DELETED_AT = "_deleted_at";
 const TIME = "timestamp with time zone";
 
-/** The columns that each mode adds. Their ids are negative, so no column of a source has the same. */
+/** They are negative, so no column of a source has the same. */
+export const MODE_COLUMN_IDS = { deletedAt: -1, operation: -2, position: -3, committedAt: -4 };
+
+/** The columns that each mode adds. */
 export const MODE_COLUMNS: Readonly<Record<Mode, readonly Column[]>> = {
   mirror: [],
-  "soft-delete": [{ id: -1, name: DELETED_AT, type: TIME }],
+  "soft-delete": [{ id: MODE_COLUMN_IDS.deletedAt, name: DELETED_AT, type: TIME }],
   append: [
-    { id: -2, name: "_op", type: "text" },
-    { id: -3, name: "_position", type: "text" },
-    { id: -4, name: "_committed_at", type: TIME },
+    { id: MODE_COLUMN_IDS.operation, name: "_op", type: "text" },
+    { id: MODE_COLUMN_IDS.position, name: "_position", type: "text" },
+    { id: MODE_COLUMN_IDS.committedAt, name: "_committed_at", type: TIME },
   ],
 };

@@ -36,6 +36,8 @@ interface Rules extends Pick<Codec, "type" | "viaText"> {
 }
 
 const MOST_DECIMAL_DIGITS = 76;
+/** Holds a `numeric` without a precision. A product has twice the scale, which still leaves it 16 whole digits. */
+const UNBOUNDED = { precision: MOST_DECIMAL_DIGITS, scale: 30 };
 const ANY_TEXT = parseType("text");
 const YEARS = /^(?:19|2[0-2])\d\d-/;
 /** Every day of ClickHouse's years but February 29. */
@@ -57,7 +59,8 @@ const TEXT: Codec = {
 export function storedType(type: DataType): string {
   switch (type.kind) {
     case "numeric": {
-      const { precision = Infinity, scale = 0 } = type;
+      const { precision, scale = 0 } = type;
+      if (precision === undefined) return "numeric";
       const digits = Math.max(precision - Math.min(scale, 0), scale);
       return digits <= MOST_DECIMAL_DIGITS ? `numeric(${digits},${Math.max(scale, 0)})` : "text";
     }
@@ -80,9 +83,10 @@ export function codecOf(stored: string): Codec {
   return codecs.get(stored)!;
 }
 
-function newCodec(type: DataType): Codec {
-  const rules = rulesFor(type);
+function newCodec(stored: DataType): Codec {
+  const rules = rulesFor(stored);
   if (!rules) return TEXT;
+  const type = stored.text === "numeric" ? parseType(`numeric(${UNBOUNDED.precision},${UNBOUNDED.scale})`) : stored;
   const { usual, send = same, clamp, print = same, dropped = "" } = rules;
   // A float's text only has to name the same float.
   const [canonical, fits] = [canonicalText(type), isFloat(type) ? null : fitTest(ANY_TEXT, type)];
@@ -115,7 +119,7 @@ function rulesFor(type: DataType): Rules | null {
     case "bigint":
       return { type: "Int64", usual: /^(?:0|-?[1-9]\d{0,17})$/ };
     case "numeric":
-      return decimal(type.precision ?? 0, type.scale ?? 0);
+      return decimal(type.precision, type.scale);
     case "real":
     case "double precision":
       return float(type.kind);
@@ -139,11 +143,14 @@ function rulesFor(type: DataType): Rules | null {
   }
 }
 
-function decimal(precision: number, scale: number): Rules {
+function decimal(declared: number | undefined, scale = UNBOUNDED.scale): Rules {
+  const precision = declared ?? UNBOUNDED.precision;
   const whole = precision > scale ? String.raw`0|[1-9]\d{0,${precision - scale - 1}}` : "0";
+  const fraction = declared === undefined ? String.raw`(?:\.\d{1,${scale}})?` : String.raw`\.\d{${scale}}`;
   return {
     type: `Decimal(${precision}, ${scale})`,
-    usual: new RegExp(`^-?(?:${whole})${scale > 0 ? String.raw`\.\d{${scale}}` : ""}$`),
+    usual: new RegExp(`^-?(?:${whole})${scale > 0 ? fraction : ""}$`),
+    print: declared === undefined ? trimFraction : same,
     send: (field) => (field === "NaN" ? undefined : field),
   };
 }

@@ -10,7 +10,15 @@ import type { Client } from "./client.ts";
 import { codecOf } from "./codecs.ts";
 import { changedPlaces, convertValues } from "./convert-values.ts";
 import { describe, whyImpossible } from "./description.ts";
-import { addColumn, columnType, createStorage, type Layout, type StoredColumn, uniqueName } from "./layout.ts";
+import {
+  addColumn,
+  columnType,
+  createStorage,
+  isPlainArray,
+  type Layout,
+  type StoredColumn,
+  uniqueName,
+} from "./layout.ts";
 import { firstLayout, newStorageName, nextLayout } from "./next-layout.ts";
 import { OpenTable } from "./open-table.ts";
 import type { ViewOwnership } from "./ownership.ts";
@@ -22,6 +30,7 @@ const DONE: DdlOutcome = { keyPending: false };
 
 /** Prepares a table's storage where no reader looks, and then has its view replaced. */
 export class ClickHouseDefiner implements TableDefiner {
+  readonly keepsDeletedKeys = true;
   /** A suspended table is being mended, so a copy of it follows. */
   #copyFollows = false;
 
@@ -56,7 +65,9 @@ export class ClickHouseDefiner implements TableDefiner {
     // A resync restores a table by altering it to what it is already.
     if (this.#copyFollows || previous.columns === target.columns) (await this.tables.versionsOf(layout)).acceptLoss();
     const { key, added, rebuilds, ...planned } = nextLayout(layout, change);
-    const columns = planned.columns.map((column) => this.#withFill(target, column, added.get(column.stored)?.fill));
+    const columns = planned.columns.map((column) =>
+      added.has(column.stored) ? filled(column, this.#fillOf(target, column, added.get(column.stored)!.fill)) : column,
+    );
     if (!rebuilds) {
       await this.#changeColumns(target, view, layout, columns);
       return DONE;
@@ -64,11 +75,14 @@ export class ClickHouseDefiner implements TableDefiner {
 
     const [draft, storage] = [this.views.draftName(), newStorageName(target)];
     const next = { id: layout.id, storage: draft, columns, key };
-    const keepsHistory = target.mode !== "mirror" || target.keepsRows;
+    // Postgres lifts a numeric's precision without rewriting a row, so no copy follows that either.
+    const others = new Set(layout.columns.flatMap(({ stored, type }) => (type === "numeric" ? [] : stored)));
+    const lifts = columns.some(({ stored, type }) => type === "numeric" && others.has(stored));
+    const keepsValues = target.mode !== "mirror" || target.keepsRows || (lifts && !this.#copyFollows);
     await client.run(createStorage(next));
     const versions = await this.tables.versionsOf(layout);
     if (versions.lacksRows) throw rowsLost(target);
-    const moved = await moveRows(client, transaction.pending, versions, next, keepsHistory ? target : null).catch(
+    const moved = await moveRows(client, transaction.pending, versions, next, keepsValues ? target : null).catch(
       async (error: unknown) => {
         await client.run(`drop table if exists ${draft}`);
         throw error;
@@ -91,9 +105,16 @@ export class ClickHouseDefiner implements TableDefiner {
     const { view, layout } = await this.#prepare(table);
     const columns = layout.columns.map((column) =>
       cleared.some(({ name }) => name === column.name)
-        ? { ...column, stored: uniqueName("c", column.name), nullable: true, fill: NULL_FIELD }
+        ? filled({ ...column, stored: uniqueName("c", column.name), nullable: true }, NULL_FIELD)
         : column,
     );
+    await this.#changeColumns(table, view, layout, columns);
+  }
+
+  /** Lets the view show any value of these array columns, which are given by their stored names. */
+  async widenArrays(table: TableName, widened: ReadonlySet<string>): Promise<void> {
+    const { view, layout } = await this.#prepare(table);
+    const columns = layout.columns.map((each) => (widened.has(each.stored) ? { ...each, plainArray: false } : each));
     await this.#changeColumns(table, view, layout, columns);
   }
 
@@ -145,12 +166,17 @@ export class ClickHouseDefiner implements TableDefiner {
   }
 
   /** If the rows cannot hold the new column's default, the table is copied again, which makes dead letters of them. */
-  #withFill(target: Target, column: StoredColumn, fill: string | undefined): StoredColumn {
-    if (fill === undefined) return column;
+  #fillOf(target: Target, column: StoredColumn, fill: string | undefined): string {
+    if (fill === undefined) return NULL_FIELD;
     const exact = codecOf(column.type).encode(encodeValue(fill));
-    if (exact !== undefined) return { ...column, fill: exact };
-    if (this.#copyFollows) return column;
-    if (this.unfit === "replace") return { ...column, fill: codecOf(column.type).nearest(encodeValue(fill)) };
+    if (exact !== undefined) return exact;
+    if (this.#copyFollows) return NULL_FIELD;
+    if (this.unfit === "replace") return codecOf(column.type).nearest(encodeValue(fill));
     throw valueUnfit(target, { name: column.name, type: columnType(column) });
   }
+}
+
+/** A new stored column, which has this field in every row that is there already. */
+function filled(column: StoredColumn, fill: string): StoredColumn {
+  return { ...column, fill, plainArray: column.plainArray && isPlainArray(fill) };
 }

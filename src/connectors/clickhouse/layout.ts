@@ -37,6 +37,8 @@ export interface StoredColumn {
   readonly nullable: boolean;
   /** The encoded field for a row that is written without this column. */
   readonly fill: string;
+  /** Set for an array column until a row needs more than ClickHouse's own arrays have. See `isPlainArray`. */
+  readonly plainArray?: boolean | undefined;
 }
 
 /** A row as ClickHouse takes and gives it, with a field for each stored column. */
@@ -49,6 +51,11 @@ export interface StoredRow {
 
 /** The elements that an array's text can always be read as. Any others are shown as strings. */
 const ARRAY_ELEMENTS = /^(?:Bool|Int|Float|UUID)/;
+
+/** Has one dimension and the usual bounds, and is not NULL. */
+export function isPlainArray(field: string): boolean {
+  return field[0] === "{" && field[1] !== "{";
+}
 
 export function randomId(): string {
   return randomBytes(6).toString("hex");
@@ -87,15 +94,18 @@ function floatLiteral(field: string): string {
 /** PREWHERE takes effect before FINAL, so an uncommitted row cannot hide a committed one. */
 export function viewQuery({ storage, columns }: Layout, database: string): string {
   const shown = columns.map((column) => `${shownAs(column)} as ${identifier(column.name)}`);
+  // The reader's own setting may miss a float's last bit.
+  const parsesFloats = columns.some(({ type }) => type === "real[]" || type === "double precision[]");
   return `select ${shown.join()} from ${identifier(database)}.${storage} as syncflow_row final
-    prewhere syncflow_row.${PENDING} = '' where syncflow_row.${DELETED} = 0`;
+    prewhere syncflow_row.${PENDING} = '' where syncflow_row.${DELETED} = 0${parsesFloats ? " settings precise_float_parsing = 1" : ""}`;
 }
 
 /**
  * An array is stored as Postgres's text, since ClickHouse's arrays have no NULL, no bounds and a fixed depth. The view
- * shows an ordinary one as an array, and any other as that text.
+ * shows an Array while it can, since only that works with all array functions. After that it shows a Variant, in which
+ * a plain array is still an array, and any other is that text.
  */
-function shownAs({ stored, type }: StoredColumn): string {
+function shownAs({ stored, type, plainArray }: StoredColumn): string {
   const column = `syncflow_row.${stored}`;
   if (!type.endsWith("[]")) return column;
   const own = codecOf(type.slice(0, -2)).type;
@@ -105,6 +115,7 @@ function shownAs({ stored, type }: StoredColumn): string {
   const unquoted = String.raw`if(startsWith(e, '"'), replaceRegexpAll(substring(e, 2, -1), '(?s)\\\\(.)', '\\1'), nullIf(e, 'NULL'))`;
   const value = element === "Nullable(String)" ? unquoted : `accurateCastOrNull(nullIf(e, 'NULL'), '${own}')`;
   const items = String.raw`arrayMap(e -> ${value}, extractAll(${text}, '(?s)"(?:[^"\\\\]|\\\\.)*"|[^{},"]+'))`;
+  if (plainArray) return items;
   return `multiIf(${column} is null, cast(null, ${variant}), match(${text}, '^[{][^{]'), cast(${items}, ${variant}),
     cast(cast(${text}, 'Variant(String)'), ${variant}))`;
 }

@@ -39,7 +39,10 @@ export function nextLayout(layout: Layout, { target, kept, dropped, displaced }:
   const added = new Map<string, Column>();
   const wanted = target.columns.map((column, place) => {
     const [fresh, old] = [newColumn(target, place), sources.get(column.id) ?? take(column.name)];
-    if (old) return { ...fresh, stored: old.stored, fill: old.fill, nullable: fresh.nullable || old.nullable };
+    if (old) {
+      const allows = { nullable: fresh.nullable || old.nullable, plainArray: fresh.plainArray && old.plainArray };
+      return { ...fresh, ...allows, stored: old.stored, fill: old.fill };
+    }
     // A column that was lost here stays missing until a copy can fill it.
     if (sources.has(column.id)) return null;
     added.set(fresh.stored, column);
@@ -65,8 +68,8 @@ export function nextLayout(layout: Layout, { target, kept, dropped, displaced }:
 function newColumn({ columns, key, primaryKey, types }: Target, place: number): StoredColumn {
   const { name, type, notNull } = columns[place]!;
   const required = key.includes(place) && (notNull ?? primaryKey.includes(place));
-  const stored = uniqueName("c", name);
-  return { name, stored, type: storedType(parseType(type, types)), nullable: !required, fill: NULL_FIELD };
+  const column = { name, stored: uniqueName("c", name), type: storedType(parseType(type, types)) };
+  return { ...column, nullable: !required, fill: NULL_FIELD, plainArray: column.type.endsWith("[]") || undefined };
 }
 
 function nullable(column: StoredColumn): StoredColumn {

@@ -3,14 +3,11 @@ import { FlowError } from "../../domain/errors.ts";
 import type { OwnedTable } from "../../domain/ownership.ts";
 import { encodeValue, NULL_FIELD } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
-import type { Target } from "../../domain/table.ts";
+import { MODE_COLUMN_IDS, type Target } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
 import { FAULTS } from "../common/sql/error-policy.ts";
 import { type Codec, codecOf } from "./codecs.ts";
 import { isAmong, type Layout, liveRows, type StoredColumn } from "./layout.ts";
-
-/** The ids of the columns that the modes add. */
-export const MODE_COLUMN_IDS = { deletedAt: -1, operation: -2, position: -3 };
 
 /** A stored column, with its index in the layout. */
 export interface Slot extends StoredColumn {
@@ -50,8 +47,8 @@ export class OpenTable {
     return places.flatMap((place) => this.slots[place] ?? []);
   }
 
-  modeColumn(id: number): Slot {
-    return this.slots[this.target.columns.findIndex((column) => column.id === id)]!;
+  modeColumn(name: keyof typeof MODE_COLUMN_IDS): Slot {
+    return this.slots[this.target.columns.findIndex(({ id }) => id === MODE_COLUMN_IDS[name])]!;
   }
 
   /** Undefined if the row must be rejected. A key is never replaced, since two rows would fall together. */
@@ -83,11 +80,8 @@ export class OpenTable {
     const { mode } = this.target;
     const live = liveRows(this.layout, pending);
     if (mode === "mirror") return `${live} and ${condition}`;
-    if (mode === "soft-delete")
-      return `${live} and ${condition} and ${this.modeColumn(MODE_COLUMN_IDS.deletedAt).stored} is null`;
-    const [operation, position] = [MODE_COLUMN_IDS.operation, MODE_COLUMN_IDS.position].map(
-      (id) => this.modeColumn(id).stored,
-    );
+    if (mode === "soft-delete") return `${live} and ${condition} and ${this.modeColumn("deletedAt").stored} is null`;
+    const [operation, position] = [this.modeColumn("operation").stored, this.modeColumn("position").stored];
     const history = `${live} and ${condition} and ${position} > (select ifNull(max(${position}), '') from ${live} and ${operation} = 'truncate')`;
     if (key.length === 0) return `${history} and ${operation} != 'delete'`;
     const byKey = this.slotsAt(key).map(({ stored }) => stored);

@@ -14,22 +14,22 @@ const BYTES_PER_INSERT = 16 * 1024 * 1024;
  * Fills the empty storage table of `next` from that of `versions`, and resolves to `next` with its fills converted. The
  * values pass through the codecs, since the server's own casts would change some of them in silence.
  *
- * A value that does not convert means that the source has rewritten its rows, and a copy follows. But no copy brings
- * back a history, so for the table `history` any loss is refused.
+ * A value that does not convert means that the source has rewritten its rows, and a copy follows. Where no copy would
+ * bring it back, as in a history, the table is given as `lossless`, and any loss is refused.
  */
 export async function moveRows(
   client: Client,
   pending: string,
   versions: Versions,
   next: Layout,
-  history: TableName | null,
+  lossless: TableName | null,
 ): Promise<Layout> {
   const { layout } = versions;
   const converters = next.columns.map((column) => {
     const at = layout.columns.findIndex(({ stored }) => stored === column.stored);
     if (at < 0) return (): string => column.fill;
     const [from, to] = [codecOf(layout.columns[at]!.type), codecOf(column.type)];
-    return (fields: readonly string[], strict = history): string => {
+    return (fields: readonly string[], strict = lossless): string => {
       const field = fields[at]!;
       const converted = field === NULL_FIELD || from === to ? field : to.encode(from.print(field));
       if (converted === undefined && strict) throw valueUnfit(strict, { name: column.name, type: columnType(column) });
@@ -62,7 +62,7 @@ export async function moveRows(
   } else {
     // A tombstone means nothing under another key, so the open transaction's rows become visible now.
     const count = await copy(liveRows(layout, pending), "", next.key.length === 0);
-    const [kept] = history
+    const [kept] = lossless
       ? await client.rows<{ count: number }>(`select count() as count from ${liveRows(next)}`)
       : [];
     if (kept && kept.count < count) throw KEYS_EQUAL;

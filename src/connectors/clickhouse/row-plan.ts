@@ -2,8 +2,8 @@ import { rowMissing } from "../../domain/destination-errors.ts";
 import { NULL_FIELD, splitLine } from "../../domain/row.ts";
 import { placesIn, type RowWrite } from "../../domain/table-writer.ts";
 import { valueUnfit } from "../../domain/unfit.ts";
-import { columnType, formatRow, type StoredRow, tombstoneOf } from "./layout.ts";
-import { MODE_COLUMN_IDS, type OpenTable, printField, type Slot } from "./open-table.ts";
+import { columnType, formatRow, isPlainArray, type StoredRow, tombstoneOf } from "./layout.ts";
+import { type OpenTable, printField, type Slot } from "./open-table.ts";
 import type { Versions } from "./storage-tables.ts";
 import { usualRows } from "./usual-rows.ts";
 
@@ -18,6 +18,8 @@ export class RowPlan {
   readonly steps: Step[] = [];
   /** The column of each value that was replaced. */
   readonly replaced: Slot[] = [];
+  /** The stored names of the array columns whose view must change before it can show these rows. */
+  readonly widened = new Set<string>();
   /** The version of the last row. */
   written: number | undefined;
   /** The columns by which a change finds its row. */
@@ -25,6 +27,8 @@ export class RowPlan {
   /** They are the layout's key, so a row replaces an earlier one by itself. */
   readonly #byStoredKey: boolean;
   readonly #fills: readonly string[];
+  /** The indexes in the layout of the columns that the view shows as plain arrays. */
+  readonly #plainArrays: readonly number[];
   /** By their text in those columns, the rows that the writes look for, as the writes so far have left them. */
   readonly #wanted = new Map<string, { readonly fields: readonly string[]; rows: StoredRow[]; count: number }>();
   #lines = "";
@@ -38,6 +42,7 @@ export class RowPlan {
     this.lookup = table.slotsAt(key.length > 0 ? key : [...columns.keys()]);
     this.#byStoredKey = key.length > 0 && this.lookup.map(({ stored }) => stored).join() === layout.key.join();
     this.#fills = layout.columns.map(({ fill }) => fill);
+    this.#plainArrays = layout.columns.flatMap(({ plainArray }, at) => (plainArray ? at : []));
   }
 
   /** Notes the stored rows that the write needs. */
@@ -93,7 +98,7 @@ export class RowPlan {
 
   /** In a soft-delete table, the rows are marked with the time `at`. */
   truncate(at: string): void {
-    const mark = this.table.target.mode === "soft-delete" ? this.table.modeColumn(MODE_COLUMN_IDS.deletedAt) : null;
+    const mark = this.table.target.mode === "soft-delete" ? this.table.modeColumn("deletedAt") : null;
     const time = mark?.codec.nearest(at) ?? "";
     const marked = (row: StoredRow): StoredRow =>
       row.fields[mark!.at] === NULL_FIELD ? { ...row, fields: row.fields.with(mark!.at, time) } : row;
@@ -118,6 +123,8 @@ export class RowPlan {
   }
 
   #put(fields: readonly string[], shared?: number): void {
+    for (const at of this.#plainArrays)
+      if (!isPlainArray(fields[at]!)) this.widened.add(this.table.layout.columns[at]!.stored);
     const entry = this.#entryOf(fields);
     const displaced = this.table.target.key.length > 0 ? entry?.rows.splice(0) : undefined;
     if (displaced && !this.#byStoredKey) for (const old of displaced) this.#remove(old);

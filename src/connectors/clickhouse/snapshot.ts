@@ -72,11 +72,11 @@ export class ClickHouseSnapshot implements SnapshotReader {
     const keptBelow = listId && (await readEntries(client, [KEPT + listId]))(pipeline.instance, KEPT + listId);
     const [slots, width] = [table.slotsAt(key), table.sourceWidth];
     const neverNull = (place: number): boolean => target.columns[place]!.notNull ?? target.primaryKey.includes(place);
-    // A NULL falls into no range. A number that is stored as text sorts in another order than at the source.
+    // A NULL falls into no range. A number without a Decimal of its own size is text here, or may not fit as a bound.
     const sortsAlike = (slot: Slot, at: number): boolean =>
       !slot.codec.viaText &&
       neverNull(key[at]!) &&
-      !(slot.type === "text" && parseType(target.columns[key[at]!]!.type).kind === "numeric");
+      (slot.type.startsWith("numeric(") || parseType(target.columns[key[at]!]!.type, target.types).kind !== "numeric");
     const asStored = (field: string, place: number): string => {
       const encoded = table.encode(table.slots[place]!, field);
       return encoded === undefined ? field : printField(table.slots[place]!, encoded);

@@ -3,6 +3,7 @@ import type { OpenTable } from "./open-table.ts";
 /** A replacement can name no more groups than this. */
 const MOST_GROUPS = 99;
 const NULL = String.raw`\\N`;
+const PLAIN_ARRAY = "(?=[{][^{])";
 
 /**
  * Most rows can go to ClickHouse nearly as they are, and one regular expression checks a buffer of them far faster than
@@ -16,7 +17,8 @@ export function usualRows({ slots, layout }: OpenTable, prefix: string): ((rows:
     if (slot?.at !== at || !slot.codec.usual) return null;
     const { pattern, dropped } = slot.codec.usual;
     const value = dropped ? `${pattern}(?=${dropped})` : pattern;
-    const field = slot.nullable ? `(?:${NULL}|${value})` : `(?!${NULL})${value}`;
+    const required = `${slot.plainArray ? PLAIN_ARRAY : `(?!${NULL})`}${value}`;
+    const field = slot.nullable && !slot.plainArray ? `(?:${NULL}|${value})` : required;
     patterns.push(dropped ? `${field})(?:${dropped})?(` : field);
     if (dropped) groups++;
   }

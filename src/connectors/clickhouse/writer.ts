@@ -2,18 +2,13 @@ import type { ValueFilter } from "../../domain/cascade.ts";
 import type { Finding } from "../../domain/errors.ts";
 import type { OwnedTable } from "../../domain/ownership.ts";
 import { type Row, splitFields } from "../../domain/row.ts";
-import {
-  type SetWriter,
-  type TableDefiner,
-  targetsOf,
-  type Write,
-  type WriteRules,
-} from "../../domain/table-writer.ts";
+import { type SetWriter, targetsOf, type Write, type WriteRules } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy } from "../../domain/unfit.ts";
 import type { Client } from "./client.ts";
+import type { ClickHouseDefiner } from "./definer.ts";
 import { isAmong, liveRows, ORIGIN, parseRow, removeRows, rewriteRows, selectRows } from "./layout.ts";
-import { MODE_COLUMN_IDS, OpenTable } from "./open-table.ts";
+import { OpenTable } from "./open-table.ts";
 import { literal } from "./quote.ts";
 import { RowPlan } from "./row-plan.ts";
 import type { StorageTables, Versions } from "./storage-tables.ts";
@@ -31,7 +26,7 @@ export class ClickHouseWriter implements SetWriter {
     private readonly client: Client,
     private readonly transaction: Transaction,
     private readonly tables: StorageTables,
-    readonly definer: TableDefiner,
+    readonly definer: ClickHouseDefiner,
     private readonly unfit: UnfitPolicy,
   ) {}
 
@@ -51,6 +46,10 @@ export class ClickHouseWriter implements SetWriter {
       else plans.get(write.target.id)!.add(write);
     }
     for (const plan of plans.values()) await this.#carryOut(plan);
+    for (const { target, current } of owned) {
+      const { widened } = plans.get(target.id)!;
+      if (widened.size > 0) await this.definer.widenArrays(current, widened);
+    }
   }
 
   async rulesFor(): Promise<WriteRules> {
@@ -64,7 +63,7 @@ export class ClickHouseWriter implements SetWriter {
     if (slots.length < key.length || fields.length < key.length) return null;
     let from = `${liveRows(open.layout, this.transaction.pending)} and ${isAmong(slots, [fields])}`;
     if (table.target.mode === "append")
-      from += ` and ${open.modeColumn(MODE_COLUMN_IDS.operation).stored} != 'delete' order by ${open.modeColumn(MODE_COLUMN_IDS.position).stored} desc`;
+      from += ` and ${open.modeColumn("operation").stored} != 'delete' order by ${open.modeColumn("position").stored} desc`;
     return (await this.#read(open, `${from} limit 1`))[0] ?? null;
   }
 
@@ -161,7 +160,7 @@ export class ClickHouseWriter implements SetWriter {
   async #removeWhere(open: OpenTable, condition: string, version: number, time: string): Promise<void> {
     const { layout, target } = open;
     const { pending } = this.transaction;
-    const mark = target.mode === "soft-delete" && open.modeColumn(MODE_COLUMN_IDS.deletedAt).stored;
+    const mark = target.mode === "soft-delete" && open.modeColumn("deletedAt").stored;
     this.transaction.purge(layout.storage);
     await this.transaction.insert(
       layout.storage,

@@ -158,15 +158,18 @@ export class TableKeeper implements DestinationTables {
     if (!own) return;
     const { target } = own;
     const staysMirror = sameTable(target, edited) && edited.mode === "mirror";
+    const { definer } = this.session.writer;
+    const keyIds = new Set([...target.key, ...target.primaryKey].map((place) => target.columns[place]!.id));
+    const isOverwritten = (id: number): boolean =>
+      copied && !edited.keepsRows && !(definer.keepsDeletedKeys && keyIds.has(id));
     const goesAnyway = (id: number): boolean =>
-      staysMirror && (edited.columns.some((column) => column.id === id) ? copied && !edited.keepsRows : own.created);
+      staysMirror && (edited.columns.some((column) => column.id === id) ? isOverwritten(id) : own.created);
     // Where DDL runs ahead of the batch, a column that is now left out has become a leftover already.
     const leftovers = own.leftovers.map((column) => ({ ...column, type: "text" }));
     const columns = [...target.columns, ...leftovers].filter(({ id }) => columnIds.includes(id) && !goesAnyway(id));
     if (columns.length === 0) return;
-    const { definer } = this.session.writer;
     // A row cannot stay without its key.
-    const hidesKey = [...target.key, ...target.primaryKey].some((place) => columns.includes(target.columns[place]!));
+    const hidesKey = columns.some(({ id }) => keyIds.has(id));
     await (hidesKey ? definer.removeRows(target) : definer.clearColumns(target, columns)).catch(ddlRefused(target));
   }
 

@@ -8,6 +8,10 @@ const to = (destination: object) => parseDefinition({ id: "p", source: { url: "p
 
 test.each([
   [{ url: "postgres://db/copy", secret: "s" }, "destination.secret: is only for http://"],
+  [
+    { url: "clickhouse://house", merge: { column: "tenant", value: "eu" } },
+    "destination.merge: is only for postgres://",
+  ],
   [{ url: "https://hook.test/in", topic: "a" }, "destination.topic: is only for kafka://"],
   [{ url: "https://hook.test/in", existing: "replace" }, "destination.existing"],
   [{ url: "https://hook.test/in", timeout: "0s" }, "destination.timeout"],

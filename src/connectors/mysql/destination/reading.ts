@@ -1,12 +1,11 @@
 import type { ValueFilter } from "../../../domain/cascade.ts";
 import { eachRow, encodeValue, NULL_FIELD, type Row } from "../../../domain/row.ts";
 import type { RowReader } from "../../../domain/source.ts";
+import { MODE_COLUMN_IDS } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { Values } from "../results.ts";
 import { comparable, equalTo, type Field, ofTenant, type OpenTable, sqlOf } from "./open-table.ts";
 
-/** The ids of the columns that the soft-delete and append modes add. */
-export const MODE_COLUMN_IDS = { deletedAt: -1, operation: -2, position: -3 };
 const ROWS_BYTES = 1024 * 1024;
 
 /** Reads rows as the source would spell them. A null field reads as NULL. `from` is all that follows FROM. */

@@ -3,10 +3,10 @@ import { FlowError } from "../../../domain/errors.ts";
 import { splitLine } from "../../../domain/row.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
+import { MODE_COLUMN_IDS } from "../../../domain/table.ts";
 import type { Server } from "../server.ts";
 import type { Loader } from "./loader.ts";
 import { among, comparable, equalTo, ofTenant, type OpenTable, tuple } from "./open-table.ts";
-import { MODE_COLUMN_IDS } from "./reading.ts";
 import { type Check, lists, type Script } from "./script.ts";
 import type { Sweep } from "./sweep.ts";
 

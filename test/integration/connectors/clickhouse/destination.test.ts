@@ -36,7 +36,9 @@ const VALUES = [
   ["numeric(2,2)", "-0.05", "Decimal(2, 2)", "-0.05"],
   ["numeric(76,1)", `${"9".repeat(75)}.9`, "Decimal(76, 1)", `${"9".repeat(75)}.9`],
   ["numeric(3,-2)", "12300", "Decimal(5, 0)", "12300"],
-  ["numeric", "NaN", "String", "NaN"],
+  ["numeric", "1.50", "Decimal(76, 30)", "1.5"],
+  ["numeric", `-${"9".repeat(46)}.${"9".repeat(30)}`, "Decimal(76, 30)", `-${"9".repeat(46)}.${"9".repeat(30)}`],
+  ["numeric(78)", "NaN", "String", "NaN"],
   ["real", "1e-45", "Float32", "1e-45"],
   ["real", "-Infinity", "Float32", "-inf"],
   ["float8", "NaN", "Float64", "nan"],
@@ -54,6 +56,12 @@ const VALUES = [
   ["int[]", "{{1},{2}}", "Variant(Array(Nullable(Int32)), String)", "{{1},{2}}"],
   ["int[]", "[0:0]={1}", "Variant(Array(Nullable(Int32)), String)", "[0:0]={1}"],
   ["bool[]", "{t,f}", "Variant(Array(Nullable(Bool)), String)", "[true,false]"],
+  [
+    "float8[]",
+    "{1.7091,0.30000000000000004,5e-324,1.2345678901234567e-200,NaN,-Infinity}",
+    "Variant(Array(Nullable(Float64)), String)",
+    "[1.7091,0.30000000000000004,5e-324,1.2345678901234567e-200,nan,-inf]",
+  ],
   ["text[]", '{"a,\\"b","NULL",NULL,""}', "Variant(Array(Nullable(String)), String)", `['a,"b','NULL',NULL,'']`],
 ];
 
@@ -69,7 +77,9 @@ test("each type arrives exactly: in a copy, in the stream, as a new column's def
   await pipeline.settle();
   const shown = VALUES.map((_, at) => `if(c${at} is null, null, toString(c${at})) as v${at}`).join();
   const rows = async (table: string) =>
-    (await destination.sql(`select ${shown} from ${table} order by id`)).map(Object.values);
+    (await destination.sql(`select ${shown} from ${table} order by id settings precise_float_parsing = 0`)).map(
+      Object.values,
+    );
   const wanted = VALUES.map((each) => each[3]);
   expect(await rows("typed")).toEqual([wanted, wanted, VALUES.map(() => null)]);
   for (const table of ["later", "keyless"]) expect(await rows(table)).toEqual([wanted, wanted]);
@@ -81,6 +91,67 @@ test("each type arrives exactly: in a copy, in the stream, as a new column's def
     ...VALUES.map((each) => each[2]),
   ]);
   expect(await verify()).toMatchObject({ ok: true });
+});
+
+test("reports use arrays and plain numerics as they are, and an array column widens for what an Array cannot hold", async () => {
+  const { source, pipeline, lines, verify } = await mirror(`
+    create table posts (id numeric primary key, tags text[], votes int[], price numeric, wide numeric(60,40));
+    insert into posts values (1.0, '{a,"b c"}', '{1}', 1.50, 1e-40), (2, '{}', '{2,3}', 1 / 3.0, 0)`);
+  expect(await lines("select id, length(tags), arrayJoin(tags) from posts where has(tags, 'a')")).toEqual([
+    "1\t2\ta",
+    "1\t2\tb c",
+  ]);
+  expect(await lines("select sum(price), sum(price * id) from posts")).toEqual([
+    "1.83333333333333333333\t2.16666666666666666666",
+  ]);
+  await source.sql(`update posts set id = 1.00, tags = null where id = 1; alter table posts add more int[] default '{7}';
+    alter table posts add later int[]`);
+  await pipeline.settle();
+  expect(await lines("select id, tags, has(votes, 3), has(more, 7), later from posts order by id")).toEqual([
+    "1\t\\N\t0\t1\t\\N",
+    "2\t[]\t1\t1\t\\N",
+  ]);
+  expect(await lines("select count() from posts where has(tags::Array(Nullable(String)), 'a')")).toEqual(["0"]);
+  expect(await verify()).toMatchObject({ ok: true });
+
+  // The source rewrites no row for this, and one value has too many digits now.
+  await source.sql("alter table posts alter wide type numeric; insert into posts (id) values (3)");
+  await pipeline.reaches({ status: "RUNNING", deadLetters: 1 });
+  await pipeline.catchUp();
+  expect(await lines("select id, wide from posts order by id")).toEqual(["2\t0", "3\t\\N"]);
+});
+
+test("rules that come later leave nothing in any version or tombstone, and the audit passes", async () => {
+  const table = (
+    name: string,
+    key: string,
+  ) => `create table ${name} (id int, login text, email text, ssn text, primary key (${key}));
+    insert into ${name} select g, 'private' || g, 'private', 'private' from generate_series(1, 3) g;`;
+  const { source, pipeline, lines } = await mirror(
+    table("users", "id") + table("logins", "login") + table("log", "id"),
+    {
+      mappings: [{ table: "public.log", mode: "append" }],
+    },
+  );
+  for (const name of ["users", "logins", "log"])
+    await source.sql(`delete from ${name} where id = 1; update ${name} set email = 'private too' where id = 2`);
+  await pipeline.settle();
+  const rules = [
+    { columns: ["email"], transforms: [{ type: "mask" }] },
+    { columns: ["ssn"], drop: true },
+    { columns: ["login"], transforms: [{ type: "hash", key: "the-hash-key" }] },
+  ];
+  await pipeline.backlog(() => pipeline.call("PUT", "", { ...pipeline.definition, rules, audit: { every: "1s" } }));
+  await source.sql("insert into logins values (4, 'private4', 'private', 'private')");
+  await pipeline.settle();
+  expect(await lines("select id, length(login), email from logins order by id")).toEqual([
+    "2\t64\t***********",
+    "3\t64\t*******",
+    "4\t64\t*******",
+  ]);
+  for (const name of await lines("show tables"))
+    expect((await lines(`select * from ${name}`)).join(), name).not.toContain("private");
+  await pipeline.reaches({ audit: { ok: true } });
 });
 
 const UNFIT = `create table t (id int primary key, day date, at timestamptz, price numeric(5,2));

@@ -5,6 +5,7 @@ import { loadLibrary } from "../../../../src/connectors/kafka/library.ts";
 import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { deleteRecords, deleteTopic, ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
+import { startClickHouse } from "../../../support/clickhouse.ts";
 import { startDebezium } from "../../../support/debezium.ts";
 import { expectMirrored } from "../../../support/expect-mirrored.ts";
 import { anyKafka, clientOf, readTopic, uniqueName } from "../../../support/kafka.ts";
@@ -378,4 +379,17 @@ test("a tombstone that expired unread fails the pipeline, but neither a first re
   const fresh = await createDatabase();
   await (await startMirror(service, kafka, fresh, { source: { topics: [topic] } })).settle();
   expect(await fresh.sql("select id::int from dbo.orders order by 1")).toEqual([{ id: 1 }, { id: 3 }, { id: 9 }]);
+});
+
+test("the records reach ClickHouse too, with a field that comes later", async () => {
+  const [{ prefix, service, send }, server] = await Promise.all([setUp(), startClickHouse()]);
+  const destination = await server.createDatabase();
+  for (const id of [1, 2, 3]) await send({ id }, envelope("r", { id, item: "pen", price: 1.5 }));
+  await send({ id: 1 }, envelope("u", { id: 1, item: null, price: 2.25, paid: true }));
+  await send({ id: 2 }, envelope("d", null, { before: { id: 2 } }));
+  await (await startMirror(service, kafka, destination, { source: { topics: [`${prefix}.*`] } })).settle();
+  expect(await destination.lines("select * from dbo_orders order by id")).toEqual([
+    "1\t\\N\t2.25\ttrue",
+    "3\tpen\t1.5\t\\N",
+  ]);
 });
