@@ -31,6 +31,7 @@ test("no PUT touches a pipeline that runs", async () => {
   const node = await scriptedNode(await createDatabase());
   const pipeline = await node.create(SHOP);
   await pipeline.command("start");
+  await pipeline.catchUp();
   const before = [await pipeline.call("GET"), await pipeline.eventTypes()];
   const misspelt = { ...SHOP, mappings: [{ table: "public.peple", columns: { mail: { drop: true } } }] };
   expect(await pipeline.call("PUT", "", misspelt, 409)).toMatchObject({ code: "pipeline.running" });

@@ -117,8 +117,7 @@ test("a table that is dropped from the destination is made again by a resync", a
   const { source, destination, pipeline, expectSame } = await postgresPair(service);
   await destination.sql("drop table items");
   await source.sql(MISSED);
-  expect((await pipeline.reaches({ status: "FAILED" })).error.fix).toContain("resync");
+  expect((await pipeline.suspension()).fix).toContain("resync");
   await pipeline.call("POST", "/resync", { tables: ["public.items"] }, 202);
-  await pipeline.command("start");
   await expectSame();
 });
