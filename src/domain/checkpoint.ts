@@ -1,4 +1,5 @@
 import type { Problem } from "./errors.ts";
+import type { HiddenColumn } from "./hidden-column.ts";
 import type { SourceTable } from "./source.ts";
 import type { TableName } from "./table-name.ts";
 import type { Shape } from "./table.ts";
@@ -72,16 +73,6 @@ export interface Suspension {
   readonly restores?: true;
   /** Why the table may hold rows that another table's mapping hides. It outlasts any later `cause`. */
   readonly unmapped?: Problem;
-}
-
-/** A column that a mapping hides. One that it leaves out stays listed after the source has dropped it. */
-export interface HiddenColumn {
-  readonly id: number;
-  readonly name: string;
-  /** How many of a value's last characters still show. Null if the column is left out. */
-  readonly shows: number | null;
-  /** For a document of which only some keys are hidden: each pattern, and what shows of its values. -1 is nothing. */
-  readonly keys?: readonly (readonly [pattern: string, shows: number])[];
 }
 
 /** The names by which `rules` have matched a table and its columns. They go on counting after a rename. */

@@ -3,8 +3,8 @@
 // inside. Nothing that is still to be done is stored: each step compares the two ends, so it can follow a crash.
 
 import * as Schema from "effect/Schema";
-import type { HiddenColumn } from "./checkpoint.ts";
 import type { Finding, FlowError } from "./errors.ts";
+import type { HiddenColumn } from "./hidden-column.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
 import { described } from "./report-fields.ts";
 import type { TableName } from "./table-name.ts";

@@ -1,5 +1,6 @@
-import type { HiddenColumn, RuledNames, Suspension, TableState } from "../../domain/checkpoint.ts";
+import type { RuledNames, Suspension, TableState } from "../../domain/checkpoint.ts";
 import { type Finding, FlowError, isKind } from "../../domain/errors.ts";
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { StoredState } from "../../domain/state-store.ts";

@@ -1,4 +1,5 @@
-import type { HiddenColumn, TableState } from "../../domain/checkpoint.ts";
+import type { TableState } from "../../domain/checkpoint.ts";
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { ClearedShape } from "../frames/format.ts";
 import { newlyHidden } from "../tables/hidden-columns.ts";

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import type { HiddenColumn, RuledNames, TableState } from "../../domain/checkpoint.ts";
+import type { RuledNames, TableState } from "../../domain/checkpoint.ts";
 import { type Finding, finding } from "../../domain/errors.ts";
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import type { Mapping, Rule } from "../../domain/pipeline.ts";
 import { formatTableName, matchesPattern, type TableName } from "../../domain/table-name.ts";
 import { type Shape, shapeNamed } from "../../domain/table.ts";

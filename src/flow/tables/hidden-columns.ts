@@ -1,4 +1,4 @@
-import type { HiddenColumn } from "../../domain/checkpoint.ts";
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import type { Mapping, Transform } from "../../domain/pipeline.ts";
 import type { Shape } from "../../domain/table.ts";
 import { ALL_BUT_KEYS, charactersLeft, keysOf, shownAfter } from "../../mapping/shown.ts";

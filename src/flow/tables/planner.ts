@@ -1,7 +1,8 @@
 import { createHash, scryptSync } from "node:crypto";
-import type { HiddenColumn, RuledNames } from "../../domain/checkpoint.ts";
+import type { RuledNames } from "../../domain/checkpoint.ts";
 import type { Capabilities } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import { type Naming, spell } from "../../domain/naming.ts";
 import type { Mapping, PipelineDefinition, Transform } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableSelector } from "../../domain/table-name.ts";
