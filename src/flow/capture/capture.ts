@@ -6,7 +6,8 @@ import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/sou
 import { tableMatcher } from "../../domain/table-name.ts";
 import type { Throttle } from "../throttle.ts";
 import { untilNextBeatMs } from "./beat.ts";
-import type { CapturedTable, CapturedTables } from "./captured-tables.ts";
+import type { CapturedTable } from "./captured-table.ts";
+import type { CapturedTables } from "./captured-tables.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
 import { CopySlice } from "./copy-slice.ts";
 import {

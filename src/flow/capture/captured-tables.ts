@@ -1,6 +1,5 @@
-import type { RuledNames, Suspension, TableState } from "../../domain/checkpoint.ts";
-import { type Finding, FlowError, isKind } from "../../domain/errors.ts";
-import type { HiddenColumn } from "../../domain/hidden-column.ts";
+import type { RuledNames, TableState } from "../../domain/checkpoint.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { Cut, SourceTable } from "../../domain/source.ts";
 import type { StoredState } from "../../domain/state-store.ts";
@@ -9,48 +8,20 @@ import { type Shape, shapeNamed } from "../../domain/table.ts";
 import type { ClearedShape } from "../frames/format.ts";
 import type { FrameWriter } from "../frames/writer.ts";
 import { needsNewCopy, samePlace } from "../merge/tenant-target.ts";
-import {
-  type CopyEvent,
-  type CopyState,
-  fromStoredCopy,
-  isAwaitingCopy,
-  nextCopyState,
-  STREAMING,
-  toStoredCopy,
-} from "../tables/copy-state.ts";
-import { goneColumns } from "../tables/hidden-columns.ts";
+import { type CopyEvent, isAwaitingCopy, nextCopyState, STREAMING } from "../tables/copy-state.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";
-import { joinNames, losesDefault, namesForHeir, ruledAnew, withPossibleRenames } from "../tables/ruled-names.ts";
+import { joinNames, losesDefault, ruledAnew } from "../tables/ruled-names.ts";
 import { holdsTarget, whyTargetIsTaken } from "../tables/shared-targets.ts";
 import { mappedShape, type SuspensionCause, suspensionOf } from "../tables/suspension.ts";
 import { onTable } from "../tables/table-fault.ts";
+import { type CapturedTable, fromTableState, toTableState } from "./captured-table.ts";
 import { clearStep, withEarlierIds } from "./clear-step.ts";
-import { openKeys, sealCursor, sealKeys } from "./cursor-seal.ts";
+import { sealCursor } from "./cursor-seal.ts";
 import { type CutFacts, howToReread } from "./decisions.ts";
+import { InheritedNames, namesIn } from "./inherited-names.ts";
 import { RepeatedCopies } from "./repeated-copies.ts";
+import { clearStepOfChange, keyColumns, planChange } from "./shape-change.ts";
 import { cannotCopy, historyGap, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
-
-/** One table as capture sees it, which is ahead of what the destination has committed. Only `CapturedTables` changes it. */
-export interface CapturedTable {
-  readonly source: SourceTable;
-  /** A digest of the mapping that its rows went through. */
-  readonly mapping: string;
-  /** A digest of what the rules did with its rows. */
-  readonly rules?: string | undefined;
-  readonly ruledNames?: RuledNames | undefined;
-  /** Null while the table is suspended, or waits for a cut to bring its edited mapping into effect. */
-  readonly plan: TablePlan | null;
-  readonly suspended?: Suspension | undefined;
-  /** What the mapping hid in earlier runs. It counts while there is no plan. */
-  readonly hidden?: readonly HiddenColumn[] | undefined;
-  readonly copy: CopyState;
-  readonly copied: number;
-  readonly estimated: number;
-  /** Keys whose rows are read again at the next cut. */
-  readonly rereads: Set<string>;
-  /** Keys that verify found only in the destination. They are deleted at the next cut, unless they exist by then. */
-  readonly extraKeys: readonly string[];
-}
 
 export interface CapturedTablesParts {
   readonly planner: Planner;
@@ -71,8 +42,7 @@ export class CapturedTables {
   readonly logOnly: boolean;
   readonly #tables = new Map<string, CapturedTable>();
   readonly #leftOut: Map<string, TableState>;
-  /** By the id of a table that is about to be added. */
-  readonly #inherited = new Map<string, RuledNames | undefined>();
+  readonly #inherited = new InheritedNames();
   readonly #changedIds = new Set<string>();
   readonly #awaitingCut = new Set<CapturedTable>();
   readonly #suspended = new Set<CapturedTable>();
@@ -88,29 +58,9 @@ export class CapturedTables {
     this.planner = planner;
     this.logOnly = logOnly;
     this.#leftOut = new Map(leftOut.map((state) => [state.source.shape.id, state]));
-    // A recopy would sweep away the rows that `existing: keep` is meant to keep.
-    const wouldSweepKeptRows = planner.capabilities.takes === "sets" && existing === "keep";
-    const mayHaveBeenSent = !planner.capabilities.atomicWrites && !wouldSweepKeptRows;
     for (const { state } of stored) {
       const { shape } = state.source;
-      const copy = fromStoredCopy(state.copy);
-      const gone = goneColumns(state.hidden ?? [], shape, shape);
-      // An edit of its mapping gives a suspended table a new start. One that lacks a mapping must get one for that.
-      const needsMapping = state.suspended && (state.suspended.unmapped || planner.mapsColumns(state.suspended.shape));
-      const lacksMapping = needsMapping && !planner.mappingOf(shape);
-      const ruling = planner.ruling(shape, state.ruledNames);
-      const rulesEdited = planner.rulesDigest(ruling) !== state.rules && (!state.suspended || this.#fits(state));
-      const edited = !lacksMapping && (planner.digest(mappedShape(state)) !== state.mapping || rulesEdited);
-      const plan = edited || state.suspended ? null : planner.plan(shape, gone, ruling.names);
-      const table = {
-        ...state,
-        ruledNames: ruling.names,
-        suspended: edited ? undefined : state.suspended,
-        copy: mayHaveBeenSent ? nextCopyState(copy, { type: "mayHaveBeenSent" }) : copy,
-        plan,
-        rereads: openKeys(plan, state.rereads),
-        extraKeys: [],
-      };
+      const { table, edited } = fromTableState(state, planner, existing);
       this.#tables.set(shape.id, table);
       this.#noteNeedOfCut(table);
       // A later edit is compared with this, and older states lack it.
@@ -224,7 +174,7 @@ export class CapturedTables {
     const { writer, existing } = this.parts;
     const fault = waits ?? this.parts.faultOf?.(source.shape);
     const misfits = fault?.cause.code.startsWith("pipeline.mapping-");
-    const ruling = this.planner.ruling(source.shape, this.#takeInherited(source.shape));
+    const ruling = this.planner.ruling(source.shape, this.#inherited.take(source.shape, this.#leftOut.values()));
     const plan = misfits ? null : onTable(source.shape, () => this.planner.plan(source.shape, [], ruling.names));
     const table: CapturedTable = {
       source,
@@ -263,7 +213,7 @@ export class CapturedTables {
     if (clash) this.suspend(table, { cause: clash.problem });
     this.#update(table, {
       source,
-      ruledNames: this.planner.ruling(source.shape, this.#namesIn(table, source.shape)).names,
+      ruledNames: this.planner.ruling(source.shape, namesIn(table, source.shape)).names,
     });
     if (table.copy.name === "copying" && keyColumns(known) !== keyColumns(source.shape)) {
       // A cursor may hold a key. So if this change needs a new copy, the present one cannot go on first.
@@ -284,8 +234,7 @@ export class CapturedTables {
 
   /** `heir` is about to be added, and may hold the table's rows. What the rules hide of them stays hidden there. */
   bequeath(table: CapturedTable, heir: Shape): void {
-    const names = joinNames(this.#inherited.get(heir.id), this.#namesIn(table, heir));
-    if (names) this.#inherited.set(heir.id, names);
+    this.#inherited.bequeath(table, heir);
   }
 
   inherits({ id }: Shape): boolean {
@@ -304,7 +253,7 @@ export class CapturedTables {
   planToResume(table: CapturedTable): TablePlan {
     const { source, suspended, hidden = [] } = table;
     if (this.#staysUnmapped(table)) throw FlowError.of(suspended!.unmapped!, "fatal");
-    const plan = this.#planChange(table, suspended!.shape, hidden);
+    const plan = planChange(this.planner, table, suspended!.shape, hidden);
     this.planner.checkTargets([...this.#holdersBeside(table), source.shape]);
     return { ...plan, shape: asDetached(plan.shape, suspended!.shape.detachedFrom) };
   }
@@ -323,7 +272,7 @@ export class CapturedTables {
     const { plan, mapping, hidden } = table;
     // A table without a digest is from another database, whose ids say nothing about this one.
     if (plan || mapping === "") return;
-    const edited = this.planner.plan(current.shape, [], this.#namesIn(table, current.shape));
+    const edited = this.planner.plan(current.shape, [], namesIn(table, current.shape));
     // An older state does not say what was hidden. No copy could restore history that was cleared by mistake.
     const keepsHistory = (edited.mapping?.mode ?? "mirror") !== "mirror";
     const mayBeMasked = !hidden && keepsHistory ? edited.hidden.filter(({ shows }) => shows !== null) : [];
@@ -470,53 +419,16 @@ export class CapturedTables {
     else this.advanceCopy(table, { type: "recopyNeeded", now: Date.now() });
   }
 
-  #planChange({ source, ruledNames, plan }: CapturedTable, known: Shape, hidden: readonly HiddenColumn[]): TablePlan {
-    const changed = this.planner.plan(source.shape, goneColumns(hidden, known, source.shape), ruledNames);
-    this.planner.checkRenames(known, source.shape, plan?.ruling);
-    return changed;
-  }
-
   /** A new name can bring a column under a rule. Its old values are then cleared and copied again, as after an edit. */
   #replan(table: CapturedTable, known: Shape): void {
     const [before, { shape }] = [table.plan!, table.source];
-    const plan = onTable(known, () => this.#planChange(table, known, before.hidden));
+    const plan = onTable(known, () => planChange(this.planner, table, known, before.hidden));
     const changed = ruledAnew(known, shape, before.ruling, plan.ruling);
-    // What a column is computed from may be only a guess, for which no history must be cleared.
-    const isCertain = changed.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
-    const hidden = plan.hidden.filter(({ id }) => changed.some((column) => column.id === id));
-    const step = isCertain && clearStep(before.hidden, { shape: plan.shape, hidden }, !this.logOnly);
+    const step = clearStepOfChange(before, plan, changed, !this.logOnly);
     if (step) this.parts.writer.table("clear", { ...step, inRun: true } as ClearedShape);
     this.#update(table, { plan, rules: this.planner.rulesDigest(plan.ruling) });
     this.parts.writer.table("define", plan.shape);
     if (changed.length > 0 || losesDefault(known, shape, plan)) this.#startOver(table);
-  }
-
-  /** The table's ruled names, for its next shape or for another table. */
-  #namesIn({ source, ruledNames, mapping, copy }: CapturedTable, next: Shape): RuledNames | undefined {
-    const known = source.shape;
-    if (mapping === "" || known.id !== next.id) return namesForHeir(ruledNames, known, next);
-    const mayBeGuessed = isAwaitingCopy(copy) || (copy.name === "copying" && copy.missesRows);
-    return mayBeGuessed ? withPossibleRenames(ruledNames, known, next) : ruledNames;
-  }
-
-  #takeInherited(shape: Shape): RuledNames | undefined {
-    const returning = [...this.#leftOut.values()].map(({ source, ruledNames }) => {
-      if (source.shape.id === shape.id) return ruledNames;
-      return sameTable(source.shape, shape) ? namesForHeir(ruledNames, source.shape, shape) : undefined;
-    });
-    const names = joinNames(this.#inherited.get(shape.id), ...returning);
-    this.#inherited.delete(shape.id);
-    return names;
-  }
-
-  #fits({ source, ruledNames }: TableState): boolean {
-    try {
-      this.planner.plan(source.shape, [], ruledNames);
-      return true;
-    } catch (error) {
-      if (isKind(error, "fatal")) return false;
-      throw error;
-    }
   }
 
   /** This run knows that its copy meets no row twice. A run that resumes the copy does not. */
@@ -555,36 +467,4 @@ export class CapturedTables {
 
 function asDetached(shape: Shape, detachedFrom: string | undefined): Shape {
   return detachedFrom === undefined ? shape : { ...shape, detachedFrom };
-}
-
-function keyColumns({ key, columns }: Shape): string {
-  return key
-    .map((place) => columns[place]!)
-    .map(({ id, type, native }) => JSON.stringify([id, type, native]))
-    .join();
-}
-
-function toTableState(table: CapturedTable): TableState {
-  const { source, plan, mapping, copy, copied, estimated, rereads } = table;
-  const { hidden } = plan ?? table;
-  // States go through the queue into the destination. A column's `fill` is the value of its older rows, so it is left
-  // out where the mapping hides it.
-  const columns = source.shape.columns.map((column) => {
-    const { fill, ...rest } = column;
-    const shown = fill === undefined || plan?.shape.columns.some((sent) => sent.id === column.id && sent.fill === fill);
-    return shown ? column : rest;
-  });
-  const stored = { ...source, shape: { ...source.shape, columns } };
-  return {
-    source: stored,
-    mapping,
-    copy: toStoredCopy(copy),
-    copied,
-    estimated,
-    rereads: sealKeys(plan, rereads),
-    hidden,
-    rules: table.rules,
-    ruledNames: table.ruledNames,
-    suspended: table.suspended,
-  };
 }

@@ -1,6 +1,7 @@
 import type { Reference } from "../../domain/cascade.ts";
 import type { Shape } from "../../domain/table.ts";
-import type { CapturedTable, CapturedTables } from "../capture/captured-tables.ts";
+import type { CapturedTable } from "../capture/captured-table.ts";
+import type { CapturedTables } from "../capture/captured-tables.ts";
 import { cascadeUnseen, childrenUnknown } from "../capture/table-warnings.ts";
 import type { CascadeGraph } from "../frames/format.ts";
 import { holdsAllRows } from "../tables/copy-state.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Suspension } from "../../domain/checkpoint.ts";
 import { Mutex } from "../../lib/mutex.ts";
-import type { CapturedTable } from "../capture/captured-tables.ts";
+import type { CapturedTable } from "../capture/captured-table.ts";
 import type { CaptureRequests } from "../capture/requests.ts";
 import type { DeliveryProgress } from "../delivery/delivery-progress.ts";
 import type { FaultHistory } from "./fault-history.ts";

@@ -1,0 +1,40 @@
+// What a change of a table's shape means for its plan, its old values and its copy.
+
+import type { HiddenColumn } from "../../domain/hidden-column.ts";
+import type { Column, Shape } from "../../domain/table.ts";
+import type { ClearedShape } from "../frames/format.ts";
+import { goneColumns } from "../tables/hidden-columns.ts";
+import type { Planner, TablePlan } from "../tables/planner.ts";
+import type { CapturedTable } from "./captured-table.ts";
+import { clearStep } from "./clear-step.ts";
+
+export function planChange(
+  planner: Planner,
+  { source, ruledNames, plan }: CapturedTable,
+  known: Shape,
+  hidden: readonly HiddenColumn[],
+): TablePlan {
+  const changed = planner.plan(source.shape, goneColumns(hidden, known, source.shape), ruledNames);
+  planner.checkRenames(known, source.shape, plan?.ruling);
+  return changed;
+}
+
+/** `changed` has the columns that the rules now treat differently. */
+export function clearStepOfChange(
+  before: TablePlan,
+  plan: TablePlan,
+  changed: readonly Pick<Column, "id">[],
+  copies: boolean,
+): ClearedShape | null {
+  // What a column is computed from may be only a guess, for which no history must be cleared.
+  const isCertain = changed.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
+  const hidden = plan.hidden.filter(({ id }) => changed.some((column) => column.id === id));
+  return isCertain ? clearStep(before.hidden, { shape: plan.shape, hidden }, copies) : null;
+}
+
+export function keyColumns({ key, columns }: Shape): string {
+  return key
+    .map((place) => columns[place]!)
+    .map(({ id, type, native }) => JSON.stringify([id, type, native]))
+    .join();
+}
