@@ -4,7 +4,7 @@ import type { ChangeSink, ChangeStream, SourceTable } from "../../../domain/sour
 import { FAULTS } from "../../common/sql/error-policy.ts";
 import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, READY } from "../wire.ts";
 import type { Bindings } from "./bindings.ts";
-import { toUnixMicroseconds } from "./feedback.ts";
+import { type Commit, readStreamCommit, timeAt } from "./commit-record.ts";
 import { formatLsn, type Offset, parseLsn, parseOffset } from "./offset.ts";
 import {
   BEGIN,
@@ -44,14 +44,6 @@ const BEHIND_MS = 1000;
 
 /** From this version on, the server leaves out a transaction without a published change, unless it streams it. */
 const SKIPS_EMPTY_TRANSACTIONS = 150_000;
-
-/** A transaction's commit record: where it begins and ends, each as two 32-bit halves, and its time. */
-interface Commit {
-  readonly xid: number;
-  readonly start: readonly [number, number];
-  readonly end: readonly [number, number];
-  readonly at: number;
-}
 
 /**
  * Why decoding stopped at a message. The catalog must be asked: to bind a relation, to bind it anew for a change that
@@ -295,14 +287,7 @@ export class PostgresStream implements ChangeStream {
         this.streamed.abort(uint32At(bytes, at + 4));
         return null;
       case STREAM_COMMIT: {
-        if (end - at !== 29) throw undecodable("a malformed Stream Commit message");
-        const halves = (from: number) => [uint32At(bytes, from), uint32At(bytes, from + 4)] as const;
-        const commit = {
-          xid: uint32At(bytes, at),
-          start: halves(at + 5),
-          end: halves(at + 13),
-          at: timeAt(bytes, at + 21),
-        };
+        const commit = readStreamCommit(bytes, at, end);
         return this.#reaches(...commit.start, until) ? "limit" : { commit, end };
       }
       case MESSAGE:
@@ -390,8 +375,4 @@ export class PostgresStream implements ChangeStream {
     this.#high = high;
     this.#low = low;
   }
-}
-
-function timeAt(bytes: Buffer, at: number): number {
-  return toUnixMicroseconds(bytes.readInt32BE(at), uint32At(bytes, at + 4));
 }
