@@ -1,26 +1,20 @@
-import { writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
 import { Failure } from "../../client/failure.ts";
 import { pipelinePath } from "../../client/request.ts";
 import { withOwnPasswords } from "../../connectors/registry.ts";
 import { reverseIdOf } from "../../domain/cutover.ts";
-import { type Finding, toFinding } from "../../domain/errors.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import type { StructureReport } from "../../domain/structure.ts";
-import type { VerifyReport } from "../../domain/verification.ts";
 import { counted } from "../../lib/counts.ts";
-import type { PlanReply } from "../../protocol/pipelines.ts";
 import type { CutoverReply, StatusReply } from "../../protocol/status.ts";
 import { FAILED } from "../failure.ts";
-import { runJob } from "../job.ts";
 import { applyAndStart, findPipeline, type StoredPipeline } from "../stored-pipeline.ts";
 import { findingLines, print, warn } from "../terminal/print.ts";
-import { describeVerifying, verdictLines, verifyConclusion } from "../verify-text.ts";
+import { verdictLines, verifyConclusion } from "../verify-text.ts";
 import { catchUp } from "./catch-up.ts";
-import { freezerAt } from "./freezer.ts";
+import { warnOfCutover } from "./cutover-warnings.ts";
 import { Lifetime } from "./lifetime.ts";
 import { foregroundSettings, type LocalServer, startLocalServer } from "./local-server.ts";
-import { clientLine, leftOverLines, Steps, unfreezeLines } from "./migration-text.ts";
+import { printDifferences, reportStructure, runVerify } from "./migration-reports.ts";
+import { clientLine, Steps, unfreezeLines } from "./migration-text.ts";
 import { monitor } from "./monitor.ts";
 import { headingLines, nothingToRelease, release, stopAndExplain, storeGivenUrls } from "./own-pipeline.ts";
 import { mergeWithStored, type SyncChoices, syncDefinition } from "./sync-definition.ts";
@@ -103,7 +97,7 @@ class Migration {
     try {
       await applyAndStart(api, definition, stored, signal, options.storeAgain);
       exists = true;
-      if (!stored) await this.#warnOfCutover(definition);
+      if (!stored) await warnOfCutover(server, definition, options, signal);
       const display = { announce: this.#steps.announce, printed: this.#printed };
       await catchUp(api, given.id, undefined, signal, display);
       await this.#watch(
@@ -112,7 +106,7 @@ class Migration {
         display,
       );
       const isEqual = await this.#verify();
-      await this.#reportStructure();
+      await reportStructure(server, given.id, this.dataDir, signal);
       if (options.cutover && !isEqual) throw copyDiffers();
       await (options.cutover ? this.#cutOver() : this.#follow(isEqual));
     } catch (error) {
@@ -123,61 +117,13 @@ class Migration {
     }
   }
 
-  /** Some of what a cutover needs takes a restart or an administrator, so it is better known before a long copy. */
-  async #warnOfCutover({ id, source, destination }: PipelineDefinition): Promise<void> {
-    const { server, options, signal } = this;
-    const { freeze, reverse } = options;
-    const errors: Finding[] = [];
-    if (freeze)
-      await (await freezerAt(source.url)).check({ reverse }).catch((error: unknown) => errors.push(toFinding(error)));
-    if (reverse) {
-      const body = {
-        id: reverseIdOf(id),
-        source: { url: destination.url, snapshot: "never" },
-        destination: { url: source.url },
-      };
-      const { findings } = await server.api.call<PlanReply>("POST", "/api/plan", { body, signal });
-      const ofServer = findings.filter(
-        ({ level, code, table }) => level === "error" && code.startsWith("source.") && !table,
-      );
-      errors.push(
-        ...ofServer.map((each) => ({
-          ...each,
-          message: `the new database is the source of the way back, and ${each.message}`,
-        })),
-      );
-    }
-    if (errors.length > 0)
-      warn(
-        "The cutover would be refused as things are now:",
-        ...errors.flatMap((each) => findingLines({ ...each, level: "warning" })),
-      );
-  }
-
   async #verify(): Promise<boolean> {
     const { server, given, signal } = this;
     print(...this.#steps.upTo("verifying"));
-    const report = await runJob<VerifyReport>(server.api, {
-      id: given.id,
-      kind: "verify",
-      body: {},
-      describe: describeVerifying,
-    });
+    const report = await runVerify(server, given.id);
     signal.throwIfAborted();
     print(...report.tables.flatMap(verdictLines), verifyConclusion(given.id, report));
     return report.ok;
-  }
-
-  /** The text goes into a file, since the pipeline that could print it is about to be released. */
-  async #reportStructure(): Promise<void> {
-    const { server, given, dataDir, signal } = this;
-    const { items } = await server.api.call<StructureReport>("GET", pipelinePath(given.id, "/structure"), { signal });
-    const file = resolve(join(dataDir, `${given.id}-not-carried.sql`));
-    const text = items.map(
-      ({ state, kind, name, sql }) => `-- ${state}: ${kind} ${JSON.stringify(name)}\n${sql.trim()}\n`,
-    );
-    if (items.length > 0) await writeFile(file, text.join("\n"), { mode: 0o600 });
-    print(...leftOverLines(items, `Their text is in ${file}`));
   }
 
   async #cutOver(): Promise<void> {
@@ -231,20 +177,10 @@ class Migration {
       await release(server.api, pipeline, { finish: true, force: options.force });
     } catch (error) {
       if (error instanceof Failure && error.code === "source.written-after-cutover")
-        await this.#printDifferences(pipeline);
+        await printDifferences(server, pipeline.id);
       throw error;
     }
     print(`SyncFlow no longer watches the ${from} database for late writes.`);
-  }
-
-  async #printDifferences({ id }: PipelineDefinition): Promise<void> {
-    const { tables } = await runJob<VerifyReport>(this.server.api, {
-      id,
-      kind: "verify",
-      body: {},
-      describe: describeVerifying,
-    });
-    print("These rows differ, by a write to either database:", ...tables.flatMap(verdictLines));
   }
 
   async #runReverse(stored: StoredPipeline): Promise<void> {
