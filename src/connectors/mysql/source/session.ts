@@ -26,6 +26,7 @@ import { TableTracker } from "./table-tracker.ts";
 
 const BLOCKED_PAUSE_MS = 2000;
 const TRIES_AMID_DDL = 3;
+const MOST_CUTS_GIVEN_UP = 5;
 /** The stream shows DDL, so the whole catalog is read only this often, to catch DDL that was kept out of the binlog. */
 const FULL_READ_MS = 60_000;
 
@@ -39,6 +40,7 @@ export class MysqlSession implements SourceSession {
   #lastFullRead = { names: "", at: -Infinity };
   /** When a long statement last kept a snapshot from being taken. Null once one succeeds. */
   #blockedAt: number | null = null;
+  #cutsGivenUp = 0;
   #cutWait: Wait | undefined;
   /** The captured tables that the catalog no longer shows to the user. */
   #hidden: readonly TableName[] = [];
@@ -163,7 +165,8 @@ export class MysqlSession implements SourceSession {
     // A transaction is logged before it is visible, so the stream may be ahead of the snapshot. Try again then.
     const place = stream.pointOf(snapshot.place);
     if (place <= stream.lastCommit) return null;
-    await this.#recordRead(CATALOG);
+    const logEnd = await this.mark();
+    if (logEnd > place && (await this.#givesWayToDdl(catalog))) return null;
 
     const now = await connection.value("savepoint unlocked; select floor(unix_timestamp(now(6)) * 1000000)");
     const point = place > stream.point ? place : stream.point;
@@ -175,6 +178,8 @@ export class MysqlSession implements SourceSession {
       takenAt: Number(now),
       catalog,
       assignIds: () => {
+        // Not before the stream has reached the cut, or the DDL on its way there would count as read later.
+        stream.readPoints.record(CATALOG, logEnd);
         this.#lastFullRead = { names: catalog.names, at: performance.now() };
         return this.#tablesOf(catalog, point, overlookedTables(catalog, trackedBefore, this.#tracker));
       },
@@ -208,6 +213,17 @@ export class MysqlSession implements SourceSession {
     }
     wait.name(CATALOG_CHANGING);
     return null;
+  }
+
+  /**
+   * DDL that was logged just after the catalog was read counts as shown by it, which costs its table a copy. DDL often
+   * comes in a burst, so a cut that follows some is given up if more has come, but only so many times in a row.
+   */
+  async #givesWayToDdl({ fingerprint }: Catalog): Promise<boolean> {
+    const mayGiveWay = this.#tracker.needsCut && this.#cutsGivenUp < MOST_CUTS_GIVEN_UP;
+    const givesWay = mayGiveWay && (await this.#readCatalog()).fingerprint !== fingerprint;
+    this.#cutsGivenUp = givesWay ? this.#cutsGivenUp + 1 : 0;
+    return givesWay;
   }
 
   async #readCatalog(): Promise<Catalog> {
