@@ -126,4 +126,6 @@ export interface InspectedTable {
   readonly description: TableDescription | null;
   /** The engine's own warnings, which count only for a table that someone else made. */
   readonly warnings: readonly Finding[];
+  /** It is a partition of one of this pipeline's tables, so its rows were written through that. */
+  readonly isOwnPartition?: boolean;
 }

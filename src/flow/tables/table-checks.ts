@@ -10,7 +10,7 @@ import { namesIn } from "./compare-columns.ts";
 
 /** What the check says about one table of the destination. */
 export async function checkTable(
-  { target, obstacle, owner, description, warnings }: InspectedTable,
+  { target, obstacle, owner, description, warnings, isOwnPartition }: InspectedTable,
   existing: ExistingRows,
 ): Promise<readonly Finding[]> {
   const refused = ({ code, message, fix }: Problem): Finding[] => [finding("error", code, target, message, fix)];
@@ -21,7 +21,8 @@ export async function checkTable(
   // A table that the pipeline owns may lag behind its source's columns. It catches up when the pipeline runs.
   const own = owner?.isThisPipeline ? owner.ownership : null;
   // A detached partition may hold the rows that were written through its root.
-  const refusal = own ? null : await whyNotAdoptable(target, description, target.detachedFrom ? "keep" : existing);
+  const isDetached = isOwnPartition || target.detachedFrom !== undefined;
+  const refusal = own ? null : await whyNotAdoptable(target, description, isDetached ? "keep" : existing);
   if (refusal) return refused(refusal);
   if (own?.created) return [];
   return target.key.length > 0 && !description.keyIsIndexed

@@ -12,6 +12,7 @@ import { checkServer, describeServer, type Server } from "../server.ts";
 import { describeTable, describeTables, sameType, typeMissing, whyImpossible } from "./description.ts";
 import { ownershipStore } from "./dialect.ts";
 import { becomeReplica } from "./enforcement.ts";
+import { OWNED_TABLES } from "./foreign-keys.ts";
 import { columnOf, type Layout, readLayouts } from "./layout.ts";
 import { whyLocaleDiffers } from "./locale-check.ts";
 import { checkNewTables } from "./new-table-checks.ts";
@@ -21,6 +22,7 @@ import { typeMark } from "./types.ts";
 
 const OWN_COMPOSITES = `select typrelid from pg_description join pg_type on oid = objoid
   where classoid = 'pg_type'::regclass and starts_with(description, $1)`;
+const OWN_PARTITIONS = `select oid from (${OWNED_TABLES}) owned where oid <> written`;
 
 export async function inspect(
   options: ConnectionOptions,
@@ -37,6 +39,7 @@ export async function inspect(
   const owners = isSetUp ? await ownershipStore(own, connection).owners() : null;
   const layouts = await readLayouts(connection, targets);
   const ownTypes = await connection.column<number>(OWN_COMPOSITES, [typeMark(own.pipeline.instance)]);
+  const ownPartitions = isSetUp ? await connection.column<number>(OWN_PARTITIONS, [own.pipeline.instance]) : [];
   const isReplica = await becomeReplica(connection);
   const unowned = targets.flatMap((target, place) => {
     const layout = layouts[place];
@@ -55,6 +58,7 @@ export async function inspect(
       obstacle: cause ? tableImpossible(target, cause) : (denial ?? (await whyLocaleDiffers(connection, target))),
       owner: owners?.get(formatTableName(claimName(target))),
       description: layout ? (descriptions.get(target) ?? describeTable(connection, target, layout)) : null,
+      isOwnPartition: !!layout && ownPartitions.includes(layout.oid),
       warnings: layout ? warningsFor(target, layout, isReplica, server, isReverse) : [],
     });
   }

@@ -109,6 +109,14 @@ describe.for(["primary key", "not null"])("partitions, with an id that is %s,", 
     await expectAlike(pair, PARTITIONS);
   });
 
+  test("are detached while the pipeline is stopped", async () => {
+    const pair = await start();
+    await pair.pipeline.command("stop");
+    await pair.source.sql("alter table visits detach partition visits_0; delete from visits_0 where id = 1");
+    await pair.pipeline.command("start");
+    await expectAlike(pair, PARTITIONS);
+  });
+
   test("are added and attached with the source's, or by their owner", async () => {
     const pair = await start();
     for (const end of [pair.destination, pair.source])
