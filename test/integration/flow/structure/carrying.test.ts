@@ -99,13 +99,16 @@ test("a view that cannot be refreshed holds the cutover up, unless it is forced"
   );
 });
 
-test("a statement that is refused is a warning, and holds the cutover up until it is mended", async () => {
+test("a statement that is refused is a warning, and holds the cutover up until it is mended or forced", async () => {
   const { source, destination, pipeline, expectLevel } = await structurePair(service, {
     source: await createDatabase(),
     atSource: `${ITEMS} create function absolute(int) returns int language internal as 'int4abs'`,
   });
   expect((await pipeline.status()).warnings).toMatchObject([{ code: "destination.structure-refused" }]);
   expect(await pipeline.call("POST", "/cutover", undefined, 409)).toMatchObject({ code: "pipeline.structure-differs" });
+  const { warnings } = await pipeline.call("POST", "/cutover?force=true");
+  expect(warnings.find(({ code }) => code === "destination.left-behind").message).toContain("absolute");
+  await pipeline.call("POST", "/capture/start?force=true");
   await source.sql("drop function absolute");
   await expectLevel();
   expect(await destination.value("select to_regproc('absolute')")).toBeNull();
