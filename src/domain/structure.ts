@@ -99,6 +99,8 @@ export interface LevelOptions {
   readonly matchesRows: boolean;
   /** The tables that the last outcome called stale have been copied again. */
   readonly recopied: boolean;
+  /** A cutover is near. Constraints that the source's rows can have broken unnoticed are validated again. */
+  readonly revalidates?: boolean;
   readonly entered: (stage: StructureStage) => void;
 }
 

@@ -85,8 +85,8 @@ export class StructureFollower {
    * For a cutover: levels the structure, even if only the destination has changed. Resolves to what is left. Unless
    * `force` is set, it fails if the destination still lacks something that can be carried.
    */
-  async level(force = false): Promise<readonly StructureItem[]> {
-    await this.#levelIf(true);
+  async level(force = false, revalidates = true): Promise<readonly StructureItem[]> {
+    await this.#levelIf(true, revalidates);
     await this.#fill();
     const { items, warnings } = this.#outcome;
     const lacking = items.filter(({ state }) => state === "missing" || state === "different");
@@ -97,7 +97,7 @@ export class StructureFollower {
 
   /** The rest of a cutover, once the source takes no writes: `level`, and all the data that the log lacks. */
   async finish(force = false): Promise<readonly StructureItem[]> {
-    const items = await this.level(force);
+    const items = await this.level(force, false);
     const { builder } = this.parts;
     const left = await this.#builder.run(() => this.#retrying(() => builder.carryUnlogged(this.#read!.structure)));
     if (left[0] && !force) throw left[0].error;
@@ -108,10 +108,10 @@ export class StructureFollower {
     return this.#outcome.warnings;
   }
 
-  #levelIf(anyway: boolean): Promise<void> {
+  #levelIf(anyway: boolean, revalidates = false): Promise<void> {
     return this.#turns.run(async () => {
       if (!anyway && !this.parts.builder.disturbed && this.#levelAt === this.#moment(await this.#stamp())) return;
-      await this.#retrying(() => this.#level(false));
+      await this.#retrying(() => this.#level(false, revalidates));
       if (this.#outcome.stale.length > 0) {
         this.#copyAgain(this.#outcome.stale);
         await this.#retrying(() => this.#level(true));
@@ -121,7 +121,7 @@ export class StructureFollower {
     });
   }
 
-  async #level(recopied: boolean): Promise<void> {
+  async #level(recopied: boolean, revalidates = false): Promise<void> {
     const { builder, run, drain } = this.parts;
     for (let reads = 1, done = false; !done; reads++) {
       const { stamp, structure } = await this.#structure();
@@ -130,7 +130,7 @@ export class StructureFollower {
         const isCurrent = stamp === (await this.#stamp());
         if (run.progress.phase === "snapshot" || (!isCurrent && reads < MOST_READS)) return false;
         const matchesRows = isCurrent && run.tables.suspended.size === 0;
-        this.#outcome = await builder.level(structure, { matchesRows, recopied, entered: this.#enter });
+        this.#outcome = await builder.level(structure, { matchesRows, recopied, revalidates, entered: this.#enter });
         run.delivery.tablesChanged();
         this.#levelAt = this.#moment(stamp);
         return true;

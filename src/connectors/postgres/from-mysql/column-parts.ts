@@ -3,7 +3,7 @@ import type { Column } from "../../../domain/table.ts";
 import { isInteger, lengthOf, parseType } from "../../../values/type.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { ignoresCase } from "./caseless.ts";
-import { clauseForm, type Form, type Part, type PartKind, type Parts, UNTRANSLATABLE } from "./part.ts";
+import { clauseForm, failIfAny, type Form, type Part, type PartKind, type Parts, UNTRANSLATABLE } from "./part.ts";
 import type { TableContext } from "./table-context.ts";
 import { defaultValue, ifTranslatable } from "./translate.ts";
 import { typeOfColumn } from "./values.ts";
@@ -31,17 +31,15 @@ export function addColumnParts(context: TableContext, origin: MysqlColumn, parts
     parts.leaveOut("column type", table, origin, "Look-ups do not ignore case, since the destination lacks citext.");
   }
 
-  const isInKey = table.target.primaryKey.some((place) => table.target.columns[place] === column);
-  if (isZeroDate(origin.default, column) && !isInKey) {
-    const why = "Its default is the zero date, which is NULL in Postgres. So the column allows NULL.";
-    if (!origin.nullable) parts.leaveOut("not null", table, origin, why);
-  } else {
-    const form = clauseForm(`alter ${name} set not null`, { printed: "" });
-    if (!origin.nullable) add("not null", form, "Some rows hold NULL for a date that Postgres lacks.");
-    const { default: written } = origin;
+  const notNull = clauseForm(`alter ${name} set not null`, { printed: "" });
+  if (!origin.nullable) add("not null", notNull, "Some rows hold NULL for a date that Postgres lacks.");
+  const { default: written } = origin;
+  if (!isZeroDate(written, column)) {
     const value = written && context.asTyped(origin.name) && ifTranslatable(() => defaultValue(written, column));
     if (value) add("default", clauseForm(`alter ${name} set default ${value}`));
     else if (written) parts.leaveOut("default", table, origin, UNTRANSLATABLE);
+  } else if (!origin.nullable) {
+    add("default", zeroDefaultForm(column), "The column holds NULL for the zero date, so an insert gets NULL too.");
   }
 
   if (origin.counts) add("counter", counterForm(context, column));
@@ -70,6 +68,20 @@ export function constraintForms(clause: string, printed?: string): Part["forms"]
 function isZeroDate(value: Expression | undefined, column: Column): boolean {
   const isDate = ["date", "datetime"].includes(typeOfColumn(column));
   return isDate && value?.kind === "string" && /^0000-00-00[ 0:.]*$/.test(value.value);
+}
+
+/**
+ * A column that refuses NULL needs a real date in place of the zero date. It gets the earliest that MySQL's type holds,
+ * so that a reverse pipeline can write it. The statement fails where the column has NULLs for zero dates already.
+ */
+function zeroDefaultForm(column: Column): Form {
+  const name = identifier(column.name);
+  const earliest = parseType(column.type).kind === "timestamptz" ? "1970-01-01 00:00:01+00" : "0001-01-01";
+  return {
+    sql: (table) =>
+      `${failIfAny(table, `${name} is null`)}; alter table ${table} alter ${name} set default ${literal(earliest)}`,
+    shortfall: `Postgres has no zero date, so the default is ${earliest}.`,
+  };
 }
 
 /** What MySQL's type demands, and Postgres's does not. */

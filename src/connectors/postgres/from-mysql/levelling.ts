@@ -44,7 +44,7 @@ export class Levelling {
     this.#records = new CarriedParts(workers.main, instance);
   }
 
-  async run({ matchesRows, entered }: LevelOptions): Promise<LevelOutcome> {
+  async run({ matchesRows, revalidates = false, entered }: LevelOptions): Promise<LevelOutcome> {
     const { main } = this.workers;
     await this.#records.takeLiftedKeys();
     const first = await compareStructure(main, this.instance, this.structure, true);
@@ -58,7 +58,7 @@ export class Levelling {
       if (matchesRows) await this.#clearAway();
       for (const [stage, kinds] of STEPS) {
         const due = (await this.#comparison()).parts.filter(
-          (each) => kinds.includes(each.part.kind) && this.#isDue(each),
+          (each) => kinds.includes(each.part.kind) && this.#isDue(each, revalidates),
         );
         if (due.length === 0 || (!matchesRows && !kinds.includes("index"))) continue;
         entered(stage);
@@ -75,10 +75,13 @@ export class Levelling {
     return (this.#latest ??= await compareStructure(this.workers.main, this.instance, this.structure, false));
   }
 
-  /** What fell short before is tried once more, since the rows may have been mended. */
-  #isDue(each: Compared): boolean {
-    if (each.state === "short") return !this.#shortfalls.has(idFor(each));
-    return each.relation !== 0 && (each.state === "missing" || each.state === "different");
+  #isDue(each: Compared, revalidates: boolean): boolean {
+    const { state, part, relation } = each;
+    // Postgres checks no key for a replica's writes, and MySQL can let in an orphan.
+    const isUnchecked = state === "level" && part.kind === "foreign key" && this.workers.isReplica;
+    // What fell short before is tried once more, since the rows may have been mended.
+    if (state === "short" || (revalidates && isUnchecked)) return !this.#shortfalls.has(idFor(each));
+    return relation !== 0 && (state === "missing" || state === "different");
   }
 
   async #clearAway(): Promise<void> {
@@ -136,7 +139,7 @@ export class Levelling {
       ...(clauses.length > 0 ? [`alter table ${table} ${clauses.join(", ")}`] : []),
     ];
     const done = fresh.length > 1 && !(await this.#try(statements, connection)) ? fresh : [];
-    for (const each of done) this.#shortfalls.set(idFor(each), null);
+    for (const each of done) this.#shortfalls.set(idFor(each), each.part.forms[0].shortfall ?? null);
     for (const each of parts) if (!done.includes(each)) await this.#makeOne(each, comparison, connection);
   }
 

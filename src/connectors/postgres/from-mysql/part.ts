@@ -64,6 +64,11 @@ export function notCarried(kind: string, table: MysqlTable, { name, text }: Writ
   return { kind, name: `${formatTableName(table.source)}.${name}`, state: "not-carried", sql: `-- ${why}\n${text}` };
 }
 
+/** A statement that fails, by a division by zero, if a row of the table meets the condition. */
+export function failIfAny(table: string, condition: string): string {
+  return `select 1 / (not exists (select from ${table} where ${condition}))::int`;
+}
+
 export function clauseForm(clause: string, more: Pick<Form, "printed" | "shortfall"> = {}): Form {
   return { clause, sql: (table) => `alter table ${table} ${clause}`, ...more };
 }

@@ -5,7 +5,7 @@ import type { MysqlColumn } from "../../../domain/mysql-structure.ts";
 import type { Column } from "../../../domain/table.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import { Namespace } from "./names.ts";
-import { type Parts, UNTRANSLATABLE } from "./part.ts";
+import { failIfAny, type Parts, UNTRANSLATABLE } from "./part.ts";
 import type { TableContext } from "./table-context.ts";
 import { ifTranslatable, storedValue } from "./translate.ts";
 import { typeOfColumn } from "./values.ts";
@@ -75,5 +75,5 @@ function proof(column: Column, value: string): (table: string) => string {
   const kind = typeOfColumn(column);
   const type = kind === "text" ? "text" : kind === "json" ? "jsonb" : column.type;
   const differs = `${identifier(column.name)}::${type} is distinct from (${value})::${type}`;
-  return (table) => `select 1 / (not exists (select from ${table} where ${differs}))::int`;
+  return (table) => failIfAny(table, differs);
 }

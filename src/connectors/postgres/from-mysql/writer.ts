@@ -97,7 +97,9 @@ export class RuleLiftingWriter extends PostgresWriter {
     const layout = await readLayout(this.connection, name);
     const own = await this.#records.present();
     const isCause = (part: Present): boolean => {
-      if (hasState(rejection, NULL_VIOLATION)) return part.kind === "not null" && part.name === column;
+      // The default may stand for the zero date, which is NULL from now on.
+      if (hasState(rejection, NULL_VIOLATION))
+        return (part.kind === "not null" || part.kind === "default") && part.name === column;
       // A value that is far too large for an index does not name it.
       if (constraint === undefined) return part.kind === "index" && hasState(rejection, TOO_LARGE);
       if (constraint !== layout!.primaryKey?.name) return part.name === constraint && !OF_A_COLUMN.includes(part.kind);

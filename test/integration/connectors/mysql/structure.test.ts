@@ -192,8 +192,8 @@ test("no row that MySQL holds is rejected, and the rules return once the rows ar
     create table kids (id int primary key, name varchar(20), born date not null, died date not null default '0000-00-00',
       size int check (size > 0), kind enum('a'), note varchar(3000) collate latin1_bin, key (note),
       constraint family foreign key (name) references names (name)) collate utf8mb3_general_ci;
-    insert into names values ('k', 'k'); insert into kids (id, name, born) values (1, 'K', '2020-01-01')`);
-  expect(await notCarried()).toEqual(["not null kids.died"]);
+    insert into names values ('k', 'k'); insert into kids (id, name, born, died) values (1, 'K', '2020-01-01', '2021-01-01')`);
+  expect(await notCarried()).toEqual(["default kids.died"]);
 
   // The Kelvin sign is another letter to this collation, and a k to Postgres.
   await change(`insert into names values ('\u212a', '\u212a'); update kids set name = 'k';
@@ -204,6 +204,7 @@ test("no row that MySQL holds is rejected, and the rules return once the rows ar
     [
       "check kids.kind",
       "check kids.size_check",
+      "default kids.died",
       "foreign key kids.family",
       "index kids.note",
       "not null kids.born",
@@ -216,7 +217,46 @@ test("no row that MySQL holds is rejected, and the rules return once the rows ar
   await change(
     "delete from kids where id = 2; delete from names where name = '\u212a'; alter table kids comment 'mended'",
   );
-  expect(await notCarried()).toEqual(["not null kids.died"]);
+  expect(await notCarried()).toEqual(["default kids.died"]);
+});
+
+test("a zero date as the default becomes the earliest date, or NULL where a row holds one", async () => {
+  const zero = "not null default '0000-00-00'";
+  const { source, destination, pipeline, change, refuses, notCarried } = await move(`set sql_mode = '';
+    create table t (id int primary key, d date ${zero}, at datetime ${zero}, ts timestamp ${zero}, held date ${zero}, later date ${zero});
+    insert into t values (1, '2020-01-01', now(), now(), default, '2020-01-01')`);
+  await change("update t set later = default");
+  const defaults = ["at", "d", "held", "later", "ts"].map((name) => `default t.${name}`);
+  expect(await notCarried()).toEqual([...defaults, "not null t.held", "not null t.later"]);
+  await refuses("insert into t (id, d) values (2, null)");
+
+  await source.sql("alter table t modify held date, modify later date");
+  const { reverse } = await pipeline.call("POST", "/cutover?reverse=true");
+  cleanUp(() => service.request("DELETE", `/api/pipelines/${reverse}?force=true`));
+  await destination.sql("insert into t (id) values (2)");
+  expect(await service.pipeline(reverse).catchUp()).toMatchObject({ deadLetters: 0 });
+  expect(await source.value("select concat_ws('|', d, at, unix_timestamp(ts), held, later) from t where id = 2")).toBe(
+    "0001-01-01|0001-01-01 00:00:00|1",
+  );
+});
+
+test("a cutover finds an orphan that a replica's write has let in", async () => {
+  const { destination, pipeline, change, notCarried } = await move(
+    `create table a (id int primary key);
+     create table b (id int primary key, x int, y int, constraint broken foreign key (x) references a (id), constraint whole foreign key (y) references a (id))`,
+    { superuser: true },
+  );
+  await change("set foreign_key_checks = 0; insert into b values (1, 7, null)");
+  await pipeline.call("POST", "/cutover");
+  expect(await notCarried()).toEqual(["foreign key b.broken"]);
+  expect(
+    await destination.sql(
+      "select conname, convalidated from pg_constraint where contype = 'f' and conrelid = 'b'::regclass order by 1",
+    ),
+  ).toEqual([
+    { conname: "broken", convalidated: false },
+    { conname: "whole", convalidated: true },
+  ]);
 });
 
 test("Postgres's cascades do not act on streamed rows", async () => {
