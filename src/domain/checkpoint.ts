@@ -1,6 +1,6 @@
 import type { Problem } from "./errors.ts";
 import type { HiddenColumn } from "./hidden-column.ts";
-import type { SourceTable } from "./source.ts";
+import type { SourceTable } from "./source-table.ts";
 import type { TableName } from "./table-name.ts";
 import type { Shape } from "./table.ts";
 

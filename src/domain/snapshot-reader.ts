@@ -1,5 +1,5 @@
+import type { RangeReader, Rows } from "./cut.ts";
 import type { WholeSum } from "./key-range.ts";
-import type { RangeReader, Rows } from "./source.ts";
 import type { Target } from "./table.ts";
 
 /** Reads the destination as it was at one moment, on a connection of its own. */

@@ -1,4 +1,3 @@
-import type { Reference } from "./cascade.ts";
 // What a source connector implements. A run uses it in this order:
 //
 // 1. `Source.connect` opens a session.
@@ -10,30 +9,19 @@ import type { Reference } from "./cascade.ts";
 //
 // A place in the log has two forms. A point is a number that increases along the log, and is used to compare places. An
 // offset is text that only the source understands, from which it can resume. Rows are lines of COPY text (row.ts).
+// The stream is declared in change-stream.ts, and the cut in cut.ts.
 // test/contract/source-suite.ts tests a source against these rules.
+import type { ChangeStream } from "./change-stream.ts";
 import type { SourceCounter } from "./counter.ts";
+import type { Cut } from "./cut.ts";
 import type { Freezer } from "./cutover.ts";
-import type { Finding, Problem } from "./errors.ts";
-import type { KeyRange, RowSum, WholeSum } from "./key-range.ts";
+import type { Finding } from "./errors.ts";
 import type { LogPoint } from "./position.ts";
-import type { Row } from "./row.ts";
+import type { SourceTable } from "./source-table.ts";
 import type { StructureSource } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
 import type { TableRules } from "./table-rules.ts";
-import type { Shape, TableOutline } from "./table.ts";
-
-/** A table as its source knows it. It is stored with the checkpoint, and handed back to the source in later runs. */
-export interface SourceTable {
-  /** The ids of the table and its columns must stay the same when they are renamed. */
-  readonly shape: Shape;
-  /**
-   * The source's own record of what the catalog said about the table, in any format. The flow only stores and compares
-   * it. The source uses it later to tell how the table has changed.
-   */
-  readonly basis: string;
-  /** For a partitioned table, the ids that its partitions would have as tables of their own, once detached. */
-  readonly parts?: readonly string[];
-}
+import type { Shape } from "./table.ts";
 
 export interface SourceReport {
   /** Wrong settings, missing privileges, and tables that cannot be captured. An error prevents the start. */
@@ -167,208 +155,4 @@ export interface SourceSession {
   readonly streamLimit?: LogPoint | undefined;
   /** The current warnings for the pipeline's status, such as tables that are skipped. */
   warnings(): readonly Finding[];
-}
-
-/** The source's committed transactions, whole and in commit order. */
-export interface ChangeStream {
-  /** The sink has had a `begin`, and not yet its `commit`. */
-  readonly inTransaction: boolean;
-  /** Every commit below this point has been read. It should also advance over log that holds no captured change. */
-  readonly point: LogPoint;
-  /**
-   * The server is waiting for an acknowledgement, as when it shuts down, or the next read may take long. Capture then
-   * sends its changes and the offset on at once.
-   */
-  readonly urgent: boolean;
-  /** The stream has read a schema change that a cut must confirm. `follow` resets it. */
-  readonly needsCut?: boolean;
-  /**
-   * Waits until more log arrives or `wake` is called, then passes what has arrived to the sink. It returns early when
-   * the sink is full, even within a transaction. It does not begin a transaction whose point is at or above `until`.
-   */
-  read(sink: LogSink, until: LogPoint | null): Promise<void>;
-  /** Makes a waiting `read` return. */
-  wake(): void;
-  /** The offset from which a later stream continues at `point`. Valid between transactions and in `sink.commit`. */
-  offset(): string;
-  /** Replaces the set of followed tables. Changes to any other table are skipped. */
-  follow(tables: readonly SourceTable[]): void;
-  /** The destination has committed everything below this offset, so the server may drop that part of the log. */
-  acknowledge(offset: string): void;
-  close(): Promise<void>;
-}
-
-/** The old and new row of one change, back to back. The source may reuse the buffer once `sink.change` returns. */
-export interface RowImage {
-  bytes: Buffer;
-  /**
-   * The old row is at 0..beforeEnd, and the new one at beforeEnd..afterEnd. An insert has no old row, and a delete no
-   * new one. An update may leave out the old row if its key is unchanged.
-   */
-  beforeEnd: number;
-  afterEnd: number;
-  /** The new row lacks a value, such as an unchanged TOAST value. That field is written as `\U`. */
-  partial: boolean;
-  /** The log may have delivered this change before, so applying it twice must be harmless. */
-  repeatable?: boolean;
-}
-
-/** A log entry that cannot be turned into a change, such as a malformed Kafka record. */
-export interface Unreadable {
-  /** The entry's table. If the entry does not tell, a name that stands in for it. */
-  readonly table: TableName;
-  readonly problem: Problem;
-  /** Where the entry is in the log, such as its topic, partition and offset. */
-  readonly place: Readonly<Record<string, string>>;
-  /** The entry's raw content. It is not masked, so the dead letter leaves it out if a mapping hides values. */
-  readonly content: Readonly<Record<string, string | null>>;
-}
-
-/** Receives a stream's transactions: `begin`, any number of the other calls, and `commit`. */
-export interface ChangeSink {
-  /** The sink has enough for now, and `read` should return. */
-  readonly full: boolean;
-  /** Nothing that is read would be passed on sooner than this, so a stream may let its log gather meanwhile. */
-  readonly patienceMs?: number;
-  /**
-   * `high` and `low` are the 32-bit halves of the transaction's point, which saves a bigint for each transaction.
-   * `committedAt` is in microseconds since 1970.
-   */
-  begin(high: number, low: number, committedAt: number): void;
-  change(tableId: string, operation: "insert" | "update" | "delete", image: RowImage): void;
-  truncate(tableId: string): void;
-  /**
-   * Reports a foreign key action that the log leaves out. The first reference is the key that acted, and the rest are
-   * those that it can trigger in turn. `before` and `after` hold only the parent's referenced columns. `after` is null
-   * if the parent row was deleted.
-   */
-  cascade(references: readonly Reference[], before: Row, after: Row | null): void;
-  /** The table was altered, and its later changes have this shape. */
-  reshape(table: SourceTable): void;
-  /** The log does not show what happened to the table, so it must be copied again. */
-  invalidate(tableId: string): void;
-  /** The table must be copied again, but none of its changes is left out meanwhile. `current` is how it is by now. */
-  outdate(current: SourceTable): void;
-  /** Something happened to the table that neither the log nor a copy can show, as when a partition is truncated. */
-  gap(tableId: string): void;
-  /** Whether the destination keeps the table's rows, and so needs a new copy after a gap. It may need every change too. */
-  holdsRows(tableId: string): boolean;
-  /** Whether a mapping goes by the names of the table's columns, so that a wrong name could expose a hidden value. */
-  mapsColumns(tableId: string): boolean;
-  commit(): void;
-}
-
-/** The further calls that a log-only source needs. */
-export interface LogSink extends ChangeSink {
-  /** Such a log can also carry the rows of an initial copy, as the operation `snapshot`. */
-  change(tableId: string, operation: "snapshot" | "insert" | "update" | "delete", image: RowImage): void;
-  /** Announces a table before its first change. */
-  appear(table: SourceTable): void;
-  /** Turns an unreadable entry into a dead letter. */
-  reject(entry: Unreadable): void;
-  /** The destination's columns and key for this table, under the source's names. Null if there is none to be read. */
-  outline(table: TableName): Promise<TableOutline | null>;
-}
-
-/** Several rows, back to back. The buffer is valid only until `RowReader.take` resolves. */
-export interface Rows {
-  readonly bytes: Buffer;
-  readonly count: number;
-}
-
-/**
- * What a table needs after the catalog changed: no copy, a whole one, or one from a cursor (a new partition). `gap` is
- * a whole one for a table whose changes were left out of the log for a while.
- */
-export type CopyNeed = null | "whole" | "gap" | { readonly cursor: string };
-
-/** A snapshot that shows exactly the commits below `point`. The stream delivers exactly the rest. */
-export interface Cut {
-  readonly point: LogPoint;
-  /** Microseconds since 1970. */
-  readonly takenAt: number;
-  /**
-   * The selected tables in the snapshot. Read this only once the stream has reached `point`, because their ids may
-   * depend on the DDL that the stream has seen.
-   */
-  readonly tables: readonly SourceTable[];
-  /**
-   * Set if the cut has left out tables or partitions whose changes are not yet sure to be logged, so another cut must
-   * follow. It lists the whole tables among them. None of them is followed yet.
-   */
-  readonly postponed?: readonly Shape[] | undefined;
-  /** A rough count, used to show a copy's progress. */
-  estimateRows(table: SourceTable): number;
-  /**
-   * Compares a table as it was last known with how this cut shows it. `cursor` is that of a copy that is under way. The
-   * result is "whole" if that copy could miss rows, and a cursor in the result covers what it has left too.
-   */
-  copyNeed(known: SourceTable, current: SourceTable, cursor: string | null): Promise<CopyNeed>;
-  /** Returns `known` without the `parts` that `current` has lost, so that `copyNeed` passes over their loss. */
-  withoutLostParts?(known: SourceTable, current: SourceTable): SourceTable;
-  /**
-   * Copies the next part of a table, about a fraction of a second's work. A null `cursor` means the start. The result's
-   * `next` is the cursor for the following part, or null at the end. A cursor is stored, and must work in a later cut,
-   * whatever has become of the table, as long as its key is the same.
-   *
-   * It resolves to "changed", having read nothing, if the table is locked or was altered since the cut. A table without
-   * a key is read whole, because the stream could not tell which of its rows were already copied.
-   */
-  copy(
-    table: SourceTable,
-    cursor: string | null,
-    reader: RowReader,
-    limits?: PartLimits,
-  ): Promise<{ next: string | null } | "changed">;
-  /**
-   * Copies many tables whole, one after another, in a few round trips. It passes over those that are locked or altered,
-   * or do not fit into one part or into `maxBytes`.
-   */
-  copySmall?(tables: readonly SourceTable[], reader: TablesReader<SourceTable>, maxBytes: number): Promise<void>;
-  /** For verify: the sums, by table id, of the tables that `copySmall` would copy. */
-  sumSmall?(tables: readonly SourceTable[], maxBytes: number): Promise<Map<string, WholeSum>>;
-  /** Reads the rows with these keys, each in the form that `keyOf` returns. A key that has no row is skipped. */
-  reread(table: SourceTable, keys: readonly string[], reader: RowReader): Promise<"done" | "changed">;
-  /** For verify, which reads a table several times from one cut, while the stream goes on. */
-  ranges(table: SourceTable): SourceRanges;
-  close(): Promise<void>;
-}
-
-/** Reads one table in a snapshot. A read resolves to "changed" if the table is locked or was altered since. */
-export interface RangeReader {
-  /** The most columns that a bound may have. With 0, the table can only be read whole. */
-  readonly boundColumns: number;
-  /** Two readers with the same method have equal sums only for equal rows. Null if `sum` must not be called. */
-  readonly sumMethod: string | null;
-  /** Reads the rows in any order, as often as asked. */
-  scan(range: KeyRange, reader: RowReader): Promise<"done" | "changed">;
-  /** Has the database add up the hashes of the rows that `scan` would read. */
-  sum(range: KeyRange): Promise<RowSum | "changed">;
-}
-
-export interface SourceRanges extends RangeReader {
-  /** The range of about `rows` rows that follows `after`, with a bound of so many columns. The last is open. */
-  next(after: string | null, rows: number, columns: number): Promise<KeyRange | "changed">;
-}
-
-export interface PartLimits {
-  /** About the most that a part should hold, if that is less than the source's own choice. */
-  readonly maxBytes: number;
-  /** The rows may come in another order each time, as they do from several connections. */
-  readonly anyOrder: boolean;
-}
-
-/** Receives the rows of several tables. Each table ends before the next begins. */
-export interface TablesReader<Table> {
-  readonly maxRows: number;
-  take(table: Table, rows: Rows): Promise<void>;
-  ended(table: Table): Promise<void>;
-}
-
-/** Receives the rows of a copy. */
-export interface RowReader {
-  /** The most rows to pass to one call of `take`. */
-  readonly maxRows: number;
-  /** The source must wait for this before it passes more. */
-  take(rows: Rows): Promise<void>;
 }

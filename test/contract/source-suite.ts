@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
+import type { ChangeSink, ChangeStream } from "../../src/domain/change-stream.ts";
+import type { Cut } from "../../src/domain/cut.ts";
 import { joinPoint, type LogPoint } from "../../src/domain/position.ts";
 import { decodeRow, eachRow } from "../../src/domain/row.ts";
-import type { ChangeSink, ChangeStream, Cut, Source, SourceSession, SourceTable } from "../../src/domain/source.ts";
+import type { SourceTable } from "../../src/domain/source-table.ts";
+import type { Source, SourceSession } from "../../src/domain/source.ts";
 import { cleanUp } from "../support/cleanup.ts";
 import { until } from "../support/until.ts";
 

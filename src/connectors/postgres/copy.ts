@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import pg from "pg";
-import type { RowReader } from "../../domain/source.ts";
+import type { RowReader } from "../../domain/cut.ts";
 import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, messageHeader, READY, type Wire } from "./wire.ts";
 
 /** Messages are kept small, because the server reads a whole one before it starts on its rows. */

@@ -2,8 +2,8 @@
 // or the stream got there. So a source asks for the bytes as they are, and marks the values that are not UTF-8.
 
 import { isUtf8 } from "node:buffer";
+import type { RowReader } from "../../domain/cut.ts";
 import { eachRow, joinFields, splitLine, UNFIT_MARK } from "../../domain/row.ts";
-import type { RowReader } from "../../domain/source.ts";
 
 export const ASK_FOR_RAW_BYTES =
   "select set_config('client_encoding', 'SQL_ASCII', false) where current_setting('server_encoding') = 'SQL_ASCII'";

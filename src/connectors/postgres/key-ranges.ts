@@ -1,6 +1,6 @@
+import type { RowReader } from "../../domain/cut.ts";
 import type { KeyRange, RowSum } from "../../domain/key-range.ts";
 import { decodeValue } from "../../domain/row.ts";
-import type { RowReader } from "../../domain/source.ts";
 import { type DataType, parseType } from "../../values/type.ts";
 import type { Connection } from "./connection.ts";
 import { columnList, literal } from "./quote.ts";

@@ -1,8 +1,10 @@
+import type { ChangeStream, LogSink } from "../../domain/change-stream.ts";
 import type { Checkpoint } from "../../domain/checkpoint.ts";
+import type { Cut } from "../../domain/cut.ts";
 import { toFlowError } from "../../domain/errors.ts";
 import type { ResyncRequest } from "../../domain/pipeline-flow.ts";
 import { type LogPoint, splitPoint } from "../../domain/position.ts";
-import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/source.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import { tableMatcher } from "../../domain/table-name.ts";
 import type { Throttle } from "../throttle.ts";
 import { untilNextBeatMs } from "./beat.ts";

@@ -2,7 +2,7 @@ import type { RuledNames, Suspension, TableState } from "../../domain/checkpoint
 import { isKind } from "../../domain/errors.ts";
 import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import type { SourceTable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import { type CopyState, fromStoredCopy, nextCopyState, toStoredCopy } from "../tables/copy-state.ts";
 import { goneColumns } from "../tables/hidden-columns.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";

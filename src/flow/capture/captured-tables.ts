@@ -1,7 +1,8 @@
 import type { RuledNames, TableState } from "../../domain/checkpoint.ts";
+import type { Cut } from "../../domain/cut.ts";
 import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import type { Cut, SourceTable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import type { StoredState } from "../../domain/state-store.ts";
 import { formatTableName, sameTable, type TableName } from "../../domain/table-name.ts";
 import { type Shape, shapeNamed } from "../../domain/table.ts";

@@ -1,7 +1,8 @@
 import type { Reference } from "../../domain/cascade.ts";
+import type { LogSink, RowImage, Unreadable } from "../../domain/change-stream.ts";
 import type { Problem } from "../../domain/errors.ts";
 import { keyOf, type Row } from "../../domain/row.ts";
-import type { LogSink, RowImage, SourceTable, Unreadable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { shapeNamed } from "../../domain/table.ts";
 import { planCascade } from "../cascades/plan.ts";

@@ -1,5 +1,6 @@
+import type { Cut, RowReader, Rows, TablesReader } from "../../domain/cut.ts";
 import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
-import type { Cut, RowReader, Rows, SourceTable, TablesReader } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import { waiting } from "../../domain/waits.ts";
 import { chunksOf } from "../../lib/chunks.ts";
 import { crashPoint } from "../crash-point.ts";

@@ -1,5 +1,6 @@
+import type { Cut } from "../../domain/cut.ts";
 import { FlowError } from "../../domain/errors.ts";
-import type { Cut, SourceTable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import { formatTableName, sameTable } from "../../domain/table-name.ts";
 import { mappedShape } from "../tables/suspension.ts";
 import { blame, onTable, placeOf } from "../tables/table-fault.ts";

@@ -1,5 +1,5 @@
 import type { Finding } from "../../domain/errors.ts";
-import type { SourceTable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
 import { copyRepeats } from "./table-warnings.ts";
 

@@ -1,5 +1,5 @@
+import type { Cut } from "../../domain/cut.ts";
 import type { LogPoint } from "../../domain/position.ts";
-import type { Cut } from "../../domain/source.ts";
 
 /**
  * Work that needs the stream and a snapshot to show the same moment. The stream waits until it resolves. `frame` is the

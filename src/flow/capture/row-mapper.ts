@@ -1,5 +1,5 @@
+import type { Rows } from "../../domain/cut.ts";
 import { splitLine } from "../../domain/row.ts";
-import type { Rows } from "../../domain/source.ts";
 import type { RowMapping } from "../../mapping/compile.ts";
 import type { TablePlan } from "../tables/planner.ts";
 

@@ -1,10 +1,10 @@
 import type { Reference } from "../../domain/cascade.ts";
+import type { Unreadable } from "../../domain/change-stream.ts";
 import type { Change, CopyMark } from "../../domain/change.ts";
 import type { QueuedAt, HighWaterMark, TableState } from "../../domain/checkpoint.ts";
 import type { Problem } from "../../domain/errors.ts";
 import type { Moment } from "../../domain/position.ts";
 import type { Row } from "../../domain/row.ts";
-import type { Unreadable } from "../../domain/source.ts";
 import type { Shape } from "../../domain/table.ts";
 
 /*

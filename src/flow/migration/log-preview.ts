@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ChangeStream, LogSink } from "../../domain/change-stream.ts";
+import type { Cut } from "../../domain/cut.ts";
 import type { LogPoint } from "../../domain/position.ts";
-import type { ChangeStream, Cut, LogSink, SourceSession } from "../../domain/source.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import { CUT_RETRY_MS } from "../capture/decisions.ts";

@@ -1,5 +1,5 @@
+import type { Cut } from "../../domain/cut.ts";
 import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
-import type { Cut } from "../../domain/source.ts";
 import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import type { Watch } from "../../domain/task.ts";
 import type { VerifyReport, VerifyRequest } from "../../domain/verification.ts";

@@ -1,5 +1,6 @@
+import type { ChangeStream } from "../../domain/change-stream.ts";
 import type { FlowStore, Progress, StoredOffset } from "../../domain/pipeline-flow.ts";
-import type { ChangeStream, SourceSession } from "../../domain/source.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import type { StateStore } from "../../domain/state-store.ts";
 import { Wakeup } from "../../lib/wakeup.ts";
 import { crashPoint } from "../crash-point.ts";

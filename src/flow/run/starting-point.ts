@@ -1,7 +1,8 @@
+import type { ChangeStream } from "../../domain/change-stream.ts";
 import type { Checkpoint, StoredTable } from "../../domain/checkpoint.ts";
 import { FlowError, isKind } from "../../domain/errors.ts";
 import type { ResyncRequest } from "../../domain/pipeline-flow.ts";
-import type { ChangeStream, SourceSession } from "../../domain/source.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import { copyDeadLetters } from "../dead-letters/copy-to-control.ts";
 import type { FlowParts } from "../parts.ts";

@@ -1,7 +1,8 @@
 import type { Suspension } from "../../domain/checkpoint.ts";
+import type { Cut } from "../../domain/cut.ts";
 import { type Finding, type Problem, toFlowError } from "../../domain/errors.ts";
 import { existingRows } from "../../domain/pipeline.ts";
-import type { Cut, SourceSession } from "../../domain/source.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Target } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";

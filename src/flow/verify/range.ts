@@ -1,8 +1,8 @@
+import type { Rows, SourceRanges } from "../../domain/cut.ts";
 import { type PendingDeadLetter, shortKey } from "../../domain/dead-letter.ts";
 import { ALL_KEYS, type KeyRange } from "../../domain/key-range.ts";
 import { decodeRow, keyOf, type Row } from "../../domain/row.ts";
 import type { StoredRows } from "../../domain/snapshot-reader.ts";
-import type { Rows, SourceRanges } from "../../domain/source.ts";
 import type { DifferenceKind, DifferingKey } from "../../domain/verification.ts";
 import { mapRows } from "../capture/row-mapper.ts";
 import { replaceUnfit } from "../delivery/unfit-values.ts";

@@ -1,6 +1,6 @@
+import type { Cut } from "../../domain/cut.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { NULL_FIELD } from "../../domain/row.ts";
-import type { Cut } from "../../domain/source.ts";
 import { chunksOf } from "../../lib/chunks.ts";
 import { KEYS_PER_READ } from "../capture/copy-slice.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";

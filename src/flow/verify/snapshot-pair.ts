@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Cut } from "../../domain/cut.ts";
 import type { PendingDeadLetter } from "../../domain/dead-letter.ts";
 import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { SnapshotReader } from "../../domain/snapshot-reader.ts";
-import type { Cut, SourceTable } from "../../domain/source.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import type { Target } from "../../domain/table.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
 import type { FlowParts } from "../parts.ts";

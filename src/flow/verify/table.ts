@@ -1,8 +1,8 @@
+import type { SourceRanges } from "../../domain/cut.ts";
 import type { Problem } from "../../domain/errors.ts";
 import { ALL_KEYS, type KeyRange, leadingColumns } from "../../domain/key-range.ts";
 import { NULL_FIELD } from "../../domain/row.ts";
 import type { StoredRows } from "../../domain/snapshot-reader.ts";
-import type { SourceRanges } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { differingRows } from "../../domain/verification.ts";
 import { type DataType, parseType } from "../../values/type.ts";

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
+import type { ChangeStream, LogSink } from "../../../domain/change-stream.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../../domain/position.ts";
-import type { ChangeStream, LogSink } from "../../../domain/source.ts";
 import { Wakeup } from "../../../lib/wakeup.ts";
 import type { EventTables } from "../../common/formats/debezium/decode/event-tables.ts";
 import type { ChangeEvent } from "../../common/formats/debezium/decode/event.ts";

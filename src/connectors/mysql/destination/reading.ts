@@ -1,6 +1,6 @@
 import type { ValueFilter } from "../../../domain/cascade.ts";
+import type { RowReader } from "../../../domain/cut.ts";
 import { eachRow, encodeValue, NULL_FIELD, type Row } from "../../../domain/row.ts";
-import type { RowReader } from "../../../domain/source.ts";
 import { MODE_COLUMN_IDS } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { Values } from "../results.ts";

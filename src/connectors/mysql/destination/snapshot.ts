@@ -1,7 +1,7 @@
+import type { Rows } from "../../../domain/cut.ts";
 import { type KeyRange, leadingColumns } from "../../../domain/key-range.ts";
 import { decodeValue, encodeValue, NULL_FIELD } from "../../../domain/row.ts";
 import type { ComparedTable, RetypedColumn, SnapshotReader, StoredRows } from "../../../domain/snapshot-reader.ts";
-import type { Rows } from "../../../domain/source.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { shortDigest } from "../../../lib/digest.ts";
 import { isInteger, isText, parseType } from "../../../values/type.ts";

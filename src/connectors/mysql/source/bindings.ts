@@ -1,5 +1,5 @@
+import type { ChangeSink } from "../../../domain/change-stream.ts";
 import { FlowError } from "../../../domain/errors.ts";
-import type { ChangeSink } from "../../../domain/source.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import { HEADER_BYTES } from "./binlog/events.ts";
 import { CODE, readMappedName, readTableMap, type TableMap } from "./binlog/table-map.ts";

@@ -1,6 +1,6 @@
 import type { Reference } from "../../../domain/cascade.ts";
+import type { ChangeSink, RowImage } from "../../../domain/change-stream.ts";
 import { ABSENT_FIELD, joinFields, NULL_FIELD, splitFields, UNFIT_MARK } from "../../../domain/row.ts";
-import type { ChangeSink, RowImage } from "../../../domain/source.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import { type ForeignKey, sameName } from "./definition.ts";
 import { type InexactCause, FollowedForeignKey } from "./followed-foreign-key.ts";

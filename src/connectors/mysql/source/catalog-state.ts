@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { CatalogTable } from "./catalog.ts";
 import {

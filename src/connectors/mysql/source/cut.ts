@@ -1,6 +1,7 @@
+import type { Cut, RowReader, TablesReader } from "../../../domain/cut.ts";
 import type { FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { Cut, RowReader, SourceTable, TablesReader } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import { readWithoutBlocking } from "../../common/sql/source.ts";
 import type { Connection } from "../connection.ts";

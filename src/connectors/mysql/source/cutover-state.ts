@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SourceCounter } from "../../../domain/counter.ts";
-import type { Handover, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { Handover } from "../../../domain/source.ts";
 import { sameTable } from "../../../domain/table-name.ts";
 import { ER, ignoreErrno } from "../errors.ts";
 import type { SourceContext } from "./context.ts";

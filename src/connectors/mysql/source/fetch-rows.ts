@@ -1,5 +1,5 @@
+import type { RowReader } from "../../../domain/cut.ts";
 import { NEWLINE, TAB } from "../../../domain/row.ts";
-import type { RowReader } from "../../../domain/source.ts";
 import type { Connection } from "../connection.ts";
 import { Values } from "../results.ts";
 import { Line } from "./values/line.ts";

@@ -1,4 +1,4 @@
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import { type CatalogState, catalogStateOf } from "./catalog-state.ts";
 import type { Catalog } from "./catalog.ts";

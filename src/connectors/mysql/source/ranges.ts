@@ -1,6 +1,6 @@
+import type { RowReader, Rows, SourceRanges } from "../../../domain/cut.ts";
 import { leadingColumns } from "../../../domain/key-range.ts";
 import { keyOf } from "../../../domain/row.ts";
-import type { RowReader, Rows, SourceRanges } from "../../../domain/source.ts";
 import type { Connection } from "../connection.ts";
 import { canBound, type RangeColumn, sumMethodOf, sumRows, whereInRange } from "../key-ranges.ts";
 import { identifier, qualified } from "../quote.ts";

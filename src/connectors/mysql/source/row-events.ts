@@ -1,5 +1,5 @@
+import type { ChangeSink } from "../../../domain/change-stream.ts";
 import { ABSENT_FIELD, fillAbsent, hasAbsent, splitFields } from "../../../domain/row.ts";
-import type { ChangeSink } from "../../../domain/source.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import { type Binding, Bindings } from "./bindings.ts";
 import { EVENT, type RowsKind, TYPE_AT } from "./binlog/events.ts";

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ChangeStream } from "../../../domain/change-stream.ts";
+import type { Cut } from "../../../domain/cut.ts";
 import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { ChangeStream, Cut, NeedsEveryChange, SourceSession, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../../domain/table-name.ts";
 import { Wait } from "../../../domain/waits.ts";
 import { withSessions } from "../activity.ts";

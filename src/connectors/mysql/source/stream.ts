@@ -1,7 +1,8 @@
 import { crc32 } from "node:zlib";
+import type { ChangeSink, ChangeStream } from "../../../domain/change-stream.ts";
 import { FlowError, messageOf } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { ChangeSink, ChangeStream, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import {
   ARTIFICIAL,
   END_AT,

@@ -1,4 +1,6 @@
-import type { ChangeSink, NeedsEveryChange, SourceTable } from "../../../domain/source.ts";
+import type { ChangeSink } from "../../../domain/change-stream.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { NeedsEveryChange } from "../../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../../domain/table-name.ts";
 import type { Shape } from "../../../domain/table.ts";
 import { type CatalogState, catalogStateOf } from "./catalog-state.ts";

@@ -1,7 +1,7 @@
 import { isAscii } from "node:buffer";
+import type { ChangeSink } from "../../../domain/change-stream.ts";
 import { reverseMark } from "../../../domain/cutover.ts";
 import { FlowError } from "../../../domain/errors.ts";
-import type { ChangeSink } from "../../../domain/source.ts";
 import type { TableName } from "../../../domain/table-name.ts";
 import { EVENT, HEADER_BYTES, type Query, readQuery, ROWS_KINDS, TYPE_AT } from "./binlog/events.ts";
 import type { GroupHeader } from "./binlog/gtid-event.ts";

@@ -1,5 +1,5 @@
+import type { Rows } from "../../../domain/cut.ts";
 import { decodeRow, decodeValue, eachRow, type Row, splitFields } from "../../../domain/row.ts";
-import type { Rows } from "../../../domain/source.ts";
 import { placesIn, type RowWrite } from "../../../domain/table-writer.ts";
 import type { Target } from "../../../domain/table.ts";
 import { type FitTest, fitTest } from "../../../values/fit.ts";

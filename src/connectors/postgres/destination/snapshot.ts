@@ -1,3 +1,4 @@
+import type { Rows } from "../../../domain/cut.ts";
 import { isKind } from "../../../domain/errors.ts";
 import { leadingColumns } from "../../../domain/key-range.ts";
 import { eachRow } from "../../../domain/row.ts";
@@ -8,7 +9,6 @@ import type {
   StoredRows,
   StoredSum,
 } from "../../../domain/snapshot-reader.ts";
-import type { Rows } from "../../../domain/source.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import { isInteger, isText, parseType, userTypeOf } from "../../../values/type.ts";

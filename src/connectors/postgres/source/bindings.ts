@@ -1,4 +1,6 @@
-import type { ChangeSink, NeedsEveryChange, RowImage, SourceTable } from "../../../domain/source.ts";
+import type { ChangeSink, RowImage } from "../../../domain/change-stream.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { NeedsEveryChange } from "../../../domain/source.ts";
 import { Connection } from "../connection.ts";
 import { catalogStateOf, leafOf } from "./catalog-state.ts";
 import { enumLabelCheck, readLabels, withLabelsOf, withNewLabelsNoted, withNoLabelSeen } from "./enum-labels.ts";

@@ -1,4 +1,4 @@
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { readable } from "../../../domain/stored-format.ts";
 import type { Routing } from "./routes.ts";
 

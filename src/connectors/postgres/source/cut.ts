@@ -1,16 +1,9 @@
+import type { CopyNeed, Cut, PartLimits, RowReader, SourceRanges, TablesReader } from "../../../domain/cut.ts";
 import type { FlowError } from "../../../domain/errors.ts";
 import type { WholeSum } from "../../../domain/key-range.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import { decodeValue } from "../../../domain/row.ts";
-import type {
-  CopyNeed,
-  Cut,
-  PartLimits,
-  RowReader,
-  SourceRanges,
-  SourceTable,
-  TablesReader,
-} from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Column, Shape } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";

@@ -1,6 +1,7 @@
 import type { SourceCounter } from "../../../domain/counter.ts";
 import { FlowError } from "../../../domain/errors.ts";
-import type { Handover, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { Handover } from "../../../domain/source.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { Connection } from "../connection.ts";
 import { qualified } from "../quote.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { hasState, LOCK_NOT_AVAILABLE } from "../errors.ts";
 import type { Server } from "../server.ts";

@@ -1,5 +1,6 @@
+import type { RowImage } from "../../../domain/change-stream.ts";
 import { decodeValue, splitFields } from "../../../domain/row.ts";
-import type { RowImage, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { UserType } from "../../../domain/table.ts";
 import { type ArrayItem, parseArray } from "../../../values/array.ts";
 import { parseType } from "../../../values/type.ts";

@@ -2,7 +2,7 @@
 // wrote to it while it was unpublished can still be open, and those changes would be in neither the snapshot nor the
 // stream. Such a relation is late, and so is one that is not published at all yet. It waits for another cut.
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { sameTable } from "../../../domain/table-name.ts";
 import type { Connection } from "../connection.ts";
 import { literal } from "../quote.ts";

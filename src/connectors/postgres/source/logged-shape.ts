@@ -1,7 +1,7 @@
 // Where a Relation message fits no reading of the catalog (relation-match.ts), its rows can still be decoded by the
 // names and types in the message itself. The columns' ids are then a guess, so the table must also be copied again.
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Column, UserType } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { catalogStateOf } from "./catalog-state.ts";

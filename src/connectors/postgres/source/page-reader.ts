@@ -1,5 +1,5 @@
+import type { RowReader } from "../../../domain/cut.ts";
 import type { FlowError } from "../../../domain/errors.ts";
-import type { RowReader } from "../../../domain/source.ts";
 import type { Shape } from "../../../domain/table.ts";
 import { Mutex } from "../../../lib/mutex.ts";
 import type { Connection, ConnectionOptions } from "../connection.ts";

@@ -1,7 +1,7 @@
 // Partitions come and go. A table that needs every change is published by its root as well as by its partitions, so
 // that a new partition is in the WAL from its first row. Its changes then arrive under an OID that no cut has shown.
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Connection } from "../connection.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 import type { RelationMessage } from "./pgoutput.ts";

@@ -1,9 +1,9 @@
 // Decodes the messages of Postgres's pgoutput plugin, protocol versions 1 and 2.
 
 import { isUtf8 } from "node:buffer";
+import type { RowImage } from "../../../domain/change-stream.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import { BACKSLASH, ESCAPE_LETTERS, NEWLINE, TAB } from "../../../domain/row.ts";
-import type { RowImage } from "../../../domain/source.ts";
 import { free } from "../../../lib/free.ts";
 import { copyPlainWords, viewOf } from "../../../lib/word-copy.ts";
 import { markInvalidText } from "../invalid-text.ts";

@@ -1,5 +1,5 @@
+import type { SourceRanges } from "../../../domain/cut.ts";
 import { leadingColumns } from "../../../domain/key-range.ts";
-import type { SourceRanges } from "../../../domain/source.ts";
 import type { Shape } from "../../../domain/table.ts";
 import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";

@@ -1,7 +1,7 @@
 // A Relation message names a table's columns, but does not give their ids. This file works the ids out from what the
 // catalog said before the message (`known`) and says now (`current`).
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Column, Shape, UserType } from "../../../domain/table.ts";
 import { type CatalogState, catalogStateOf, leafOf } from "./catalog-state.ts";
 import type { RelationMessage } from "./pgoutput.ts";

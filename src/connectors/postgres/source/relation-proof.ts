@@ -1,7 +1,7 @@
 // A table streams on only where the catalog proves that the stream has missed nothing between two cuts. This file
 // looks for that proof for the relations that hold its rows. schema-change.ts does so for its columns and types.
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { catalogStateOf, leafOf, type LeafState } from "./catalog-state.ts";
 import type { Relation } from "./catalog.ts";
 import { keepsLogged, unbrokenRoutes } from "./routes.ts";

@@ -1,5 +1,6 @@
+import type { ChangeStream, LogSink } from "../../../domain/change-stream.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { ChangeStream, LogSink, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 
 /** By major version, the first minor one whose decoder sees a publication's change in transactions that were open. */

@@ -1,6 +1,6 @@
 // Compares what the catalog said about a table earlier (`known`) with what it says now (`current`).
 
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Column, Shape } from "../../../domain/table.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 

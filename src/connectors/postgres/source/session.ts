@@ -1,6 +1,9 @@
+import type { ChangeStream } from "../../../domain/change-stream.ts";
+import type { Cut } from "../../../domain/cut.ts";
 import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
-import type { ChangeStream, Cut, NeedsEveryChange, SourceSession, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
+import type { NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
 import { Mutex } from "../../../lib/mutex.ts";
 import { RESYNC } from "../../common/sql/source.ts";
 import { cutWaiting } from "../activity.ts";

@@ -1,5 +1,5 @@
+import type { TablesReader } from "../../../domain/cut.ts";
 import type { WholeSum } from "../../../domain/key-range.ts";
-import type { TablesReader } from "../../../domain/source.ts";
 import type { Shape } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { SUM_METHOD, sumQuery, WHOLE_READ_SETTINGS } from "../key-ranges.ts";

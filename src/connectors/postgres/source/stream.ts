@@ -1,6 +1,7 @@
+import type { ChangeSink, ChangeStream } from "../../../domain/change-stream.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../../domain/position.ts";
-import type { ChangeSink, ChangeStream, SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { FAULTS } from "../../common/sql/error-policy.ts";
 import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, READY } from "../wire.ts";
 import type { Bindings } from "./bindings.ts";

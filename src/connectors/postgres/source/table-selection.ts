@@ -1,6 +1,6 @@
 import { type Finding, finding } from "../../../domain/errors.ts";
 import type { SourceDefinition } from "../../../domain/pipeline.ts";
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import { formatTableName, parseTableName, type TableName } from "../../../domain/table-name.ts";
 import { type Arrival, type StoredChoice, TableChoice } from "../../common/table-choice.ts";
 import type { Relation } from "./catalog.ts";

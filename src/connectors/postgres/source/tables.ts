@@ -1,4 +1,4 @@
-import type { SourceTable } from "../../../domain/source.ts";
+import type { SourceTable } from "../../../domain/source-table.ts";
 import type { Column } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { type Locale, readLocale } from "../locale.ts";

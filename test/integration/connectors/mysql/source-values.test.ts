@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { createMysqlSource } from "../../../../src/connectors/mysql/source/source.ts";
+import type { LogSink } from "../../../../src/domain/change-stream.ts";
 import { decodeRow, eachRow } from "../../../../src/domain/row.ts";
-import type { LogSink } from "../../../../src/domain/source.ts";
 import { newIdentity } from "../../../contract/queue-suite.ts";
 import { sourceSuite } from "../../../contract/source-suite.ts";
 import { cleanUp } from "../../../support/cleanup.ts";

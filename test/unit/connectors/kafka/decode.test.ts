@@ -4,8 +4,8 @@ import { layoutOfHeaders } from "../../../../src/connectors/common/formats/debez
 import { EventTables } from "../../../../src/connectors/common/formats/debezium/decode/event-tables.ts";
 import { EventReader } from "../../../../src/connectors/common/formats/debezium/decode/event.ts";
 import { Malformed } from "../../../../src/connectors/common/formats/debezium/decode/malformed.ts";
+import type { LogSink } from "../../../../src/domain/change-stream.ts";
 import { decodeRow } from "../../../../src/domain/row.ts";
-import type { LogSink } from "../../../../src/domain/source.ts";
 import type { Shape } from "../../../../src/domain/table.ts";
 
 const ORACLE = { connector: "oracle", name: "erp", db: "PDB1", schema: "SALES", table: "ORDERS", scn: "1", ts_ms: 1 };

@@ -1,5 +1,5 @@
+import type { RowImage } from "../../../../domain/change-stream.ts";
 import { NEWLINE, TAB } from "../../../../domain/row.ts";
-import type { RowImage } from "../../../../domain/source.ts";
 import { Line } from "../values/line.ts";
 import { HEADER_BYTES, inflateEvent, type RowsKind } from "./events.ts";
 import { Reader } from "./reader.ts";

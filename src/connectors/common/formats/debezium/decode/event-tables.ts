@@ -1,6 +1,7 @@
+import type { LogSink } from "../../../../../domain/change-stream.ts";
 import { type Finding, finding, FlowError } from "../../../../../domain/errors.ts";
 import { MOMENT_LENGTH } from "../../../../../domain/position.ts";
-import type { LogSink, SourceTable } from "../../../../../domain/source.ts";
+import type { SourceTable } from "../../../../../domain/source-table.ts";
 import { formatTableName, type TableName } from "../../../../../domain/table-name.ts";
 import type { Shape } from "../../../../../domain/table.ts";
 import type { ChangeEvent } from "./event.ts";

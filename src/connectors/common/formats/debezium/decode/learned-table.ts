@@ -1,5 +1,5 @@
 import type { CodeEnding } from "../../../../../domain/error-catalogue.ts";
-import type { SourceTable } from "../../../../../domain/source.ts";
+import type { SourceTable } from "../../../../../domain/source-table.ts";
 import { formatTableName, type TableName } from "../../../../../domain/table-name.ts";
 import type { Column, Shape, TableOutline } from "../../../../../domain/table.ts";
 import { isTooPreciseTime } from "../../../../../values/fit.ts";

@@ -1,5 +1,5 @@
+import type { RowImage } from "../../../../../domain/change-stream.ts";
 import { ABSENT_FIELD, encodeValue, NULL_FIELD, UNFIT_MARK } from "../../../../../domain/row.ts";
-import type { RowImage } from "../../../../../domain/source.ts";
 import { memberOf, textOf, type Json, type JsonObject } from "../../../../../values/json.ts";
 import type { ChangeEvent } from "./event.ts";
 import type { LearnedTable } from "./learned-table.ts";
