@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
+import { chunksOf } from "../../../../src/lib/chunks.ts";
 import type { ApiClient } from "../../../support/api-client.ts";
 import { type ClickHouseServer, startClickHouse } from "../../../support/clickhouse.ts";
 import { startMirror } from "../../../support/mirror.ts";
@@ -33,14 +34,20 @@ async function expectEqualAfter(source: { url: string }, change: () => Promise<u
   return { destination, names: views.map(({ name }) => name) };
 }
 
-test.for(readCases().filter(({ name, since }) => CHOSEN.test(name) && since === 0))(
-  "$name",
-  async ({ setup, changes }) => {
-    const source = await createDatabase();
-    await runScript(source, setup);
-    await expectEqualAfter(source, () => runScript(source, changes));
-  },
-);
+// A case mostly waits for its next commit, so several run side by side.
+const CASES = readCases().filter(({ name, since }) => CHOSEN.test(name) && since === 0);
+for (const cases of chunksOf(CASES, 5))
+  test(`from Postgres: ${cases.map(({ name }) => name).join(", ")}`, async () => {
+    const outcomes = await Promise.allSettled(
+      cases.map(async ({ setup, changes }) => {
+        const source = await createDatabase();
+        await runScript(source, setup);
+        await expectEqualAfter(source, () => runScript(source, changes));
+      }),
+    );
+    for (const [at, outcome] of outcomes.entries())
+      if (outcome.status === "rejected") throw new Error(cases[at]!.name, { cause: outcome.reason });
+  });
 
 test.for((process.env.CLICKHOUSE_MYSQL_CASES ?? "cascade-levels").split(" "))("from MariaDB: %s", async (name) => {
   const script = readFileSync(new URL(`../../../cases/mysql/${name}.sql`, import.meta.url), "utf8");
