@@ -12,7 +12,7 @@ test("what no log carries arrives by the end of the cutover, which also mends th
   const { source, destination, pipeline, expectLevel } = await structurePair(service, {
     atSource: `create table files (id serial primary key, body oid); create index by_body on files (body);
       insert into files (body) values (lo_from_bytea(9001, 'early')), (lo_from_bytea(9002, 'dropped'));
-      create unlogged table cache (file int references files, hits int); insert into cache values (1, 1);
+      create unlogged table cache (file int references files, hits int, id serial); insert into cache values (1, 1);
       create materialized view sizes as select count(*) from files; create materialized view never as select 1 as one with no data`,
   });
   await source.sql(`insert into files (body) values (lo_from_bytea(9003, convert_to(repeat('late', 1100000), 'utf8')));
@@ -23,6 +23,7 @@ test("what no log carries arrives by the end of the cutover, which also mends th
 
   const contents = `select (select json_agg(md5(lo_get(oid)) || oid order by oid) from pg_largeobject_metadata) as objects,
     (select json_agg(cache) from cache) as cache, (table sizes) as size, (select last_value from files_id_seq),
+    (select is_called from cache_id_seq),
     (select relispopulated from pg_class where relname = 'never'), to_regclass('by_body')`;
   expect(await destination.sql(contents)).toEqual(await source.sql(contents));
   expect(await destination.value("select count(*) > 0 from pg_stats where tablename = 'files'")).toBe(true);

@@ -77,7 +77,28 @@ export async function carryExtensionRows(ends: Ends, which: "all" | "needed by r
     ends,
     chosen.filter(({ isSequence }) => !isSequence),
   );
-  for (const sequence of chosen.filter(({ isSequence }) => isSequence)) {
+  return [
+    ...left,
+    ...(await setSequences(
+      ends,
+      chosen.filter(({ isSequence }) => isSequence),
+    )),
+  ];
+}
+
+/** Their sequences come too, since the cutover knows only those of the captured tables. */
+export async function carryUnloggedTables(ends: Ends, dumped: DumpedStructure): Promise<UncarriedData[]> {
+  const { structure, leftOut } = dumped;
+  const sequences = structure.entries.flatMap((entry) => {
+    const table = entry.kind === "SEQUENCE" && !leftOut.has(entry) && entry.part && structure.relation(entry.part.host);
+    return table && !isLogged(structure, table) ? { schema: entry.schema, name: entry.tag } : [];
+  });
+  return [...(await replaceRows(ends, unloggedTables(dumped))), ...(await setSequences(ends, sequences))];
+}
+
+async function setSequences({ source, destination }: Ends, sequences: readonly TableName[]): Promise<UncarriedData[]> {
+  const left: UncarriedData[] = [];
+  for (const sequence of sequences) {
     const query = `select concat(last_value, ', ', is_called::text) from ${qualified(sequence)}`;
     const set = async (): Promise<void> => {
       const state = await source.value(query);
@@ -87,10 +108,6 @@ export async function carryExtensionRows(ends: Ends, which: "all" | "needed by r
     left.push(...notCopied([sequence], await refusalOf(set())));
   }
   return left;
-}
-
-export function carryUnloggedTables(ends: Ends, dumped: DumpedStructure): Promise<UncarriedData[]> {
-  return replaceRows(ends, unloggedTables(dumped));
 }
 
 export function unloggedTables(dumped: DumpedStructure): Rows[] {
@@ -142,7 +159,7 @@ async function copyTogether({ source, destination }: Ends, differing: readonly R
   return error;
 }
 
-function notCopied(tables: readonly Rows[], refusal: FlowError | null): UncarriedData[] {
+function notCopied(tables: readonly TableName[], refusal: FlowError | null): UncarriedData[] {
   if (!refusal) return [];
   const names = tables.map(formatTableName);
   const error = new FlowError(
