@@ -27,12 +27,13 @@ const MIRRORED = `conrelid in (select oid from (${OWNED_TABLES}) owned) and conf
  * For each referenced table, the kinds of write whose cascade here would do harm. The source logs a cascade's effects
  * too, so the child's own change follows. If the cascade here has changed the child already, that change can no longer
  * find it by its old values. Without a key, an update is a delete and an insert, and so sets off ON DELETE.
+ * The operator has its schema, because the extension intarray makes a bare one ambiguous.
  */
 const HARMFUL_CASCADES = `
   select written as table,
     bool_or(confdeltype in ('n', 'd') and whole or confdeltype in ('c', 'n', 'd') and parent is null) as deletes,
-    bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey && child)) as moves,
-    bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey && child) and confkey is distinct from parent) as updates
+    bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey operator(pg_catalog.&&) child)) as moves,
+    bool_or(confupdtype in ('c', 'n', 'd') and (whole or conkey operator(pg_catalog.&&) child) and confkey is distinct from parent) as updates
   from pg_constraint k join pg_class c on c.oid = conrelid join (${OWNED_TABLES}) parents on parents.oid = confrelid, lateral (select
     (select conkey from pg_constraint where conrelid = k.confrelid and contype = 'p') as parent,
     (select conkey from pg_constraint where conrelid = k.conrelid and contype = 'p' and not condeferrable) as child) keys,

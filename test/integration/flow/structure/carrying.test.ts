@@ -10,7 +10,7 @@ beforeAll(async () => void (service = await startService()));
 
 test("what no log carries arrives by the end of the cutover, which also mends the destination", async () => {
   const { source, destination, pipeline, expectLevel } = await structurePair(service, {
-    atSource: `create table files (id serial primary key, body oid); create index by_body on files (body);
+    atSource: `create extension intarray; create table files (id serial primary key, body oid); create index by_body on files (body);
       insert into files (body) values (lo_from_bytea(9001, 'early')), (lo_from_bytea(9002, 'dropped'));
       create unlogged table cache (file int references files, hits int, id serial); insert into cache values (1, 1);
       create materialized view sizes as select count(*) from files; create materialized view never as select 1 as one with no data`,

@@ -69,7 +69,6 @@ export async function readRowsNeededByValues(source: Connection): Promise<Extens
 
 /** Copies the rows and sequences that extensions mark as their user's, as pg_dump would. */
 export async function carryExtensionRows(ends: Ends, which: "all" | "needed by rows"): Promise<UncarriedData[]> {
-  const { source, destination } = ends;
   const chosen = (await sharedExtensionTables(ends)).filter(
     ({ extension }) => which === "all" || NEEDED_BY_ROWS.includes(extension),
   );
