@@ -280,6 +280,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.waiting": "warning",
   "pipeline.mapping-unmet": "warning",
   "pipeline.unknown-table": "warning",
+  "pipeline.rule-bypassed": "warning",
   "pipeline.rule-unmet": "warning",
   "pipeline.rule-columns": "warning",
   "pipeline.stops-hiding": "warning",

@@ -23,6 +23,16 @@ import type { TableName } from "./table-name.ts";
 import type { TableRules } from "./table-rules.ts";
 import type { Shape } from "./table.ts";
 
+export interface ColumnName extends TableName {
+  readonly column: string;
+}
+
+/** One pair of a foreign key's columns. */
+export interface ColumnReference {
+  readonly child: ColumnName;
+  readonly parent: ColumnName;
+}
+
 export interface SourceReport {
   /** Wrong settings, missing privileges, and tables that cannot be captured. An error prevents the start. */
   readonly findings: readonly Finding[];
@@ -43,6 +53,8 @@ export type NeedsEveryChange = (table: TableName) => boolean;
 
 /** A database or topic whose log is read. Its methods fail with FlowErrors whose codes start with `source.`. */
 export interface Source {
+  /** The columns of these tables' foreign keys, and perhaps of others'. */
+  columnReferences?(tables: readonly Shape[], signal?: AbortSignal): Promise<ColumnReference[]>;
   /**
    * Checks that the pipeline can run, and changes nothing. A failure to connect is a finding, and is not thrown.
    * `selection` is the last run's `SourceSession.selection`. Aborting `signal` closes the check's connections.

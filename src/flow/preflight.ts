@@ -5,9 +5,10 @@ import { formatTableName, type TableName } from "../domain/table-name.ts";
 import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
 import { ruleFindings } from "./edits/rule-findings.ts";
+import { shownByForeignKeys } from "./edits/shown-by-foreign-keys.ts";
 import type { FlowParts } from "./parts.ts";
 import { checkStructure } from "./structure/ends.ts";
-import { Planner } from "./tables/planner.ts";
+import { Planner, type TablePlan } from "./tables/planner.ts";
 import { checkTable } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
 
@@ -44,6 +45,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
 
   if (definition.audit) report(null, () => requireReadable({ source, destination }));
   const targets: Target[] = [];
+  const plans = new Map<Shape, TablePlan>();
   // If this definition has run, it is the source that has changed, and the run has only the tables concerned wait.
   const hasRun = stored?.revision === control.revision && stored.progress.tables.length > 0;
   const misfitsWait = hasRun && destination.capabilities.takes === "sets" && !changeTopic;
@@ -52,11 +54,17 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
     // Only a run can tell whether a column that it left out was dropped or renamed.
     const { mapping, hidden = [], ruledNames } = stored?.hiding?.[formatTableName(shape)] ?? {};
     const mayBeGone = hidden.filter(({ shows }) => shows === null && mapping === planner.digest(shape));
-    report(formatTableName(shape), () =>
-      targets.push(planner.target(planner.plan(shape, mayBeGone, ruledNames).shape)),
-    );
+    report(formatTableName(shape), () => {
+      const plan = planner.plan(shape, mayBeGone, ruledNames);
+      plans.set(shape, plan);
+      targets.push(planner.target(plan.shape));
+    });
   }
   if (identity !== null) findings.push(...ruleFindings(planner, source.logOnly ? null : tables, stored?.hiding));
+  if (identity !== null && planner.rules.count > 0 && source.columnReferences) {
+    const shown = source.columnReferences(tables, signal).then((references) => shownByForeignKeys(plans, references));
+    findings.push(...(await shown.catch((error: unknown) => [toFinding(error)])));
+  }
 
   const [checked, topic] = await Promise.all([
     checkDestination(destination, targets, existingRows(definition), signal),

@@ -8,6 +8,7 @@ import { freeze, liftFreeze, planFreeze } from "../freeze.ts";
 import { describeServer } from "../server.ts";
 import { createStructureSource } from "../structure/source.ts";
 import { assignIds } from "./catalog-state.ts";
+import { readColumnReferences } from "./column-references.ts";
 import { readContext, type SourceContext } from "./context.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { endEarlierRuns } from "./earlier-runs.ts";
@@ -70,6 +71,8 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
 
   return {
     check: (_, signal) => withContext(check, signal).catch(failedCheck),
+    columnReferences: (tables, signal) =>
+      Connection.use({ ...options, signal }, (connection) => readColumnReferences(connection, tables)),
     async connect(epoch, signal, needsEveryChange = () => false) {
       const runOptions = { ...options, name: sessionName(pipeline, "source", epoch), signal };
       const control = await Connection.open(runOptions);

@@ -10,6 +10,7 @@ import { createFreezer } from "../freeze.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { PostgresStructureSource } from "../structure/source.ts";
+import { readColumnReferences } from "./column-references.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
 import { getsFull } from "./identity-checks.ts";
@@ -82,6 +83,8 @@ export function createPostgresSource(
   return {
     check: (selection, signal) =>
       withConnection((connection) => check(connection, selection), signal).catch(failedCheck),
+    columnReferences: (tables, signal) =>
+      withConnection((connection) => readColumnReferences(connection, tables), signal),
     async connect(epoch, signal, needsEveryChange = () => false) {
       const options = { ...optionsFor(epoch), signal };
       const control = await Connection.open(options);

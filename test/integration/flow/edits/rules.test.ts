@@ -5,6 +5,7 @@ import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { postgresPair } from "../../../support/postgres-pair.ts";
 import { createDatabase } from "../../../support/postgres.ts";
 import { startService } from "../../../support/service.ts";
+import { startReceiver } from "../../../support/webhook.ts";
 
 let service: ApiClient;
 beforeAll(async () => void (service = await startService()));
@@ -158,3 +159,31 @@ test("an edit of rules copies only the tables concerned, and its plan tells what
     JSON.stringify([await destination.sql("select * from leads"), await pipeline.items("/changes")]),
   ).not.toContain("private");
 });
+
+test.for([
+  ["Postgres", createDatabase],
+  ["MySQL", () => createMysqlDatabase("mariadb")],
+] as const)(
+  "from %s, a feed gets no hidden value, and the check tells of a foreign key that shows one",
+  async ([, create]) => {
+    const [source, receiver] = [await create(), await startReceiver()];
+    await source.sql(`${USERS} create table accounts (login varchar(9) primary key);
+    create table posts (id int primary key, author varchar(9), login varchar(9),
+      foreign key (author) references accounts (login), foreign key (login) references accounts (login));
+    insert into accounts values ('private')`);
+    const pipeline = await startMirror(service, source, receiver, { rules: [MASK, DROP, HASH] });
+    await pipeline.settle();
+    await source.sql("alter table users add email2 varchar(9) default 'private'");
+    await source.sql("alter table users rename column email to contact");
+    await source.sql(
+      "update users set id = 2; update accounts set login = 'private2'; delete from users; delete from accounts",
+    );
+    await pipeline.settle();
+    const sent = receiver.offered.map(({ body }) => body.toString()).join();
+    expect(sent).toContain('"contact":"*******"');
+    expect(sent).not.toContain("private");
+    expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-bypassed")).toEqual([
+      expect.stringMatching(/^rules\[2] hides \S+\.accounts\.login, .* \S+\.posts\.author, which shows them/),
+    ]);
+  },
+);
