@@ -22,6 +22,8 @@ export function tenantColumn({ column }: Tenant): Column {
 export interface Merging {
   readonly records: MergeRecords;
   readonly rows: TenantRows;
+  /** When a `real` column is widened, its 0.1 becomes 0.10000000149011612. */
+  readonly widensFloatsInBinary?: true;
 }
 
 /** There is a record for each tenant of a table, and one for the table as a whole, with the union of their columns. */
@@ -37,6 +39,8 @@ export interface MergeRecords {
   remove(target: Target): Promise<void>;
   /** It commits when the engine's DDL does. */
   saveWhole(ownership: Ownership, isNew: boolean): Promise<void>;
+  /** The records of whole tables that have a `generation`. It needs no transaction. */
+  laterGenerations(): Promise<Ownership[]>;
   /** Whether a source still writes the column. With `beside`, that tenant does not count. */
   isWritten(table: TableName, column: string, beside?: Target): Promise<boolean>;
 }

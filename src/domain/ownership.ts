@@ -48,6 +48,11 @@ export interface Ownership {
   readonly leftovers: readonly Leftover[];
   /** It held rows that were to be kept when it was taken. The writer lists them under this id. */
   readonly keptRows?: string | undefined;
+  /**
+   * A merged table gets a new one whenever it loses values that only a copy can bring back. A tenant's record has the
+   * one that its rows were copied into. Absent until that first happens.
+   */
+  readonly generation?: string | undefined;
   /** A digest of each definition that it was given, in order. One that comes again after a crash is known by it. */
   readonly definitions: readonly string[];
 }

@@ -19,11 +19,11 @@ export const merge: Option = {
   fixIfMisplaced: "Remove it, and give each tenant a table or a topic of its own.",
 };
 
-export function mergeMistake({ merge: merged, structure = "keys" }: DestinationDefinition): FieldMistake | undefined {
-  if (!merged || structure === "keys") return undefined;
+export function mergeMistake({ merge: merged, structure }: DestinationDefinition): FieldMistake | undefined {
+  if (!merged || structure !== "full") return undefined;
   return {
     field: "structure",
-    message: `cannot be ${structure} with merge, since one tenant's indexes and constraints would bind the others`,
-    fix: "Remove it, and create the indexes that your reports need.",
+    message: "cannot be full with merge, since one tenant's constraints would bind the others",
+    fix: "Set it to indexes, or remove it.",
   };
 }

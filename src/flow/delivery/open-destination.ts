@@ -8,6 +8,7 @@ import type { RulesAtSource } from "../../domain/table-rules.ts";
 import type { Shape, Tenant } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
 import { tenantSession } from "../merge/session.ts";
+import type { TenantOwnership } from "../merge/tenant-ownership.ts";
 import type { FlowParts } from "../parts.ts";
 import { type CommittedProgress, CopyAhead } from "../tables/copy-ahead.ts";
 import { TableKeeper } from "../tables/table-keeper.ts";
@@ -23,6 +24,8 @@ export interface OpenDestination {
   readonly path: WritePath;
   readonly freshness?: FreshnessStore | undefined;
   readonly structure?: StructureBuilder | undefined;
+  /** Set under `destination.merge`. */
+  readonly tenants?: TenantOwnership | undefined;
   readonly copyAhead?: (progress: CommittedProgress) => CopyAhead | undefined;
 }
 
@@ -55,6 +58,7 @@ export async function openDestination(
     state: session.state,
     freshness: session.freshness,
     structure: session.structure,
+    tenants: tenants?.owner,
     copyAhead: (progress) => session.lanes && new CopyAhead(session.lanes, progress, tables.tableOf),
     path: new SetPath(session.writer, tables, unfitValues),
   };

@@ -2,11 +2,11 @@ import { ownedByOther } from "../../domain/destination-errors.ts";
 import type { Destination, InspectedTable, Inspection } from "../../domain/destination.ts";
 import { FlowError, type Problem } from "../../domain/errors.ts";
 import { mergeEdited, wholeTable } from "../../domain/merge.ts";
-import type { ComparedTable, SnapshotReader } from "../../domain/snapshot-reader.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Target, Tenant } from "../../domain/table.ts";
 import { whyNotMergeable } from "./shared-tables.ts";
-import { shifted, withTenantColumn } from "./tenant-target.ts";
+import { tenantSnapshot } from "./tenant-snapshot.ts";
+import { withTenantColumn } from "./tenant-target.ts";
 import { typesClash, unionOf } from "./union.ts";
 
 /** Shows the check and verify each table as one tenant's rows. `tenantSession` does so for writing. */
@@ -18,7 +18,7 @@ export function mergedDestination(destination: Destination, merge: Tenant | unde
     // Tenants may compute a column in different ways, so the table only stores it.
     capabilities: { ...destination.capabilities, unloggedColumns: "reread" },
     inspect: (targets, signal) => inspectTenants(destination, targets, signal),
-    snapshot: async (signal) => tenantSnapshot(await destination.snapshot!(signal)),
+    snapshot: (signal) => tenantSnapshot(destination, signal),
     async outline(table) {
       const outline = await destination.outline?.(table);
       if (!outline) return null;
@@ -43,8 +43,9 @@ async function inspectTenants(
   const tables: InspectedTable[] = [];
   for (const [place, table] of tenants.entries()) {
     const whole = byName.get(formatTableName(table.target))!;
-    const obstacle = table.obstacle ?? (await whyNotJoinable(table, whole, isFirstStart));
-    const { description } = table;
+    const obstacle = table.obstacle ?? whole.obstacle ?? (await whyNotJoinable(table, whole, isFirstStart));
+    const { description, owner } = table;
+    const created = whole.owner?.ownership.created ?? false;
     // The run adds the columns that a merged table lacks, and another tenant's wider type is nothing to warn of.
     const isMerged = whole.owner?.ownership.target.tenant !== undefined;
     const columns = table.target.columns.map(({ name }) => ({ name, required: false }));
@@ -52,8 +53,9 @@ async function inspectTenants(
       ...table,
       target: targets[place]!,
       obstacle,
+      owner: owner && { ...owner, ownership: { ...owner.ownership, created } },
       description: description && { ...description, columns, keyIsIndexed: isMerged || description.keyIsIndexed },
-      warnings: whole.owner?.ownership.created ? [] : table.warnings,
+      warnings: created ? [] : table.warnings,
     });
   }
   const findings = new Map(inspection.findings.map((found) => [JSON.stringify(found), found]));
@@ -78,25 +80,4 @@ async function whyNotJoinable(
     if (error instanceof FlowError) return error;
     throw error;
   }
-}
-
-/** A column may have a wider type than this tenant's, so none counts as retyped. */
-function tenantSnapshot(reader: SnapshotReader): SnapshotReader {
-  const stored = <Table extends ComparedTable>(table: Table): Table => ({
-    ...table,
-    target: withTenantColumn(table.target),
-    key: shifted(table.key),
-  });
-  return {
-    async open(table) {
-      const rows = await reader.open(stored(table));
-      return rows && { ...rows, retyped: [] };
-    },
-    ...(reader.sumSmall && {
-      async sumSmall(tables) {
-        const sums = await reader.sumSmall!(tables.map(stored));
-        return new Map(Array.from(sums, ([id, sum]) => [id, { ...sum, retyped: [] }]));
-      },
-    }),
-  };
 }

@@ -4,6 +4,7 @@ import type { OwnershipStore } from "../../domain/ownership.ts";
 import type { TableDefiner } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import { overriding } from "../../lib/overriding.ts";
+import { namesIn } from "../tables/compare-columns.ts";
 import { SharedTables } from "./shared-tables.ts";
 import { TenantOwnership } from "./tenant-ownership.ts";
 import { withTenantColumn } from "./tenant-target.ts";
@@ -23,7 +24,13 @@ export function tenantSession(
 
   const definer = overriding<TableDefiner>(writer.definer, {
     convertValues: undefined,
-    describe: (target) => writer.definer.describe(withTenantColumn(target)),
+    async describe(target) {
+      const description = await writer.definer.describe(withTenantColumn(target));
+      if (!description) return null;
+      // The flow's targets lack the tenant's column, so it would count as a required one that nothing supplies.
+      const isTenants = namesIn([{ name: column }], description);
+      return { ...description, columns: description.columns.filter((each) => !isTenants(each)) };
+    },
     async clearColumns(tenant: Target, columns) {
       const target = withTenantColumn(tenant);
       if (!(await owner.holds(tenant)) || !(await writer.definer.describe(target))) return;

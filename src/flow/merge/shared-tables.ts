@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { ddlRefused, ownedByOther, tableImpossible, tableMissing } from "../../domain/destination-errors.ts";
 import type { SetSession } from "../../domain/destination.ts";
 import { FlowError, isKind } from "../../domain/errors.ts";
@@ -11,6 +12,8 @@ import { whyNotAdoptable } from "../tables/table-checks.ts";
 import { withTenantColumn } from "./tenant-target.ts";
 import { firstUnion, typesClash, unionOf, withoutColumns } from "./union.ts";
 
+export type Generation = Ownership["generation"];
+
 /** The DDL of merged tables. Each step can be repeated, so none needs a journal. The records must be locked. */
 export class SharedTables {
   /** By their tables' names, the columns that a tenant has given up in the open transaction. */
@@ -23,9 +26,9 @@ export class SharedTables {
 
   /**
    * Makes, adopts or widens the table so that it takes the tenant's rows. It fails if the table lacks one of `written`:
-   * those columns should have the tenant's values, which only a copy can bring back.
+   * those columns should have the tenant's values, which only a copy can bring back. Resolves to the table's generation.
    */
-  async fit(tenant: Target, written: readonly Column[]): Promise<void> {
+  async fit(tenant: Target, written: readonly Column[]): Promise<Generation> {
     const { definer } = this.session.writer;
     const target = withTenantColumn(tenant);
     const cause = await definer.whyImpossible(target);
@@ -41,7 +44,7 @@ export class SharedTables {
     if (refusal) throw refusal;
     const adopted = record(wholeTable(firstUnion(target)), false);
     await this.merging.records.saveWhole(adopted, true);
-    await this.#widen(adopted, target, description);
+    return this.#widen(adopted, target, description);
   }
 
   giveUp(target: Target, columns: readonly Column[]): void {
@@ -81,7 +84,8 @@ export class SharedTables {
       if (!(await records.isWritten(target, name)) && !(await rows.othersHaveValues(known.target, name)))
         unused.add(name);
     const description = unused.size > 0 && (await this.session.writer.definer.describe(target));
-    if (!description) return;
+    // A column that was dropped by hand must come back through `fit`, which has the tenants copied again.
+    if (!description || !known.target.columns.every(namesIn(description.columns, description))) return;
     const isUnused = namesIn(
       Array.from(unused, (name) => ({ name })),
       description,
@@ -96,43 +100,56 @@ export class SharedTables {
   }
 
   /** A table that was dropped gets the other tenants' columns back, unless this tenant no longer fits in with them. */
-  async #create(target: Target, known: Ownership | undefined): Promise<void> {
+  async #create(target: Target, known: Ownership | undefined): Promise<Generation> {
     const { definer } = this.session.writer;
     const table = (known && unionIfAny(known.target, target)) ?? wholeTable(firstUnion(target));
-    await this.merging.records.saveWhole(record(table, true), !known);
+    const generation = known && randomUUID();
+    await this.merging.records.saveWhole(record(table, true, generation), !known);
     await definer.defineTypes?.(table, []);
     await definer.create(table, false);
+    return generation;
   }
 
-  async #widen(known: Ownership, target: Target, description: TableDescription): Promise<void> {
+  async #widen(known: Ownership, target: Target, description: TableDescription): Promise<Generation> {
     const { records, rows } = this.merging;
     const present = namesIn(description.columns, description);
     const held = withoutColumns(known.target, (column) => column.id > 0 && !present(column));
     const { table, clashes } = unionOf(held, target, description.namesIgnoreCase);
-    if (JSON.stringify(table) === JSON.stringify(known.target) && table.columns.every(present)) return;
+    if (JSON.stringify(table) === JSON.stringify(known.target) && table.columns.every(present)) return known.generation;
     for (const { held: column, wanted } of clashes)
       if ((await records.isWritten(target, column.name, target)) || (await rows.othersHaveValues(target, column.name)))
         throw typesClash(target, column, wanted);
+
+    // It is stored ahead of the DDL, after which nothing would show that values were lost.
+    const losesValues = held.columns.length < known.target.columns.length || this.#respellsFloats(held, table);
+    const whole = losesValues ? { ...known, generation: randomUUID() } : known;
+    if (losesValues) await records.saveWhole({ ...whole, target: held }, false);
 
     // The columns that only this tenant uses change apart from the others, since their values may be given up.
     const waiting = new Map(clashes.map(({ held: column }) => [column.id, column]));
     const widened = { ...table, columns: table.columns.map((column) => waiting.get(column.id) ?? column) };
     await this.session.writer.definer.defineTypes?.(table, []);
-    await this.#alter({ ...known, target: held }, widened, description, true);
-    if (clashes.length === 0) return;
-    await this.#alter(
-      { ...known, target: widened },
-      table,
-      (await this.session.writer.definer.describe(target))!,
-      false,
-    );
+    await this.#alter({ ...whole, target: held }, widened, description, true);
+    if (clashes.length > 0) {
+      const altered = await this.session.writer.definer.describe(target);
+      await this.#alter({ ...whole, target: widened }, table, altered!, false);
+    }
+    return whole.generation;
+  }
+
+  /** A union keeps its columns' places. */
+  #respellsFloats(held: Target, union: Target): boolean {
+    const isWidened = ({ type }: Column, place: number): boolean =>
+      type === "real" && union.columns[place]!.type === "double precision";
+    // A copy cannot mend a history, so the engine refuses that change.
+    return this.merging.widensFloatsInBinary === true && held.mode !== "append" && held.columns.some(isWidened);
   }
 
   async #alter(known: Ownership, table: Target, description: TableDescription, keepsValues: boolean): Promise<void> {
     const change = { ...compareColumns(known, table, description, { addsMissing: true }), keepsValues };
     // Only a fill leaves statements owed, and these columns have none.
     await this.session.writer.definer.alter(change, async () => {}).catch(ddlRefused(table));
-    await this.merging.records.saveWhole(record(table, known.created), false);
+    await this.merging.records.saveWhole(record(table, known.created, known.generation), false);
   }
 }
 
@@ -160,6 +177,6 @@ function unionIfAny(table: Target, tenant: Target): Target | null {
   }
 }
 
-function record(target: Target, created: boolean): Ownership {
-  return { target, created, stale: false, leftovers: [], definitions: [] };
+function record(target: Target, created: boolean, generation?: Generation): Ownership {
+  return { target, created, generation, stale: false, leftovers: [], definitions: [] };
 }

@@ -3,14 +3,14 @@ import type { SetSession } from "../../domain/destination.ts";
 import { type Assignment, type Merging, tenantColumn } from "../../domain/merge.ts";
 import type { Ownership, TableOwner } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import { sameTable } from "../../domain/table-name.ts";
+import { formatTableName, sameTable } from "../../domain/table-name.ts";
 import type { DdlOutcome, TableDescription } from "../../domain/table-writer.ts";
 import type { Column, Target } from "../../domain/table.ts";
 import { shortDigest } from "../../lib/digest.ts";
 import { notEmpty } from "../tables/table-checks.ts";
 import type { Ownerships } from "../tables/table-ownership.ts";
 import { assignmentsFor, goneColumns, respelledAs } from "./assignments.ts";
-import type { SharedTables } from "./shared-tables.ts";
+import type { Generation, SharedTables } from "./shared-tables.ts";
 import { samePlace, withTenantColumn } from "./tenant-target.ts";
 
 const KEY_BUILT: DdlOutcome = { keyPending: false };
@@ -30,7 +30,7 @@ export interface TenantOwnershipParts {
 export class TenantOwnership implements Ownerships {
   readonly #byId = new Map<string, Ownership>();
   /** The definitions of this batch that their tables were fitted to ahead of it. */
-  readonly #fitted = new Set<Target>();
+  readonly #fitted = new Map<Target, Generation>();
 
   constructor(private readonly parts: TenantOwnershipParts) {}
 
@@ -54,14 +54,13 @@ export class TenantOwnership implements Ownerships {
     await merging.records.lock();
     if (transactionalDdl) return;
     await this.#reserve(target);
-    await shared.fit(target, isWritten ? this.#stillWritten(target) : []);
-    this.#fitted.add(target);
+    this.#fitted.set(target, await shared.fit(target, isWritten ? this.#stillWritten(target) : []));
   }
 
   async take(target: Target, _number: number, existing: ExistingRows): Promise<DdlOutcome> {
     await this.parts.merging.records.lock();
     await this.#reserve(target);
-    await this.#fit(target, []);
+    const generation = await this.#fit(target, []);
     const elsewhere = this.of(target.id);
     if (elsewhere && !samePlace(elsewhere.target, target)) await this.#leave(elsewhere, target, false);
 
@@ -71,7 +70,7 @@ export class TenantOwnership implements Ownerships {
       const holder = this.of(earlier.target.id);
       if (holder && samePlace(holder.target, target)) this.#byId.delete(earlier.target.id);
       await this.#reshape(earlier.target, target);
-      return this.#own({ ...earlier, target, stale: true });
+      return this.#own({ ...earlier, target, stale: true, generation });
     }
     // With nothing to assign, this only makes the writer look at the table anew.
     await this.#assign(target, []);
@@ -82,7 +81,7 @@ export class TenantOwnership implements Ownerships {
       holdsRows && existing === "keep" ? shortDigest([target.id, target.name, target.tenant]) : undefined;
     const stale = existing === "replace";
     // No column goes with the table's definition, so the keeper must always clear those that an edit hides.
-    return this.#own({ target, created: false, stale, keptRows, leftovers: [], definitions: [] });
+    return this.#own({ target, created: false, stale, keptRows, generation, leftovers: [], definitions: [] });
   }
 
   async follow(target: Target): Promise<DdlOutcome> {
@@ -98,9 +97,21 @@ export class TenantOwnership implements Ownerships {
     const own = this.of(target.id);
     if (!own) return this.take(target, 0, "replace");
     await this.parts.merging.records.lock();
-    await this.parts.shared.fit(target, []);
+    const generation = await this.parts.shared.fit(target, []);
     await this.#reshape(own.target, target);
-    return this.#own({ ...own, target });
+    return this.#own({ ...own, target, generation });
+  }
+
+  /** By source table's id, the generation of each merged table that has lost values since the tenant's copy. */
+  async outdated(): Promise<Map<string, string>> {
+    const wholes = await this.parts.merging.records.laterGenerations();
+    const current = new Map(wholes.map(({ target, generation }) => [formatTableName(target), generation]));
+    const outdated = new Map<string, string>();
+    for (const [id, { target, generation }] of current.size > 0 ? this.#byId : []) {
+      const now = current.get(formatTableName(target));
+      if (now !== undefined && now !== generation) outdated.set(id, now);
+    }
+    return outdated;
   }
 
   async leaveFor(target: Target): Promise<boolean> {
@@ -184,8 +195,9 @@ export class TenantOwnership implements Ownerships {
     return description;
   }
 
-  async #fit(target: Target, written: readonly Column[]): Promise<void> {
-    if (!this.#fitted.delete(target)) await this.parts.shared.fit(target, written);
+  async #fit(target: Target, written: readonly Column[]): Promise<Generation> {
+    const generation = this.#fitted.get(target);
+    return this.#fitted.delete(target) ? generation : this.parts.shared.fit(target, written);
   }
 
   /** The columns that have the tenant's values, and that its new definition still needs. */

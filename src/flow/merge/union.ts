@@ -91,7 +91,7 @@ function requireSameKey(table: Target, tenant: Target, spelling: (column: Column
     throw cannotJoin(
       tenant,
       `its key is (${ours!.join(", ")}), and the table's is (${theirs!.join(", ")})`,
-      `Give it that key, ${elsewhere} If every tenant has the new key, drop the merged table and resync them.`,
+      `Give it that key, ${elsewhere} If every tenant has the new key, drop the merged table and resync one of them.`,
     );
   }
 }

@@ -14,6 +14,7 @@ import {
   pendingDeadLetters,
   replayOrDiscard,
 } from "../dead-letters/replay-or-discard.ts";
+import { LostRows } from "../merge/lost-rows.ts";
 import type { FlowParts } from "../parts.ts";
 import { carriesStructure } from "../structure/ends.ts";
 import { StructureFollower } from "../structure/follower.ts";
@@ -42,6 +43,7 @@ export class ConnectedRun {
   /** Null unless the pipeline carries more than tables and their keys. */
   readonly structure: StructureFollower | null;
   readonly #freshness: Freshness;
+  readonly #lostRows: LostRows | undefined;
   readonly #stage = new StageMeter();
   #resyncRequested = false;
 
@@ -77,6 +79,7 @@ export class ConnectedRun {
     const stageChanged = (stage: StructureStage): void => listener.stageChanged?.(stage);
     const drain = (): Promise<void> => this.#drain();
     this.structure = builder ? new StructureFollower({ flow: parts, builder, run, signal, drain, stageChanged }) : null;
+    this.#lostRows = destination.tenants && new LostRows(destination.tenants, run);
     this.#freshness = new Freshness({
       ...sessions,
       run,
@@ -102,6 +105,7 @@ export class ConnectedRun {
       delivery.run(),
       committer.run(),
       this.run.retrier.run(),
+      this.#lostRows?.run(signal),
       this.#pollCatalog(),
       trimmer.run(),
       this.#keepCopyRecent(),
@@ -190,6 +194,7 @@ export class ConnectedRun {
   /** Resolves once all that the source has committed by now is delivered, and no cut or copy is outstanding. */
   async #drain(): Promise<void> {
     const askedAt = Date.now();
+    await this.#lostRows?.look();
     await this.#checkCatalog();
     await this.delivered(await this.run.requests.whenQueued(await this.sessions.source.mark()));
     this.run.progress.caughtUp();

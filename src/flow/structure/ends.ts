@@ -28,7 +28,7 @@ export function structureEnds({ source, destination, definition }: FlowParts): S
   throw new FlowError(
     "pipeline.structure-unsupported",
     carriesStructure({ definition })
-      ? `structure: ${definition.destination.structure} is not supported from this kind of source to this kind of destination.`
+      ? `structure: ${definition.destination.structure} is not supported from this kind of source to this kind of destination${definition.destination.merge ? " with merge" : ""}.`
       : "the structures of this kind of source and this kind of destination cannot be compared.",
     "Leave destination.structure out, and make the rest of the structure yourself.",
   );
@@ -73,6 +73,6 @@ async function carriedTables(flow: FlowParts, signal: AbortSignal): Promise<Carr
       throw error;
     }
   });
-  const names = carried.map(({ target }) => formatTableName(target));
+  const names = carried.map(({ target }) => JSON.stringify([formatTableName(target), target.tenant?.value]));
   return carried.filter((_, place) => names.indexOf(names[place]!) === names.lastIndexOf(names[place]!));
 }

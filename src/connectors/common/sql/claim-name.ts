@@ -9,6 +9,9 @@ export function claimName({ schema, name, tenant }: Claimed): TableName {
   return { schema, name: tenant?.value ? tenantClaimPrefix(name) + shortDigest(tenant.value) : name };
 }
 
+/** A pattern for LIKE. */
+export const ANY_TENANT_CLAIM = `merged ${"_".repeat(shortDigest("").length)} %`;
+
 export function tenantClaimPrefix(table: string): string {
   return `merged ${shortDigest(table)} `;
 }

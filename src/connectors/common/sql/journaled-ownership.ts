@@ -128,13 +128,15 @@ export class JournaledOwnership implements OwnershipStore {
   }
 }
 
-function toOwnership({ target, created, stale, definitions, leftovers, keptRows }: StoredOwnership): Ownership {
+function toOwnership(stored: StoredOwnership): Ownership {
+  const { target, created, stale, definitions, leftovers, keptRows, generation } = stored;
   return {
     target,
     created,
     stale,
     definitions,
     keptRows,
+    generation,
     leftovers: leftovers.map((name) => ({ id: UNKNOWN_ID, name })),
   };
 }

@@ -3,7 +3,7 @@ import type { Ownership, TableOwner, TableUse } from "../../../domain/ownership.
 import type { TableName } from "../../../domain/table-name.ts";
 import type { Target } from "../../../domain/table.ts";
 import { shortDigest } from "../../../lib/digest.ts";
-import { claimName, tenantClaimPrefix } from "./claim-name.ts";
+import { ANY_TENANT_CLAIM, claimName, tenantClaimPrefix } from "./claim-name.ts";
 import type { OwnTables, SqlClient } from "./dialect.ts";
 
 /** A row of `table_claims`, stored as JSON. Both ownership stores can read it as one of theirs. */
@@ -22,6 +22,8 @@ export interface MergeRecordsParts {
   readonly ddl?: SqlClient;
   /** Takes a lock until the commit. */
   readonly lock: string;
+  /** Fails if records that these cannot see hold the table. */
+  readonly requireUnclaimed?: (table: TableName) => Promise<void>;
 }
 
 /**
@@ -73,9 +75,17 @@ export class SqlMergeRecords implements MergeRecords {
   }
 
   async saveWhole(ownership: Ownership, isNew: boolean): Promise<void> {
+    if (isNew) await this.parts.requireUnclaimed?.(ownership.target);
     const record = { ...ownership, ...IN_USE, writes: [] };
     const update = `update ${this.#table} set claim = ${this.own.json(record)} where ${this.own.named(ownership.target)}`;
     await (this.parts.ddl ?? this.parts.rows).execute(isNew ? this.#insertion(record) : update);
+  }
+
+  async laterGenerations(): Promise<Ownership[]> {
+    const rows = await this.parts.rows.query<{ claim: string }>(
+      `select claim from ${this.#table} where table_name not like '${ANY_TENANT_CLAIM}' and claim like '%"generation":%'`,
+    );
+    return rows.map(({ claim }) => toOwnership(JSON.parse(claim) as StoredRecord));
   }
 
   async isWritten(table: TableName, column: string, beside?: Target): Promise<boolean> {
@@ -131,6 +141,6 @@ function markOf(column: string): string {
   return shortDigest(["column", column.toLowerCase()]);
 }
 
-function toOwnership({ target, created, stale, keptRows }: StoredRecord): Ownership {
-  return { target, created, stale, keptRows, leftovers: [], definitions: [] };
+function toOwnership({ target, created, stale, keptRows, generation }: StoredRecord): Ownership {
+  return { target, created, stale, keptRows, generation, leftovers: [], definitions: [] };
 }

@@ -14,7 +14,7 @@ import { claimName } from "./claim-name.ts";
 import type { OwnTables, SqlClient } from "./dialect.ts";
 
 /** A row of `table_claims`, stored as JSON. It holds a table's `Ownership` and its `TableUse` in one. */
-type StoredOwnership = Pick<Ownership, "target" | "created" | "keptRows"> &
+type StoredOwnership = Pick<Ownership, "target" | "created" | "keptRows" | "generation"> &
   Omit<TableUse, "target" | "definition" | "keptRows"> & {
     readonly leftovers?: readonly Leftover[];
     readonly keptRowsState?: TableUse["keptRows"];
@@ -133,6 +133,6 @@ export class TransactionalOwnership implements OwnershipStore, GroupOwnership {
   }
 }
 
-function toOwnership({ target, created, stale, leftovers = [], keptRows }: StoredOwnership): Ownership {
-  return { target, created, stale, leftovers, keptRows, definitions: [] };
+function toOwnership({ target, created, stale, leftovers = [], keptRows, generation }: StoredOwnership): Ownership {
+  return { target, created, stale, leftovers, keptRows, generation, definitions: [] };
 }

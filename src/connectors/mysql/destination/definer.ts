@@ -183,13 +183,17 @@ function widensDecimal({ kept }: TableChange): boolean {
   });
 }
 
-/** As a DOUBLE, a FLOAT's 0.1 would be 0.10000000149011612. And a DECIMAL of the owner's may have more places. */
+/**
+ * As a DOUBLE, a FLOAT's 0.1 would be 0.10000000149011612, which a new copy mends unless the table is a history. And a
+ * DECIMAL of the owner's may have more places.
+ */
 function requireSameValues({ kept, target }: TableChange, layout: Layout): void {
   const widened = kept.find(({ old, column }) => {
     const [present, type] = [columnOf(layout, old.name), parseType(column.type)];
     if (old.type === column.type) return false;
     const rounds = present?.kind === "decimal" && type.kind === "numeric" && present.scale! > (type.scale ?? Infinity);
-    return present?.kind === "float" || rounds;
+    const isCopiedAgain = old.type === "real" && target.mode !== "append";
+    return (present?.kind === "float" && !isCopiedAgain) || rounds;
   });
   if (!widened) return;
   throw new FlowError(

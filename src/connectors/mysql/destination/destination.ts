@@ -75,7 +75,7 @@ export function createMysqlDestination(
       state,
       freshness,
       ownership: ownershipStore(own, rows, ddl),
-      merging: { records: mergeRecords(own, rows, ddl), rows: writer.tenantRows },
+      merging: { records: mergeRecords(own, rows, ddl), rows: writer.tenantRows, widensFloatsInBinary: true },
     };
   }
 

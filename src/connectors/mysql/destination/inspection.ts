@@ -13,6 +13,7 @@ import { describeServer, type Server } from "../server.ts";
 import { type Dialect, EXACT_COLLATION, readDialect, shortenedKey } from "./column-types.ts";
 import { describeTable, whyImpossible } from "./description.ts";
 import { columnOf, type Layout, readLayout } from "./layout.ts";
+import { whyMergedElsewhere } from "./other-databases.ts";
 import { hasOwnTables, ownershipStore } from "./own-tables.ts";
 
 const OLDEST = { mysql: [80_019, "MySQL 8.0.19"], mariadb: [100_600, "MariaDB 10.6"] } as const;
@@ -39,6 +40,8 @@ export async function inspect(
       ...(await inspectTable(connection, server, target, isReverse)),
       owner: await store?.ownerOf(target),
     };
+    if (target.tenant?.value === "" && table.description && !table.owner)
+      table.obstacle ??= await whyMergedElsewhere(connection, target);
     if (!table.obstacle && !table.description) creations.set(target.schema, target.name);
     tables.push(table);
   }

@@ -13,6 +13,7 @@ import { ER, ignoreErrno } from "../errors.ts";
 import { literal } from "../quote.ts";
 import { USUAL_WAITS } from "./batch-commit.ts";
 import { readLayout } from "./layout.ts";
+import { whyMergedElsewhere } from "./other-databases.ts";
 
 const INSTANCE = "instance varchar(64) not null";
 const TABLE_ID = "table_id varchar(640) not null";
@@ -96,7 +97,15 @@ export function sqlClient(connection: Connection): SqlClient & { close(): void }
 const LOCK_MERGED = `set innodb_lock_wait_timeout = 15; select version from syncflow_format for update; ${USUAL_WAITS}`;
 
 export function mergeRecords(own: OwnTables, rows: Connection, ddl: Connection): SqlMergeRecords {
-  return new SqlMergeRecords(own, { rows: sqlClient(rows), ddl: sqlClient(ddl), lock: LOCK_MERGED });
+  return new SqlMergeRecords(own, {
+    rows: sqlClient(rows),
+    ddl: sqlClient(ddl),
+    lock: LOCK_MERGED,
+    async requireUnclaimed(table) {
+      const refusal = await whyMergedElsewhere(ddl, table);
+      if (refusal) throw refusal;
+    },
+  });
 }
 
 export function ownershipStore(own: OwnTables, rows: Connection, ddl: Connection): JournaledOwnership {

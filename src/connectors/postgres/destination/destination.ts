@@ -128,6 +128,8 @@ export function createPostgresDestination(
   const structure = sameEngine
     ? dumpedStructureDestination(optionsFor(null), pipeline.instance, definition)
     : mysqlStructureDestination(optionsFor(null), pipeline.instance);
+  // What is translated from MySQL takes each table to have one source.
+  const carriesStructure = sameEngine || !definition.merge;
   return {
     capabilities: {
       takes: "sets",
@@ -140,7 +142,7 @@ export function createPostgresDestination(
       const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);
       return mirrors ? expectingStructure(inspection, optionsFor(null, signal), pipeline.instance) : inspection;
     },
-    structure,
+    ...(carriesStructure && { structure }),
     shortfall: new PostgresShortfallReader(optionsFor(null), pipeline.instance, structure),
     connect,
     // A real write that grows a file, which a read-only server and a full disk refuse.

@@ -125,7 +125,6 @@ function refuseOptions({ mappings = [], rules = [], source, destination }: Pipel
     rules: rules.length > 0,
     "destination.schema": destination.schema !== undefined,
     "destination.names": (destination.names ?? "keep") !== "keep",
-    "destination.merge": "merge" in destination,
     "source.keyless: insert-only": source.keyless === "insert-only",
   };
   return Object.entries(options).flatMap(([option, isSet]) => {

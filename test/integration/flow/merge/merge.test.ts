@@ -243,6 +243,82 @@ describe.each(["postgres", "mariadb"] as const)("merging into %s", (engine) => {
     }
   });
 
+  test("the others copy again when one tenant makes a dropped table or column again", async () => {
+    const { database, rows, started } = await merged();
+    const [eu, us] = await Promise.all([started("eu", orders("public")), started("{schema}", tenants(["a", "b"]))]);
+    const totals = () => rows("select tenant, sum(total) from orders group by 1 order by 1");
+    await database.sql("drop table orders");
+    await eu.call("POST", "/resync", {}, 202);
+    await eu.settle();
+    // Nobody asks the other pipeline for anything.
+    await expect.poll(totals, { timeout: 30_000 }).toEqual(["a|30", "b|30", "eu|30"]);
+
+    await eu.backlog(async () => {
+      await database.sql("alter table orders drop total");
+      await us.call("POST", "/resync", { tables: ["a.orders"] }, 202);
+      await us.settle();
+    });
+    await Promise.all([eu.settle(), us.settle()]);
+    expect(await totals()).toEqual(["a|30", "b|30", "eu|30"]);
+
+    await database.sql("update orders set total = 0");
+    await eu.backlog(async () => {});
+    await Promise.all([eu.settle(), us.settle()]);
+    expect(await totals(), "nothing is copied once more").toEqual(["a|0", "b|0", "eu|0"]);
+  });
+
+  test("once every tenant has a new key, a drop and one resync bring all back", async () => {
+    const { database, rows, started } = await merged();
+    const both = await Promise.all([started("eu", orders("public")), started("us", orders("public"))]);
+    for (const { sql } of both) await sql("alter table orders drop constraint orders_pkey, add primary key (total)");
+    await Promise.all(both.map((pipeline) => pipeline.suspension()));
+    await database.sql("drop table orders");
+    await both[0].call("POST", "/resync", {}, 202);
+    await expectEqual(...both);
+    expect(await rows("select count(*) from orders")).toEqual(["4"]);
+  });
+
+  test("a real keeps its value when another tenant widens it", async () => {
+    const { rows, started } = await merged();
+    const rated = (type: string) => orders("public", `id int primary key, total int, rate ${type} default 0.1`);
+    await expectEqual(await started("eu", rated("real")), await started("us", rated("double precision")));
+    expect(await rows("select distinct rate from orders")).toEqual(["0.1"]);
+  });
+
+  test("rules hide one tenant's values, also after a rename, and the audit sees only that tenant", async () => {
+    const { database, rows, started } = await merged();
+    const people = orders("public", "id int primary key, total int, email text default 'ab', a text default 'cd'");
+    const rules = [
+      { columns: ["*email*"], transforms: [{ type: "mask" }] },
+      { columns: ["ssn"], drop: true },
+    ];
+    const audit = { every: "1s", repair: true };
+    const [eu, us] = await Promise.all([started("eu", people, { rules, audit }), started("us", people)]);
+    await eu.sql("alter table orders rename a to ssn; alter table orders add email2 text default 'efg'");
+    await eu.settle();
+    await eu.sql("alter table orders rename email to contact");
+    await expectEqual(eu, us);
+    expect(await rows("select tenant, email, contact, a, email2 from orders where id = 1 order by 1")).toEqual([
+      "eu||**||***",
+      "us|ab||cd|",
+    ]);
+    await database.sql("update orders set total = 0");
+    const totals = () => rows("select tenant, sum(total) from orders group by 1 order by 1");
+    await expect.poll(totals, { timeout: 30_000 }).toEqual(["eu|30", "us|0"]);
+  });
+
+  test("verify reports a column that was retyped by hand", async () => {
+    const { database, into } = await merged();
+    const source = await createMysqlDatabase("mariadb");
+    await source.sql("create table orders (id int primary key, total decimal(9, 2)); insert into orders values (1, 1)");
+    const pipeline = await startMirror(service, source, database, { destination: into("eu") });
+    await expectEqual(pipeline);
+    await database.sql(
+      `alter table orders ${engine === "postgres" ? "alter total type" : "modify total"} decimal(5, 2)`,
+    );
+    expect(JSON.stringify(await pipeline.call("POST", "/verify", {}))).toContain("destination.column-retyped");
+  });
+
   test("a dead letter is replayed into its tenant's rows", async () => {
     const { database, rows, started } = await merged();
     const pipeline = await started("{schema}", tenants(["acme", "birch"]));

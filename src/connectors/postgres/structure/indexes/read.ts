@@ -1,5 +1,5 @@
 import type { CarriedTable, SourceStructure } from "../../../../domain/structure.ts";
-import type { TableName } from "../../../../domain/table-name.ts";
+import { formatTableName, type TableName } from "../../../../domain/table-name.ts";
 import type { Connection } from "../../connection.ts";
 import { columnList } from "../../quote.ts";
 
@@ -47,11 +47,18 @@ export async function readIndexes(
 ): Promise<Omit<IndexedTables, "form">> {
   const byId = new Map(tables.map((table) => [table.source.id, table]));
   const indexes = await connection.query<SourceIndex>(INDEXES, [[...byId.keys()]]);
+  // The tenants of a merged table share it, and its indexes.
+  const byName = new Map(tables.map(({ target }) => [formatTableName(target), target]));
   return {
-    tables: tables.map(({ target }) => target),
+    tables: [...byName.values()],
     indexes: indexes.map((index) => {
       const table = byId.get(index.tableId)!;
-      return { table: table.target, name: index.name, body: bodyFor(index, table), sourceSql: index.sql };
+      return {
+        table: byName.get(formatTableName(table.target))!,
+        name: index.name,
+        body: bodyFor(index, table),
+        sourceSql: index.sql,
+      };
     }),
   };
 }
@@ -71,6 +78,8 @@ function bodyFor(index: SourceIndex, { source, target, hidden }: CarriedTable): 
       : [],
   );
   if (index.callsOwn || hidden.some(({ id }) => index.uses.includes(id)) || used.some(({ now }) => !now)) return null;
+  // An expression may fail on another tenant's rows, or on a type that another tenant widens.
+  if (target.tenant && !index.isPlain) return null;
   const keepsTypes = used.every(({ old, now }) => old?.type === now!.type);
   if (keepsTypes && used.every(({ old, now }) => old?.name === now!.name)) return bodyOf(index.sql);
   // An expression is written for the source's names and types.
