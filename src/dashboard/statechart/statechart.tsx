@@ -17,6 +17,7 @@ export function Statechart({ chart, state, children }: Props): VNode {
       role="img"
       aria-label="The pipeline's statechart"
     >
+      <title>{`Stays in any state on ${chart.loops.join(", ")}`}</title>
       {children}
       <marker id="head" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto">
         <path d="M0 0L8 4L0 8z" />
