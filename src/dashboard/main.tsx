@@ -6,8 +6,9 @@ import { PipelinePage } from "./pages/pipeline.tsx";
 import { TokenPage } from "./pages/token.tsx";
 import { Badge } from "./parts/badges.tsx";
 import { Empty, Loading } from "./parts/notices.tsx";
+import { follow } from "./state/address.ts";
 import { connect, setToken } from "./state/connection.ts";
-import { navigate, store, useDashboard } from "./state/store.ts";
+import { store, useDashboard } from "./state/store.ts";
 
 function App(): VNode {
   const { connection, latest, token, path } = useDashboard();
@@ -67,14 +68,14 @@ addEventListener("click", (event) => {
   const link = (event.target as Element).closest("a");
   if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  navigate(link.pathname);
+  follow(link);
 });
-addEventListener("popstate", () => store.trigger.navigated({ path: location.pathname }));
+addEventListener("popstate", () => store.trigger.navigated());
 document.addEventListener("visibilitychange", connect);
 // The address that the service prints may carry a generated token, which must not stay in the address bar.
 const carried = new URLSearchParams(location.hash.slice(1)).get("token");
 if (carried) {
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   setToken(carried);
 } else connect();
 render(<App />, document.getElementById("app")!);

@@ -22,7 +22,7 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
   const [handled, setHandled] = useState<readonly DeadLetterReply[]>();
   const path = pipelinePath(id, "/dead-letters");
   const query = { ...filter, limit: PAGE + 1 };
-  const { value, failure } = useReply<DeadLettersReply>(id, "/dead-letters", { query, inputs: [pending, handled] });
+  const { value, failure } = useReply<DeadLettersReply>(id, "/dead-letters", { query, refreshOn: [pending, handled] });
   const deadLetters = value?.items.slice(0, PAGE) ?? [];
   const handleAll = (method: Method, rest: string) => async () =>
     setHandled((await call<DeadLettersReply>(method, path + rest, { query: { table: filter.table } })).items);

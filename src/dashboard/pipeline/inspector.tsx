@@ -17,7 +17,7 @@ export function Inspector({ status }: { readonly status: LiveStatus }): VNode {
   const [pageEnd, setPageEnd] = useState<number | null>(null);
   const end = pageEnd ?? status.sequence;
   const query = { after: Math.max(0, end - PAGE), limit: PAGE };
-  const { value, failure } = useReply<Items<HistoryItem>>(status.pipelineId, "/history", { query, inputs: [end] });
+  const { value, failure } = useReply<Items<HistoryItem>>(status.pipelineId, "/history", { query, refreshOn: [end] });
   return (
     <section class={picked ? "card inspector past" : "card inspector"}>
       <div>

@@ -1,50 +1,72 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Failure } from "../../client/failure.ts";
 import { pipelinePath, type Query } from "../../client/request.ts";
 import { call, toFailure } from "./api.ts";
 
 const RETRY_MS = 3000;
 
-type ReplyOptions = Readonly<{ query?: Query; inputs?: readonly unknown[]; everyMs?: number }>;
+/** What a result came from. They are compared one by one, like the dependencies of a hook. */
+export type Inputs = readonly unknown[];
+
+type ReplyOptions = Readonly<{ query?: Query; refreshOn?: Inputs; everyMs?: number }>;
 
 interface Loaded<Value> {
   readonly value?: Value;
   readonly failure?: Failure;
 }
 
-/** Loads again when `inputs` change, after a failure, and `everyMs` after each reply. The last value stays shown. */
+/**
+ * State that belongs to `inputs`. It is undefined again as soon as they change, and a setter from before the change,
+ * such as one that a slow reply calls, has no effect.
+ */
+export function useResult<Value>(inputs: Inputs): [Value | undefined, (value: Value | undefined) => void] {
+  const slot = useMemo<{ value?: Value }>(() => ({}), [...inputs]);
+  const [, redraw] = useState({});
+  const set = (value: Value | undefined): void => {
+    slot.value = value;
+    redraw({});
+  };
+  return [slot.value, set];
+}
+
+/**
+ * Loads the value that belongs to `inputs`, and drops it when they change. It loads again after a failure, `everyMs`
+ * after each reply, and when `refreshOn` changes. During those loads the last value stays shown.
+ */
 export function useLoaded<Value>(
   load: (signal: AbortSignal) => Promise<Value>,
-  inputs: readonly unknown[],
+  inputs: Inputs,
   everyMs?: number,
+  refreshOn: Inputs = [],
 ): Loaded<Value> {
-  const [loaded, setLoaded] = useState<Loaded<Value>>({});
+  const [loaded = {}, setLoaded] = useResult<Loaded<Value>>(inputs);
   useEffect(() => {
     const obsolete = new AbortController();
+    let { value } = loaded;
     const scheduleLoad = (wait?: number): void => {
       if (wait) setTimeout(() => (document.hidden ? scheduleLoad(wait) : void run()), wait);
     };
     async function run(): Promise<void> {
       if (obsolete.signal.aborted) return;
       try {
-        const value = await load(obsolete.signal);
+        value = await load(obsolete.signal);
         if (!obsolete.signal.aborted) setLoaded({ value });
         scheduleLoad(everyMs);
       } catch (error) {
-        if (!obsolete.signal.aborted) setLoaded(({ value }) => ({ value, failure: toFailure(error) }));
+        if (!obsolete.signal.aborted) setLoaded({ value, failure: toFailure(error) });
         scheduleLoad(RETRY_MS);
       }
     }
     void run();
     return () => obsolete.abort();
-  }, [...inputs, everyMs]);
+  }, [...inputs, ...refreshOn, everyMs]);
   return loaded;
 }
 
-/** Loads a path below the pipeline's own, and again whenever the query or one of `inputs` changes. */
-export function useReply<Reply>(id: string, path: string, { query, inputs = [], everyMs }: ReplyOptions = {}) {
+/** Loads a path below the pipeline's own. The reply belongs to the pipeline, the path and the query. */
+export function useReply<Reply>(id: string, path: string, { query, refreshOn, everyMs }: ReplyOptions = {}) {
   const load = (signal: AbortSignal) => call<Reply>("GET", pipelinePath(id, path), { query, signal });
-  return useLoaded(load, [JSON.stringify(query), ...inputs], everyMs);
+  return useLoaded(load, [id, path, JSON.stringify(query)], everyMs, refreshOn);
 }
 
 export interface Action {
@@ -54,15 +76,17 @@ export interface Action {
   readonly run: (work: () => Promise<unknown>) => void;
 }
 
-export function useAction(): Action {
-  const [{ busy, failure }, setState] = useState<{ busy: boolean; failure?: Failure }>({ busy: false });
+/** A refusal belongs to `inputs`: give the fields and the state that could mend its cause. */
+export function useAction(inputs: Inputs = []): Action {
+  const [busy, setBusy] = useState(false);
+  const [failure, setFailure] = useResult<Failure>(inputs);
   const run = (work: () => Promise<unknown>): void => {
     if (busy) return;
-    setState({ busy: true });
-    work().then(
-      () => setState({ busy: false }),
-      (error: unknown) => setState({ busy: false, failure: toFailure(error) }),
-    );
+    setBusy(true);
+    setFailure(undefined);
+    void work()
+      .catch((error: unknown) => setFailure(toFailure(error)))
+      .finally(() => setBusy(false));
   };
   return { busy, failure, run };
 }

@@ -18,6 +18,8 @@ export interface Sample {
 
 interface DashboardState {
   readonly path: string;
+  /** The query of the address, with its question mark. */
+  readonly search: string;
   readonly connection: "connecting" | "live" | "lost" | "locked";
   readonly token: string | null;
   readonly latest: StatusesReply | null;
@@ -27,6 +29,7 @@ interface DashboardState {
 
 const INITIAL_STATE: DashboardState = {
   path: location.pathname,
+  search: location.search,
   connection: "connecting",
   token: sessionStorage.getItem("token"),
   latest: null,
@@ -36,7 +39,7 @@ const INITIAL_STATE: DashboardState = {
 export const store = createStore({
   context: INITIAL_STATE,
   on: {
-    navigated: (state, { path }: { path: string }): DashboardState => ({ ...state, path }),
+    navigated: (state): DashboardState => ({ ...state, path: location.pathname, search: location.search }),
     lost: (state): DashboardState => ({ ...state, connection: "lost" }),
     locked: (state): DashboardState => ({ ...state, connection: "locked", latest: null }),
     tokenGiven: (state, { token }: { token: string | null }): DashboardState => ({
@@ -64,9 +67,9 @@ export function useDashboard(): DashboardState {
   return state;
 }
 
-export function navigate(path: string): void {
-  history.pushState(null, "", path);
-  store.trigger.navigated({ path });
+export function navigate(address: string): void {
+  if (address !== location.pathname + location.search) history.pushState(null, "", address);
+  store.trigger.navigated();
 }
 
 function addSamples(earlier: DashboardState["samples"], latest: StatusesReply): DashboardState["samples"] {
