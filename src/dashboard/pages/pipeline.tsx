@@ -5,6 +5,7 @@ import { pipelinePath } from "../../client/request.ts";
 import { formatCount } from "../../lib/counts.ts";
 import type { DemoState } from "../../protocol/demo.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
+import { Cutover } from "../migration/cutover.tsx";
 import { StatusBadges } from "../parts/badges.tsx";
 import { Button } from "../parts/controls.tsx";
 import { Empty, Failed, Findings, Notice } from "../parts/notices.tsx";
@@ -20,7 +21,14 @@ import { call } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 import type { Sample } from "../state/store.ts";
 
-const TABS = { "": "Overview", changes: "Changes", "dead-letters": "Dead letters", verify: "Verify", manage: "Manage" };
+const TABS = {
+  "": "Overview",
+  changes: "Changes",
+  "dead-letters": "Dead letters",
+  verify: "Verify",
+  migration: "Migration",
+  manage: "Manage",
+};
 const COMMANDS: Readonly<Record<Command["type"], string>> = {
   START: "Start",
   RESUME: "Resume",
@@ -88,6 +96,7 @@ function Tab({ status, samples, tab }: Props): VNode {
   if (tab === "changes") return <Changes id={id} />;
   if (tab === "dead-letters") return <DeadLetters id={id} pending={status.deadLetters} />;
   if (tab === "verify") return <Verify id={id} />;
+  if (tab === "migration") return <Cutover id={id} />;
   if (tab === "manage") return <Manage id={id} stopped={status.status === "STOPPED"} />;
   if (tab !== "") return <Empty title="There is no such page" />;
   return (

@@ -2,9 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { pipelinePath } from "../../client/request.ts";
 import type { Finding } from "../../domain/errors.ts";
-import { counted } from "../../lib/counts.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
-import type { CutoverReply } from "../../protocol/status.ts";
 import { DefinitionForm } from "../pages/definition-form.tsx";
 import { Button } from "../parts/controls.tsx";
 import { Failed, Findings, Loading, Success } from "../parts/notices.tsx";
@@ -29,17 +27,6 @@ export function Manage({ id, stopped }: { readonly id: string; readonly stopped:
     const { ok, findings } = await call<CheckReply>("POST", pipelinePath(id, "/check"));
     return { text: ok ? "The check passed." : undefined, findings };
   });
-  const resync = reporting(async () => {
-    await call("POST", pipelinePath(id, "/resync"));
-    return { text: "Every table is copied again when the pipeline runs." };
-  });
-  const cutOver = reporting(async () => {
-    const { sequences, sequencesSet, warnings } = await call<CutoverReply>("POST", pipelinePath(id, "/cutover"));
-    return {
-      text: `Cut over, with ${counted(sequences.length, "sequence")}, ${sequencesSet} of them set. The pipeline is stopped.`,
-      findings: warnings,
-    };
-  });
   const remove = (): Promise<void> => call("DELETE", pipelinePath(id)).then(() => navigate("/"));
   return (
     <>
@@ -47,16 +34,6 @@ export function Manage({ id, stopped }: { readonly id: string; readonly stopped:
         <div class="bar">
           <Button action={action} work={check}>
             Check both ends
-          </Button>
-          <Button action={action} work={resync} question="Copy every table again?">
-            Copy everything again
-          </Button>
-          <Button
-            action={action}
-            work={cutOver}
-            question="Catch up, set the destination's sequences and stop? Writes to the source must have ended."
-          >
-            Cut over
           </Button>
           <Button
             action={action}

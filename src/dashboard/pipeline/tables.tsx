@@ -27,6 +27,13 @@ export function Tables({ id }: { readonly id: string }): VNode {
           placeholder="Filter"
           onInput={(event) => setFilter(event.currentTarget.value)}
         />
+        <Button
+          action={action}
+          question="Copy every table again?"
+          work={() => call("POST", pipelinePath(id, "/resync"))}
+        >
+          Copy everything again
+        </Button>
       </div>
       <Failed failure={action.failure ?? failure} />
       {!value && !failure && <Loading />}
