@@ -25,7 +25,9 @@ export class JsonLinesSink implements RecordSink {
       send: async (records) => {
         signal.throwIfAborted();
         // A crash may have cut the last line short, so each batch begins a new one.
-        await this.#append(`\n${records.map(({ id, value }) => `{"id":"${id}","change":${value}}`).join("\n")}`);
+        await this.#append(
+          `\n${records.map(({ id, value }) => `{"id":"${id}","change":${String(value)}}`).join("\n")}`,
+        );
       },
     };
   }

@@ -1,4 +1,5 @@
 import type { Naming } from "./naming.ts";
+import type { RecordStyle } from "./record.ts";
 import type { UnfitPolicy } from "./unfit.ts";
 
 /** A pipeline as its user wrote it, after validation. */
@@ -59,6 +60,8 @@ export interface DestinationDefinition {
   readonly copyConnections?: number;
   /** The pipeline's own `reverses`. Users do not write this: it is filled in for the destination. */
   readonly reverses?: PipelineIdentity | undefined;
+  /** How records are written. The default is `debezium`. */
+  readonly format?: RecordStyle;
   /** Signs a webhook's requests. */
   readonly secret?: string;
   /** How long a webhook may take to answer, such as `10s`. */

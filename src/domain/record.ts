@@ -8,16 +8,24 @@ export interface ChangeRecord {
   readonly id: string;
   readonly table: Shape;
   readonly position: string;
-  /** JSON. Null for a truncate, and for a table without a key. */
-  readonly key: string | null;
-  /** The envelope as JSON; null in a tombstone. */
-  readonly value: string | null;
+  /** A string is sent as UTF-8. Null for a truncate, and for a table without a key. */
+  readonly key: string | Buffer | null;
+  /** Null in a tombstone. */
+  readonly value: string | Buffer | null;
+  /** Stands for `{route}` in the name of its topic or subject. */
+  readonly route?: string;
   readonly truncates: boolean;
   /** Facts that Debezium's envelope has no field for. */
   readonly headers: Readonly<Record<string, string>> | null;
 }
 
+/** The values of `destination.format`. */
+export const RECORD_STYLES = ["debezium", "flat", "plain"] as const;
+export type RecordStyle = (typeof RECORD_STYLES)[number];
+
 export interface RecordFormat {
+  /** The default is `debezium`. */
+  readonly style?: RecordStyle | undefined;
   /** Names the origin in `source.name` and in schemas. */
   readonly name: string;
   /** `row`: the key's columns. `table-and-row`: also the table, for a topic that several tables share. */

@@ -5,8 +5,8 @@ import type { DestinationDefinition, PipelineIdentity, SourceDefinition } from "
 import type { Source } from "../../domain/source.ts";
 import { parseServerUrl } from "../../lib/url.ts";
 import type { Connector, Programs, QueueRole } from "./connector.ts";
-import type { RecordOrigin } from "./formats/debezium/encode/layout.ts";
 import { createRecordDestination } from "./records/destination.ts";
+import type { RecordOrigin } from "./records/encoder.ts";
 
 interface Endpoints {
   readonly source: SourceDefinition;

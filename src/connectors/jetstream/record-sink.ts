@@ -9,6 +9,7 @@ import type { Shape } from "../../domain/table.ts";
 import { waiting } from "../../domain/waits.ts";
 import { Header } from "../common/formats/debezium/vocabulary.ts";
 import { SendWindow } from "../common/queue/send-window.ts";
+import { Routes } from "../common/records/routes.ts";
 import { topicPattern } from "../common/records/topics.ts";
 import { addStream } from "./add-stream.ts";
 import { parseAddress } from "./address.ts";
@@ -28,7 +29,7 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
   const { url, topic = DEFAULT_SUBJECT, schemas = false } = definition;
   const { wildcard, nameFor } = topicPattern(topic, PREFIX, pipeline.id, /[\s.*>\p{Cc}]/gu);
   return {
-    format: { name: pipeline.id, keys: "row", tombstones: false, schemas },
+    format: { style: definition.format, name: pipeline.id, keys: "row", tombstones: false, schemas },
     identity: `nats://${parseAddress(url).hosts}/${wildcard}`,
     async check() {
       const client = new NatsClient(url);
@@ -41,20 +42,21 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
       signal.addEventListener("abort", () => void client.close());
       // Connect now, so that an unreachable server fails the opening.
       await useAsDestination(client, async () => {});
-      const routes = new WeakMap<Shape, { readonly subject: string; readonly maxBytes: number }>();
+      const routes = new Routes<{ readonly subject: string; readonly maxBytes: number }>();
       const send = async (connection: Connection, records: readonly ChangeRecord[]): Promise<void> => {
         // Check every record first, since none may be sent if one is rejected.
-        for (const { table, value } of records) {
-          if (!routes.has(table)) routes.set(table, await findRoute(connection, nameFor(table), wildcard));
-          const { maxBytes } = routes.get(table)!;
+        for (const { table, route, value } of records) {
+          const { maxBytes } =
+            routes.get(table, route) ??
+            routes.set(table, route, await findRoute(connection, nameFor(table, route), wildcard));
           if (Buffer.byteLength(value!) + HEADER_ROOM_BYTES > maxBytes) throw tooLargeError(table, maxBytes);
         }
         const jetstream = connection.api.jetstream();
         for (const group of concurrentGroups(records)) {
-          const acks = group.map(({ id, table, position, value }) => {
+          const acks = group.map(({ id, table, route, position, value }) => {
             const headers = newHeaders();
             headers.set(Header.position, position);
-            const { subject } = routes.get(table)!;
+            const { subject } = routes.get(table, route)!;
             return jetstream.publish(subject, value!, { msgID: id, headers, timeout: ACK_TIMEOUT_MS });
           });
           // Version 2.10 remembers the id of a message that a replicated stream refused, and calls its retry a
@@ -112,7 +114,7 @@ function* concurrentGroups(records: readonly ChangeRecord[]): Generator<ChangeRe
   const keys = new Set<string>();
   for (const record of records) {
     // Records without a key keep their order within a table. Copied rows, with `-r-` in their ids, have no order.
-    const key = `${record.table.id} ${record.key ?? (record.id.includes("-r-") ? record.id : "")}`;
+    const key = `${record.table.id} ${record.key?.toString("latin1") ?? (record.id.includes("-r-") ? record.id : "")}`;
     if (keys.has(key) || record.truncates || group.at(-1)?.truncates) {
       yield group;
       group = [];

@@ -4,8 +4,9 @@ import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipel
 import type { ChangeRecord, DirectSender, RecordSink } from "../../domain/record.ts";
 import type { Shape } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";
-import { recordColumns, recordKey } from "../common/formats/debezium/encode/layout.ts";
 import { Header, TABLE_IDENTIFIER } from "../common/formats/debezium/vocabulary.ts";
+import { recordColumns, recordKey } from "../common/records/encoder.ts";
+import { Routes } from "../common/records/routes.ts";
 import { topicPattern } from "../common/records/topics.ts";
 import { parseKafkaUrl } from "./address.ts";
 import { type Bytes, contentBytes, type Headers, maxContentBytes } from "./batch-builder.ts";
@@ -48,14 +49,20 @@ export function createKafkaSink(
   const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor });
 
   return {
-    format: { name: stem || topicPrefix, keys: perTable ? "row" : "table-and-row", tombstones: perTable, schemas },
+    format: {
+      style: destination?.format,
+      name: stem || topicPrefix,
+      keys: perTable ? "row" : "table-and-row",
+      tombstones: perTable,
+      schemas,
+    },
     identity: `kafka://${address.brokers.toSorted().join()}/${fixed ?? wildcard}`,
     ...(perTable && { topicOf: nameFor }),
     check: (tables) =>
       withScope(async (signal) => {
         const client = new KafkaClient(address, side, signal);
         await client.describe([]);
-        const names = fixed === null ? [...new Set(tables.map(nameFor))] : [fixed];
+        const names = fixed === null ? [...new Set(tables.map((table) => nameFor(table)))] : [fixed];
         for (const name of names.slice(0, MAX_TOPICS_CHECKED)) await checkTopic(client, specOf(name));
         return [];
       }),
@@ -63,7 +70,7 @@ export function createKafkaSink(
       const producer = await Producer.open(new KafkaClient(address, side, signal));
       // Create the topic now, so that readers can subscribe before the first change.
       if (fixed !== null) await producer.topic(specOf(fixed));
-      const routes = new WeakMap<Shape, Route>();
+      const routes = new Routes<Route>();
       const direct = directSender(producer, routes);
 
       const send = async (records: readonly ChangeRecord[]): Promise<void> => {
@@ -71,13 +78,14 @@ export function createKafkaSink(
         const headers: Headers[] = [];
         for (const record of records) {
           const { table } = record;
-          let route = routes.get(table);
-          if (!route) routes.set(table, (route = await openRoute(producer, specOf(nameFor(table)), table)));
+          const route =
+            routes.get(table, record.route) ??
+            routes.set(table, record.route, await openRoute(producer, specOf(nameFor(table, record.route)), table));
           headers.push(checkedHeaders(record, keyFor(record, route.writer, schemas), route, side));
         }
         for (const [index, record] of records.entries()) {
           const { table, key, value, truncates } = record;
-          const { writer } = routes.get(table)!;
+          const { writer } = routes.get(table, record.route)!;
           // A truncate goes to one partition but affects them all. Flush around it, so that it is stored in order.
           if (truncates) await producer.flush();
           writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? 0 : undefined);
@@ -90,7 +98,7 @@ export function createKafkaSink(
   };
 }
 
-function directSender(producer: Producer, routes: WeakMap<Shape, Route>): DirectSender {
+function directSender(producer: Producer, routes: Routes<Route>): DirectSender {
   return {
     trySend(table, id, position, key, value) {
       const route = routes.get(table);
@@ -111,7 +119,7 @@ function directSender(producer: Producer, routes: WeakMap<Shape, Route>): Direct
 }
 
 /** In a compacted topic, a record without a key gets one that has no column, and that no other record has. */
-function keyFor({ key, id }: ChangeRecord, { compacted }: TopicWriter, schemas: boolean): string | null {
+function keyFor({ key, id }: ChangeRecord, { compacted }: TopicWriter, schemas: boolean): Bytes | null {
   if (key !== null || !compacted) return key;
   const payload = { [TABLE_IDENTIFIER]: id };
   return JSON.stringify(schemas ? { schema: null, payload } : payload);
@@ -120,7 +128,7 @@ function keyFor({ key, id }: ChangeRecord, { compacted }: TopicWriter, schemas: 
 /** Returns the record's headers, or throws if the record is too large for its topic. */
 function checkedHeaders(
   record: ChangeRecord,
-  key: string | null,
+  key: Bytes | null,
   { topic, writer, headers: ofTable }: Route,
   side: Side,
 ): Headers {

@@ -28,7 +28,7 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
 
   async function send(records: readonly ChangeRecord[], agent: Agent, signal: AbortSignal): Promise<void> {
     // Each value is a JSON object. Its id is inserted as the first field, without parsing it.
-    const events = records.map(({ id, value }) => `{"id":"${id}",${value!.slice(1)}`);
+    const events = records.map(({ id, value }) => `{"id":"${id}",${value!.toString().slice(1)}`);
     const body = Buffer.from(`{"events":[${events.join()}]}`);
     for (let tries = 0; ; tries++) {
       try {
@@ -76,7 +76,7 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
   }
 
   return {
-    format: { name: pipelineId, keys: "none", tombstones: false, schemas: false },
+    format: { style: definition.format, name: pipelineId, keys: "none", tombstones: false, schemas: false },
     identity: `${endpoint.origin}/${hash("sha256", new URL(url).pathname)}`,
     async check() {
       throwIfWaitIsLong();

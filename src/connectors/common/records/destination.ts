@@ -1,7 +1,7 @@
 import type { Destination } from "../../../domain/destination.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import type { RecordSink } from "../../../domain/record.ts";
-import type { RecordOrigin } from "../formats/debezium/encode/layout.ts";
+import type { RecordOrigin } from "./encoder.ts";
 import { Publisher } from "./publisher.ts";
 
 /**

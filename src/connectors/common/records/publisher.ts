@@ -1,26 +1,20 @@
 import type { Change } from "../../../domain/change.ts";
-import { type Finding, isKind } from "../../../domain/errors.ts";
+import { type Finding, type FlowError, isKind } from "../../../domain/errors.ts";
 import { formatPosition } from "../../../domain/position.ts";
 import type { ChangeRecord, RecordFormat, RecordSender } from "../../../domain/record.ts";
 import type { ChangeWriter, PartialWrite } from "../../../domain/table-writer.ts";
 import type { Shape } from "../../../domain/table.ts";
-import { DirectEncoder } from "../formats/debezium/encode/direct-encoder.ts";
-import { RecordEncoder } from "../formats/debezium/encode/envelope.ts";
-import { RecordLayout, type RecordOrigin } from "../formats/debezium/encode/layout.ts";
-import { RowCursor } from "../formats/debezium/encode/row-cursor.ts";
+import { createEncoder } from "../formats/encoders.ts";
+import type { RecordOrigin, TableEncoder } from "./encoder.ts";
+import { RowCursor } from "./row-cursor.ts";
 
 /** The records of one row's change, which are accepted or rejected together. */
 type Event = readonly ChangeRecord[];
 
-interface Encoders {
-  readonly general: RecordEncoder;
-  readonly direct: DirectEncoder | undefined;
-}
-
 /** The rows of one `write` that are still to be sent. */
 interface Unsent<Table> {
   readonly rows: RowCursor<Table>;
-  readonly shapeOf: (table: Table) => Shape;
+  readonly encoderOf: (table: Table) => TableEncoder;
   /** The next row's records, if they were encoded for a batch that had no room for them. */
   event: Event | null;
   /** The suffix for the positions of the current change, if it is part of a cascade. */
@@ -29,7 +23,7 @@ interface Unsent<Table> {
 
 /** Encodes changes and sends them in order, holding no more than one batch of records at a time. */
 export class Publisher implements ChangeWriter {
-  readonly #encoders = new WeakMap<Shape, Encoders>();
+  readonly #encoders = new WeakMap<Shape, TableEncoder>();
   #cascade = { position: "", changes: 0 };
 
   constructor(
@@ -47,7 +41,9 @@ export class Publisher implements ChangeWriter {
     changes: readonly Change<Table>[],
     shapeOf: (table: Table) => Shape,
   ): Promise<PartialWrite | null> {
-    const unsent: Unsent<Table> = { rows: new RowCursor(changes), shapeOf, event: null, part: "" };
+    const encoders = await this.#encodersFor(changes, shapeOf);
+    const encoderOf = (table: Table) => encoders.get(table)!;
+    const unsent: Unsent<Table> = { rows: new RowCursor(changes), encoderOf, event: null, part: "" };
     const { direct } = this.sender;
     let written = 0;
     let partial: PartialWrite | null = null;
@@ -58,8 +54,8 @@ export class Publisher implements ChangeWriter {
       if (isFull) await direct!.waitForRoom();
       else if (!unsent.rows.done) {
         // An unusual row takes a whole batch with it. A wait after each one would cost more than their strings.
-        const batch = this.#encodeBatch(unsent);
-        partial = await this.#send(batch);
+        const { batch, rejection } = this.#encodeBatch(unsent);
+        partial = (await this.#send(batch)) ?? (rejection && { written: batch.length, rejection });
         if (!partial) written += batch.length;
       }
     }
@@ -69,16 +65,13 @@ export class Publisher implements ChangeWriter {
 
   /** Sends up to a batch's worth of rows, and stops at one that is unusual. */
   #sendDirectly<Table>(unsent: Unsent<Table>): { count: number; isFull: boolean } {
-    const { rows, shapeOf } = unsent;
+    const { rows, encoderOf } = unsent;
     const { limits } = this.sender;
     let [count, bytes] = [0, 0];
-    for (let encoder: DirectEncoder | undefined; !rows.done; rows.next()) {
+    for (let encoder: TableEncoder | undefined; !rows.done; rows.next()) {
       if (count >= limits.records || bytes >= limits.bytes) return { count, isFull: true };
-      if (count === 0 || rows.index === 0) {
-        if (!DirectEncoder.takes(rows.change)) break;
-        encoder = this.#encodersOf(shapeOf(rows.change.table)).direct;
-      }
-      const size = encoder!.trySend(rows);
+      if (count === 0 || rows.index === 0) encoder = encoderOf(rows.change.table);
+      const size = encoder!.trySend?.(rows) ?? 0;
       if (size === 0) break;
       unsent.event = null;
       count++;
@@ -87,29 +80,41 @@ export class Publisher implements ChangeWriter {
     return { count, isFull: false };
   }
 
-  #encodeBatch<Table>(unsent: Unsent<Table>): Event[] {
-    const { rows, shapeOf } = unsent;
+  /** With `rejection`, the encoder has refused the row that follows the batch. */
+  #encodeBatch<Table>(unsent: Unsent<Table>): { batch: Event[]; rejection: FlowError | null } {
+    const { rows, encoderOf } = unsent;
     const { limits } = this.sender;
     const batch: Event[] = [];
     for (let bytes = 0; !rows.done && (batch.length === 0 || batch.length < limits.records); rows.next()) {
       const { change } = rows;
       if (change.derived && !unsent.event && rows.index === 0) unsent.part = this.#nextPart(change);
-      unsent.event ??= this.#encodersOf(shapeOf(change.table)).general.encode(rows, change.derived ? unsent.part : "");
+      try {
+        unsent.event ??= encoderOf(change.table).encode(rows, change.derived ? unsent.part : "");
+      } catch (error) {
+        if (!isKind(error, "rejected")) throw error;
+        return { batch, rejection: error };
+      }
       for (const { value } of unsent.event) bytes += value?.length ?? 0;
       if (batch.length > 0 && bytes > limits.bytes) break;
       batch.push(unsent.event);
       unsent.event = null;
     }
-    return batch;
+    return { batch, rejection: null };
   }
 
-  #encodersOf(shape: Shape): Encoders {
-    let encoders = this.#encoders.get(shape);
-    if (encoders) return encoders;
-    const layout = new RecordLayout(shape, this.origin, this.format);
-    const { direct } = this.sender;
-    encoders = { general: new RecordEncoder(layout), direct: direct && new DirectEncoder(layout, direct) };
-    this.#encoders.set(shape, encoders);
+  async #encodersFor<Table>(
+    changes: readonly Change<Table>[],
+    shapeOf: (table: Table) => Shape,
+  ): Promise<Map<Table, TableEncoder>> {
+    const { origin, format, signal, sender } = this;
+    const encoders = new Map<Table, TableEncoder>();
+    for (const { table } of changes) {
+      if (encoders.has(table)) continue;
+      const shape = shapeOf(table);
+      if (!this.#encoders.has(shape))
+        this.#encoders.set(shape, await createEncoder(shape, { origin, format, direct: sender.direct, signal }));
+      encoders.set(table, this.#encoders.get(shape)!);
+    }
     return encoders;
   }
 
@@ -126,7 +131,7 @@ export class Publisher implements ChangeWriter {
     try {
       const records: ChangeRecord[] = [];
       for (const event of events) records.push(...event);
-      await this.sender.send(records);
+      if (records.length > 0) await this.sender.send(records);
       return null;
     } catch (error) {
       if (!isKind(error, "rejected")) throw error;

@@ -1,11 +1,13 @@
 import type { TableName } from "../../../domain/table-name.ts";
 import { Flag, rule, text } from "../../../lib/fields.ts";
+import { FORMAT_OPTION } from "./format-option.ts";
 
 const TOPIC_PART = String.raw`(?:[\w-]|\{(?:prefix|pipelineId|schema|table)\})+`;
 const TOPIC = new RegExp(`^${TOPIC_PART}(?:\\.${TOPIC_PART})*$`);
 
 /** The options of a destination that publishes records to a broker's topics or subjects. */
 export const TOPIC_OPTIONS = {
+  ...FORMAT_OPTION,
   topic: {
     schema: text(249).check(
       rule(
@@ -29,7 +31,9 @@ export function topicPattern(pattern: string, prefix: string, pipelineId: string
     stem: filled.replace(/\.?[^.]*\{.*/, ""),
     /** With `*` for each dotted part that depends on the table. */
     wildcard: filled.replace(/[^.]*\{[^.]*/g, "*"),
-    nameFor: ({ schema, name }: TableName): string =>
-      filled.replace(/\{(schema|table)\}/g, (_, part) => (part === "schema" ? schema : name).replace(forbidden, "_")),
+    nameFor: ({ schema, name }: TableName, route = ""): string =>
+      filled.replace(/\{(schema|table|route)\}/g, (_, part: "schema" | "table" | "route") =>
+        ({ schema, table: name, route })[part].replace(forbidden, "_"),
+      ),
   };
 }

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { encodingOf } from "../../../../src/connectors/common/formats/debezium/encode/encodings.ts";
 import { RecordEncoder } from "../../../../src/connectors/common/formats/debezium/encode/envelope.ts";
 import { RecordLayout } from "../../../../src/connectors/common/formats/debezium/encode/layout.ts";
-import { RowCursor } from "../../../../src/connectors/common/formats/debezium/encode/row-cursor.ts";
+import { RowCursor } from "../../../../src/connectors/common/records/row-cursor.ts";
 import { encodeRow } from "../../../../src/domain/row.ts";
 import { parseType } from "../../../../src/values/type.ts";
 

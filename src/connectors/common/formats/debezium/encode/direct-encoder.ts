@@ -5,12 +5,12 @@ import type { Change } from "../../../../../domain/change.ts";
 import { formatMoment, MOMENT_LENGTH, type Moment, POSITION_LENGTH } from "../../../../../domain/position.ts";
 import type { DirectSender } from "../../../../../domain/record.ts";
 import { splitFields } from "../../../../../domain/row.ts";
+import { recordId } from "../../../records/record-id.ts";
+import type { RowCursor } from "../../../records/row-cursor.ts";
 import { OPS } from "../vocabulary.ts";
 import { ByteText, type ShortText, shortText } from "./byte-text.ts";
 import { FieldBounds } from "./field-bounds.ts";
 import type { RecordLayout } from "./layout.ts";
-import { recordId } from "./record-id.ts";
-import type { RowCursor } from "./row-cursor.ts";
 import { mayHoldLookalike } from "./row-format.ts";
 
 /** For longer rows, Node's own functions on strings are quicker than a loop over bytes. */
@@ -28,6 +28,8 @@ const [oldFields, newFields] = [new FieldBounds(), new FieldBounds()];
 export class DirectEncoder {
   readonly #idStart: ShortText;
   readonly #fixed: Readonly<Record<"keyStart" | "keyEnd" | "withBefore" | "withoutBefore", Buffer>>;
+  /** A change of many rows is looked at only once. */
+  #usual: Change<unknown> | null = null;
   #moment: Moment | null = null;
   readonly #momentText = new ByteText();
   readonly #sourceAtMoment = new ByteText();
@@ -46,16 +48,12 @@ export class DirectEncoder {
     };
   }
 
-  /** Whether `trySend` may be tried on the change's rows. */
-  static takes({ before, after, partial, derived, replayed }: Change<unknown>): boolean {
-    if (derived || replayed || (before && partial) || !(before ?? after)) return false;
-    return (!before || (before.length <= MAX_ROW_BYTES && isUtf8(before))) && (!after || isUtf8(after));
-  }
-
   /** Returns the size of the record's value, or 0 if nothing was sent. */
   trySend(row: RowCursor): number {
     if (row.end - row.start > MAX_ROW_BYTES) return 0;
     const { change } = row;
+    if (change !== this.#usual && !isUsual(change)) return 0;
+    this.#usual = row.index + 1 < change.count ? change : null;
     const before = change.before && oldFields.read(change.before, 0, change.before.length - 1);
     const after = change.after && newFields.read(change.after, row.start, row.end);
     if (this.#needsHeaders(row, before, after)) return 0;
@@ -123,6 +121,11 @@ export class DirectEncoder {
     end.op = op;
     return end.text.view();
   }
+}
+
+function isUsual({ before, after, partial, derived, replayed }: Change<unknown>): boolean {
+  if (derived || replayed || (before && partial) || !(before ?? after)) return false;
+  return (!before || (before.length <= MAX_ROW_BYTES && isUtf8(before))) && (!after || isUtf8(after));
 }
 
 function contentOf(row: RowCursor): string {

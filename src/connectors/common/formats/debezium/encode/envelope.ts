@@ -2,10 +2,10 @@ import type { Change } from "../../../../../domain/change.ts";
 import { formatMoment, formatOrdinal, type Moment } from "../../../../../domain/position.ts";
 import type { ChangeRecord } from "../../../../../domain/record.ts";
 import { ABSENT_FIELD, splitFields, splitLine } from "../../../../../domain/row.ts";
+import { recordId } from "../../../records/record-id.ts";
+import type { RowCursor } from "../../../records/row-cursor.ts";
 import { Header, OPS } from "../vocabulary.ts";
 import type { RecordLayout } from "./layout.ts";
-import { recordId } from "./record-id.ts";
-import type { RowCursor } from "./row-cursor.ts";
 
 type Fields = readonly string[];
 type Headers = ChangeRecord["headers"];

@@ -1,29 +1,10 @@
 import type { Moment } from "../../../../../domain/position.ts";
 import type { RecordFormat } from "../../../../../domain/record.ts";
 import type { Shape } from "../../../../../domain/table.ts";
+import { recordColumns, recordKey, type RecordOrigin } from "../../../records/encoder.ts";
 import { TABLE_IDENTIFIER } from "../vocabulary.ts";
 import { RowFormat } from "./row-format.ts";
 import { envelopeSchema, keySchema } from "./schemas.ts";
-
-/** Where a pipeline's records come from. */
-export interface RecordOrigin {
-  /** Keeps the ids of two pipelines apart. */
-  readonly instance: string;
-  /** As Debezium names its connectors: `postgresql`, `mysql`. */
-  readonly connector: string;
-  /** Null where a table's schema is its database. */
-  readonly database: string | null;
-}
-
-/** The columns that a record is keyed by. A replica identity comes first, since a delete carries nothing else. */
-export function recordKey({ key, primaryKey }: Shape): readonly number[] {
-  return key.length > 0 ? key : primaryKey;
-}
-
-/** The indexes of the columns that a record has. */
-export function recordColumns({ columns }: Shape): number[] {
-  return [...columns.keys()].filter((column) => !columns[column]!.unlogged);
-}
 
 /** All that the records of one shape of a table have in common. */
 export class RecordLayout {

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import type { Change } from "../../../../../domain/change.ts";
-import { formatPosition } from "../../../../../domain/position.ts";
-import type { Shape } from "../../../../../domain/table.ts";
+import type { Change } from "../../../domain/change.ts";
+import { formatPosition } from "../../../domain/position.ts";
+import type { Shape } from "../../../domain/table.ts";
 
 /**
  * The id of a change from the log is its position. A row read at a cut gets another position when a later run reads it

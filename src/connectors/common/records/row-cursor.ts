@@ -1,5 +1,5 @@
-import type { Change } from "../../../../../domain/change.ts";
-import { NEWLINE } from "../../../../../domain/row.ts";
+import type { Change } from "../../../domain/change.ts";
+import { NEWLINE } from "../../../domain/row.ts";
 
 /** Goes through changes a row at a time. A delete and a truncate each count as one row. */
 export class RowCursor<Table = unknown> {

@@ -1,0 +1,8 @@
+import type { Shape } from "../../../domain/table.ts";
+import type { EncoderContext, TableEncoder } from "../records/encoder.ts";
+import { createDebeziumEncoder } from "./debezium/encode/encoder.ts";
+
+/** Chooses how a table's changes are written. It is asked once in a run for each shape, before the shape's first row. */
+export async function createEncoder(table: Shape, context: EncoderContext): Promise<TableEncoder> {
+  return createDebeziumEncoder(table, context);
+}
