@@ -10,6 +10,8 @@ import type { Workers } from "./workers.ts";
 /** The statements for smaller tables go together, since a round trip and a commit would be much of their cost. */
 const SMALL_BYTES = 1024 * 1024;
 const SMALL_TABLES_PER_JOB = 25;
+/** Builds already run side by side. For a smaller table, the server's parallel workers would only add their merge. */
+const WORKERS_ONLY_IF_LARGE = "set local min_parallel_table_scan_size = '256MB'";
 
 const SIZES = `select coalesce(pg_relation_size(to_regclass(name)), 0)::float8 from unnest($1::text[]) with ordinality t (name, place) order by place`;
 
@@ -40,7 +42,7 @@ export async function build(
   const sideBySide = (chosen: readonly Step[]): Promise<void> =>
     workers.share(jobsOf(chosen, sizeOf).map((job) => (connection) => workers.run(job, connection)));
   if (indexes.length > 0) entered("indexes");
-  await sideBySide(indexes);
+  await sideBySide(indexes.map((step) => ({ ...step, sql: `${WORKERS_ONLY_IF_LARGE}; ${step.sql}` })));
   if (inOrder.length + validations.length > 0) entered("constraints");
   await workers.run(inOrder);
   await sideBySide(validations);
