@@ -1,5 +1,6 @@
-// A server that is put back from a disk snapshot keeps its identifier, its timeline and its slots. Once it has written
-// past the checkpoint, only the contents of its WAL show that they are not what the pipeline read.
+// A server that is put back from a snapshot keeps its identifier, its timeline and its slots. If the snapshot has the
+// machine's memory too, it even keeps its start time. Once it has written past the checkpoint, only the contents of
+// its WAL show that they are not what the pipeline read.
 
 import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint } from "../../../domain/position.ts";
@@ -11,6 +12,8 @@ import { BEGIN, KEEPALIVE, uint32At, WAL_DATA, WAL_HEADER_BYTES } from "./pgoutp
 import { type ReaderParts, SlotReader } from "./slot-reader.ts";
 
 export interface Stretch {
+  /** The slot's position, which is below `end`. */
+  readonly confirmed: LogPoint;
   readonly last: LastCommit;
   /** The checkpoint's point. */
   readonly end: LogPoint;
@@ -20,9 +23,7 @@ export interface Stretch {
  * Reads the WAL again from the last commit that was read up to the checkpoint, and fails unless it holds that commit
  * and no other. What lies before the slot's position needs no proof, since the slot was restored along with it.
  */
-export async function requireSameLog(parts: ReaderParts, { last, end }: Stretch): Promise<void> {
-  const confirmed = parseLsn((await parts.slot.state(parts.connection))?.confirmed ?? last.lsn);
-  if (confirmed >= end) return;
+export async function requireSameLog(parts: ReaderParts, { confirmed, last, end }: Stretch): Promise<void> {
   const lastPoint = parseLsn(last.lsn);
   let awaitsLast = last.committedAt !== null && confirmed <= lastPoint;
   // Position 0 acknowledges nothing, so that a second attempt finds the slot as this one did.

@@ -10,8 +10,7 @@ export interface Offset {
   readonly lsn: string;
   /** The publications' OIDs. A publication that was dropped and recreated cannot decode the WAL from before that. */
   readonly publications: string;
-  /** `Server.running` of the server that sent the WAL. Release 0.1.0 stored neither this nor `last`. */
-  readonly running?: string;
+  /** Release 0.1.0 did not store it. */
   readonly last?: LastCommit;
   /** The stream had asked for logical messages, which adds to the transactions that `last` speaks of. */
   readonly messages?: true | undefined;

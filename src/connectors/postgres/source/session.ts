@@ -107,7 +107,6 @@ export class PostgresSession implements SourceSession {
       slot: slot.name,
       lsn,
       publications: oids,
-      running: server.running,
     } satisfies Offset);
   }
 
@@ -125,6 +124,8 @@ export class PostgresSession implements SourceSession {
   async #openStream(text: string, acknowledged: string): Promise<PostgresStream> {
     const { options, control, server, slot, publications } = this.parts;
     const offset = parseOffset(text);
+    // A later stream of this session has the same control connection, which a restore would have ended.
+    const isFirst = this.#stream === null;
     this.#publicationOids = offset.publications;
     const setUp = `${options.setUp}; set wal_sender_timeout = '${SENDER_TIMEOUT_S}s'`;
     const connection = await Connection.open({ ...options, replication: true, setUp });
@@ -141,29 +142,24 @@ export class PostgresSession implements SourceSession {
       signal: options.signal,
     };
     try {
-      const timeline = await slot.verify(connection, server, offset);
+      const { timeline, confirmed } = await slot.verify(connection, server, offset);
       await this.#requirePublications();
-      // A restore restarts the server. An offset of release 0.1.0 has no proof, and gets it from here on.
+      // An offset of release 0.1.0 has no proof, and gets it from here on.
       const unproven = { lsn: offset.lsn, committedAt: null };
-      const { running = server.running, last = unproven } = offset;
-      if (running !== server.running) {
+      const { last = unproven } = offset;
+      const end = parseLsn(offset.lsn);
+      if (isFirst && confirmed < end) {
         await Connection.use({ ...options, replication: true, setUp }, (another) =>
           requireSameLog(
             { ...parts, connection: another, decoding: { ...decoding, messages: offset.messages } },
-            { last, end: parseLsn(offset.lsn) },
+            { confirmed, last, end },
           ),
         );
       }
-      const start = {
-        ...offset,
-        timeline,
-        running: server.running,
-        messages,
-        last: messages === offset.messages ? last : unproven,
-      };
+      const start = { ...offset, timeline, messages, last: messages === offset.messages ? last : unproven };
       const flushed = parseLsn(parseOffset(acknowledged).lsn);
       const reader = new SlotReader(parts, flushed);
-      await reader.open(parseLsn(offset.lsn));
+      await reader.open(end);
       const streamed = new StreamedTransactions(folder, (xids) => findAborted(control, xids), options.signal);
       const sender = { sendsRawBytes: connection.sendsRawBytes, version: server.version };
       return (this.#stream = new PostgresStream(

@@ -83,8 +83,12 @@ export class Slot {
     await retryWhileSlotInUse(() => connection.script(drop));
   }
 
-  /** Fails unless the slot can still send all that follows `offset`. Returns the server's timeline. */
-  async verify(replication: Connection, server: Server, offset: Offset): Promise<number> {
+  /** Fails unless the slot can still send all that follows `offset`. Returns the server's timeline and the slot's position. */
+  async verify(
+    replication: Connection,
+    server: Server,
+    offset: Offset,
+  ): Promise<{ timeline: number; confirmed: LogPoint }> {
     if (offset.identity !== server.identity) {
       throw new FlowError(
         "source.replaced",
@@ -101,19 +105,21 @@ export class Slot {
       throw new FlowError("source.rewound", message, RESYNC);
     }
     if (offset.slot !== this.name) throw slotLost(`the replication slot ${offset.slot} is gone`);
-    await this.requireLogFrom(replication, parseLsn(offset.lsn));
-    return timeline;
+    return { timeline, confirmed: await this.requireLogFrom(replication, parseLsn(offset.lsn)) };
   }
 
-  async requireLogFrom(connection: Connection, point: LogPoint): Promise<void> {
+  /** Returns the slot's position. */
+  async requireLogFrom(connection: Connection, point: LogPoint): Promise<LogPoint> {
     const state = await this.state(connection);
     if (!state?.confirmed) throw slotLost(`the replication slot ${this.name} is gone`);
     if (state.lost) throw slotLost(`the source invalidated the replication slot ${this.name}`);
+    const confirmed = parseLsn(state.confirmed);
     // Postgres would silently start at the slot's position, and skip the changes in between.
-    if (parseLsn(state.confirmed) > point) {
+    if (confirmed > point) {
       const message = `the slot ${this.name} is ahead of the destination's checkpoint: the destination was restored, or something else read or recreated the slot.`;
       throw new FlowError("source.slot-ahead", message, RESYNC);
     }
+    return confirmed;
   }
 
   startCommand(lsn: string, decoding: Decoding): string {
