@@ -24,7 +24,7 @@ export interface CommitterParts {
   readonly summary: () => Progress;
   readonly state: StateStore;
   readonly store: FlowStore;
-  readonly stream: Pick<ChangeStream, "acknowledge">;
+  readonly stream: Pick<ChangeStream, "acknowledge" | "urgent">;
   readonly source: Pick<SourceSession, "selection">;
   readonly recovery: Pick<RecoveryState, "logUnreadable">;
   readonly signal: AbortSignal;
@@ -54,8 +54,7 @@ export class OffsetCommitter {
       const succeeded = await this.#copy(offset);
       const copiedAt = performance.now();
       const restMs = (): number => copiedAt + (succeeded ? this.#pauseMs(offset) : RETRY_MS) - performance.now();
-      // The pause after a success ends early if someone is waiting in `flush`.
-      while (!(succeeded && this.#awaited > this.#copied) && restMs() > 0) await this.#changed.wait(restMs());
+      while (!(succeeded && this.#isAwaited()) && restMs() > 0) await this.#changed.wait(restMs());
     }
   }
 
@@ -74,6 +73,11 @@ export class OffsetCommitter {
     const awaited = (this.#awaited = this.#requested);
     this.#changed.notify();
     await this.#changed.until(() => this.#copied >= awaited);
+  }
+
+  /** Someone is waiting in `flush`, or the source is waiting for an acknowledgement. */
+  #isAwaited(): boolean {
+    return this.#awaited > this.#copied || (this.parts.stream.urgent && this.#requested > this.#copied);
   }
 
   #pauseMs({ progress: copied }: StoredOffset): number {

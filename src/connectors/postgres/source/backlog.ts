@@ -26,6 +26,7 @@ const MIN_HEADROOM_BYTES = 8 * MAX_ROUND_BYTES;
 const SPARE_SLOTS = 2;
 /** Before this much WAL is decoded a second time, it is worth a try to move the slot's restart point. */
 const COSTLY_REREAD_BYTES = 6 * MB;
+const WORTH_SKIPPING_BYTES = 16 * MB;
 
 interface SlotStatus {
   readonly confirmed: LogPoint;
@@ -64,8 +65,6 @@ export interface BacklogParts {
  * decodes the next on a copy of that copy.
  */
 export class Backlog {
-  /** A transaction took a long round. The server would spill it to disk if it had to read it again. */
-  hadLargeTransaction = false;
   readonly #main: RoundSlot;
   /** Undefined until it is needed, and null if it could not be opened. */
   #second: RoundSlot | null | undefined;
@@ -113,7 +112,6 @@ export class Backlog {
     slot.connection.handBack();
     const outcome = outcomeOf(end, this.#previousEnd, this.parts.decoding.streams);
     [this.#previous, this.#previousEnd] = [{ bytes, long, outcome }, end];
-    this.hadLargeTransaction ||= long && end.committed;
     const { confirmed, streamed } = (await this.#status(slot, slot.name))!;
     slot.streamed = streamed;
     return confirmed;
@@ -124,6 +122,11 @@ export class Backlog {
     await this.#second?.drop();
     this.close();
     await this.#main.drop();
+  }
+
+  /** A WAL sender would first read all the WAL from the pipeline's slot up to `point`, with a system call per record. */
+  isWorthSkipping(point: LogPoint): boolean {
+    return point - this.#advancedTo >= WORTH_SKIPPING_BYTES;
   }
 
   /** Moves the pipeline's slot past what was delivered, so that the WAL sender need not decode that again. */

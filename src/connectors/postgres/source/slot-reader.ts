@@ -18,7 +18,7 @@ const BEHIND_GATHER_MS = 25;
 /** No pause follows a read this small, which means an idle source, or one as large as `GATHERED_BYTES`. */
 const KEEPALIVES_BYTES = 128;
 const GATHERED_BYTES = 1024 * 1024;
-/** How long the WAL sender's start waits for a large transaction to be delivered. */
+/** How long the WAL sender's start waits for the rounds to be delivered. */
 const DELIVERED_WITHIN_MS = 3000;
 /** A process with one of these kinds of wait has nothing to do, or cannot reach us. */
 const IS_WORKING = `select from pg_stat_activity where pid = $1 and coalesce(wait_event_type, '') not in ('Client', 'Activity')`;
@@ -89,7 +89,7 @@ export class SlotReader {
         return;
       }
       await backlog.finish();
-      if (!backlog.hadLargeTransaction) return this.startSender(point);
+      if (!backlog.isWorthSkipping(point)) return this.startSender(point);
       // The caller gets a turn first, in which to send the offset on.
       this.#waitsUntil = performance.now() + DELIVERED_WITHIN_MS;
       return;
