@@ -1,8 +1,8 @@
 import type * as Schema from "effect/Schema";
 import type { Context } from "hono";
-import type { Method } from "../client/request.ts";
 import { decodeInput } from "../config/input/decode.ts";
 import { InputError } from "../domain/input-error.ts";
+import type { Endpoint } from "../protocol/http.ts";
 import type { Pipeline } from "../runtime/pipeline/pipeline.ts";
 import type { Service } from "../runtime/service.ts";
 import { readJson } from "./body.ts";
@@ -13,9 +13,6 @@ interface Call<Query, Body> {
   readonly query: Query;
   readonly body: Body;
 }
-
-/** A method and a path. Parameters are in braces, as in `GET /api/pipelines/{id}`. */
-type Endpoint = `${Method} /${string}`;
 
 /** What the OpenAPI document says of a route. The same schemas validate its requests. */
 interface Description<Query, Body> {

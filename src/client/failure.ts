@@ -3,12 +3,13 @@ import type { Finding, Problem } from "../domain/errors.ts";
 
 /** A call or a command that could not do its work. */
 export class Failure extends Error implements Problem {
+  override readonly name = "SyncFlowError";
   readonly code: ErrorCode;
   readonly fix: string;
 
   constructor(
     problem: Problem,
-    /** The reply's HTTP status, if the API refused the request. */
+    /** The reply's HTTP status, if there was a reply. */
     readonly status?: number,
     readonly findings: readonly Finding[] = [],
   ) {
@@ -18,6 +19,8 @@ export class Failure extends Error implements Problem {
   }
 }
 
-export function isRefusal(error: unknown, status: number): error is Failure {
-  return error instanceof Failure && error.status === status;
+/** Whether SyncFlow itself, and not a proxy, refused the call: with this status, if one is given. */
+export function isRefusal(error: unknown, status?: number): error is Failure {
+  if (!(error instanceof Failure) || error.status === undefined || error.code === "api.not-syncflow") return false;
+  return status === undefined || error.status === status;
 }

@@ -344,6 +344,7 @@ export const ERROR_CATALOGUE = {
   "usage.letters": "refusal",
   "api.unreachable": "refusal",
   "api.not-syncflow": "refusal",
+  "api.bad-argument": "refusal",
   "dashboard.not-built": "refusal",
   "demo.closed": "refusal",
   "demo.down": "refusal",

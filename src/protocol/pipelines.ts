@@ -1,11 +1,17 @@
 import * as Schema from "effect/Schema";
 import { DefinitionChange, PlannedTable } from "../domain/edit-plan.ts";
-import type { PipelineDefinition } from "../domain/pipeline.ts";
+import type { DestinationDefinition, PipelineDefinition, SourceDefinition } from "../domain/pipeline.ts";
 import { FindingSchema } from "../domain/problem-schemas.ts";
 import { described } from "../domain/report-fields.ts";
 import { TableProgress } from "../domain/task.ts";
 import { itemsOf } from "./items.ts";
 import { StatusName } from "./status.ts";
+
+/** A definition as users write it, without the fields that SyncFlow fills in. */
+export interface PipelineInput extends Omit<PipelineDefinition, "source" | "destination"> {
+  readonly source: Omit<SourceDefinition, "mapped">;
+  readonly destination: Omit<DestinationDefinition, "reverses">;
+}
 
 /**
  * The definition with its secrets redacted, and its status. It can be sent back with PUT, which ignores `status`.

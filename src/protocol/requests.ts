@@ -8,6 +8,7 @@ import { parseDuration } from "../lib/units.ts";
 import { parseMicroseconds } from "../values/time/rfc3339.ts";
 import { DeadLetterReply } from "./dead-letters.ts";
 import { QualifiedTable, TableList, TablePattern } from "./names.ts";
+import type { PipelineInput } from "./pipelines.ts";
 
 export const DEFAULT_LIMIT = 1000;
 const DEFAULT_TIMEOUT = "60s";
@@ -86,3 +87,4 @@ export const ReplayOptions = Schema.Struct({
   tables: optional(TableList),
   skipRejected: optional(Schema.Boolean),
 });
+export type ReplayBody = typeof ReplayOptions.Type & Pick<PipelineInput, "destination">;

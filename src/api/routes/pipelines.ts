@@ -1,8 +1,8 @@
 import type { Context } from "hono";
-import { LEFT_BEHIND } from "../../client/request.ts";
 import { parseDefinition } from "../../config/definition/parse.ts";
 import { PipelineSchema } from "../../config/definition/schema.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { LEFT_BEHIND } from "../../protocol/http.ts";
 import { itemsOf } from "../../protocol/items.ts";
 import { CheckReply, DiffReply, PipelineReply, PlanReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
 import { DeleteQuery, ForceQuery, ResyncBody } from "../../protocol/requests.ts";

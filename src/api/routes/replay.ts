@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema";
 import { DestinationSchema } from "../../config/definition/schema.ts";
-import { ChangePage, ReplayReport } from "../../domain/replay.ts";
+import { ReplayReport } from "../../domain/replay.ts";
+import { ChangesReply } from "../../protocol/changes.ts";
 import { ChangesQuery, DEFAULT_LIMIT, rangeOf, ReplayOptions } from "../../protocol/requests.ts";
 import { asConflict } from "../../runtime/pipeline/run-calls.ts";
 import { pipelineRoute, type Route } from "../route.ts";
@@ -11,13 +12,12 @@ const ReplayBody = Schema.Struct({ destination: DestinationSchema, ...ReplayOpti
 export const replayRoutes: readonly Route[] = [
   pipelineRoute(
     "GET /changes",
-    { summary: "List delivered changes that are still kept", reply: ChangePage, query: ChangesQuery },
-    (pipeline, { http, query: { table, limit = DEFAULT_LIMIT, ...range } }) =>
-      pipeline.flow.changes(
-        { ...rangeOf(range), tables: table === undefined ? table : [table] },
-        limit,
-        http.req.raw.signal,
-      ),
+    { summary: "List delivered changes that are still kept", reply: ChangesReply, query: ChangesQuery },
+    async (pipeline, { http, query: { table, limit = DEFAULT_LIMIT, ...range } }) => {
+      const { instance } = pipeline.lifecycle.summary;
+      const tables = table === undefined ? table : [table];
+      return { ...(await pipeline.flow.changes({ ...rangeOf(range), tables }, limit, http.req.raw.signal)), instance };
+    },
   ),
   pipelineRoute(
     "POST /replay",

@@ -1,11 +1,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { pipelinePath } from "../../client/request.ts";
 import { counted } from "../../lib/counts.ts";
 import type { CutoverReply } from "../../protocol/status.ts";
 import { Button } from "../parts/controls.tsx";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
-import { call } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 
 export function Cutover({ id }: { readonly id: string }): VNode {
@@ -16,7 +15,7 @@ export function Cutover({ id }: { readonly id: string }): VNode {
       <div class="bar">
         <Button
           action={action}
-          work={() => call<CutoverReply>("POST", pipelinePath(id, "/cutover")).then(setReply)}
+          work={() => client.cutover(id).then(setReply)}
           question="Catch up, set the destination's sequences and stop? Writes to the source must have ended."
         >
           Cut over

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import type { Versioned } from "../../client/client.ts";
 import { Failure } from "../../client/failure.ts";
-import { ifMatch, pipelinePath, PIPELINES } from "../../client/request.ts";
-import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import type { ExistingRows, Mapping, PipelineDefinition } from "../../domain/pipeline.ts";
 import type { CheckReply, PlanReply } from "../../protocol/pipelines.ts";
 import { Button, Field, Form, type Entries } from "../parts/controls.tsx";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
-import { call, callForDefinition, type Versioned } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 import { navigate } from "../state/store.ts";
 
@@ -34,15 +34,14 @@ export function DefinitionForm({ loaded }: { readonly loaded?: Versioned }): VNo
   async function save(entry: Entries): Promise<void> {
     setCheck(undefined);
     const body = definitionOf(entry, stored);
-    const path = stored ? pipelinePath(stored.id) : PIPELINES;
     // Only the stored definition can tell what an edit stops hiding, so the plan comes first.
-    const plan = stored && (await call<PlanReply>("POST", "/api/plan", { body }));
-    const saved = await callForDefinition(stored ? "PUT" : "POST", path, { body, headers: ifMatch(version?.etag) });
+    const plan = stored && (await client.plan(body));
+    const saved = await (stored ? client.update(body, { ifMatch: version?.etag }) : client.create(body));
     setVersion(saved);
-    setCheck(plan ?? (await call<CheckReply>("POST", pipelinePath(saved.definition.id, "/check"))));
+    setCheck(plan ?? (await client.check(saved.definition.id)));
   }
   async function start(id: string): Promise<void> {
-    await call("POST", pipelinePath(id, "/capture/start"));
+    await client.start(id);
     navigate(`/pipelines/${id}`);
   }
 
@@ -126,7 +125,7 @@ const EXISTING = [
 ] as const;
 
 /** Settings that the form has no field for keep their stored values. */
-function definitionOf(entry: Entries, stored: PipelineDefinition | undefined): object {
+function definitionOf(entry: Entries, stored: PipelineDefinition | undefined): PipelineDefinition {
   const lines = (name: string): string[] | undefined => (entry(name) ? entry(name).split(/\s*\n\s*/) : undefined);
   return {
     ...stored,
@@ -136,15 +135,15 @@ function definitionOf(entry: Entries, stored: PipelineDefinition | undefined): o
       ...stored?.destination,
       url: entry("destination"),
       schema: entry("schema") || undefined,
-      existing: entry("existing") || undefined,
+      existing: (entry("existing") as ExistingRows) || undefined,
     },
     mappings: entry("mappings") ? parseMappings(entry("mappings")) : undefined,
   };
 }
 
-function parseMappings(text: string): unknown {
+function parseMappings(text: string): Mapping[] {
   try {
-    return JSON.parse(text);
+    return JSON.parse(text) as Mapping[];
   } catch (error) {
     throw new Failure({
       code: "pipeline.invalid",

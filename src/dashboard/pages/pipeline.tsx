@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { Command } from "../../../actors/events.ts";
 import { pipelineMachine } from "../../../actors/pipeline.ts";
-import { pipelinePath } from "../../client/request.ts";
 import { formatCount } from "../../lib/counts.ts";
 import type { DemoState } from "../../protocol/demo.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
@@ -17,7 +16,7 @@ import { Inspector } from "../pipeline/inspector.tsx";
 import { Manage } from "../pipeline/manage.tsx";
 import { Tables } from "../pipeline/tables.tsx";
 import { Verify } from "../pipeline/verify.tsx";
-import { call } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 import type { Sample } from "../state/store.ts";
 
@@ -63,7 +62,9 @@ export function PipelinePage(props: Props): VNode {
               unavailable={!ownEvents.includes(type as Command["type"])}
               question={forces(type) && FORCE_QUESTION}
               work={() =>
-                call("POST", pipelinePath(id, `/capture/${type.toLowerCase()}`), { query: { force: forces(type) } })
+                forces(type)
+                  ? client.start(id, { force: true })
+                  : client[type.toLowerCase() as Lowercase<Command["type"]>](id)
               }
             >
               {label}

@@ -1,11 +1,9 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { pipelinePath } from "../../client/request.ts";
 import type { TaskProgress } from "../../domain/task.ts";
 import { counted } from "../../lib/counts.ts";
-import type { Items } from "../../protocol/items.ts";
 import type { JobReply } from "../../protocol/jobs.ts";
-import { call } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { type Inputs, useAction, useLoaded, useResult } from "../state/requests.ts";
 import { Button } from "./controls.tsx";
 import { formatTime } from "./format.ts";
@@ -13,7 +11,7 @@ import { Failed, Notice } from "./notices.tsx";
 
 interface LatestJob<Result> {
   readonly job: JobReply<Result> | undefined;
-  readonly start: (body: object) => void;
+  readonly start: (begin: () => Promise<JobReply<Result>>) => void;
   /** Shows the job's progress, or why it failed. */
   readonly view: VNode;
 }
@@ -36,9 +34,9 @@ export function useLatestJob<Result>(
   const [watched, watch] = useResult<string>(inputs);
   const [started, setStarted] = useState<JobReply<Result>>();
   // A list that was read before the start lacks the new job, so it is dropped.
-  const load = (signal: AbortSignal) => call<Items<JobReply<Result>>>("GET", pipelinePath(id, "/jobs"), { signal });
+  const load = (signal: AbortSignal) => client.jobs(id, { signal });
   const jobs = useLoaded(load, [id, started], 1000);
-  const latest = jobs.value ? jobs.value.items.findLast((each) => each.kind === kind) : started;
+  const latest = jobs.value ? (jobs.value.items as JobReply<Result>[]).findLast((each) => each.kind === kind) : started;
   const running = latest?.state === "running";
   useLayoutEffect(() => {
     if (running && latest.id !== watched) watch(latest.id);
@@ -47,10 +45,7 @@ export function useLatestJob<Result>(
   const isCurrent = latest && (latest.id === watched || (fits(latest) && !(latest.error && changed)));
   const job = running || (isCurrent && !action.busy && !action.failure) ? latest : undefined;
 
-  const start = (body: object): void =>
-    action.run(async () =>
-      setStarted(await call("POST", pipelinePath(id, `/${kind}`), { body, headers: { Prefer: "respond-async" } })),
-    );
+  const start = (begin: () => Promise<JobReply<Result>>): void => action.run(async () => setStarted(await begin()));
   const view = (
     <>
       <Failed failure={action.failure ?? jobs.failure} />
@@ -66,7 +61,7 @@ export function useLatestJob<Result>(
         <div class="bar">
           <progress value={job.progress?.share ?? 0} aria-label="Progress" />
           <span>{describeProgress(job.progress)}</span>
-          <Button action={action} work={() => call("DELETE", pipelinePath(id, `/jobs/${job.id}`))}>
+          <Button action={action} work={() => client.cancelJob(id, job.id)}>
             Cancel
           </Button>
         </div>

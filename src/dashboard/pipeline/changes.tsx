@@ -1,13 +1,12 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { pipelinePath } from "../../client/request.ts";
 import type { ChangePage, KeptChange } from "../../domain/replay.ts";
 import { Badge } from "../parts/badges.tsx";
 import { Grid } from "../parts/controls.tsx";
 import { formatTime } from "../parts/format.ts";
 import { Empty, Failed, Loading } from "../parts/notices.tsx";
 import { RowValues } from "../parts/row-values.tsx";
-import { call } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useLoaded } from "../state/requests.ts";
 import { Replay } from "./replay.tsx";
 import { TableChoice } from "./table-choice.tsx";
@@ -23,8 +22,7 @@ export function Changes({ id }: { readonly id: string }): VNode {
   const [frozen, setFrozen] = useState<ChangePage>();
   const live = !range.since && !range.until;
   const load = useMemo(() => {
-    const read: Read = (query, signal) =>
-      call("GET", pipelinePath(id, "/changes"), { query: { ...range, ...query }, signal });
+    const read: Read = (query, signal) => client.changePage(id, { ...range, ...query, signal });
     return live ? tail(read) : (signal: AbortSignal) => read({ limit: PAGE }, signal);
   }, [range]);
   const { value, failure } = useLoaded(load, [load], live ? 1000 : undefined);

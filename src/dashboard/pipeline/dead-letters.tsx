@@ -1,16 +1,15 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { type Method, pipelinePath } from "../../client/request.ts";
 import { countOutcomes } from "../../client/summaries.ts";
 import { counted } from "../../lib/counts.ts";
-import type { DeadLetterReply, DeadLettersReply } from "../../protocol/dead-letters.ts";
+import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
 import { Badge } from "../parts/badges.tsx";
 import { Button } from "../parts/controls.tsx";
 import { formatTime } from "../parts/format.ts";
 import { Empty, Failed, Loading, Notice } from "../parts/notices.tsx";
 import { RowValues } from "../parts/row-values.tsx";
-import { call } from "../state/api.ts";
-import { useAction, useReply } from "../state/requests.ts";
+import { client } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
 import { TableChoice } from "./table-choice.tsx";
 
 const PAGE = 50;
@@ -20,14 +19,18 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
   const action = useAction();
   const [filter, setFilter] = useState({ status: "pending", table: "", after: 0 });
   const [handled, setHandled] = useState<readonly DeadLetterReply[]>();
-  const path = pipelinePath(id, "/dead-letters");
-  const query = { ...filter, limit: PAGE + 1 };
-  const { value, failure } = useReply<DeadLettersReply>(id, "/dead-letters", { query, refreshOn: [pending, handled] });
+  const query = { ...filter, status: filter.status as DeadLetterReply["status"], limit: PAGE + 1 };
+  const { value, failure } = useLoaded(
+    (signal) => client.deadLetters(id, { ...query, signal }),
+    [id, JSON.stringify(query)],
+    undefined,
+    [pending, handled],
+  );
   const deadLetters = value?.items.slice(0, PAGE) ?? [];
-  const handleAll = (method: Method, rest: string) => async () =>
-    setHandled((await call<DeadLettersReply>(method, path + rest, { query: { table: filter.table } })).items);
-  const handleOne = (method: Method, rest: string) => async () =>
-    setHandled([await call<DeadLetterReply>(method, path + rest)]);
+  const handleAll = (method: "replayDeadLetters" | "discardDeadLetters") => async () =>
+    setHandled((await client[method](id, { table: filter.table })).items);
+  const handleOne = (method: "replayDeadLetter" | "discardDeadLetter", letter: number) => async () =>
+    setHandled([await client[method](id, letter)]);
   return (
     <section class="card">
       <div class="bar">
@@ -42,7 +45,7 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
         </select>
         <TableChoice id={id} table={filter.table} choose={(table) => setFilter({ ...filter, table, after: 0 })} />
         <div class="bar last">
-          <Button action={action} unavailable={pending === 0} work={handleAll("POST", "/replay")}>
+          <Button action={action} unavailable={pending === 0} work={handleAll("replayDeadLetters")}>
             Replay all
           </Button>
           <Button
@@ -50,7 +53,7 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
             unavailable={pending === 0}
             kind="danger"
             question={`Discard every pending dead letter of ${filter.table || id}? Their changes will never be written.`}
-            work={handleAll("DELETE", "")}
+            work={handleAll("discardDeadLetters")}
           >
             Discard all
           </Button>
@@ -81,14 +84,14 @@ export function DeadLetters({ id, pending }: { readonly id: string; readonly pen
             </span>
             {deadLetter.status === "pending" && (
               <div class="bar last">
-                <Button action={action} work={handleOne("POST", `/${deadLetter.id}/replay`)}>
+                <Button action={action} work={handleOne("replayDeadLetter", deadLetter.id)}>
                   Replay
                 </Button>
                 <Button
                   action={action}
                   kind="danger"
                   question="Discard this dead letter? Its change will never be written."
-                  work={handleOne("DELETE", `/${deadLetter.id}`)}
+                  work={handleOne("discardDeadLetter", deadLetter.id)}
                 >
                   Discard
                 </Button>

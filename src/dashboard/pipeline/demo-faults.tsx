@@ -2,13 +2,13 @@ import type { VNode } from "preact";
 import type { DemoAction, DemoState } from "../../protocol/demo.ts";
 import { Button } from "../parts/controls.tsx";
 import { Failed } from "../parts/notices.tsx";
-import { call } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 
 export function DemoFaults({ demo, deadLetters }: { readonly demo: DemoState; readonly deadLetters: number }): VNode {
   const action = useAction();
   const button = (name: DemoAction, label: string, unavailable = demo.down): VNode => (
-    <Button action={action} unavailable={unavailable} work={() => call("POST", `/api/demo/${name}`)}>
+    <Button action={action} unavailable={unavailable} work={() => client.demo(name)}>
       {label}
     </Button>
   );

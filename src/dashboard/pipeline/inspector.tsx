@@ -2,11 +2,11 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { activeStates, describeChange } from "../../client/summaries.ts";
 import type { HistoryItem } from "../../protocol/history.ts";
-import type { Items } from "../../protocol/items.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
 import { formatTime } from "../parts/format.ts";
 import { Failed, Loading } from "../parts/notices.tsx";
-import { useReply } from "../state/requests.ts";
+import { client } from "../state/api.ts";
+import { useLoaded } from "../state/requests.ts";
 import { Statechart } from "../statechart/statechart.tsx";
 
 const PAGE = 100;
@@ -17,7 +17,12 @@ export function Inspector({ status }: { readonly status: LiveStatus }): VNode {
   const [pageEnd, setPageEnd] = useState<number | null>(null);
   const end = pageEnd ?? status.sequence;
   const query = { after: Math.max(0, end - PAGE), limit: PAGE };
-  const { value, failure } = useReply<Items<HistoryItem>>(status.pipelineId, "/history", { query, refreshOn: [end] });
+  const { value, failure } = useLoaded(
+    (signal) => client.history(status.pipelineId, { ...query, signal }),
+    [status.pipelineId, query.after],
+    undefined,
+    [end],
+  );
   return (
     <section class={picked ? "card inspector past" : "card inspector"}>
       <div>

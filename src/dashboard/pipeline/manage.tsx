@@ -1,12 +1,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { pipelinePath } from "../../client/request.ts";
 import type { Finding } from "../../domain/errors.ts";
-import type { CheckReply } from "../../protocol/pipelines.ts";
 import { DefinitionForm } from "../pages/definition-form.tsx";
 import { Button } from "../parts/controls.tsx";
 import { Failed, Findings, Loading, Success } from "../parts/notices.tsx";
-import { call, callForDefinition } from "../state/api.ts";
+import { client } from "../state/api.ts";
 import { useAction, useLoaded } from "../state/requests.ts";
 import { navigate } from "../state/store.ts";
 
@@ -18,16 +16,16 @@ interface Outcome {
 export function Manage({ id, stopped }: { readonly id: string; readonly stopped: boolean }): VNode {
   const action = useAction();
   const [outcome, setOutcome] = useState<Outcome>({});
-  const { value, failure } = useLoaded((signal) => callForDefinition("GET", pipelinePath(id), { signal }), [stopped]);
+  const { value, failure } = useLoaded((signal) => client.pipeline(id, { signal }), [stopped]);
   const reporting = (work: () => Promise<Outcome>) => async (): Promise<void> => {
     setOutcome({});
     setOutcome(await work());
   };
   const check = reporting(async () => {
-    const { ok, findings } = await call<CheckReply>("POST", pipelinePath(id, "/check"));
+    const { ok, findings } = await client.check(id);
     return { text: ok ? "The check passed." : undefined, findings };
   });
-  const remove = (): Promise<void> => call("DELETE", pipelinePath(id)).then(() => navigate("/"));
+  const remove = (): Promise<void> => client.delete(id).then(() => navigate("/"));
   return (
     <>
       <section class="card">

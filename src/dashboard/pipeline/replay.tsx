@@ -5,6 +5,7 @@ import { Field, Form } from "../parts/controls.tsx";
 import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
 import { Findings, Success } from "../parts/notices.tsx";
+import { client } from "../state/api.ts";
 
 interface Props {
   readonly id: string;
@@ -18,12 +19,14 @@ export function Replay({ id, range: { table, since, until } }: Props): VNode {
     <Form
       class="card form"
       submit={(entry) =>
-        start({
-          destination: { url: entry("url"), schema: entry("schema") || undefined },
-          since,
-          until,
-          tables: table ? [table] : undefined,
-        })
+        start(() =>
+          client.startReplay(id, {
+            destination: { url: entry("url"), schema: entry("schema") || undefined },
+            since,
+            until,
+            tables: table ? [table] : undefined,
+          }),
+        )
       }
     >
       <h2>Replay to another database</h2>

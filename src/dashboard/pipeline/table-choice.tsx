@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { TablesReply } from "../../protocol/pipelines.ts";
-import { useReply } from "../state/requests.ts";
+import { client } from "../state/api.ts";
+import { useLoaded } from "../state/requests.ts";
 
 interface Props {
   readonly id: string;
@@ -10,7 +10,7 @@ interface Props {
 }
 
 export function TableChoice({ id, table, choose }: Props): VNode {
-  const { value } = useReply<TablesReply>(id, "/tables", { everyMs: 10_000 });
+  const { value } = useLoaded((signal) => client.tables(id, { signal }), [id], 10_000);
   return (
     <select aria-label="Table" value={table} onChange={(event) => choose(event.currentTarget.value)}>
       <option value="">all tables</option>

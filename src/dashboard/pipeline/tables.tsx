@@ -1,20 +1,18 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { pipelinePath } from "../../client/request.ts";
 import { counted, formatCount } from "../../lib/counts.ts";
-import type { TablesReply } from "../../protocol/pipelines.ts";
 import { Badge } from "../parts/badges.tsx";
 import { Button, Grid } from "../parts/controls.tsx";
 import { Failed, Loading } from "../parts/notices.tsx";
-import { call } from "../state/api.ts";
-import { useAction, useReply } from "../state/requests.ts";
+import { client } from "../state/api.ts";
+import { useAction, useLoaded } from "../state/requests.ts";
 
 const MAX_SHOWN = 200;
 
 export function Tables({ id }: { readonly id: string }): VNode {
   const action = useAction();
   const [filter, setFilter] = useState("");
-  const { value, failure } = useReply<TablesReply>(id, "/tables", { everyMs: 1500 });
+  const { value, failure } = useLoaded((signal) => client.tables(id, { signal }), [id], 1500);
   const found = value?.items.filter(({ table }) => table.toLowerCase().includes(filter.toLowerCase())) ?? [];
   return (
     <section class="card">
@@ -27,11 +25,7 @@ export function Tables({ id }: { readonly id: string }): VNode {
           placeholder="Filter"
           onInput={(event) => setFilter(event.currentTarget.value)}
         />
-        <Button
-          action={action}
-          question="Copy every table again?"
-          work={() => call("POST", pipelinePath(id, "/resync"))}
-        >
+        <Button action={action} question="Copy every table again?" work={() => client.resync(id)}>
           Copy everything again
         </Button>
       </div>
@@ -64,7 +58,7 @@ export function Tables({ id }: { readonly id: string }): VNode {
                 <Button
                   action={action}
                   question={`Copy ${table} again?`}
-                  work={() => call("POST", pipelinePath(id, "/resync"), { body: { tables: [table] } })}
+                  work={() => client.resync(id, { tables: [table] })}
                 >
                   Copy again
                 </Button>

@@ -7,6 +7,7 @@ import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
 import { Notice, Success } from "../parts/notices.tsx";
 import { RowValues } from "../parts/row-values.tsx";
+import { client } from "../state/api.ts";
 
 export function Verify({ id }: { readonly id: string }): VNode {
   const { job, start, view } = useLatestJob<VerifyReport>(id, "verify");
@@ -16,12 +17,15 @@ export function Verify({ id }: { readonly id: string }): VNode {
     <section class="card">
       <div class="bar">
         <span class="quiet">Compares every row of both ends, while the pipeline runs.</span>
-        <button class="primary last" disabled={running} onClick={() => start({})}>
+        <button class="primary last" disabled={running} onClick={() => start(() => client.startVerify(id))}>
           Verify now
         </button>
         <button
           disabled={running}
-          onClick={() => confirm("Overwrite or delete the destination's rows that differ?") && start({ repair: true })}
+          onClick={() =>
+            confirm("Overwrite or delete the destination's rows that differ?") &&
+            start(() => client.startVerify(id, { repair: true }))
+          }
         >
           Verify and repair
         </button>

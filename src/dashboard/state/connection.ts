@@ -1,10 +1,7 @@
-import { EventSourceParserStream } from "eventsource-parser/stream";
-import type { StatusesReply } from "../../protocol/status.ts";
-import { request } from "./api.ts";
+import { client } from "./api.ts";
 import { store } from "./store.ts";
 
 const RETRY_MS = 1500;
-const SILENCE_MS = 12_000;
 
 let current = new AbortController();
 
@@ -31,16 +28,9 @@ async function follow(replaced: AbortSignal): Promise<void> {
   }
 }
 
-// This uses fetch, because an EventSource cannot send the token.
-async function listen(replaced: AbortSignal): Promise<void> {
-  const silent = new AbortController();
-  let timer = setTimeout(() => silent.abort(), SILENCE_MS);
-  const { body } = await request("GET", "/api/statuses", { signal: AbortSignal.any([replaced, silent.signal]) });
-  const events = body!.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
-  for (let event = await events.read(); !event.done; event = await events.read()) {
-    clearTimeout(timer);
-    timer = setTimeout(() => silent.abort(), SILENCE_MS);
-    store.trigger.received({ latest: JSON.parse(event.value.data) as StatusesReply });
+async function listen(signal: AbortSignal): Promise<void> {
+  for await (const latest of client.followStatuses({ signal, onRetry: () => store.trigger.lost() })) {
+    store.trigger.received({ latest });
     // A hidden tab needed only its first statuses, so this closes its stream.
     if (document.hidden) connect();
   }

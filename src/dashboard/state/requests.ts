@@ -1,14 +1,11 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Failure } from "../../client/failure.ts";
-import { pipelinePath, type Query } from "../../client/request.ts";
-import { call, toFailure } from "./api.ts";
+import { toFailure } from "./api.ts";
 
 const RETRY_MS = 3000;
 
 /** What a result came from. They are compared one by one, like the dependencies of a hook. */
 export type Inputs = readonly unknown[];
-
-type ReplyOptions = Readonly<{ query?: Query; refreshOn?: Inputs; everyMs?: number }>;
 
 interface Loaded<Value> {
   readonly value?: Value;
@@ -61,12 +58,6 @@ export function useLoaded<Value>(
     return () => obsolete.abort();
   }, [...inputs, ...refreshOn, everyMs]);
   return loaded;
-}
-
-/** Loads a path below the pipeline's own. The reply belongs to the pipeline, the path and the query. */
-export function useReply<Reply>(id: string, path: string, { query, refreshOn, everyMs }: ReplyOptions = {}) {
-  const load = (signal: AbortSignal) => call<Reply>("GET", pipelinePath(id, path), { query, signal });
-  return useLoaded(load, [id, path, JSON.stringify(query)], everyMs, refreshOn);
 }
 
 export interface Action {
