@@ -64,17 +64,18 @@ export async function controlDatabaseOptions(url: string): Promise<ClientOptions
   return (await import("./postgres/url.ts")).connectionOptions(url, "control");
 }
 
-/** For commands that act as the user who runs them. The service never adds its own passwords to a caller's URL. */
+/** For commands that act as the user who runs them. The service never adds its own passwords or files to a caller's. */
 export async function withOwnPasswords(definition: PipelineDefinition): Promise<PipelineDefinition> {
   const complete = async <End extends { readonly url: string }>(end: End): Promise<End> => {
     const connector = connectorFor(end.url);
     if (!connector?.withOwnPassword || parseServerUrl(end.url).password !== undefined) return end;
     return { ...end, url: await connector.withOwnPassword(end.url) };
   };
+  const destination = await complete(definition.destination);
   return {
     ...definition,
     source: await complete(definition.source),
-    destination: await complete(definition.destination),
+    destination: (await connectorFor(destination.url)?.withOwnFiles?.(destination)) ?? destination,
   };
 }
 

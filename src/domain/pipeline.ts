@@ -64,6 +64,10 @@ export interface DestinationDefinition {
   readonly format?: RecordStyle;
   /** Signs a webhook's requests. */
   readonly secret?: string;
+  /** Added to a webhook's requests. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** The content of a NATS credentials file. In a pipeline's file it may be a path, which the command reads. */
+  readonly credentials?: string;
   /** How long a webhook may take to answer, such as `10s`. */
   readonly timeout?: string;
   /** A pattern for Kafka's topics or NATS's subjects. */

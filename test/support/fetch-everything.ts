@@ -13,6 +13,7 @@ import {
   PGBOUNCER,
   PROMTOOL,
   say,
+  TINYPROXY,
 } from "./programs.ts";
 
 const STEPS = {
@@ -20,6 +21,7 @@ const STEPS = {
   OpenSSL: () => addToPath(OPENSSL),
   kcat: () => addToPath(KCAT),
   PgBouncer: () => addToPath(PGBOUNCER),
+  Tinyproxy: () => addToPath(TINYPROXY),
   promtool: () => addToPath(PROMTOOL),
   Kafka: kafkaClassPath,
   Debezium: debeziumClassPath,

@@ -48,6 +48,16 @@ export const PGBOUNCER: Program = {
   brew: "pgbouncer",
 };
 
+export const TINYPROXY: Program = {
+  name: "Tinyproxy",
+  executable: "tinyproxy",
+  variable: "SYNCFLOW_TINYPROXY_BIN",
+  folders: ["/usr/bin"],
+  versionArgument: "-v",
+  debian: { meta: "tinyproxy-bin", packages: ["tinyproxy-bin"] },
+  brew: "tinyproxy",
+};
+
 export const PROMTOOL: Program = {
   name: "promtool",
   executable: "promtool",

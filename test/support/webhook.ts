@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { createServer, type IncomingHttpHeaders } from "node:http";
+import { createServer, type IncomingHttpHeaders, type RequestListener } from "node:http";
+import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { cleanUp } from "./cleanup.ts";
@@ -16,9 +17,10 @@ export interface Post {
 type Answer = number | { status: number; headers?: Record<string, string>; body?: string };
 
 /** A webhook's receiver on loopback, until the test ends. Set `answer` to make it reject requests. */
-export async function startReceiver() {
+export async function startReceiver(certificate?: { key: Buffer; cert: Buffer }) {
   const receiver = {
     url: "",
+    connections: 0,
     offered: [] as Post[],
     /** The accepted events in order of arrival, including duplicates. */
     accepted: [] as Post["events"],
@@ -26,7 +28,8 @@ export async function startReceiver() {
     /** The accepted events, deduplicated by id. */
     distinct: () => [...new Map(receiver.accepted.map((event) => [event.id, event])).values()],
   };
-  const server = createServer((request, response) => {
+  const listener: RequestListener = (request, response) => {
+    if (request.method !== "POST") return void response.writeHead(405).end();
     const handle = async () => {
       const body = await buffer(request);
       const { events } = parseExactly(body.toString());
@@ -38,9 +41,11 @@ export async function startReceiver() {
       response.writeHead(reply.status, reply.headers).end(reply.body);
     };
     handle().catch(() => response.destroy());
-  });
+  };
+  const server = certificate ? https.createServer(certificate, listener) : createServer(listener);
+  server.on("connection", () => receiver.connections++);
   await once(server.listen(0, "127.0.0.1"), "listening");
   cleanUp(() => (server.close(), server.closeAllConnections()));
-  receiver.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/in`;
+  receiver.url = `${certificate ? "https" : "http"}://127.0.0.1:${(server.address() as AddressInfo).port}/in`;
   return receiver;
 }

@@ -16,11 +16,18 @@ type KeyChange = (key: string, place: string, path: Path) => string;
 interface SecretChanges {
   readonly url: (url: string, end: PipelineEnd) => string;
   readonly option: (value: unknown, end: PipelineEnd, name: string) => unknown;
+  /** For an option that is sent to the server. `entry` is the value's name, if the option is an object. */
+  readonly sent: (value: unknown, end: PipelineEnd, name: string, entry?: string) => unknown;
   readonly hashKey: KeyChange;
 }
 
 export function redactDefinition(definition: PipelineDefinition): PipelineDefinition {
-  return mapSecrets(definition, { url: redactUrl, option: () => REDACTED, hashKey: () => REDACTED });
+  return mapSecrets(definition, {
+    url: redactUrl,
+    option: () => REDACTED,
+    sent: () => REDACTED,
+    hashKey: () => REDACTED,
+  });
 }
 
 /**
@@ -33,7 +40,8 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
     storedKeys.set(place, key);
     return key;
   };
-  if (stored) mapSecrets(stored, { url: (url) => url, option: (value) => value, hashKey: note });
+  if (stored)
+    mapSecrets(stored, { url: (url) => url, option: (value) => value, sent: (value) => value, hashKey: note });
   return mapSecrets(edited, {
     url: (url, end) =>
       restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
@@ -43,6 +51,12 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
       value === REDACTED
         ? (optionOf(stored?.[end], name) ?? refuse([end, name], "it is redacted, and none is stored"))
         : value,
+    sent(value, end, name, entry) {
+      if (value !== REDACTED) return value;
+      const kept = stored && sameServer(edited[end].url, stored[end].url) ? optionOf(stored[end], name) : undefined;
+      const path = entry === undefined ? [end, name] : [end, name, entry];
+      return entryOf(kept, entry) ?? refuse(path, "it is redacted, and none is stored for this scheme, host and port");
+    },
     hashKey: (key, place, path) =>
       key === REDACTED
         ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for these columns"))
@@ -59,9 +73,8 @@ export function withoutMovedSecrets(
   written: PipelineDefinition,
   stored: PipelineDefinition | null,
 ): PipelineDefinition {
-  const serverOf = (url: string): string => JSON.stringify(parseServerUrl(url), ["scheme", "host", "port"]);
   const strip = <End extends PipelineEnd>(end: End): PipelineDefinition[End] => {
-    if (!stored || serverOf(kept[end].url) === serverOf(stored[end].url)) return kept[end];
+    if (!stored || sameServer(kept[end].url, stored[end].url)) return kept[end];
     const safe = { ...kept[end] };
     for (const [name, { secret }] of Object.entries(optionsOf(end)))
       if (secret && optionOf(written[end], name) === REDACTED) Reflect.deleteProperty(safe, name);
@@ -70,15 +83,31 @@ export function withoutMovedSecrets(
   return { ...kept, source: strip("source"), destination: strip("destination") };
 }
 
+function sameServer(one: string, other: string): boolean {
+  const serverOf = (url: string): string => JSON.stringify(parseServerUrl(url), ["scheme", "host", "port"]);
+  return serverOf(one) === serverOf(other);
+}
+
+/** The entries are HTTP headers, whose names ignore case. */
+function entryOf(option: unknown, entry: string | undefined): unknown {
+  if (entry === undefined) return option;
+  return Object.entries(option ?? {}).find(([name]) => name.toLowerCase() === entry.toLowerCase())?.[1];
+}
+
 /** Another connector has another default port, so the same host and user could mean another server. */
 function ofSameConnector(url: string, stored: string | undefined): string | undefined {
   return stored !== undefined && connectorFor(stored) === connectorFor(url) ? stored : undefined;
 }
 
 function mapSecrets(definition: PipelineDefinition, change: SecretChanges): PipelineDefinition {
+  const changeSent = (value: unknown, end: PipelineEnd, name: string): unknown =>
+    typeof value === "object" && value !== null
+      ? Object.fromEntries(Object.entries(value).map(([entry, each]) => [entry, change.sent(each, end, name, entry)]))
+      : change.sent(value, end, name);
   const changeEnd = <End extends PipelineEnd>(end: End): PipelineDefinition[End] => {
     const options = Object.entries(optionsOf(end)).flatMap(([name, { secret }]) => {
       const value = optionOf(definition[end], name);
+      if (secret === "sent" && value !== undefined) return [[name, changeSent(value, end, name)] as const];
       return secret && value !== undefined ? [[name, change.option(value, end, name)] as const] : [];
     });
     return { ...definition[end], ...Object.fromEntries(options), url: change.url(definition[end].url, end) };

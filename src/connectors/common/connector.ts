@@ -16,6 +16,8 @@ export interface Connector<Settings = unknown> {
   readonly schemes: readonly string[];
   /** Adds to a URL without a password the one that the engine's own client would find in this process's environment. */
   withOwnPassword?(url: string): Promise<string>;
+  /** Replaces the paths of files that hold secrets with their content. Only a command does so, never the service. */
+  withOwnFiles?(destination: DestinationDefinition): Promise<DestinationDefinition>;
   readonly source?: SourceRole;
   /** A connector writes either tables or records, so it has `destination` or `recordSink`. */
   readonly destination?: DestinationRole;
@@ -27,8 +29,11 @@ export interface Connector<Settings = unknown> {
 /** A field of a pipeline's source or destination that only some connectors take. */
 export interface Option {
   readonly schema: Schema.Codec<unknown, unknown>;
-  /** A secret is shown as `***`, and an edit that sends `***` back keeps the stored value. */
-  readonly secret?: boolean;
+  /**
+   * A secret is shown as `***`, and an edit that sends `***` back keeps the stored value. One that is `sent` to the
+   * server is kept only for the same server, and if it is an object, each of its values is a secret of its own.
+   */
+  readonly secret?: boolean | "sent";
   /** The fix for a pipeline that gives the option to another connector. The default is "Remove it." */
   readonly fixIfMisplaced?: string;
 }

@@ -28,7 +28,7 @@ export function parseAddress(url: string): NatsAddress {
     }
     servers.push(...listed);
     if (tls || scheme.toLowerCase() === "tls") options.tls = {};
-    if (credentials) Object.assign(options, parseCredentials(credentials));
+    if (credentials) Object.assign(options, parseLogin(credentials));
   }
   return { hosts: servers.join(","), options };
 }
@@ -37,7 +37,7 @@ function isHost(host: string): boolean {
   return HOST.test(host) && URL.canParse(`nats://${host}`);
 }
 
-function parseCredentials(text: string): NodeConnectionOptions {
+function parseLogin(text: string): NodeConnectionOptions {
   const colon = text.indexOf(":");
   return colon < 0
     ? { token: percentDecoded(text) }

@@ -8,7 +8,8 @@ import { type Chunk, CHUNK_HEADER, parseLabel } from "../common/queue/chunk.ts";
 import { closedError, historyTrimmedError } from "../common/queue/errors.ts";
 import { addStream } from "./add-stream.ts";
 import { type Connection, NatsClient } from "./client.ts";
-import { dataDirFullError, ignoreNotFound } from "./errors.ts";
+import { loadCredentials } from "./credentials.ts";
+import { dataDirFullError, ignoreNotFound, unusableFileError } from "./errors.ts";
 import { LearnedCapacity } from "./learned-capacity.ts";
 import { addConsumer, ChunkReader } from "./reader.ts";
 import { openSession } from "./session.ts";
@@ -29,6 +30,7 @@ export function streamName({ id, instance }: PipelineIdentity): string {
 
 interface BrokerOptions {
   readonly url: string;
+  readonly credentials?: string | undefined;
   readonly replicas: number;
   readonly embedded?: EmbeddedBroker;
 }
@@ -48,7 +50,9 @@ interface Store {
 
 /** Connects when first used. All of its queues share one connection. */
 export function createJetStreamBroker(options: BrokerOptions): Broker {
-  const client = new NatsClient(options.url);
+  const { url, credentials } = options;
+  // The file is read for each connection, so that renewed credentials need no restart.
+  const client = new NatsClient(url, async () => credentials && loadCredentials(credentials, unusableFileError));
   const pacer = options.embedded && new WritePacer(options.embedded.maxMemoryBytes);
   const store: Store = { client, options, pacer, fullStreams: new Set(), capacities: new Map(), failed: false };
   return {

@@ -1,8 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { jetstreamManager, type JetStreamManager } from "@nats-io/jetstream";
-import { TimeoutError, type NatsConnection } from "@nats-io/transport-node";
+import {
+  type Authenticator,
+  jwtAuthenticator,
+  nkeyAuthenticator,
+  nkeys,
+  TimeoutError,
+  type NatsConnection,
+} from "@nats-io/transport-node";
+import { FlowError } from "../../domain/errors.ts";
 import { closedError } from "../common/queue/errors.ts";
 import { parseAddress, type NatsAddress } from "./address.ts";
+import { type Credentials, parseCredentials } from "./credentials.ts";
 import { isElection, toQueueError } from "./errors.ts";
 import { connect } from "./transport.ts";
 
@@ -20,7 +29,11 @@ export class NatsClient {
   private current: Promise<Connection> | undefined;
   private isClosed = false;
 
-  constructor(private readonly url: string) {}
+  constructor(
+    private readonly url: string,
+    /** Gives the content of a credentials file, if there is one. */
+    private readonly credentials?: () => Promise<string | undefined>,
+  ) {}
 
   /** Runs `work` on the connection, and turns whatever it throws into a FlowError. */
   async use<Result>(work: (connection: Connection) => Promise<Result>): Promise<Result> {
@@ -91,8 +104,10 @@ export class NatsClient {
 
   private async connect(): Promise<Connection> {
     this.address ??= parseAddress(this.url);
+    const credentials = parseCredentials((await this.credentials?.()) ?? "");
     const nats = await connect({
       ...this.address.options,
+      ...(credentials && { authenticator: authenticatorFor(credentials) }),
       name: "syncflow",
       // The library's reconnect would hide that messages were lost meanwhile. A new run starts from the checkpoint.
       reconnect: false,
@@ -102,6 +117,17 @@ export class NatsClient {
     });
     return { nats, api: await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS }) };
   }
+}
+
+function authenticatorFor({ jwt, seed }: Credentials): Authenticator {
+  const key = seed === undefined ? undefined : Buffer.from(seed);
+  try {
+    if (key) nkeys.fromSeed(key);
+  } catch {
+    const fix = "Copy the file that nats.credentials comes from again, unchanged.";
+    throw new FlowError("queue.authentication", "the seed in the NATS credentials is damaged.", fix);
+  }
+  return jwt === undefined ? nkeyAuthenticator(key) : jwtAuthenticator(jwt, key);
 }
 
 function answersPing(nats: NatsConnection): Promise<boolean> {

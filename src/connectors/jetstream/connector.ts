@@ -1,13 +1,21 @@
 import * as Schema from "effect/Schema";
+import type { DestinationDefinition } from "../../domain/pipeline.ts";
 import { rule, SizeText, text, urlRefusal, wholeNumber } from "../../lib/fields.ts";
 import { parseSize } from "../../lib/units.ts";
-import { type Connector, type SettingsSection, urlMistake } from "../common/connector.ts";
+import { type Connector, type FieldMistake, type SettingsSection, urlMistake } from "../common/connector.ts";
 import { TOPIC_OPTIONS } from "../common/records/topics.ts";
 import { parseAddress } from "./address.ts";
+import { withOwnCredentials } from "./credentials.ts";
 
 export interface NatsSettings {
   /** `url` holds comma-separated URLs. Without it, the node starts the embedded nats-server. */
-  readonly nats: { readonly url?: string; readonly replicas: number; readonly maxMemoryBytes?: number };
+  readonly nats: {
+    readonly url?: string;
+    /** The path of a credentials file, or its content. */
+    readonly credentials?: string;
+    readonly replicas: number;
+    readonly maxMemoryBytes?: number;
+  };
 }
 
 const UrlList = text(8192).check(
@@ -23,12 +31,23 @@ const Memory = SizeText.check(
   rule((size) => (parseSize(size) ?? Infinity) >= 128 * 2 ** 20, "at least 128MB", "Try 512MB."),
 );
 
-const SETTINGS: SettingsSection<{ "nats.url"?: string; "nats.replicas"?: number; "nats.max-memory"?: string }> = {
-  keys: { "nats.url": UrlList, "nats.replicas": wholeNumber(1, 5), "nats.max-memory": Memory },
+const CredentialsText = text(65_536);
+
+const KEYS = {
+  "nats.url": UrlList,
+  "nats.credentials": CredentialsText,
+  "nats.replicas": wholeNumber(1, 5),
+  "nats.max-memory": Memory,
+};
+
+const SETTINGS: SettingsSection<Partial<Schema.Struct.Type<typeof KEYS>>> = {
+  keys: KEYS,
   lists: ["nats.url"],
+  required: (values) => ({ ...(values["nats.credentials"] && { "nats.url": "nats.credentials is set" }) }),
   read: (values): NatsSettings => ({
     nats: {
       url: values["nats.url"],
+      credentials: values["nats.credentials"],
       replicas: values["nats.replicas"] ?? 1,
       maxMemoryBytes: parseSize(values["nats.max-memory"] ?? "") ?? undefined,
     },
@@ -38,14 +57,10 @@ const SETTINGS: SettingsSection<{ "nats.url"?: string; "nats.replicas"?: number;
 export const jetstream: Connector<NatsSettings> = {
   schemes: ["nats"],
   settings: SETTINGS,
+  withOwnFiles: withOwnCredentials,
   recordSink: {
-    options: TOPIC_OPTIONS,
-    validate: ({ url }) =>
-      urlMistake(() => parseAddress(url)) && {
-        field: "url",
-        message: "is not a NATS address",
-        fix: "Write nats://user:password@host:4222. Its only parameter is tls=true, and subjects go in topic.",
-      },
+    options: { ...TOPIC_OPTIONS, credentials: { schema: CredentialsText, secret: "sent" } },
+    validate,
     load: async () => (await import("./record-sink.ts")).createJetStreamSink,
   },
   queue: {
@@ -55,7 +70,15 @@ export const jetstream: Connector<NatsSettings> = {
     embeddedServer: ({ nats: { url, maxMemoryBytes } }) => (url === undefined ? { maxMemoryBytes } : null),
     async open({ nats }, embedded) {
       const { createJetStreamBroker } = await import("./broker.ts");
-      return createJetStreamBroker({ url: nats.url ?? embedded!.url, replicas: nats.replicas, embedded });
+      return createJetStreamBroker({ ...nats, url: nats.url ?? embedded!.url, embedded });
     },
   },
 };
+
+function validate({ url, credentials }: DestinationDefinition): FieldMistake | undefined {
+  // Stored credentials are kept for one host, so the URL must not bring in a second.
+  if (!urlMistake(() => parseAddress(url)) && !(credentials && parseAddress(url).hosts.includes(","))) return undefined;
+  const fix =
+    "Write nats://user:password@host:4222. Its only parameter is tls=true, subjects go in topic, and a .creds file in credentials.";
+  return { field: "url", message: "is not a NATS address", fix };
+}

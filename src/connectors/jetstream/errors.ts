@@ -1,8 +1,15 @@
 import { JetStreamApiError } from "@nats-io/jetstream";
-import { AuthorizationError, PermissionViolationError, RequestError, TimeoutError } from "@nats-io/transport-node";
+import {
+  AuthorizationError,
+  PermissionViolationError,
+  RequestError,
+  TimeoutError,
+  UserAuthenticationExpiredError,
+} from "@nats-io/transport-node";
 import type { Side } from "../../domain/error-catalogue.ts";
 import { type Finding, finding, FlowError, messageOf } from "../../domain/errors.ts";
 import { SEE_BROKER_LOG, timeoutError } from "../common/queue/errors.ts";
+import { CREDENTIALS_FORM } from "./credentials.ts";
 
 // JetStream's error codes.
 const BAD_REQUEST = 400;
@@ -56,6 +63,10 @@ export function dataDirFullError(): FlowError {
   );
 }
 
+export function unusableFileError(what: string): FlowError {
+  return new FlowError("queue.authentication", `nats.credentials ${what}.`, CREDENTIALS_FORM);
+}
+
 export function refusedError(code: number, description: string): FlowError {
   if (NO_SPACE.has(code)) {
     const fix =
@@ -84,8 +95,9 @@ export function toQueueError(error: unknown, hosts: string): FlowError {
   }
   if (error instanceof TimeoutError) return silentServerError();
   const cause = error instanceof RequestError ? (error.cause ?? error) : error;
-  if (cause instanceof AuthorizationError) {
-    const fix = "Put the right user:password@ or token@ before the host in nats.url.";
+  if (cause instanceof AuthorizationError || cause instanceof UserAuthenticationExpiredError) {
+    const fix =
+      "Put the right user:password@ or token@ before the host in nats.url, or give nats.credentials that have not expired.";
     return new FlowError("queue.authentication", `the NATS server at ${hosts} refused the credentials.`, fix);
   }
   if (cause instanceof PermissionViolationError) {

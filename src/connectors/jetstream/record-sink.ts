@@ -14,6 +14,7 @@ import { topicPattern } from "../common/records/topics.ts";
 import { addStream } from "./add-stream.ts";
 import { parseAddress } from "./address.ts";
 import { type Connection, NatsClient } from "./client.ts";
+import { parseCredentials } from "./credentials.ts";
 import { slowServer } from "./errors.ts";
 
 const DEFAULT_SUBJECT = "{prefix}.{pipelineId}.{schema}.{table}";
@@ -26,19 +27,23 @@ const MAX_RECORDS = 1000;
 
 /** Publishes a JetStream message per record, with the record's id as its message id. */
 export function createJetStreamSink(pipeline: PipelineIdentity, definition: DestinationDefinition): RecordSink {
-  const { url, topic = DEFAULT_SUBJECT, schemas = false } = definition;
+  const { url, credentials, topic = DEFAULT_SUBJECT, schemas = false } = definition;
   const { wildcard, nameFor } = topicPattern(topic, PREFIX, pipeline.id, /[\s.*>\p{Cc}]/gu);
+  const createClient = (): NatsClient => {
+    if (credentials !== undefined && !parseCredentials(credentials)) throw NOT_CREDENTIALS;
+    return new NatsClient(url, async () => credentials);
+  };
   return {
     format: { style: definition.format, name: pipeline.id, keys: "row", tombstones: false, schemas },
     identity: `nats://${parseAddress(url).hosts}/${wildcard}`,
     async check() {
-      const client = new NatsClient(url);
+      const client = createClient();
       await useAsDestination(client, ({ api }) => api.getAccountInfo()).finally(() => client.close());
       return [];
     },
     async open(signal) {
       signal.throwIfAborted();
-      const client = new NatsClient(url);
+      const client = createClient();
       signal.addEventListener("abort", () => void client.close());
       // Connect now, so that an unreachable server fails the opening.
       await useAsDestination(client, async () => {});
@@ -137,10 +142,16 @@ async function useAsDestination<Result>(
     const { kind, side, code, message, fix } = toFlowError(thrown);
     if (side !== "queue") throw thrown;
     const destinationCode = code.replace("queue.", "destination.nats-") as FlowErrorCode;
-    const destinationFix = DESTINATION_FIXES.get(code) ?? fix.replace("nats.url", "destination.url");
+    const destinationFix = DESTINATION_FIXES.get(code) ?? fix.replace(/nats\.(url|credentials)/g, "destination.$1");
     throw new FlowError(destinationCode, message, destinationFix).as(kind);
   }
 }
+
+const NOT_CREDENTIALS = new FlowError(
+  "destination.nats-authentication",
+  "destination.credentials holds no NATS credentials, and the service does not open a file that a pipeline names.",
+  "Put the content of the .creds file there, or give its path in a pipeline file for syncflow apply.",
+).as("fatal");
 
 const NOT_STORED = new FlowError(
   "destination.nats-refused",

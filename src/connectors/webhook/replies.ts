@@ -27,7 +27,10 @@ export function failureOf({ status, body }: Reply, origin: string): FlowError | 
     new FlowError(`destination.webhook-${what}`, message, fix);
   if (status < 400) return outage("redirect", "Redirects are not followed. Put the final address in destination.url.");
   if (status === 401 || status === 403)
-    return outage("unauthorized", "Check destination.secret and the credentials in destination.url.");
+    return outage(
+      "unauthorized",
+      "Check destination.headers, destination.secret and the credentials in destination.url.",
+    );
   if (status === 404) return outage("not-found", "Check the path in destination.url.");
   if (status === 408 || status >= 500) return outage("unavailable", "Look at the receiver's log.");
   if (!REJECTIONS.has(status))

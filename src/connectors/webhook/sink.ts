@@ -20,8 +20,8 @@ const MAX_WAIT_IN_RUN_MS = 30_000;
 
 /** Posts batches of events, one at a time. A `Retry-After`, and a size limit learned from a 413, outlast the run. */
 export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definition: DestinationDefinition): RecordSink {
-  const { url, secret, timeout = DEFAULT_TIMEOUT } = definition;
-  const endpoint = new Endpoint(url, parseDuration(timeout)!);
+  const { url, secret, headers = {}, timeout = DEFAULT_TIMEOUT } = definition;
+  const endpoint = new Endpoint(url, headers, parseDuration(timeout)!);
   const limits = { records: MAX_EVENTS, bytes: MAX_BODY_BYTES };
   /** The earliest time for the next post, from the receiver's last `Retry-After`. */
   let notBefore = 0;
@@ -84,8 +84,7 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
       return [];
     },
     async open(signal) {
-      const agent = endpoint.createAgent();
-      signal.addEventListener("abort", () => agent.destroy());
+      const agent = endpoint.createAgent(signal);
       return { limits, send: (records) => send(records, agent, signal) };
     },
   };

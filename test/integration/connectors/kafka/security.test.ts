@@ -8,9 +8,9 @@ import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { freePort } from "../../../../src/embedded/access.ts";
 import { temporaryFolder } from "../../../support/cleanup.ts";
 import { clientOf, readTopic, startKafka, uniqueName } from "../../../support/kafka.ts";
-import { startMirror } from "../../../support/mirror.ts";
+import { createMirror, startMirror } from "../../../support/mirror.ts";
 import { createDatabase } from "../../../support/postgres.ts";
-import { spawnService } from "../../../support/service.ts";
+import { spawnService, startService } from "../../../support/service.ts";
 
 const PASSWORD = "s3cret-of-the-test";
 const folder = await temporaryFolder();
@@ -88,4 +88,24 @@ test("the settings reach the transport, and a kafka:// source reads its topic wi
   await reader.settle();
   expect(await second.value("select count(*) from notes")).toBe("2");
   expect(service.output() + JSON.stringify(await reader.call("GET"))).not.toContain(PASSWORD);
+});
+
+test("a kafka:// destination logs in with each mechanism, and the check names a wrong password or authority", async () => {
+  const source = await createDatabase();
+  await source.sql("create table notes (id int primary key); insert into notes values (1)");
+  const service = await startService();
+  for (const mechanism of ["plain", "scram-sha-256", "scram-sha-512"]) {
+    const url = `kafka://app:${PASSWORD}@127.0.0.1:${port}?sasl=${mechanism}&sslrootcert=${certificate}`;
+    const pipeline = await startMirror(service, source, { url });
+    await pipeline.settle();
+    expect(await readTopic(kafka, `syncflow.${pipeline.id}`)).toHaveLength(1);
+    for (const [wrong, code] of [
+      [url.replace(PASSWORD, "not-it"), "destination.authentication"],
+      [url.replace(/sslrootcert=.*/, "tls=true"), "destination.tls"],
+    ]) {
+      const { findings } = await (await createMirror(service, source, { url: wrong }, {})).call("POST", "/check");
+      expect(findings).toMatchObject([{ code }]);
+      expect(JSON.stringify([findings, service.logged])).not.toMatch(/s3cret|not-it/);
+    }
+  }
 });
