@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { ApiClient } from "../src/client/api-client.ts";
+import { type Client, createClient } from "../src/client/index.ts";
 
 const BIN = fileURLToPath(new URL("../src/cli/main.js", import.meta.url));
 
@@ -20,7 +20,7 @@ const CLEARED = {
  * The built `syncflow serve`, which can be restarted. It inherits other SYNCFLOW_ variables, so a setting can be tried.
  */
 export class ServiceProcess {
-  readonly api: ApiClient;
+  readonly api: Client;
   #stderr = "";
   #child: ChildProcess | null = null;
 
@@ -29,7 +29,7 @@ export class ServiceProcess {
     private readonly port: number,
     private readonly settings: Readonly<Record<string, string>>,
   ) {
-    this.api = new ApiClient(`http://127.0.0.1:${port}`);
+    this.api = createClient({ url: `http://127.0.0.1:${port}` });
   }
 
   get pid(): number {
@@ -54,7 +54,7 @@ export class ServiceProcess {
     process.once("exit", kill);
     child.once("exit", () => process.off("exit", kill));
     child.stderr.on("data", (chunk: Buffer) => (this.#stderr += chunk.toString()));
-    while (!(await this.api.call("GET", "/ready").catch(() => false))) {
+    while (!(await this.api.ready().catch(() => false))) {
       if (!this.#running) throw new Error(`syncflow serve exited: ${this.#stderr.slice(-2000)}`);
       await sleep(100);
     }

@@ -6,8 +6,12 @@ import { join } from "node:path";
 process.chdir(join(import.meta.dirname, ".."));
 rmSync("dist", { recursive: true, force: true });
 
-const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
-if (status !== 0) process.exit(status ?? 1);
+for (const project of ["tsconfig.json", "tsconfig.client.json"]) {
+  const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", project], {
+    stdio: "inherit",
+  });
+  if (status !== 0) process.exit(status ?? 1);
+}
 
 await import("./build-dashboard.mjs");
 

@@ -1,7 +1,6 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { pipelinePath, PIPELINES } from "../../src/client/request.ts";
 import { freePort } from "../../src/embedded/access.ts";
 import type { StatusReply } from "../../src/protocol/status.ts";
 import { cleanUp, cleanupScope } from "../../test/support/cleanup.ts";
@@ -73,9 +72,10 @@ async function copyRows(rig: Rig, scale: number, signal: AbortSignal): Promise<S
   cleanUp(() => service.stop());
   const { api } = service;
   const body = { id: ID, source: { url: source.url }, destination: { url: destination.url } };
-  await api.call("POST", PIPELINES, { body });
-  for (const path of ["/capture/start", "/catch-up?timeout=1h", "/capture/stop"])
-    await api.call("POST", pipelinePath(ID, path), { signal });
+  await api.create(body);
+  await api.start(ID, { signal });
+  await api.catchUp(ID, { timeout: "1h", signal });
+  await api.stop(ID, { signal });
   await destination.run("vacuum (freeze, analyze)");
   return { service, source, destination, control, rows };
 }
@@ -85,15 +85,14 @@ async function auditOnce(
   signal: AbortSignal,
 ): Promise<AuditCost> {
   const { api } = service;
-  const latest = async (): Promise<StatusReply["audit"]> =>
-    (await api.call<StatusReply>("GET", pipelinePath(ID, "/capture/status"))).audit;
+  const latest = async (): Promise<StatusReply["audit"]> => (await api.status(ID)).audit;
   const [from, to] = [await startProxy(source.url), await startProxy(destination.url)];
   const readBefore = Number(await destination.value(ROWS_READ));
   // An edit makes an audit due at once.
   const body = { id: ID, source: { url: from.url }, destination: { url: to.url }, audit: {} };
-  await api.call("PUT", pipelinePath(ID), { body });
+  await api.update(body);
   const earlier = await latest();
-  await api.call("POST", pipelinePath(ID, "/capture/start"));
+  await api.start(ID);
 
   let [snapshotSeconds, restarted, audit] = [0, false, earlier];
   while (audit?.at === earlier?.at) {
@@ -108,7 +107,7 @@ async function auditOnce(
     audit = await latest();
   }
   if (!audit?.ok) throw new Error("the audit found a difference between equal tables.");
-  await api.call("POST", pipelinePath(ID, "/capture/stop"));
+  await api.stop(ID);
   // A session reports what it has read when it ends.
   await destination.until("count(*) = 1 from pg_stat_activity where datname = current_database()", signal);
   return {

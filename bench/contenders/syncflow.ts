@@ -1,6 +1,5 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
-import { pipelinePath, PIPELINES } from "../../src/client/request.ts";
 import type { Mapping } from "../../src/domain/pipeline.ts";
 import { freePort } from "../../src/embedded/access.ts";
 import type { Database } from "../database.ts";
@@ -44,22 +43,19 @@ export async function serve(
     stop: () => service.stop(),
     async createReplication(source, destination) {
       const id = destination.name;
-      const post = (path: string): Promise<void> => api.call("POST", pipelinePath(id, path), { signal });
-      await api.call("POST", PIPELINES, {
-        body: { id, source: { url: source.url }, destination: { url: destination.url, structure }, mappings },
-      });
+      await api.create({ id, source: { url: source.url }, destination: { url: destination.url, structure }, mappings });
       return {
         async copy() {
-          await post("/capture/start");
-          await post("/catch-up?timeout=1h");
+          await api.start(id, { signal });
+          await api.catchUp(id, { timeout: "1h", signal });
         },
         async verify() {
-          const { ok } = await api.call<{ ok: boolean }>("POST", pipelinePath(id, "/verify"), { body: {}, signal });
+          const { ok } = await api.verify(id, { signal });
           if (!ok) throw new Error("verify found a difference.");
         },
-        pause: () => post("/capture/stop"),
-        resume: () => post("/capture/start"),
-        remove: () => api.call("DELETE", pipelinePath(id)),
+        pause: async () => void (await api.stop(id, { signal })),
+        resume: async () => void (await api.start(id, { signal })),
+        remove: async () => void (await api.delete(id)),
       };
     },
   };

@@ -1,6 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { pipelinePath, PIPELINES } from "../../src/client/request.ts";
-import type { VerifyReport } from "../../src/domain/verification.ts";
 import { Database } from "../database.ts";
 import { type CpuSeconds, PARTS, SERVERS, type Site } from "./site.ts";
 
@@ -44,7 +42,7 @@ export class Trial {
     const { site, signal } = this;
     await this.#prepare();
     await this.#step("first copy", async () => {
-      await this.#post("/capture/start");
+      await this.#forAll(this.site.node.api.start);
       await this.#catchUp();
     });
     await sleep(SETTLE_MS, null, { signal });
@@ -64,7 +62,7 @@ export class Trial {
     );
     await this.#step("verify", () => this.#verify());
     await this.#step("resync", async () => {
-      await this.#post("/resync", {});
+      await this.#forAll(this.site.node.api.resync);
       await this.#catchUp();
     });
     await this.#verify();
@@ -82,7 +80,7 @@ export class Trial {
     );
     for (const id of this.#ids) {
       const body = { id, source: { url: this.#sourceUrl(id) }, destination: { url: destination.url, schema: id } };
-      await node.api.call("POST", PIPELINES, { body });
+      await node.api.create(body);
     }
   }
 
@@ -103,22 +101,19 @@ export class Trial {
   }
 
   async #verify(): Promise<void> {
-    for (const { ok, tables } of await this.#post<VerifyReport>("/verify", {})) {
+    for (const { ok, tables } of await this.#forAll(this.site.node.api.verify)) {
       const whole = tables.length === this.size.tables && tables.every(({ rows }) => rows === ROWS_PER_TABLE);
       if (!ok || !whole) throw new Error("a destination differs from its source");
     }
   }
 
   #catchUp(): Promise<unknown> {
-    return this.#post("/catch-up?timeout=1h");
+    return this.#forAll((id, options) => this.site.node.api.catchUp(id, { ...options, timeout: "1h" }));
   }
 
   /** Sends the request to all pipelines at once. */
-  #post<Reply>(path: string, body?: unknown): Promise<Reply[]> {
-    const { site, signal } = this;
-    return Promise.all(
-      this.#ids.map((id) => site.node.api.call<Reply>("POST", pipelinePath(id, path), { body, signal })),
-    );
+  #forAll<Reply>(call: (id: string, options: { signal: AbortSignal }) => Promise<Reply>): Promise<Reply[]> {
+    return Promise.all(this.#ids.map((id) => call(id, { signal: this.signal })));
   }
 
   async #inEachSource(work: (source: Database) => Promise<void>): Promise<void> {

@@ -1,14 +1,15 @@
 import { existsSync } from "node:fs";
-import { ApiClient } from "../client/api-client.ts";
+import type { Client } from "../client/client.ts";
 import { inputError } from "../domain/input-error.ts";
 import { localUrl } from "../lib/web-url.ts";
+import { commandClient } from "./client.ts";
 import { generatedTokens } from "./generated-token.ts";
 import type { ClientOptions } from "./options.ts";
 
 /** Without a URL, takes the server's address from the settings that `syncflow serve` would read in this folder. */
-export async function connect({ url, token, config }: ClientOptions): Promise<ApiClient> {
-  const client = (address: string, given: string | undefined): ApiClient =>
-    new ApiClient(address, given, () => generatedTokens(address, config));
+export async function connect({ url, token, config }: ClientOptions): Promise<Client> {
+  const client = (address: string, given: string | undefined): Client =>
+    commandClient(address, given, () => generatedTokens(address, config));
   if (url) {
     // The address that a service prints may carry its generated token.
     const [address = "", carried] = url.split("#token=");

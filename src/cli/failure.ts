@@ -10,7 +10,7 @@ const WRONG_USAGE = 2;
 
 /** Prints the API's error as JSON, so that a script that uses --json can read its code. */
 export function printRefusal(error: unknown): void {
-  if (!(error instanceof Failure) || error.status === undefined) return;
+  if (!isRefusal(error)) return;
   const { status, code, message: detail, fix, findings } = error;
   printReply({ json: true }, { status, code, detail, fix, ...(findings.length > 0 && { findings }) }, () => []);
 }

@@ -1,4 +1,3 @@
-import type { ApiClient } from "../client/api-client.ts";
 import { describeChange } from "../client/summaries.ts";
 import type { FilePipeline } from "../config/definition/file.ts";
 import type { Finding } from "../domain/errors.ts";
@@ -19,10 +18,6 @@ export async function readPipelines(
       state,
     })),
   );
-}
-
-export function askForPlan(api: ApiClient, definition: PipelineDefinition): Promise<PlanReply> {
-  return api.call("POST", "/api/plan", { body: definition });
 }
 
 /** What the edit stops hiding comes last and in capitals, where a long plan cannot bury it. */

@@ -7,7 +7,7 @@ import type { DemoAction } from "../protocol/demo.ts";
 import type { HistoryItem } from "../protocol/history.ts";
 import { type Endpoint, LEFT_BEHIND } from "../protocol/http.ts";
 import type { Items } from "../protocol/items.ts";
-import type { JobReply } from "../protocol/jobs.ts";
+import type { JobReply, JobResult } from "../protocol/jobs.ts";
 import type * as pipelines from "../protocol/pipelines.ts";
 import type * as requests from "../protocol/requests.ts";
 import type * as statuses from "../protocol/status.ts";
@@ -174,11 +174,11 @@ export function clientOver(connection: Connection) {
     /** Resolves at once, to a job. */
     startReplay: (id: string, options: Options<requests.ReplayBody>) =>
       call<JobReply<ReplayReport>>(below("POST /replay"), { ...inBody(id, options), headers: AS_JOB }),
-    jobs: ofPipeline<Items<JobReply>>("GET /jobs"),
-    job: <Result = JobReply["result"]>(id: string, job: string, options?: Options) =>
+    jobs: ofPipeline<Items<JobReply<JobResult>>>("GET /jobs"),
+    job: <Result = JobResult>(id: string, job: string, options?: Options) =>
       call<JobReply<Result>>(below("GET /jobs/{job}"), inQuery({ id, job }, options)),
     /** Resolves when the job has ended. */
-    cancelJob: <Result = JobReply["result"]>(id: string, job: string, options?: Options) =>
+    cancelJob: <Result = JobResult>(id: string, job: string, options?: Options) =>
       call<JobReply<Result>>(below("DELETE /jobs/{job}"), inQuery({ id, job }, options)),
 
     health: ofNode<statuses.HealthReply>("GET /health"),

@@ -15,5 +15,7 @@ export const JobReply = Schema.Struct({
   error: Schema.NullOr(Schema.Struct({ ...ProblemSchema.fields, status: Schema.Int })),
 }).annotate({ identifier: "Job" });
 
+export type JobResult = NonNullable<typeof JobReply.Type.result>;
+
 /** A caller that knows the job's kind names the type of its result. */
 export type JobReply<Result = object> = Omit<typeof JobReply.Type, "result"> & { readonly result: Result | null };

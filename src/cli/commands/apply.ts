@@ -1,19 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
-import type { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { Failure } from "../../client/failure.ts";
-import { pipelinePath, PIPELINES } from "../../client/request.ts";
 import type { FilePipeline } from "../../config/definition/file.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import type { HistoryItem } from "../../protocol/history.ts";
-import type { Items } from "../../protocol/items.ts";
 import type { PlanReply } from "../../protocol/pipelines.ts";
-import type { StatusName, StatusReply } from "../../protocol/status.ts";
+import type { StatusName } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { FAILED, reportFailure } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
-import { askForPlan, planLines, readPipelines } from "../plan.ts";
-import { findPipeline, replacePipeline, sendCommand } from "../stored-pipeline.ts";
+import { planLines, readPipelines } from "../plan.ts";
+import { findPipeline, replacePipeline } from "../stored-pipeline.ts";
 import { print, printReply, warn } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
 
@@ -83,13 +80,13 @@ async function apply(file: string, options: ApplyOptions): Promise<void> {
 }
 
 async function prepare(
-  api: ApiClient,
+  api: Client,
   definition: PipelineDefinition,
   state: Step["wanted"],
   startNew: boolean,
 ): Promise<Step> {
   const { id } = definition;
-  const plan = await askForPlan(api, definition);
+  const plan = await api.plan(definition);
   const status = plan.etag === null ? undefined : (await findPipeline(api, id))?.status;
   if (!status) return { definition, plan, change: "created", wanted: state ?? (startNew ? "running" : undefined) };
   const changed = plan.changes.length > 0 || (status === "FAILED" && (await wasRestored(api, id)));
@@ -104,19 +101,19 @@ async function prepare(
 }
 
 /** The first plan's ETag stays, since the step was decided on that definition. */
-async function planAgain(api: ApiClient, { definition, plan }: Step): Promise<PlanReply> {
-  return { ...(await askForPlan(api, definition)), etag: plan.etag };
+async function planAgain(api: Client, { definition, plan }: Step): Promise<PlanReply> {
+  return { ...(await api.plan(definition)), etag: plan.etag };
 }
 
 /** Reports a failure without throwing it, so that the file's other pipelines are still applied. */
-async function applyStep(api: ApiClient, { definition, plan, change, wanted }: Step): Promise<Outcome["change"]> {
+async function applyStep(api: Client, { definition, plan, change, wanted }: Step): Promise<Outcome["change"]> {
   const { id } = definition;
   let done: Outcome["change"] = "failed";
   try {
-    if (change === "created") await api.call("POST", PIPELINES, { body: definition });
+    if (change === "created") await api.create(definition);
     if (change === "updated") await replacePipeline(api, definition, plan.etag);
     done = change;
-    if (wanted === "stopped") await sendCommand(api, id, "stop");
+    if (wanted === "stopped") await api.stop(id);
     if (wanted === "running") await bringToRunning(api, id);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
@@ -127,12 +124,12 @@ async function applyStep(api: ApiClient, { definition, plan, change, wanted }: S
   return done;
 }
 
-async function bringToRunning(api: ApiClient, id: string): Promise<void> {
+async function bringToRunning(api: Client, id: string): Promise<void> {
   const paused = (await findPipeline(api, id))?.status === "PAUSED";
-  let { status, error } = await sendCommand(api, id, paused ? "resume" : "start");
+  let { status, error } = await api[paused ? "resume" : "start"](id);
   for (const deadline = Date.now() + START_WITHIN_MS; status === "STARTING" && Date.now() < deadline;) {
     await sleep(POLL_MS);
-    ({ status, error } = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status")));
+    ({ status, error } = await api.status(id));
   }
   if (status === "RUNNING") return;
   const code = `pipeline.${status.toLowerCase() as Lowercase<StatusName>}` as const;
@@ -140,12 +137,12 @@ async function bringToRunning(api: ApiClient, id: string): Promise<void> {
 }
 
 /** After a restore of the control database, the definition must be stored again even if it is the same. */
-async function wasRestored(api: ApiClient, id: string): Promise<boolean> {
-  const { error } = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"));
+async function wasRestored(api: Client, id: string): Promise<boolean> {
+  const { error } = await api.status(id);
   return error?.code === "control.restored";
 }
 
-async function wasEverStarted(api: ApiClient, id: string): Promise<boolean> {
-  const { items } = await api.call<Items<HistoryItem>>("GET", pipelinePath(id, "/history"));
+async function wasEverStarted(api: Client, id: string): Promise<boolean> {
+  const { items } = await api.history(id, { limit: 1000 });
   return items.some(({ type }) => type === "START");
 }

@@ -1,6 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
-import type { StatusReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples, forceOption } from "../options.ts";
@@ -14,15 +12,13 @@ const DESCRIPTIONS = {
 };
 
 export function addCapture(program: Command): void {
-  for (const [command, description] of Object.entries(DESCRIPTIONS)) {
+  for (const command of ["start", "stop", "pause", "resume"] as const) {
     const added = clientCommand(program, `${command} <id>`)
-      .description(description)
+      .description(DESCRIPTIONS[command])
       .addHelpText("after", examples(`${command} shop`))
       .action(async (id: string, options: ClientOptions & { force?: boolean }) => {
         const api = await connect(options);
-        const reply = await api.call<StatusReply>("POST", pipelinePath(id, `/capture/${command}`), {
-          query: { force: options.force },
-        });
+        const reply = await (options.force ? api.start(id, { force: true }) : api[command](id));
         printReply(options, reply, ({ status, warnings, error }) => [
           `${id} is ${status}.`,
           ...warnings.flatMap(findingLines),

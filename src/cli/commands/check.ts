@@ -1,10 +1,9 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
-import type { CheckReply, PlanReply } from "../../protocol/pipelines.ts";
+import type { PlanReply } from "../../protocol/pipelines.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
-import { askForPlan, planLines, readPipelines } from "../plan.ts";
+import { planLines, readPipelines } from "../plan.ts";
 import { findingLines, printReply } from "../terminal/print.ts";
 
 /** No id has a dot or a slash, or is `-`. */
@@ -20,7 +19,7 @@ export function addCheck(program: Command): void {
 
 async function checkStored(id: string, options: ClientOptions): Promise<void> {
   const api = await connect(options);
-  const reply = await api.call<CheckReply>("POST", pipelinePath(id, "/check"));
+  const reply = await api.check(id);
   printReply(options, reply, ({ ok, findings }) => [...findings.flatMap(findingLines), verdict(id, ok)]);
   if (!reply.ok) process.exitCode = FAILED;
 }
@@ -29,7 +28,7 @@ async function checkFile(file: string, options: ClientOptions): Promise<void> {
   const pipelines = await readPipelines(file);
   const api = await connect(options);
   const items: (PlanReply & { id: string })[] = [];
-  for (const { definition } of pipelines) items.push({ id: definition.id, ...(await askForPlan(api, definition)) });
+  for (const { definition } of pipelines) items.push({ id: definition.id, ...(await api.plan(definition)) });
   const ok = items.every((plan) => plan.ok);
   printReply(options, { ok, items }, () =>
     items.flatMap((plan) => [...planLines(plan.id, plan), verdict(plan.id, plan.ok)]),

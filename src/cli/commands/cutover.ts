@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
 import type { CutoverRequest } from "../../domain/cutover.ts";
 import type { CutoverReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
@@ -22,8 +21,8 @@ export function addCutover(program: Command): void {
     .action(async (id: string, options: ClientOptions & CutoverRequest & { timeout?: number }) => {
       const { freeze, reverse, force, timeout } = options;
       const api = await connect(options);
-      const query = { freeze, reverse, force, timeout: timeout && `${timeout}ms` };
-      const reply = await api.call<CutoverReply>("POST", pipelinePath(id, "/cutover"), { query });
+      const query = { freeze, reverse, force, timeout: timeout === undefined ? timeout : `${timeout}ms` };
+      const reply = await api.cutover(id, query);
       printReply(options, reply, () => [
         ...sequenceLines(reply),
         ...reply.warnings.flatMap(findingLines),

@@ -1,10 +1,9 @@
 import { type Command, Option } from "commander";
-import { pipelinePath } from "../../client/request.ts";
 import { countOutcomes } from "../../client/summaries.ts";
 import type { DeadLetterStatus } from "../../domain/dead-letter.ts";
 import { inputError } from "../../domain/input-error.ts";
 import { counted } from "../../lib/counts.ts";
-import type { DeadLetterReply, DeadLettersReply } from "../../protocol/dead-letters.ts";
+import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples, forceOption, wholeNumber } from "../options.ts";
@@ -55,7 +54,7 @@ export function addDlq(program: Command): void {
     .addHelpText("after", examples("dlq show shop 7"))
     .action(async (id: string, number: number, options: ClientOptions) => {
       const api = await connect(options);
-      const reply = await api.call<DeadLetterReply>("GET", pipelinePath(id, `/dead-letters/${number}`));
+      const reply = await api.deadLetter(id, number);
       printReply(options, reply, deadLetterDetails);
     });
 
@@ -76,8 +75,7 @@ export function addDlq(program: Command): void {
 async function list(id: string, options: ListOptions): Promise<void> {
   const api = await connect(options);
   const { status, table: name, after, limit } = options;
-  const query = { status, table: name, after, limit: limit + 1 };
-  const { items } = await api.list<DeadLetterReply>(pipelinePath(id, "/dead-letters"), (item) => item.id, query);
+  const { items } = await api.deadLetters(id, { status, table: name, after, limit: limit + 1 });
   const shown = items.slice(0, limit);
   printReply(options, { items: shown }, () => (items.length === 0 ? ["No dead letters."] : deadLetterTable(shown)));
   if (items.length > limit) warn(`There are more: add --after ${shown.at(-1)?.id ?? 0}, or raise --limit.`);
@@ -96,11 +94,10 @@ async function replayOrDiscard(
       "Give one dead letter's number, or --table, or --all.",
     );
   const api = await connect(options);
-  const [method, suffix] = action === "replay" ? (["POST", "/replay"] as const) : (["DELETE", ""] as const);
-  const path = pipelinePath(id, `/dead-letters${number === undefined ? "" : `/${number}`}${suffix}`);
-  const reply = await api.call<DeadLetterReply | DeadLettersReply>(method, path, {
-    query: { table: options.table, force: options.force },
-  });
+  const query = { table: options.table, force: options.force };
+  const reply = await (number === undefined
+    ? api[`${action}DeadLetters`](id, query)
+    : api[`${action}DeadLetter`](id, number, query));
   const deadLetters = "items" in reply ? reply.items : [reply];
   const rejected = deadLetters.filter(({ status }) => status === "pending");
   printReply(options, reply, () => [

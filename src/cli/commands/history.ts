@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
 import { activeStates, describeChange } from "../../client/summaries.ts";
 import type { ChartState, HistoryItem } from "../../protocol/history.ts";
 import { connect } from "../connect.ts";
@@ -15,8 +14,7 @@ export function addHistory(program: Command): void {
     .addHelpText("after", examples("history shop", "history shop --after 120 --json"))
     .action(async (id: string, options: ClientOptions & { after?: number; limit?: number }) => {
       const api = await connect(options);
-      const range = { after: options.after, limit: options.limit };
-      const reply = await api.list<HistoryItem>(pipelinePath(id, "/history"), (item) => item.sequence, range);
+      const reply = await api.history(id, { after: options.after, limit: options.limit });
       printReply(options, reply, ({ items }) =>
         table([["#", "TIME", "EVENT", "STATE", "DETAIL"], ...items.map(rowOf)]),
       );

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { ExistingRows } from "../../domain/pipeline.ts";
-import type { ReplayReport } from "../../domain/replay.ts";
+import type { TaskProgress } from "../../domain/task.ts";
 import { counted, formatCount } from "../../lib/counts.ts";
 import { connect } from "../connect.ts";
-import { percent, runJob } from "../job.ts";
+import { awaitJob, percent } from "../job.ts";
 import { clientCommand, type ClientOptions, examples, type RangeOptions, tableList, withRange } from "../options.ts";
 import { findingLines, printReply } from "../terminal/print.ts";
 
@@ -30,16 +30,18 @@ export function addReplay(program: Command): void {
     )
     .action(async (id: string, url: string, options: ReplayOptions) => {
       const { after, since, until, tables, schema, existing, skipRejected, json } = options;
-      const report = await runJob<ReplayReport>(await connect(options), {
-        id,
-        kind: "replay",
-        body: { destination: { url, schema, existing }, after, since, until, tables, skipRejected },
-        ...(!json && { describe: ({ count, share }) => `Written ${counted(count, "change")} (${percent(share)})` }),
-      });
+      const api = await connect(options);
+      const destination = { url, schema, existing };
+      const job = await api.startReplay(id, { destination, after, since, until, tables, skipRejected });
+      const report = await awaitJob(api, id, job, json ? undefined : describeWriting);
       printReply(options, report, ({ events, rejected, position, warnings }) => [
         ...warnings.flatMap(findingLines),
         `Replayed ${counted(events, "change")}${position ? `, up to the position ${position}` : ""}.`,
         ...(rejected > 0 ? [`Rejected and skipped: ${formatCount(rejected)}.`] : []),
       ]);
     });
+}
+
+function describeWriting({ count, share }: TaskProgress): string {
+  return `Written ${counted(count, "change")} (${percent(share)})`;
 }

@@ -1,6 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
-import type { ResyncReply } from "../../protocol/pipelines.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, examples, forceOption, tableList } from "../options.ts";
 import { findingLines, printReply } from "../terminal/print.ts";
@@ -13,10 +11,7 @@ export function addResync(program: Command): void {
     .addHelpText("after", examples("resync shop --tables public.orders", "resync shop"))
     .action(async (id: string, options: ClientOptions & { tables?: string[]; force?: boolean }) => {
       const api = await connect(options);
-      const reply = await api.call<ResyncReply>("POST", pipelinePath(id, "/resync"), {
-        query: { force: options.force },
-        body: { tables: options.tables },
-      });
+      const reply = await api.resync(id, { tables: options.tables, force: options.force });
       printReply(options, reply, ({ tables, warnings }) => {
         const known = tables?.filter((name) => !warnings.some(({ table }) => table === name));
         return [

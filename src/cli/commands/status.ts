@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
 import { heldUpBy } from "../../client/summaries.ts";
 import { formatCount } from "../../lib/counts.ts";
 import { formatDuration, formatSize } from "../../lib/units.ts";
@@ -17,10 +16,9 @@ export function addStatus(program: Command): void {
     .addHelpText("after", examples("status", "status shop --json"))
     .action(async (id: string | undefined, options: ClientOptions) => {
       const api = await connect(options);
-      if (id === undefined)
-        return printReply(options, await api.call<Items<StatusReply>>("GET", "/api/status"), overview);
-      const status = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"));
-      const tables = await api.call<TablesReply>("GET", pipelinePath(id, "/tables"));
+      if (id === undefined) return printReply(options, await api.statuses(), overview);
+      const status = await api.status(id);
+      const tables = await api.tables(id);
       printReply(options, status, () => details(status, tables));
     });
 }

@@ -1,6 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
-import type { StructureReport } from "../../domain/structure.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
@@ -14,7 +12,7 @@ export function addStructure(program: Command): void {
     .addHelpText("after", examples("structure shop", "structure shop --sql > level.sql"))
     .action(async (id: string, options: ClientOptions & { sql?: boolean }) => {
       const api = await connect(options);
-      const report = await api.call<StructureReport>("GET", pipelinePath(id, "/structure"));
+      const report = await api.structure(id);
       if (options.sql && !options.json) return void process.stdout.write(report.script);
       printReply(options, report, ({ ok, items }) => [
         ...(items.length === 0

@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { pipelinePath } from "../../client/request.ts";
 import type { UnfreezeReply } from "../../protocol/status.ts";
 import { connect } from "../connect.ts";
 import { clientCommand, type ClientOptions, examples } from "../options.ts";
@@ -10,9 +9,7 @@ export function addUnfreeze(program: Command): void {
     .description("Let a pipeline's source take writes again; a database's URL needs no pipeline")
     .addHelpText("after", examples("unfreeze shop", "unfreeze postgres://app@old/shop"))
     .action(async (id: string, options: ClientOptions) => {
-      const reply = id.includes("://")
-        ? await unfreezeDatabase(id)
-        : await (await connect(options)).call<UnfreezeReply>("POST", pipelinePath(id, "/unfreeze"));
+      const reply = id.includes("://") ? await unfreezeDatabase(id) : await (await connect(options)).unfreeze(id);
       printReply(options, reply, ({ lifted }) => [
         lifted ? "The freeze is lifted." : "SyncFlow has not frozen this database, so nothing was changed.",
       ]);

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
-import type { VerifyReport } from "../../domain/verification.ts";
 import { connect } from "../connect.ts";
 import { FAILED } from "../failure.ts";
-import { runJob } from "../job.ts";
+import { awaitJob } from "../job.ts";
 import { clientCommand, type ClientOptions, examples, forceOption, tableList } from "../options.ts";
 import { printReply } from "../terminal/print.ts";
 import { table } from "../terminal/table.ts";
@@ -17,14 +16,9 @@ export function addVerify(program: Command): void {
     .addHelpText("after", examples("verify shop", "verify shop --tables public.orders --repair"))
     .action(async (id: string, options: ClientOptions & { tables?: string[]; repair?: boolean; force?: boolean }) => {
       const { tables, repair, force, json } = options;
-      const call = {
-        id,
-        kind: "verify",
-        query: { force },
-        body: { tables, repair },
-        ...(!json && { describe: describeVerifying }),
-      } as const;
-      const report = await runJob<VerifyReport>(await connect(options), call);
+      const api = await connect(options);
+      const job = await api.startVerify(id, { tables, repair, force });
+      const report = await awaitJob(api, id, job, json ? undefined : describeVerifying);
       printReply(options, report, () => [
         ...table([
           ["TABLE", "ROWS", "MISSING", "EXTRA", "DIFFERENT"],

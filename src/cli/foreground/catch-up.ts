@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { Failure, isRefusal } from "../../client/failure.ts";
-import { pipelinePath } from "../../client/request.ts";
 import { formatDuration } from "../../lib/units.ts";
 import type { StatusReply } from "../../protocol/status.ts";
 import { monitor, type MonitorOptions } from "./monitor.ts";
@@ -12,7 +11,7 @@ const MAX_CALL_MS = 3_600_000;
 
 /** Shows progress until all that the source has committed by now is delivered. */
 export async function catchUp(
-  api: ApiClient,
+  api: Client,
   id: string,
   timeout: number | undefined,
   interrupt: AbortSignal,
@@ -27,7 +26,7 @@ export async function catchUp(
     return await waiting;
   } catch (error) {
     if (!isRefusal(error, 409)) throw error;
-    const status = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"));
+    const status = await api.status(id);
     throw status.error ? new Failure(status.error) : error;
   } finally {
     done.abort();
@@ -35,11 +34,11 @@ export async function catchUp(
   }
 }
 
-async function waitForCatchUp(api: ApiClient, id: string, timeout: number, signal: AbortSignal): Promise<StatusReply> {
+async function waitForCatchUp(api: Client, id: string, timeout: number, signal: AbortSignal): Promise<StatusReply> {
   for (const deadline = performance.now() + timeout; performance.now() < deadline;) {
     const query = { timeout: `${Math.ceil(Math.min(MAX_CALL_MS, deadline - performance.now()))}ms` };
     try {
-      return await api.call("POST", pipelinePath(id, "/catch-up"), { query, signal });
+      return await api.catchUp(id, { ...query, signal });
     } catch (error) {
       if (isRefusal(error, 503)) await sleep(1000, undefined, { signal });
       else if (!isRefusal(error, 504)) throw error;

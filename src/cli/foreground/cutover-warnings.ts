@@ -1,7 +1,6 @@
 import { reverseIdOf } from "../../domain/cutover.ts";
 import { type Finding, toFinding } from "../../domain/errors.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import type { PlanReply } from "../../protocol/pipelines.ts";
 import { findingLines, warn } from "../terminal/print.ts";
 import { freezerAt } from "./freezer.ts";
 import type { LocalServer } from "./local-server.ts";
@@ -21,8 +20,8 @@ export async function warnOfCutover(
       id: reverseIdOf(id),
       source: { url: destination.url, snapshot: "never" },
       destination: { url: source.url },
-    };
-    const { findings } = await server.api.call<PlanReply>("POST", "/api/plan", { body, signal });
+    } as const;
+    const { findings } = await server.api.plan(body, { signal });
     const ofServer = findings.filter(
       ({ level, code, table }) => level === "error" && code.startsWith("source.") && !table,
     );

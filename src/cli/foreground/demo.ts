@@ -1,6 +1,6 @@
 import { DemoFaults } from "../../demo/faults.ts";
 import { demoSettings, startDemoShop } from "../../demo/shop.ts";
-import { applyAndStart, findPipeline, sendCommand } from "../stored-pipeline.ts";
+import { applyAndStart, findPipeline } from "../stored-pipeline.ts";
 import { print, warn } from "../terminal/print.ts";
 import { Lifetime } from "./lifetime.ts";
 import { foregroundSettings, startLocalServer } from "./local-server.ts";
@@ -36,6 +36,6 @@ export async function demo(config: string | undefined): Promise<void> {
     );
     await monitor(api, id, lifetime.signal, { outlastFailure: true });
     // Stop the pipeline before its databases, or it would record an outage.
-    await sendCommand(api, id, "stop");
+    await api.stop(id);
   });
 }

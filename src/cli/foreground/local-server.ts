@@ -1,14 +1,15 @@
 import { type ServerOptions, startServer } from "../../api/server.ts";
-import { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { loadSettings } from "../../config/settings/load.ts";
 import type { Settings } from "../../config/settings/settings.ts";
 import { isFree } from "../../embedded/access.ts";
 import { createLogger, silentLogger } from "../../runtime/log.ts";
+import { commandClient } from "../client.ts";
 import { warn } from "../terminal/print.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 export interface LocalServer {
-  readonly api: ApiClient;
+  readonly api: Client;
   /** The address to print. */
   readonly dashboard: string;
 }
@@ -29,5 +30,5 @@ export async function startLocalServer(
   // The log is off by default, because the monitor already prints the pipeline's warnings and errors.
   const log = process.env["SYNCFLOW_DEBUG"] ? createLogger() : silentLogger;
   const server = await lifetime.start(startServer(settings, { log, say: warn, ...options }));
-  return { api: new ApiClient(server.url, server.token), dashboard: server.dashboard };
+  return { api: commandClient(server.url, server.token), dashboard: server.dashboard };
 }

@@ -1,10 +1,9 @@
 import { Failure } from "../../client/failure.ts";
-import { pipelinePath } from "../../client/request.ts";
 import { withOwnPasswords } from "../../connectors/registry.ts";
 import { reverseIdOf } from "../../domain/cutover.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { counted } from "../../lib/counts.ts";
-import type { CutoverReply, StatusReply } from "../../protocol/status.ts";
+import type { StatusReply } from "../../protocol/status.ts";
 import { FAILED } from "../failure.ts";
 import { applyAndStart, findPipeline, type StoredPipeline } from "../stored-pipeline.ts";
 import { findingLines, print, warn } from "../terminal/print.ts";
@@ -132,15 +131,8 @@ class Migration {
     // The cutover's own catch-up has a time limit, and the application has gone on writing during the verify.
     await catchUp(server.api, given.id, undefined, signal, { printed: this.#printed });
     print(freeze ? "Cutting over: the old database's writes stop now" : "Cutting over");
-    const query = { freeze, reverse, timeout: timeout && `${timeout}ms` };
-    const { sequences, sequencesSet, warnings } = await server.api.call<CutoverReply>(
-      "POST",
-      pipelinePath(given.id, "/cutover"),
-      {
-        query,
-        signal,
-      },
-    );
+    const request = { freeze, reverse, timeout: timeout === undefined ? timeout : `${timeout}ms`, signal };
+    const { sequences, sequencesSet, warnings } = await server.api.cutover(given.id, request);
     const unseen = warnings.filter(({ code, table }) => !this.#printed.has(`${code} ${table}`));
     for (const { code, table } of unseen) this.#printed.add(`${code} ${table}`);
     warn(...unseen.flatMap(findingLines));
@@ -225,7 +217,7 @@ class Migration {
   }
 
   #status({ id }: PipelineDefinition): Promise<StatusReply> {
-    return this.server.api.call("GET", pipelinePath(id, "/capture/status"));
+    return this.server.api.status(id);
   }
 }
 

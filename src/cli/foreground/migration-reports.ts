@@ -1,16 +1,14 @@
 import { writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { pipelinePath } from "../../client/request.ts";
-import type { StructureReport } from "../../domain/structure.ts";
 import type { VerifyReport } from "../../domain/verification.ts";
-import { runJob } from "../job.ts";
+import { awaitJob } from "../job.ts";
 import { print } from "../terminal/print.ts";
 import { describeVerifying, verdictLines } from "../verify-text.ts";
 import type { LocalServer } from "./local-server.ts";
 import { leftOverLines } from "./migration-text.ts";
 
-export function runVerify(server: LocalServer, id: string): Promise<VerifyReport> {
-  return runJob<VerifyReport>(server.api, { id, kind: "verify", body: {}, describe: describeVerifying });
+export async function runVerify(server: LocalServer, id: string): Promise<VerifyReport> {
+  return awaitJob(server.api, id, await server.api.startVerify(id), describeVerifying);
 }
 
 export async function printDifferences(server: LocalServer, id: string): Promise<void> {
@@ -25,7 +23,7 @@ export async function reportStructure(
   dataDir: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { items } = await server.api.call<StructureReport>("GET", pipelinePath(id, "/structure"), { signal });
+  const { items } = await server.api.structure(id, { signal });
   const file = resolve(join(dataDir, `${id}-not-carried.sql`));
   const text = items.map(
     ({ state, kind, name, sql }) => `-- ${state}: ${kind} ${JSON.stringify(name)}\n${sql.trim()}\n`,

@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { Failure, isRefusal } from "../../client/failure.ts";
-import { pipelinePath } from "../../client/request.ts";
-import type { TablesReply } from "../../protocol/pipelines.ts";
 import type { StatusReply } from "../../protocol/status.ts";
 import { LiveArea } from "../terminal/live-area.ts";
 import { findingLines, print, problemLines, warn } from "../terminal/print.ts";
@@ -24,7 +22,7 @@ export interface MonitorOptions {
  * Shows a pipeline's progress, and each of its warnings and errors once, until `signal` is aborted. Throws if the
  * pipeline fails or is deleted, unless `outlastFailure` is set.
  */
-export async function monitor(api: ApiClient, id: string, signal: AbortSignal, options: MonitorOptions = {}) {
+export async function monitor(api: Client, id: string, signal: AbortSignal, options: MonitorOptions = {}) {
   const { outlastFailure = false, until, announce, printed = new Set() } = options;
   const area = new LiveArea();
   const meter = new RateMeter();
@@ -40,8 +38,8 @@ export async function monitor(api: ApiClient, id: string, signal: AbortSignal, o
   }
 
   async function show(): Promise<boolean> {
-    const status = await api.call<StatusReply>("GET", pipelinePath(id, "/capture/status"), { signal });
-    const { items } = await api.call<TablesReply>("GET", pipelinePath(id, "/tables"), { signal });
+    const status = await api.status(id, { signal });
+    const { items } = await api.tables(id, { signal });
     const problems = new Map(status.warnings.map((each) => [`${each.code} ${each.table}`, findingLines(each)]));
     if (status.error && status.status !== "FAILED") problems.set(status.error.code, problemLines(status.error));
     const announced = announce?.(status) ?? [];

@@ -1,17 +1,10 @@
 // What `sync` and `migrate` do alike with the pipeline that their arguments describe.
 
-import type { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { Failure, isRefusal } from "../../client/failure.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { redactUrl } from "../../lib/url.ts";
-import {
-  deletePipeline,
-  type DeleteOptions,
-  differsFromStored,
-  replacePipeline,
-  sendCommand,
-  type StoredPipeline,
-} from "../stored-pipeline.ts";
+import { differsFromStored, replacePipeline, type StoredPipeline } from "../stored-pipeline.ts";
 import { print, warn } from "../terminal/print.ts";
 import { hasSlot, mergeWithStored } from "./sync-definition.ts";
 
@@ -28,17 +21,17 @@ export function headingLines({ id, source, destination }: PipelineDefinition, re
 }
 
 /** Leaves the pipeline stopped if they differ. A password may have changed since the pipeline last ran. */
-export async function storeGivenUrls(api: ApiClient, given: PipelineDefinition, stored: StoredPipeline): Promise<void> {
+export async function storeGivenUrls(api: Client, given: PipelineDefinition, stored: StoredPipeline): Promise<void> {
   const definition = mergeWithStored(given, stored.definition);
   if (await differsFromStored(api, definition)) await replacePipeline(api, definition);
 }
 
 export async function release(
-  api: ApiClient,
+  api: Client,
   pipeline: PipelineDefinition,
-  options: DeleteOptions = {},
+  options: { readonly force?: boolean; readonly finish?: boolean } = {},
 ): Promise<void> {
-  const leftBehind = await deletePipeline(api, pipeline.id, options);
+  const { leftBehind } = await api.delete(pipeline.id, options);
   const slot = hasSlot(pipeline) && leftBehind.length === 0 ? ": its slot is removed from the source" : "";
   print(`Released ${pipeline.id}${slot}. The destination keeps its rows.`);
   warn(...leftBehind.map((message) => `Remove by hand: ${message}`));
@@ -53,9 +46,9 @@ export function nothingToRelease(id: string, advice = ""): Failure {
 }
 
 /** Stops the pipeline, so that a later `serve` on this data-dir does not run it, and tells how to remove it. */
-export async function stopAndExplain(api: ApiClient, pipeline: PipelineDefinition): Promise<void> {
+export async function stopAndExplain(api: Client, pipeline: PipelineDefinition): Promise<void> {
   try {
-    await sendCommand(api, pipeline.id, "stop", AbortSignal.timeout(STOP_TIMEOUT_MS));
+    await api.stop(pipeline.id, { signal: AbortSignal.timeout(STOP_TIMEOUT_MS) });
   } catch (error) {
     if (isRefusal(error, 404)) return;
   }

@@ -1,4 +1,4 @@
-import type { ApiClient } from "../../client/api-client.ts";
+import type { Client } from "../../client/client.ts";
 import { Failure } from "../../client/failure.ts";
 import { withOwnPasswords } from "../../connectors/registry.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
@@ -64,7 +64,7 @@ async function mirror(server: LocalServer, given: PipelineDefinition, options: S
   }
 }
 
-async function releaseStored(api: ApiClient, given: PipelineDefinition): Promise<void> {
+async function releaseStored(api: Client, given: PipelineDefinition): Promise<void> {
   const stored = await findPipeline(api, given.id);
   if (stored === null) throw nothingToRelease(given.id, " To copy once and then release, add --once.");
   await storeGivenUrls(api, given, stored);
