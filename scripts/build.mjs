@@ -6,13 +6,10 @@ import { join } from "node:path";
 process.chdir(join(import.meta.dirname, ".."));
 rmSync("dist", { recursive: true, force: true });
 
-for (const project of ["tsconfig.json", "tsconfig.client.json"]) {
-  const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", project], {
-    stdio: "inherit",
-  });
-  if (status !== 0) process.exit(status ?? 1);
-}
+const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
+if (status !== 0) process.exit(status ?? 1);
 
+await import("./build-client-types.mjs");
 await import("./build-dashboard.mjs");
 
 const { bin } = JSON.parse(readFileSync("package.json", "utf8"));

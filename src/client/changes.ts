@@ -16,6 +16,8 @@ export interface ChangesOptions extends Omit<typeof ChangesQuery.Type, "after" |
   readonly after?: string | null | undefined;
   /** Ends after this many changes. */
   readonly limit?: number | undefined;
+  /** The `instance` of the page that `after` came from. A new pipeline with the same id is then refused. */
+  readonly instance?: string | undefined;
   /** Waits for new changes, and outlasts outages. */
   readonly follow?: boolean | undefined;
   /** With this, changes that are no longer kept are passed over. It hears of the error that would have been thrown. */
@@ -26,8 +28,8 @@ export interface ChangesOptions extends Omit<typeof ChangesQuery.Type, "after" |
 export async function* changePages(
   connection: Connection,
   id: string,
-  { follow, limit = Infinity, signal, onRetry, onGap, ...range }: ChangesOptions = {},
-): AsyncGenerator<ChangesReply, void> {
+  { follow, limit = Infinity, signal, onRetry, onGap, instance, ...range }: ChangesOptions = {},
+): AsyncGenerator<ChangesReply, void, undefined> {
   const retries = new Retries({ signal, onRetry });
   let after = range.after || null;
   let first: ChangesReply | undefined;
@@ -40,13 +42,15 @@ export async function* changePages(
         signal,
         silenceMs: follow ? Math.min(LONGEST_SILENCE_MS, FIRST_SILENCE_MS * 2 ** retries.failures) : undefined,
       }));
+      if (!Array.isArray(page.items)) throw connection.notSyncFlow(200);
     } catch (error) {
       if (!follow) throw error;
       await retries.failed(error);
       continue;
     }
     retries.succeeded();
-    if (first && page.instance !== first.instance) throw replaced(id);
+    instance ??= page.instance;
+    if (page.instance !== instance) throw replaced(id);
     // A range without a start begins at the oldest kept change, so what was gone before its first page is no gap.
     if (page.gap && (after !== null || (first ? !first.gap : Boolean(range.since)))) {
       if (!onGap) throw notKept(id, page);
@@ -71,7 +75,7 @@ export async function* changes(
   connection: Connection,
   id: string,
   options?: ChangesOptions,
-): AsyncGenerator<KeptChange, void> {
+): AsyncGenerator<KeptChange, void, undefined> {
   for await (const { items } of changePages(connection, id, options))
     for (const change of items) {
       options?.signal?.throwIfAborted();

@@ -125,14 +125,17 @@ export function clientOver(connection: Connection) {
     status: ofPipeline<statuses.StatusReply>("GET /capture/status"),
     statuses: ofNode<Items<statuses.StatusReply>>("GET /api/status"),
     /** Every pipeline's status, each second and at each stored event. It reconnects. */
-    followStatuses(options: RetryOptions = {}): AsyncGenerator<statuses.StatusesReply, void> {
+    followStatuses(options: RetryOptions = {}): AsyncGenerator<statuses.StatusesReply, void, undefined> {
       const request = { signal: options.signal, silenceMs: STATUSES_SILENCE_MS };
       return reconnecting(() => connection.events<statuses.StatusesReply>("GET /api/statuses", request), options);
     },
     /** The stored events, oldest first: all of them, or `limit`. */
     history: paged<HistoryItem, Page>("GET /history", (item) => item.sequence),
     /** The latest stored event, or those after the sequence `after`, and then each new one. It reconnects. */
-    async *followHistory(id: string, options: RetryOptions & Pick<Page, "after"> = {}) {
+    async *followHistory(
+      id: string,
+      options: RetryOptions & Pick<Page, "after"> = {},
+    ): AsyncGenerator<HistoryItem, void, undefined> {
       let { after } = options;
       const request = { path: { id }, signal: options.signal, silenceMs: HISTORY_SILENCE_MS };
       const open = () =>

@@ -69,7 +69,7 @@ export class Connection {
   async text(endpoint: Endpoint, call: Call): Promise<string> {
     const reply = await this.#accepted(endpoint, call);
     const text = await textOf(reply);
-    if (!reply.header("content-type")?.startsWith("text/plain")) throw this.#notSyncFlow(reply.status);
+    if (!reply.header("content-type")?.startsWith("text/plain")) throw this.notSyncFlow(reply.status);
     return text;
   }
 
@@ -87,7 +87,7 @@ export class Connection {
         call.signal?.throwIfAborted();
       }
     }
-    throw isStream ? this.#unreachable("the stream ended") : this.#notSyncFlow(status);
+    throw isStream ? this.#unreachable("the stream ended") : this.notSyncFlow(status);
   }
 
   async #accepted(endpoint: Endpoint, call: Call): Promise<Reply> {
@@ -97,7 +97,7 @@ export class Connection {
       const { status } = reply;
       if (status < 300) return reply;
       const { code, detail, fix = "", findings }: Partial<ProblemReply> = this.#parse(await textOf(reply), status);
-      if (typeof code !== "string" || detail === undefined) throw this.#notSyncFlow(status);
+      if (typeof code !== "string" || detail === undefined) throw this.notSyncFlow(status);
       const failure = this.#failure({ code, message: detail, fix }, status, findings);
       if (status !== 401 || !(await this.#habits.onUnauthorized?.(failure, token))) throw failure;
     }
@@ -157,7 +157,7 @@ export class Connection {
     } catch {
       // The error below says more than the parser's, and quotes nothing.
     }
-    throw this.#notSyncFlow(status);
+    throw this.notSyncFlow(status);
   }
 
   #unreachable(cause: string): Failure {
@@ -165,7 +165,7 @@ export class Connection {
     return this.#failure({ code: "api.unreachable", message: `no answer from ${this.url} (${cause})`, fix });
   }
 
-  #notSyncFlow(status: number): Failure {
+  notSyncFlow(status: number): Failure {
     const message = `the reply from ${this.url} (HTTP ${status}) is not SyncFlow's`;
     const fix = "Check the client's url, and any proxy in between.";
     return this.#failure({ code: "api.not-syncflow", message, fix }, status);

@@ -35,7 +35,7 @@ export class Retries {
 }
 
 /** `answered` says that SyncFlow has answered at this address before. */
-export function isTemporary({ code, status = 0 }: Failure, answered: boolean): boolean {
+function isTemporary({ code, status = 0 }: Failure, answered: boolean): boolean {
   if (code === "api.unreachable" || status === 408 || status === 429 || status >= 500) return true;
   // Some proxies answer 404, or with a page of their own, while the service behind them restarts.
   if (code === "api.not-syncflow") return answered && status !== 401 && status !== 403;
@@ -46,7 +46,7 @@ export function isTemporary({ code, status = 0 }: Failure, answered: boolean): b
 export async function* reconnecting<Item>(
   open: () => AsyncIterable<Item>,
   options: RetryOptions,
-): AsyncGenerator<Item, void> {
+): AsyncGenerator<Item, void, undefined> {
   for (const retries = new Retries(options); ;) {
     try {
       for await (const item of open()) {
