@@ -53,9 +53,9 @@ export async function serve(
           const { ok } = await api.verify(id, { signal });
           if (!ok) throw new Error("verify found a difference.");
         },
-        pause: async () => void (await api.stop(id, { signal })),
-        resume: async () => void (await api.start(id, { signal })),
-        remove: async () => void (await api.delete(id)),
+        pause: () => api.stop(id, { signal }).then(() => {}),
+        resume: () => api.start(id, { signal }).then(() => {}),
+        remove: () => api.delete(id).then(() => {}),
       };
     },
   };
