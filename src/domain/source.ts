@@ -140,6 +140,11 @@ export interface SourceSession {
   readonly selection?: string | undefined;
   recallSelection?(stored: string | undefined): void;
   /**
+   * Keeps the number of the definition's latest revision with the source's own objects, so that it outlasts a restore
+   * of the control database and the broker. `note` is called after `stream`, and `read` gives 0 until then.
+   */
+  readonly revision?: { read(): Promise<number>; note(revision: number): Promise<void> };
+  /**
    * Called before `stream` if the log may have transactions with the pipeline's `reverseMark`. Their changes must be
    * skipped. Leave it out if the stream always does so.
    */

@@ -4,21 +4,28 @@
 import type { Checkpoint } from "../../domain/checkpoint.ts";
 import { ControlBehind } from "../../domain/control-behind.ts";
 import type { Queue } from "../../domain/queue.ts";
+import type { SourceSession } from "../../domain/source.ts";
 import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import { FrameReader } from "../frames/reader.ts";
 import type { FlowParts } from "../parts.ts";
 
 /** Loads what a run starts from. The checkpoint then has the run's revision, and no cutover. */
-export async function loadForRun(state: StateStore, flow: FlowParts): Promise<StoredState | null> {
-  // A feed's checkpoint is in the control database, and was restored with it. Only the queue remembers its edits.
-  if (flow.destination.capabilities.takes === "changes" && (await queuedRevision(flow.queue)) > flow.control.revision)
-    throw new ControlBehind("control.restored", undefined);
+export async function loadForRun(
+  state: StateStore,
+  source: SourceSession,
+  flow: FlowParts,
+): Promise<StoredState | null> {
+  // A feed's checkpoint is in the control database, and was restored with it. The queue and the source remember its edits.
+  if (flow.destination.capabilities.takes === "changes") {
+    const [queued, noted = 0] = await Promise.all([queuedRevision(flow.queue), source.revision?.read()]);
+    if (Math.max(queued, noted) > flow.control.revision) throw new ControlBehind("control.restored", undefined);
+  }
   const stored = await loadIfControlIsCurrent(state, flow);
   return stored && saveMarks(state, stored, { revision: flow.control.revision, cutOver: undefined });
 }
 
-/** Whether the pipeline has an edit that would be forgotten if its queue were emptied and the control database restored. */
-export function queueRemembersEdit({ destination, control }: FlowParts): boolean {
+/** Whether the pipeline has an edit that its checkpoint would forget if the control database were restored. */
+export function isEditedFeed({ destination, control }: FlowParts): boolean {
   return destination.capabilities.takes === "changes" && control.revision > 1;
 }
 

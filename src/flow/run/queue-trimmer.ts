@@ -3,7 +3,7 @@ import { alignedDelay } from "../../lib/ticker.ts";
 import { Wakeup } from "../../lib/wakeup.ts";
 import type { FlowParts } from "../parts.ts";
 import type { RunParts, RunSessions } from "./assemble.ts";
-import { queueRemembersEdit } from "./control-marks.ts";
+import { isEditedFeed } from "./control-marks.ts";
 
 const TRIM_MS = 2000;
 const IDLE_TRIM_MS = 60_000;
@@ -32,7 +32,7 @@ export class QueueTrimmer {
     private readonly sessions: RunSessions,
     private readonly parts: Pick<RunParts, "capture" | "progress">,
   ) {
-    this.#keepsNewest = queueRemembersEdit(flow);
+    this.#keepsNewest = isEditedFeed(flow);
     const limit = Math.min(flow.retention.maxBytes, (sessions.queue.capacityBytes ?? Infinity) / 2);
     this.#stepBytes = Math.min(Math.max(limit / 4, SMALLEST_STEP_BYTES), LARGEST_STEP_BYTES);
     this.#due = new Wakeup(sessions.signal);

@@ -2,12 +2,13 @@ import type { ChangeStream } from "../../domain/change-stream.ts";
 import type { Checkpoint, StoredTable } from "../../domain/checkpoint.ts";
 import { FlowError, isKind } from "../../domain/errors.ts";
 import type { ResyncRequest } from "../../domain/pipeline-flow.ts";
+import type { SourceTable } from "../../domain/source-table.ts";
 import type { SourceSession } from "../../domain/source.ts";
 import type { StateStore, StoredState } from "../../domain/state-store.ts";
 import { copyDeadLetters } from "../dead-letters/copy-to-control.ts";
 import type { FlowParts } from "../parts.ts";
 import { awaitingRecopy, toStoredCopy } from "../tables/copy-state.ts";
-import { loadForRun } from "./control-marks.ts";
+import { isEditedFeed, loadForRun } from "./control-marks.ts";
 
 export interface StartingPoint extends StoredState {
   readonly stream: ChangeStream;
@@ -33,7 +34,7 @@ export async function findStartingPoint(
   const { store } = flow;
   const { logOnly = false } = flow.source;
   // `copy` is the control database's copy of the checkpoint. It is written afterwards, so it can never be ahead.
-  const [stored, copy] = await Promise.all([loadForRun(state, flow), store.loadOffset()]);
+  const [stored, copy] = await Promise.all([loadForRun(state, source, flow), store.loadOffset()]);
   // Their changes come again in this run, perhaps under a mapping that hides more.
   await store.removeExampleDeadLetters();
   const { checkpoint, tables, leftOut } = stored ?? NOTHING_STORED;
@@ -45,11 +46,17 @@ export async function findStartingPoint(
   const wentBack = copy !== null && copy.frame > checkpoint.frame;
   const mayStartOver = requests.some((request) => request.tables === null);
 
+  const openStream = async (offset: string, followed: readonly SourceTable[]): Promise<ChangeStream> => {
+    const stream = await source.stream(offset, followed);
+    if (isEditedFeed(flow)) await source.revision?.note(flow.control.revision);
+    return stream;
+  };
+
   let sameSource = true;
   if ((stored || wentBack) && !((logUnreadable || copy?.logUnreadable) && mayStartOver)) {
     try {
       if (wentBack) throw stored ? RESTORED : CHECKPOINT_MISSING;
-      const stream = await source.stream(checkpoint.offset, known);
+      const stream = await openStream(checkpoint.offset, known);
       await copyDeadLetters(state, store);
       return { checkpoint, tables, leftOut, stream, requests };
     } catch (error) {
@@ -78,7 +85,7 @@ export async function findStartingPoint(
   const eventCounts = new Map(Object.entries(checkpoint.tableCounts ?? {}));
   await state.commit({ checkpoint: fresh, range: null, states, eventCounts });
   // The old tables' ids may mean nothing in the new log, so none is followed until the first cut.
-  const stream = await source.stream(fresh.offset, logOnly ? known : []);
+  const stream = await openStream(fresh.offset, logOnly ? known : []);
   return { checkpoint: fresh, tables: restarted, leftOut, stream, requests };
 }
 

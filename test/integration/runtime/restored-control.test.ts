@@ -2,6 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openShell } from "../../support/cli.ts";
+import { startNats } from "../../support/nats.ts";
 import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 import { startService } from "../../support/service.ts";
@@ -24,11 +25,11 @@ async function backedUp(feed?: { url: string }, env = {}) {
   const copies = TABLES.map((table) => `create table backup.${table} as table ${table};`);
   await control.sql(`begin isolation level repeatable read; create schema backup; ${copies.join("")} commit`);
 
-  async function restore() {
+  async function restore(changedEnv = {}) {
     await service.stop();
     const inserts = TABLES.map((table) => `insert into ${table} table backup.${table};`);
     await control.sql(`delete from pipelines; update backup.pipelines set owner = null; ${inserts.join("")}`);
-    service = await startService(service.env);
+    service = await startService({ ...service.env, ...changedEnv });
     return service.pipeline(pipeline.id);
   }
   return { control, source, destination, pipeline, restore, url: () => service.url };
@@ -58,13 +59,28 @@ test("a definition from before an edit does not run until it is stored again", a
 });
 
 test("a feed's edit is remembered by its queue, even after all kept changes have expired", async () => {
-  const { pipeline, restore } = await backedUp(await startReceiver(), { SYNCFLOW_REPLAY_MAX_AGE: "1ms" });
+  const { source, pipeline, restore } = await backedUp(await startReceiver(), { SYNCFLOW_REPLAY_MAX_AGE: "1ms" });
   await pipeline.command("stop");
   await pipeline.call("PUT", "", { ...(await pipeline.call("GET")), mappings: MASKED });
   await pipeline.command("start");
   await pipeline.catchUp();
   await until("the changes to expire", async () => (await pipeline.items("/changes")).length === 0);
+  // Not every source can remember it.
+  await source.sql("delete from pg_description where classoid = 'pg_publication'::regclass");
   await (await restore()).reaches(RESTORED);
+});
+
+test("a feed's edit is remembered by its source, though the broker is lost too", async () => {
+  const { pipeline, restore } = await backedUp(await startReceiver());
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", { ...(await pipeline.call("GET")), mappings: MASKED });
+  await pipeline.command("start");
+  await pipeline.catchUp();
+  const restored = await restore({ SYNCFLOW_NATS_URL: (await startNats()).url });
+  await restored.reaches(RESTORED);
+  await restored.call("POST", "/resync", undefined, 202);
+  await restored.call("POST", "/capture/start");
+  await restored.reaches(RESTORED);
 });
 
 test("apply stores a definition again after a restore, though it is unchanged, and starts the pipeline", async () => {

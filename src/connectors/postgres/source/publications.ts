@@ -20,6 +20,7 @@ import { findPartialPublications, readUserPublication } from "./user-publication
 const LOCK_TIMEOUT = "2s";
 const RETRY_LOCK_TIMEOUT = "10ms";
 const TABLES_PER_STATEMENT = 200;
+const REVISION = "SyncFlow revision ";
 
 /** Which tables can be captured, and what the publications lack for that. */
 export interface PublicationPlan {
@@ -89,6 +90,18 @@ export class Publications {
   fingerprint(connection: Connection): Promise<string> {
     const oids = `select oid from pg_publication where pubname in (${this.names.map(literal).join()}) order by 1`;
     return connection.value(`select array(${oids})::text`);
+  }
+
+  /** The revision that is noted in the comment of our main publication, or 0. */
+  async revision(connection: Connection): Promise<number> {
+    const comments = "select obj_description(oid, 'pg_publication') from pg_publication where pubname = $1";
+    const [comment] = await connection.column<string | null>(comments, [this.names[0]]);
+    return !this.definition.publication && comment?.startsWith(REVISION) ? Number(comment.slice(REVISION.length)) : 0;
+  }
+
+  async noteRevision(connection: Connection, revision: number): Promise<void> {
+    if (this.definition.publication || (await this.revision(connection)) === revision) return;
+    await connection.script(`comment on publication ${identifier(this.names[0]!)} is ${literal(REVISION + revision)}`);
   }
 
   /** Whether our main publication lists a table that has lost its replica identity, so its UPDATE and DELETE fail. */

@@ -52,6 +52,10 @@ export interface SessionParts {
 
 export class PostgresSession implements SourceSession {
   readonly identity: string;
+  readonly revision = {
+    read: (): Promise<number> => this.parts.publications.revision(this.parts.control),
+    note: (revision: number): Promise<void> => this.parts.publications.noteRevision(this.parts.control, revision),
+  };
   readonly #bindings: Bindings;
   #stream: PostgresStream | null = null;
   #lastCut: PostgresCut | null = null;
