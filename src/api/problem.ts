@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import { FlowError, type Finding, type Problem } from "../domain/errors.ts";
-import { InputError } from "../domain/input-error.ts";
+import { fieldName, InputError, type InputIssue } from "../domain/input-error.ts";
 import type { ProblemReply } from "../protocol/problem.ts";
 import { withoutPasswords, type Logger } from "../runtime/log.ts";
 import { Refusal, type RefusalReason } from "../runtime/refusal.ts";
@@ -15,14 +15,21 @@ const STATUS_OF: Readonly<Record<RefusalReason, number>> = {
   "timed-out": 504,
 };
 
+type Details = Readonly<{ findings?: readonly Finding[]; issues?: readonly InputIssue[] }>;
+
 export function problemResponse(
   status: number,
-  { code, message, fix, findings }: Problem & { readonly findings?: readonly Finding[] },
+  { code, message, fix, findings, issues: mistakes }: Problem & Details,
   headers: Readonly<Record<string, string>> = {},
 ): Response {
   const title = STATUS_CODES[status] ?? "Error";
   const detail = withoutPasswords(message);
-  const body: ProblemReply = { type: "about:blank", title, status, code, detail, fix, findings };
+  const issues = mistakes?.map((issue) => ({
+    field: withoutPasswords(fieldName(issue.path)),
+    message: withoutPasswords(issue.message),
+    fix: issue.fix,
+  }));
+  const body: ProblemReply = { type: "about:blank", title, status, code, detail, fix, findings, issues };
   return new Response(JSON.stringify(body), {
     status,
     headers: { "Content-Type": "application/problem+json", ...headers },

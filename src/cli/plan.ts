@@ -23,6 +23,7 @@ export async function readPipelines(
 /** What the edit stops hiding comes last and in capitals, where a long plan cannot bury it. */
 export function planLines(id: string, { changes, copiedAgain, tables, findings, etag }: PlanReply): string[] {
   const added = tables.filter(({ action }) => action === "new").map(({ table }) => table);
+  const replaced = tables.filter(({ existing }) => existing === "replace").map(({ target }) => target);
   const reveals = ({ code }: Finding): boolean => code === "pipeline.stops-hiding";
   const lines = [
     ...changes.map(describeChange),
@@ -30,6 +31,7 @@ export function planLines(id: string, { changes, copiedAgain, tables, findings, 
       ? [etag === null ? `Captures ${counted(added.length, "table")}.` : `New: ${added.join(", ")}`]
       : []),
     ...(copiedAgain.length > 0 ? [`Copied again: ${copiedAgain.join(", ")}`] : []),
+    ...(replaced.length > 0 ? [`Removes the rows that are now in: ${replaced.join(", ")}`] : []),
     ...findings.filter((finding) => !reveals(finding)).flatMap(findingLines),
     ...findings.filter(reveals).map(({ message }) => `STOPS HIDING: ${message}`),
   ];

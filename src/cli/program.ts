@@ -15,6 +15,7 @@ import { addServe } from "./commands/serve.ts";
 import { addStatus } from "./commands/status.ts";
 import { addStructure } from "./commands/structure.ts";
 import { addSync } from "./commands/sync.ts";
+import { addTables } from "./commands/tables.ts";
 import { addTail } from "./commands/tail.ts";
 import { addUnfreeze } from "./commands/unfreeze.ts";
 import { addVerify } from "./commands/verify.ts";
@@ -29,6 +30,7 @@ const COMMANDS: Readonly<Record<string, readonly ((program: Command) => void)[]>
     addStatus,
     addCapture,
     addCheck,
+    addTables,
     addVerify,
     addResync,
     addStructure,

@@ -1,4 +1,5 @@
 import type { ReplayReport } from "../domain/replay.ts";
+import type { SourceListing } from "../domain/source-listing.ts";
 import type { StructureReport } from "../domain/structure.ts";
 import type { VerifyReport } from "../domain/verification.ts";
 import type { ChangesReply } from "../protocol/changes.ts";
@@ -98,6 +99,12 @@ export function clientOver(connection: Connection) {
     /** Tells what a definition would do, and stores nothing. */
     plan: (definition: Definition, options?: Options) =>
       call<pipelines.PlanReply>("POST /api/plan", withDefinition(definition, options)),
+    /** The tables or topics that a source has. With `id`, a `***` in the URL stands for that pipeline's password. */
+    sourceTables: ({
+      signal,
+      ...body
+    }: Options<{ id?: string; source: Pick<Definition["source"], "url" | "tables"> }>) =>
+      call<SourceListing>("POST /api/source/tables", { path: {}, body, signal }),
     diff: (definition: Definition, options?: Options) =>
       call<pipelines.DiffReply>(below("POST /diff"), withDefinition(definition, options)),
     /** `leftBehind` is what a forced delete could not remove. */

@@ -96,9 +96,9 @@ export class Connection {
       const reply = await this.#send(endpoint, call, token);
       const { status } = reply;
       if (status < 300) return reply;
-      const { code, detail, fix = "", findings }: Partial<ProblemReply> = this.#parse(await textOf(reply), status);
+      const { code, detail, fix = "", ...lists }: Partial<ProblemReply> = this.#parse(await textOf(reply), status);
       if (typeof code !== "string" || detail === undefined) throw this.notSyncFlow(status);
-      const failure = this.#failure({ code, message: detail, fix }, status, findings);
+      const failure = this.#failure({ code, message: detail, fix }, status, lists);
       if (status !== 401 || !(await this.#habits.onUnauthorized?.(failure, token))) throw failure;
     }
   }
@@ -171,8 +171,13 @@ export class Connection {
     return this.#failure({ code: "api.not-syncflow", message, fix }, status);
   }
 
-  #failure(problem: Problem, status?: number, findings?: ProblemReply["findings"]): Failure {
-    return new Failure({ ...problem, fix: this.#habits.fixes?.[problem.code] ?? problem.fix }, status, findings);
+  #failure(problem: Problem, status?: number, { findings, issues }: Partial<ProblemReply> = {}): Failure {
+    return new Failure(
+      { ...problem, fix: this.#habits.fixes?.[problem.code] ?? problem.fix },
+      status,
+      findings,
+      issues,
+    );
   }
 }
 

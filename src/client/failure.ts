@@ -1,5 +1,6 @@
 import type { ErrorCode } from "../domain/error-catalogue.ts";
 import type { Finding, Problem } from "../domain/errors.ts";
+import type { FieldIssue } from "../protocol/problem.ts";
 
 /** A call or a command that could not do its work. */
 export class Failure extends Error implements Problem {
@@ -12,6 +13,8 @@ export class Failure extends Error implements Problem {
     /** The reply's HTTP status, if there was a reply. */
     readonly status?: number,
     readonly findings: readonly Finding[] = [],
+    /** The fields of the request that are wrong. */
+    readonly issues: readonly FieldIssue[] = [],
   ) {
     super(problem.message);
     this.code = problem.code;

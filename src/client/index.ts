@@ -15,6 +15,7 @@ export type { ErrorCode } from "../domain/error-catalogue.ts";
 export type { Finding } from "../domain/errors.ts";
 export type { Mapping, Rule } from "../domain/pipeline.ts";
 export type { KeptChange as Change, ReplayReport } from "../domain/replay.ts";
+export type { SourceListing } from "../domain/source-listing.ts";
 export type { StructureReport } from "../domain/structure.ts";
 export type { VerifyReport } from "../domain/verification.ts";
 export type { ChangesReply as ChangePage } from "../protocol/changes.ts";

@@ -17,5 +17,11 @@ export const PlannedTable = Schema.Struct({
   table: Schema.String,
   target: described(Schema.String, "Its name in the destination."),
   action: Schema.Literals(["new", "continued", "copied-again", "left-out"]),
+  existing: Schema.optionalKey(
+    described(
+      Schema.Literals(["replace", "keep"]),
+      "Set if the target holds rows that are not the pipeline's. `replace` removes them, and `keep` overwrites those whose keys the source has.",
+    ),
+  ),
 }).annotate({ identifier: "PlannedTable" });
 export type PlannedTable = typeof PlannedTable.Type;

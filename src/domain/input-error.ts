@@ -38,8 +38,13 @@ export function inputError(code: ErrorCode, message: string, fix: string, origin
 }
 
 export function describeIssue({ origin, path, message }: InputIssue): string {
-  const field = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${printableKey(step)}`)).join("");
-  return [origin, field.replace(/^\./, ""), message].filter(Boolean).join(": ");
+  return [origin, fieldName(path), message].filter(Boolean).join(": ");
+}
+
+/** As in `mappings[0].to`. */
+export function fieldName(path: InputIssue["path"]): string {
+  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${printableKey(step)}`));
+  return steps.join("").replace(/^\./, "");
 }
 
 // Without a space after its colon, YAML takes a whole line as the key. Hide the rest, which may hold a password.

@@ -17,6 +17,7 @@ import type { Cut } from "./cut.ts";
 import type { Freezer } from "./cutover.ts";
 import type { Finding } from "./errors.ts";
 import type { LogPoint } from "./position.ts";
+import type { SourceListing } from "./source-listing.ts";
 import type { SourceTable } from "./source-table.ts";
 import type { StructureSource } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
@@ -60,6 +61,8 @@ export interface Source {
    * `selection` is the last run's `SourceSession.selection`. Aborting `signal` closes the check's connections.
    */
   check(selection?: string, signal?: AbortSignal): Promise<SourceReport>;
+  /** All that a pipeline could choose here, whether or not the definition does. It changes nothing. */
+  list?(signal: AbortSignal): Promise<SourceListing>;
   /**
    * Opens the session of one run, and ends those of runs with a lower epoch. Aborting `signal` must close everything
    * that the session has opened, its stream and cuts included. Without `needsEveryChange`, no table needs that.

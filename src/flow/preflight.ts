@@ -9,7 +9,7 @@ import { shownByForeignKeys } from "./edits/shown-by-foreign-keys.ts";
 import type { FlowParts } from "./parts.ts";
 import { checkStructure } from "./structure/ends.ts";
 import { Planner, type TablePlan } from "./tables/planner.ts";
-import { checkTable } from "./tables/table-checks.ts";
+import { checkTable, holdsOthersRows } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
 
 export interface Preflight {
@@ -21,10 +21,12 @@ export interface Preflight {
   readonly destinationIdentity: string | null;
   /** The destination has one of the tables as this pipeline's. */
   readonly ownsTables: boolean;
+  /** With `findOccupied`: the targets that hold rows which are not this pipeline's. */
+  readonly occupied: readonly string[];
 }
 
 /** Finds all that would keep a pipeline from running, or from being right. Changes nothing. */
-export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise<Preflight> {
+export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccupied = false): Promise<Preflight> {
   const { definition, source, destination, changeTopic, store, control } = parts;
   const planner = new Planner(definition, destination.capabilities);
   const stored = await store.loadOffset();
@@ -67,7 +69,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
   }
 
   const [checked, topic] = await Promise.all([
-    checkDestination(destination, targets, existingRows(definition), signal),
+    checkDestination(destination, targets, existingRows(definition), signal, findOccupied),
     changeTopic && checkDestination(changeTopic, [], "keep", signal),
   ]);
   if (identity !== null && identity === checked.identity) report(null, () => planner.refuseOwnSource(tables));
@@ -91,6 +93,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal): Promise
     sourceIdentity: identity,
     destinationIdentity: checked.identity,
     ownsTables: checked.ownsTables,
+    occupied: checked.occupied,
   };
 }
 
@@ -100,12 +103,21 @@ export function checkDestination(
   targets: readonly Target[],
   existing: ExistingRows,
   abandoned?: AbortSignal,
-): Promise<{ identity: string | null; findings: Finding[]; ownsTables: boolean }> {
+  findOccupied = false,
+): Promise<{ identity: string | null; findings: Finding[]; ownsTables: boolean; occupied: string[] }> {
   return withScope(async (signal) => {
     const inspection = await destination.inspect(targets, signal);
     const findings = [...inspection.findings];
     for (const table of inspection.tables) findings.push(...(await checkTable(table, existing)));
     const ownsTables = inspection.tables.some(({ owner }) => owner?.isThisPipeline);
-    return { identity: inspection.identity, findings, ownsTables };
-  }, abandoned).catch((error: unknown) => ({ identity: null, findings: [toFinding(error)], ownsTables: false }));
+    const occupied: string[] = [];
+    for (const table of findOccupied ? inspection.tables : [])
+      if (await holdsOthersRows(table)) occupied.push(formatTableName(table.target));
+    return { identity: inspection.identity, findings, ownsTables, occupied };
+  }, abandoned).catch((error: unknown) => ({
+    identity: null,
+    findings: [toFinding(error)],
+    ownsTables: false,
+    occupied: [],
+  }));
 }

@@ -5,6 +5,7 @@ import type { Lease } from "../control/lease.ts";
 import type { PipelineTable } from "../control/pipeline-table.ts";
 import type { ControlMarks, FlowStore, PipelineFlow } from "../domain/pipeline-flow.ts";
 import type { PipelineDefinition, PipelineIdentity, SourceDefinition, SyncSettings } from "../domain/pipeline.ts";
+import type { Source } from "../domain/source.ts";
 import type { Peers } from "./cluster/peers.ts";
 import type { Logger } from "./log.ts";
 
@@ -28,4 +29,6 @@ export interface Node {
   readonly sync: SyncSettings;
   readonly breaker: BreakerPolicy;
   createFlow(request: FlowRequest): PipelineFlow;
+  /** A source that belongs to no pipeline, and so is only looked at. */
+  createSource(definition: SourceDefinition): Source;
 }

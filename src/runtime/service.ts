@@ -81,6 +81,8 @@ export function openService(settings: Settings, { log, say, only }: ServiceOptio
       ...settings.runtime,
       createFlow: (request) =>
         createFlow({ ...request, connectors, retention: settings.replay, queue: broker.queue(request.identity) }),
+      createSource: (source) =>
+        connectors.source({ id: "listing", instance: "0".repeat(12) }, { source, destination: { url: source.url } }),
     });
     yield* Effect.addFinalizer(() => Effect.promise(() => supervisor.stop()));
     yield* step(() => supervisor.start());

@@ -1,7 +1,8 @@
 import type { Context } from "hono";
 import { parseDefinition } from "../../config/definition/parse.ts";
-import { PipelineSchema } from "../../config/definition/schema.ts";
+import { ListingRequest, PipelineSchema } from "../../config/definition/schema.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { SourceListing } from "../../domain/source-listing.ts";
 import { LEFT_BEHIND } from "../../protocol/http.ts";
 import { itemsOf } from "../../protocol/items.ts";
 import { CheckReply, DiffReply, PipelineReply, PlanReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
@@ -11,6 +12,7 @@ import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
 import { etagOf } from "../../runtime/pipeline/etag.ts";
 import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
 import { plan } from "../../runtime/pipeline/plan.ts";
+import { listSource } from "../../runtime/pipeline/source-listing.ts";
 import { describe, progressOf } from "../../runtime/pipeline/status.ts";
 import { pipelineRoute, route, type Route } from "../route.ts";
 
@@ -30,6 +32,15 @@ export const pipelineRoutes: readonly Route[] = [
     "POST /api/plan",
     { summary: "Tell what a definition would do, and store nothing", reply: PlanReply, body: definitionBody },
     ({ service, body, http }) => plan(service.supervisor, body, http.req.raw.signal),
+  ),
+  route(
+    "POST /api/source/tables",
+    {
+      summary: "List a source's tables and columns, or its topics",
+      reply: SourceListing,
+      body: { schema: ListingRequest },
+    },
+    ({ service, body, http }) => listSource(service.supervisor, body, http.req.raw.signal),
   ),
   route(
     "GET /api/pipelines",

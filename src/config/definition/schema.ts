@@ -67,5 +67,11 @@ export const PipelineSchema: Schema.Codec<PipelineDefinition, unknown> = Schema.
   reverses: optional(Schema.Struct({ id: PipelineId, instance: Instance })),
 });
 
+/** Asks what a source has. `id` names the pipeline whose password a `***` in the URL stands for. */
+export const ListingRequest = Schema.Struct({
+  id: optional(PipelineId),
+  source: Schema.Struct({ url: serverUrl(schemesOf("source")), tables: optional(TableList) }),
+});
+
 /** What a file may say of a pipeline beside its definition. */
 export const FileFields = Schema.Struct({ state: optional(Schema.Literals(["running", "stopped"])) });

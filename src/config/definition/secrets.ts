@@ -43,9 +43,7 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
   if (stored)
     mapSecrets(stored, { url: (url) => url, option: (value) => value, sent: (value) => value, hashKey: note });
   return mapSecrets(edited, {
-    url: (url, end) =>
-      restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
-      refuse([end, "url"], "a part of it is redacted, and none is stored for this host, port and user"),
+    url: (url, end) => keepUrlSecrets(url, end, stored),
     // Unlike a password, an option is kept when the URL changes. A webhook's secret signs requests and is never sent.
     option: (value, end, name) =>
       value === REDACTED
@@ -62,6 +60,14 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
         ? (storedKeys.get(place) ?? refuse(path, "the key is redacted, and none is stored for these columns"))
         : key,
   });
+}
+
+/** As `keepSecrets`, for the URL of one end. */
+export function keepUrlSecrets(url: string, end: PipelineEnd, stored?: PipelineDefinition | null): string {
+  return (
+    restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
+    refuse([end, "url"], "a part of it is redacted, and none is stored for this host, port and user")
+  );
 }
 
 /**

@@ -2,7 +2,7 @@ import type { PlannedTable } from "../../domain/edit-plan.ts";
 import { type Finding, finding, toFinding } from "../../domain/errors.ts";
 import { mergeEdited } from "../../domain/merge.ts";
 import type { EditPlan, StoredOffset } from "../../domain/pipeline-flow.ts";
-import type { PipelineDefinition } from "../../domain/pipeline.ts";
+import { existingRows, type PipelineDefinition } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, type TableName, tableMatcher } from "../../domain/table-name.ts";
 import { type Shape, shapeNamed } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";
@@ -26,7 +26,11 @@ interface Edit {
 export async function planEdit(parts: FlowParts, stored: PipelineDefinition, signal: AbortSignal): Promise<EditPlan> {
   const { definition, source, destination, store } = parts;
   const offset = await store.loadOffset();
-  const [checked, leftBehind] = await Promise.all([preflight(parts, signal), leftAtFormerSources(parts, signal)]);
+  const existing = existingRows(definition);
+  const [checked, leftBehind] = await Promise.all([
+    preflight(parts, signal, existing !== "fail"),
+    leftAtFormerSources(parts, signal),
+  ]);
   const edit: Edit = {
     before: new Planner(stored, destination.capabilities),
     after: new Planner(definition, destination.capabilities),
@@ -55,7 +59,11 @@ export async function planEdit(parts: FlowParts, stored: PipelineDefinition, sig
   const staysPut = locationOf(stored.destination.url) === locationOf(definition.destination.url);
   const isRefused = checked.findings.some(({ code }) => code === "pipeline.merge-edited");
   if (remerged && staysPut && edit.known.length > 0 && !isRefused) moved.push(toFinding(mergeEdited()));
-  return { findings: [...checked.findings, ...moved, ...revealed, ...staying, ...leftBehind], tables };
+  const occupied = new Set(checked.occupied);
+  return {
+    findings: [...checked.findings, ...moved, ...revealed, ...staying, ...leftBehind],
+    tables: tables.map((table) => (existing !== "fail" && occupied.has(table.target) ? { ...table, existing } : table)),
+  };
 }
 
 /** A run copies a table again if its stored digests are not those of its mapping and its rules. */

@@ -30,6 +30,17 @@ export async function checkTable(
     : warnings;
 }
 
+/** Whether `destination.existing` will decide what becomes of rows in the table. */
+export async function holdsOthersRows({
+  obstacle,
+  owner,
+  description,
+  isOwnPartition,
+}: InspectedTable): Promise<boolean> {
+  if (obstacle || owner?.isThisPipeline || isOwnPartition || !description?.isTable) return false;
+  return description.holdsRows();
+}
+
 /** Why a table that someone else made cannot take the target's rows. Null if it can. */
 export async function whyNotAdoptable(
   target: Target,

@@ -30,6 +30,10 @@ export function createKafkaSource({ instance }: PipelineIdentity, definition: So
         return { identity: null, tables: [], findings: [toFinding(error)] };
       }
     },
+    async list(abandoned) {
+      const { topics } = await withScope((signal) => chosenTopics(clientFor(signal), ["*"]), abandoned);
+      return { kind: "topics", schema: null, items: topics.map(({ name }) => ({ name, columns: [] })) };
+    },
     connect: async (epoch, signal, needsEveryChange = () => false) =>
       openSession(clientFor(signal), definition, { instance, epoch, signal, needsEveryChange }),
     retainedBytes: async () => 0,

@@ -12,6 +12,7 @@ import { readColumnReferences } from "./column-references.ts";
 import { readContext, type SourceContext } from "./context.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { endEarlierRuns } from "./earlier-runs.ts";
+import { listTables } from "./listing.ts";
 import { checkAccess, checkOptions, checkSettings, refuse } from "./preflight.ts";
 import { checkRetention } from "./retention.ts";
 import { MysqlSession } from "./session.ts";
@@ -71,6 +72,13 @@ export function createMysqlSource(pipeline: PipelineIdentity, definition: Source
 
   return {
     check: (_, signal) => withContext(check, signal).catch(failedCheck),
+    list(signal) {
+      // Another database is listed as far as the patterns reach into it.
+      const selection = new TableSelection({ url: definition.url, tables: ["*", ...(definition.tables ?? [])] });
+      return Connection.use({ ...options, signal }, async (control) =>
+        listTables(await readContext({ ...shared, selection, options: { ...options, signal }, control })),
+      );
+    },
     columnReferences: (tables, signal) =>
       Connection.use({ ...options, signal }, (connection) => readColumnReferences(connection, tables)),
     async connect(epoch, signal, needsEveryChange = () => false) {

@@ -14,6 +14,7 @@ import { readColumnReferences } from "./column-references.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
 import { getsFull } from "./identity-checks.ts";
+import { listTables } from "./listing.ts";
 import { checkReplicationThroughProxy, checkSettings, checkTablePatterns, requireAsynchronous } from "./preflight.ts";
 import { Publications } from "./publications.ts";
 import { ReplicaIdentities } from "./replica-identities.ts";
@@ -83,6 +84,7 @@ export function createPostgresSource(
   return {
     check: (selection, signal) =>
       withConnection((connection) => check(connection, selection), signal).catch(failedCheck),
+    list: (signal) => withConnection(listTables, signal),
     columnReferences: (tables, signal) =>
       withConnection((connection) => readColumnReferences(connection, tables), signal),
     async connect(epoch, signal, needsEveryChange = () => false) {

@@ -165,7 +165,10 @@ function ownOrder(leaf: Relation, table: Relation): Pick<LeafState, "order"> {
 
 // The columns that identify a row. A deferrable key does not, since it can hold duplicates within a transaction. The
 // primary key comes before an identity index if any partition logs it: partitions do not inherit a replica identity.
-function keyNames({ table, leaves }: TableTree, { logsGenerated }: PublishingRules): string[] {
+export function keyNames(
+  { table, leaves }: TableTree,
+  { logsGenerated }: Pick<PublishingRules, "logsGenerated">,
+): string[] {
   const { identityIndex, primaryKey } = table;
   const primary = primaryKey && !primaryKey.deferrable ? primaryKey.columns : null;
   const index = table.identity === "i" ? identityIndex : null;
