@@ -1,6 +1,7 @@
 import { render, type VNode } from "preact";
 import { useEffect } from "preact/hooks";
-import { NewPipeline } from "./pages/definition-form.tsx";
+import { LeftBehind } from "./definition/deletion.tsx";
+import { NewPipeline } from "./definition/editor.tsx";
 import { Overview } from "./pages/overview.tsx";
 import { PipelinePage } from "./pages/pipeline.tsx";
 import { TokenPage } from "./pages/token.tsx";
@@ -9,6 +10,7 @@ import { Empty, Loading } from "./parts/notices.tsx";
 import { follow } from "./state/address.ts";
 import { connect, setToken } from "./state/connection.ts";
 import { store, useDashboard } from "./state/store.ts";
+import { mayLeave } from "./state/unsaved.ts";
 
 function App(): VNode {
   const { connection, latest, token, path } = useDashboard();
@@ -24,7 +26,7 @@ function App(): VNode {
         <a href="/openapi.json" target="_blank">
           API
         </a>
-        {token && latest && <button onClick={() => setToken(null)}>Forget token</button>}
+        {token && latest && <button onClick={() => mayLeave() && setToken(null)}>Forget token</button>}
         <Badge word={connection === "lost" ? "disconnected" : connection} />
       </header>
       {connection === "lost" && (
@@ -38,6 +40,7 @@ function App(): VNode {
         </p>
       )}
       <main class={connection}>
+        <LeftBehind />
         <Page />
       </main>
     </>
@@ -68,9 +71,13 @@ addEventListener("click", (event) => {
   const link = (event.target as Element).closest("a");
   if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  follow(link);
+  if (link.pathname === location.pathname || mayLeave()) follow(link);
 });
-addEventListener("popstate", () => store.trigger.navigated());
+addEventListener("popstate", () => {
+  const { path, search } = store.getSnapshot().context;
+  if (path === location.pathname || mayLeave()) store.trigger.navigated();
+  else history.pushState(null, "", path + search);
+});
 document.addEventListener("visibilitychange", connect);
 // The address that the service prints may carry a generated token, which must not stay in the address bar.
 const carried = new URLSearchParams(location.hash.slice(1)).get("token");

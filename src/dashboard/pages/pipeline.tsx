@@ -4,6 +4,7 @@ import { pipelineMachine } from "../../../actors/pipeline.ts";
 import { formatCount } from "../../lib/counts.ts";
 import type { DemoState } from "../../protocol/demo.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
+import { mayCommand } from "../definition/before-start.ts";
 import { Cutover } from "../migration/cutover.tsx";
 import { StatusBadges } from "../parts/badges.tsx";
 import { Button } from "../parts/controls.tsx";
@@ -61,10 +62,11 @@ export function PipelinePage(props: Props): VNode {
               action={action}
               unavailable={!ownEvents.includes(type as Command["type"])}
               question={forces(type) && FORCE_QUESTION}
-              work={() =>
-                forces(type)
+              work={async () =>
+                (await mayCommand(id, type)) &&
+                (forces(type)
                   ? client.start(id, { force: true })
-                  : client[type.toLowerCase() as Lowercase<Command["type"]>](id)
+                  : client[type.toLowerCase() as Lowercase<Command["type"]>](id))
               }
             >
               {label}
@@ -98,7 +100,7 @@ function Tab({ status, samples, tab }: Props): VNode {
   if (tab === "dead-letters") return <DeadLetters id={id} pending={status.deadLetters} />;
   if (tab === "verify") return <Verify id={id} />;
   if (tab === "migration") return <Cutover id={id} />;
-  if (tab === "manage") return <Manage id={id} stopped={status.status === "STOPPED"} />;
+  if (tab === "manage") return <Manage id={id} />;
   if (tab !== "") return <Empty title="There is no such page" />;
   return (
     <>

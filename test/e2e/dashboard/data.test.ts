@@ -90,10 +90,12 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
   await follow("Manage");
   await press("Stop");
   const mappings = [{ table: "public.guests", columns: { name: { transforms: [{ type: "uppercase" }] } } }];
-  await page.getByLabel("Mappings").fill(JSON.stringify(mappings));
-  await press("Save and check");
-  await shows("A start copies these again: public.guests");
-  await press("Start pipeline");
+  await press("Edit as text");
+  await page.getByLabel("Definition").fill(JSON.stringify({ ...mirror.definition, mappings }));
+  await press("Check both ends");
+  await shows("Copied again, which overwrites the rows there: public.guests");
+  await press("Save and start");
+  await shows("is started");
   await namesBecome("ADA,BOB");
 
   await follow("Migration");

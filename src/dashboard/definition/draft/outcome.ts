@@ -1,0 +1,87 @@
+import type { Finding } from "../../../domain/errors.ts";
+import type { PipelineDefinition } from "../../../domain/pipeline.ts";
+import { formatCount } from "../../../lib/counts.ts";
+import type { PlanReply } from "../../../protocol/pipelines.ts";
+import type { FieldIssue } from "../../../protocol/problem.ts";
+import { sendsRecords } from "./jobs.ts";
+
+/** One thing that a start does to the destination's rows. */
+export interface RowEffect {
+  readonly what: string;
+  readonly tables: readonly string[];
+  /** Rows are removed or overwritten. */
+  readonly loses: boolean;
+}
+
+const REMOVED = "The rows that are there now are removed";
+const MOST_NAMED = 12;
+
+const FIELD_OF_CODE: Partial<Record<Finding["code"], string>> = {
+  "destination.table-not-empty": "destination.existing",
+  "pipeline.structure-unsupported": "destination.structure",
+  "pipeline.merge-edited": "destination.merge",
+};
+
+/** The server's own advice for these names a flag or a command, where the page has a control. */
+const FIX_ON_THE_PAGE: Partial<Record<Finding["code"], string>> = {
+  "destination.table-not-empty":
+    "Check that source and destination are not swapped. Then choose whether to keep or replace the rows there.",
+  "pipeline.structure-unsupported": "Choose tables and primary keys, and make the rest of the structure yourself.",
+  "pipeline.other-database":
+    "Check the URL. To copy every table again, first stop the pipeline and press Copy everything again on its overview.",
+};
+
+export function withPageFixes(findings: readonly Finding[]): Finding[] {
+  return findings.map((each) => ({ ...each, fix: FIX_ON_THE_PAGE[each.code] ?? each.fix }));
+}
+
+export function rowEffects({ tables }: PlanReply, definition: PipelineDefinition): RowEffect[] {
+  const keepsTables = !sendsRecords(definition);
+  // Topics do not say beforehand which tables they hold.
+  const replacesUnknown = definition.source.topics && definition.destination.existing === "replace";
+  const effect = (what: string, loses: boolean, test: (table: PlanReply["tables"][number]) => boolean): RowEffect => ({
+    what,
+    loses,
+    tables: tables.filter(test).map(({ table, target }) => (keepsTables ? target : table)),
+  });
+  return [
+    replacesUnknown
+      ? { what: REMOVED, loses: true, tables: ["each table that the topics bring for the first time"] }
+      : effect(REMOVED, true, ({ existing }) => existing === "replace"),
+    effect(
+      "Rows there are kept, but overwritten where the source has the same key",
+      true,
+      ({ existing }) => existing === "keep",
+    ),
+    effect(
+      keepsTables ? "Copied again, which overwrites the rows there" : "Sent again, row by row",
+      keepsTables,
+      ({ action }) => action === "copied-again",
+    ),
+    effect(
+      keepsTables ? "Left out: the rows stay there, and are no longer updated" : "Left out",
+      false,
+      ({ action }) => action === "left-out",
+    ),
+    effect("Captured for the first time", false, ({ action }) => action === "new"),
+  ].filter((each) => each.tables.length > 0);
+}
+
+export function shortList(names: readonly string[]): string {
+  const more = names.length - MOST_NAMED;
+  return names.slice(0, MOST_NAMED).join(", ") + (more > 0 ? ` and ${formatCount(more)} more` : "");
+}
+
+/** The errors of a check that one field can mend. An error about a whole end belongs to its URL. */
+export function issuesOf(findings: readonly Finding[]): FieldIssue[] {
+  return withPageFixes(findings).flatMap(({ level, code, table, message, fix }) => {
+    const end = table === null ? /^(source|destination)\./.exec(code)?.[1] : undefined;
+    const field = FIELD_OF_CODE[code] ?? (end && `${end}.url`);
+    return level === "error" && field ? { field, message, fix } : [];
+  });
+}
+
+/** The issues of a field, and of all that is in it. */
+export function issuesAt(issues: readonly FieldIssue[], name: string): FieldIssue[] {
+  return issues.filter(({ field }) => field === name || field.startsWith(`${name}.`) || field.startsWith(`${name}[`));
+}
