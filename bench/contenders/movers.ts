@@ -19,7 +19,7 @@ type Move = (source: string, destination: string, folder: string) => Promise<voi
 
 export const syncflowFull: Mover = {
   name: "syncflow-full",
-  launch: (rig, signal) => serve(rig, signal, {}, [], "full"),
+  launch: (rig, signal) => serve(rig, signal, {}, [], { structure: "full" }),
 };
 
 export const pgDump = byCommands("pg_dump", async (rig, signal) => {

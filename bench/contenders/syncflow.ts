@@ -1,6 +1,6 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
-import type { Mapping } from "../../src/domain/pipeline.ts";
+import type { DestinationDefinition, Mapping } from "../../src/domain/pipeline.ts";
 import { freePort } from "../../src/embedded/access.ts";
 import type { Database } from "../database.ts";
 import { processTree } from "../processes.ts";
@@ -28,7 +28,7 @@ export async function serve(
   signal: AbortSignal,
   settings: Record<string, string>,
   mappings: readonly Mapping[] = [],
-  structure?: "full",
+  options: Partial<DestinationDefinition> = {},
 ): Promise<Service> {
   const service = new ServiceProcess(await mkdtemp(join(rig.folder, "syncflow-")), await freePort(), settings);
   await service.start();
@@ -43,7 +43,12 @@ export async function serve(
     stop: () => service.stop(),
     async createReplication(source, destination) {
       const id = destination.name;
-      await api.create({ id, source: { url: source.url }, destination: { url: destination.url, structure }, mappings });
+      await api.create({
+        id,
+        source: { url: source.url },
+        destination: { url: destination.url, ...options },
+        mappings,
+      });
       return {
         async copy() {
           await api.start(id, { signal });

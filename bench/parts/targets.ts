@@ -1,8 +1,10 @@
+import type { Contender } from "../contenders/contender.ts";
 import { debezium } from "../contenders/debezium.ts";
 import { fromMariadb } from "../contenders/from-mariadb.ts";
 import { syncflowOverKafka } from "../contenders/kafka.ts";
 import { syncflowMapped } from "../contenders/mapped.ts";
 import { native } from "../contenders/native.ts";
+import { recordsByDebezium, recordsBySyncFlow } from "../contenders/records.ts";
 import { decoding, reading } from "../contenders/source-only.ts";
 import { syncflow } from "../contenders/syncflow.ts";
 import { toClickHouse } from "../contenders/to-clickhouse.ts";
@@ -37,31 +39,6 @@ const MOST_MEMORY = [
   ["syncflow", "the service", 300],
   ["broker", "the embedded broker", 512],
 ] as const;
-
-const againstDebezium: Part = {
-  name: "debezium",
-  entries: pairs(BACKLOGS, syncflow, debezium),
-  judge: (figures) =>
-    BACKLOGS.flatMap((workload) => {
-      const speed = figures.speed(workload, syncflow, debezium);
-      const ours = figures.megabytes(workload, syncflow, "syncflow");
-      const theirs = figures.megabytes(workload, debezium, "debezium");
-      return [
-        {
-          work: `${workload.name}: rate beside Debezium's capture`,
-          measured: times(speed),
-          target: "above 1",
-          met: speed > 1,
-        },
-        {
-          work: `${workload.name}: memory beside Debezium`,
-          measured: `${times(ours / theirs)} (${ours.toFixed(0)} MB, ${theirs.toFixed(0)} MB)`,
-          target: "at most a third",
-          met: ours <= theirs / 3,
-        },
-      ];
-    }),
-};
 
 const memory: Part = {
   name: "memory",
@@ -112,7 +89,8 @@ export const PARTS: readonly Part[] = [
   againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
   againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
   migration,
-  againstDebezium,
+  againstDebezium("records", "into Kafka", recordsBySyncFlow, recordsByDebezium, 3),
+  againstDebezium("debezium", "against capture alone", syncflow, debezium, 1),
   audit,
 ];
 
@@ -132,6 +110,27 @@ function againstNative(
         atLeast("geometric mean of those four", geometricMean(speeds), leastMean),
       ];
     },
+  };
+}
+
+function againstDebezium(name: string, work: string, ours: Contender, theirs: Contender, least: number): Part {
+  return {
+    name,
+    entries: pairs(BACKLOGS, ours, theirs),
+    judge: (figures) =>
+      BACKLOGS.flatMap((workload) => {
+        const own = figures.megabytes(workload, ours, "syncflow");
+        const other = figures.megabytes(workload, theirs, "debezium");
+        return [
+          atLeast(`${workload.name}, ${work}: rate beside Debezium`, figures.speed(workload, ours, theirs), least),
+          {
+            work: `${workload.name}, ${work}: memory beside Debezium`,
+            measured: `${times(own / other)} (${own.toFixed(0)} MB, ${other.toFixed(0)} MB)`,
+            target: "at most a third",
+            met: own <= other / 3,
+          },
+        ];
+      }),
   };
 }
 

@@ -1,6 +1,6 @@
-import { debezium } from "../contenders/debezium.ts";
 import { farTables, ROUND_TRIP_MS, syncflowFar } from "../contenders/far.ts";
 import { native } from "../contenders/native.ts";
+import { recordsByDebezium, recordsBySyncFlow } from "../contenders/records.ts";
 import { syncflow } from "../contenders/syncflow.ts";
 import { Figures, geometricMean } from "../parts/figures.ts";
 import { steady } from "../workloads/steady.ts";
@@ -14,7 +14,7 @@ const CLAIMS: readonly (readonly [parts: readonly string[], claim: Claim])[] = [
   [["native", "everyday", "shapes"], besideNative],
   [["steady"], underSteadyTraffic],
   [["far"], farAway],
-  [["debezium"], besideDebezium],
+  [["records"], besideDebezium],
   [["memory"], peakMemory],
 ];
 
@@ -59,8 +59,18 @@ function farAway(figures: Figures): string {
 }
 
 function besideDebezium(figures: Figures, workloads: readonly { name: string }[]): string {
-  const speeds = workloads.map((workload) => figures.speed(workload, syncflow, debezium));
-  return `It has ${Math.min(...speeds).toFixed(1)} to ${Math.max(...speeds).toFixed(1)} times the rate of Debezium's capture alone.`;
+  const range = (ratioOf: (workload: { name: string }) => number, digits: number): string => {
+    const ratios = workloads.map(ratioOf);
+    return `${Math.min(...ratios).toFixed(digits)} to ${Math.max(...ratios).toFixed(digits)}`;
+  };
+  const rate = range((workload) => figures.speed(workload, recordsBySyncFlow, recordsByDebezium), 1);
+  const memory = range(
+    (workload) =>
+      figures.megabytes(workload, recordsBySyncFlow, "syncflow") /
+      figures.megabytes(workload, recordsByDebezium, "debezium"),
+    2,
+  );
+  return `It sends records to Kafka at ${rate} times Debezium's rate, in ${memory} times its memory.`;
 }
 
 function peakMemory(figures: Figures, workloads: readonly { name: string }[]): string {

@@ -24,9 +24,10 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * empty line. The argument says what becomes of the records:
  *
  * <pre>
- * print            a line for each: topic, key and value, separated by tabs
- * count            thrown away unconverted; a line with the total after each batch
- * kafka host:port  produced to their topics, and then printed
+ * print              a line for each: topic, key and value, separated by tabs
+ * kafka host:port    produced to their topics, and then printed
+ * count              thrown away unconverted; a line with the total after each batch
+ * produce host:port  produced to their topics; a line with the total after each batch
  * </pre>
  */
 public class DebeziumRunner {
@@ -40,9 +41,12 @@ public class DebeziumRunner {
     for (String line; !(line = input.readLine()).isEmpty(); ) properties.load(new StringReader(line));
 
     DebeziumEngine.Builder<?> builder =
-        args[0].equals("count")
-            ? counting(properties)
-            : printing(properties, args[0].equals("kafka") ? producer(args[1]) : null);
+        switch (args[0]) {
+          case "count" -> counting(properties);
+          case "produce" -> producing(properties, producer(args[1]));
+          case "kafka" -> printing(properties, producer(args[1]));
+          default -> printing(properties, null);
+        };
     DebeziumEngine<?> engine = builder.using(DebeziumRunner::ended).build();
     new Thread(engine).start();
     while (input.read() >= 0) {}
@@ -54,6 +58,18 @@ public class DebeziumRunner {
         .using(properties)
         .notifying(
             (events, committer) -> {
+              for (var event : events) committer.markProcessed(event);
+              committer.markBatchFinished();
+              OUT.println(total += events.size());
+            });
+  }
+
+  private static DebeziumEngine.Builder<?> producing(Properties properties, KafkaProducer<String, String> producer) {
+    return DebeziumEngine.create(Json.class, Json.class, Json.class)
+        .using(properties)
+        .notifying(
+            (events, committer) -> {
+              produce(producer, events);
               for (var event : events) committer.markProcessed(event);
               committer.markBatchFinished();
               OUT.println(total += events.size());
@@ -75,7 +91,8 @@ public class DebeziumRunner {
   }
 
   private static KafkaProducer<String, String> producer(String broker) {
-    return new KafkaProducer<>(Map.of("bootstrap.servers", broker), new StringSerializer(), new StringSerializer());
+    Map<String, Object> settings = Map.of("bootstrap.servers", broker, "batch.size", 256 * 1024);
+    return new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
   }
 
   private static void produce(KafkaProducer<String, String> producer, List<ChangeEvent<String, String>> events)

@@ -23,7 +23,7 @@ export interface EngineOptions {
   /** Holds the compiled runner and the offsets. An engine started on the same folder resumes from them. */
   readonly folder: string;
   /** See DebeziumRunner.java. */
-  readonly output: readonly ["print"] | readonly ["count"] | readonly ["kafka", broker: string];
+  readonly output: readonly ["print"] | readonly ["count"] | readonly ["kafka" | "produce", broker: string];
   /** These override the properties derived from `url`. */
   readonly properties?: Readonly<Record<string, string>>;
   readonly jvm?: readonly string[];
