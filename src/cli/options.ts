@@ -63,6 +63,8 @@ export function duration(text: string): number {
 
 export interface RangeOptions {
   readonly after?: string;
+  readonly before?: string;
+  readonly through?: string;
   readonly since?: string;
   readonly until?: string;
 }
@@ -70,6 +72,8 @@ export interface RangeOptions {
 export function withRange(command: Command): Command {
   return command
     .option("--after <position>", "begin after this change")
+    .option("--before <position>", "end just before this change; a replay leaves out its whole transaction")
+    .option("--through <position>", "end with this change; a replay includes its whole transaction")
     .option("--since <time>", "begin at a time such as 2026-03-14T09:30:00Z, or a duration ago, such as 10m", time)
     .option("--until <time>", "end with the last transaction committed by then", time);
 }

@@ -16,7 +16,9 @@ export function describeVerifying({ stage, table: name, count, share }: TaskProg
 export function verdictLines(verdict: TableVerdict): string[] {
   const { table: name, keys, problem, repair } = verdict;
   if (problem && repair?.mended) return ["", `${name} (repaired): ${problem.message}`];
-  const explained = problem ? ["", ...problemLines(problem)] : [];
+  const explained = [problem, repair?.problem].flatMap((each) => (each ? ["", ...problemLines(each)] : []));
+  if (repair?.rejection)
+    explained.push(`Dead letter ${repair.rejection.deadLetter}: ${repair.rejection.error.message}`);
   if (keys.length === 0 || problem?.code === "destination.table-missing") return explained;
   const notPrinted = differences(verdict) - Math.min(keys.length, KEYS_PRINTED);
   return [
@@ -38,8 +40,10 @@ export function verifyConclusion(id: string, { ok, tables }: VerifyReport): stri
   const found = `Found ${counted(sum(differences), "difference")}.`;
   const repairs = tables.flatMap(({ repair }) => repair ?? []);
   if (repairs.length > 0 && repairs.every(({ mended }) => mended)) return `${found} Every table is now repaired.`;
-  if (sum(({ deadLetters }) => deadLetters) > 0) return `${found} See the dead letters: syncflow dlq list ${id}`;
-  if (repairs.length > 0) return `${found} Not all could be repaired: look for dead letters, or another writer.`;
+  const failed = repairs.filter(({ mended }) => !mended).length;
+  const outcome = failed > 0 ? `${found} The repair failed in ${counted(failed, "table")}.` : found;
+  if (sum(({ deadLetters }) => deadLetters) > 0) return `${outcome} See the dead letters: syncflow dlq list ${id}`;
+  if (failed > 0) return outcome;
   return sum(differences) > 0
     ? `${found} Repair them with: syncflow verify ${id} --repair`
     : "Not every table was compared.";

@@ -11,7 +11,7 @@ const POLL_MS = 250;
 const FIRST_SILENCE_MS = 10_000;
 const LONGEST_SILENCE_MS = 300_000;
 
-export interface ChangesOptions extends Omit<typeof ChangesQuery.Type, "after" | "limit">, RetryOptions {
+export interface ChangesOptions extends Omit<typeof ChangesQuery.Type, "after" | "limit" | "order">, RetryOptions {
   /** The position of the last change that was handled. Without it or `since`, the oldest kept change comes first. */
   readonly after?: string | null | undefined;
   /** Ends after this many changes. */
@@ -65,8 +65,8 @@ export async function* changePages(
     // Without the first page's bound, a reader that is slower than the source would never end.
     if (!follow && (!more || (after ?? "") >= (first.newest ?? ""))) return;
     if (more || remaining <= 0) continue;
-    // A page that is not full ends before the newest change only if a change after `until` has come.
-    if (range.until && (after ?? "") < (newest ?? "")) return;
+    // A page that is not full ends before the newest change only if a change past the range has come.
+    if ((range.until ?? range.before ?? range.through) && (after ?? "") < (newest ?? "")) return;
     await pause(POLL_MS, signal);
   }
 }

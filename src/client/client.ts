@@ -1,4 +1,4 @@
-import type { ReplayReport } from "../domain/replay.ts";
+import type { ReplayPlan, ReplayReport } from "../domain/replay.ts";
 import type { SourceListing } from "../domain/source-listing.ts";
 import type { StructureReport } from "../domain/structure.ts";
 import type { VerifyReport } from "../domain/verification.ts";
@@ -39,6 +39,7 @@ export interface Versioned {
 
 type Force = typeof requests.ForceQuery.Type;
 type Page = typeof requests.PageQuery.Type;
+type Place = Page & { readonly before?: number | undefined };
 type Verify = typeof requests.VerifyBody.Type & Force;
 type Definition = pipelines.PipelineInput;
 
@@ -64,17 +65,19 @@ export function clientOver(connection: Connection) {
     (id: string, letter: number, options?: Options<Query>): Promise<DeadLetterReply> =>
       call(below(endpoint), inQuery({ id, letter }, options));
 
-  /** Follows `after` from page to page, for up to `limit` items. */
+  /** Goes from page to page, for up to `limit` items: on from `after`, or back from `before`. */
   const paged =
     <Item, Query extends Page>(endpoint: Endpoint, cursorOf: (item: Item) => number) =>
     async (id: string, options?: Options<Query>): Promise<Items<Item>> => {
       const items: Item[] = [];
-      for (let { after, limit: remaining = Infinity }: Page = options ?? {}; remaining > 0; remaining -= PAGE_SIZE) {
+      let { after, before, limit: remaining = Infinity }: Place = options ?? {};
+      for (; remaining > 0; remaining -= PAGE_SIZE) {
         const limit = Math.min(PAGE_SIZE, remaining);
-        const page = await ofPipeline<Items<Item>, Page>(endpoint)(id, { ...options, after, limit });
-        items.push(...page.items);
+        const page = await ofPipeline<Items<Item>, Place>(endpoint)(id, { ...options, after, before, limit });
+        items.splice(before === undefined ? items.length : 0, 0, ...page.items);
         if (page.items.length < limit) break;
-        after = cursorOf(items.at(-1)!);
+        if (before === undefined) after = cursorOf(items.at(-1)!);
+        else before = cursorOf(items[0]!);
       }
       return { items };
     };
@@ -178,6 +181,9 @@ export function clientOver(connection: Connection) {
     /** Resolves at once, to a job. */
     startVerify: (id: string, options?: Options<Verify>) =>
       call<JobReply<VerifyReport>>(below("POST /verify"), { ...inBody(id, options), headers: AS_JOB }),
+    /** Tells what a replay would do to each table, and writes nothing. */
+    planReplay: (id: string, options: Options<requests.ReplayBody>) =>
+      call<ReplayPlan>(below("POST /replay/plan"), inBody(id, options)),
     /** Resolves when the replay is done. */
     replay: (id: string, options: Options<requests.ReplayBody>) =>
       call<ReplayReport>(below("POST /replay"), inBody(id, options)),

@@ -14,7 +14,7 @@ export type { Client, ClientOptions };
 export type { ErrorCode } from "../domain/error-catalogue.ts";
 export type { Finding } from "../domain/errors.ts";
 export type { Mapping, Rule } from "../domain/pipeline.ts";
-export type { KeptChange as Change, ReplayReport } from "../domain/replay.ts";
+export type { KeptChange as Change, ReplayPlan, ReplayReport } from "../domain/replay.ts";
 export type { SourceListing } from "../domain/source-listing.ts";
 export type { StructureReport } from "../domain/structure.ts";
 export type { VerifyReport } from "../domain/verification.ts";

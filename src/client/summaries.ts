@@ -1,4 +1,5 @@
 import type { DefinitionChange } from "../domain/edit-plan.ts";
+import type { ReplayEffect } from "../domain/replay.ts";
 import { counted } from "../lib/counts.ts";
 import type { DeadLetterReply } from "../protocol/dead-letters.ts";
 import type { ChartState } from "../protocol/history.ts";
@@ -20,6 +21,20 @@ export function countOutcomes(deadLetters: readonly DeadLetterReply[]): string {
   return [...new Set(outcomes)]
     .map((outcome) => `${counted(outcomes.filter((each) => each === outcome).length, "dead letter")} ${outcome}`)
     .join(", ");
+}
+
+export const REPLAY_EFFECTS: Readonly<Record<ReplayEffect, string>> = {
+  created: "It is created.",
+  filled: "It is empty, and is filled.",
+  overwritten: "Rows that the changes reach are overwritten or deleted. The others stay.",
+  replaced: "Its rows are removed, and the replay's take their place.",
+  refused: "The replay is refused.",
+  sent: "Its changes are sent as records.",
+};
+
+/** Whether a replay removes or overwrites rows that this table of its destination holds. */
+export function touchesRows({ effect }: { readonly effect: ReplayEffect }): boolean {
+  return effect === "overwritten" || effect === "replaced";
 }
 
 /** The cause of the lag, unless it only repeats the status or the phase. */

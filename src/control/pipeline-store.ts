@@ -1,4 +1,4 @@
-import { and, count, eq, gt, lte, max, type SQL, sql } from "drizzle-orm";
+import { and, count, desc, eq, gt, lt, lte, max, sql, type SQL } from "drizzle-orm";
 import { type DeadLetter, type DeadLetterIds, type DeadLetterStatus, EXAMPLE_REVISION } from "../domain/dead-letter.ts";
 import type { FlowStore, ResyncRequest, StoredOffset } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity } from "../domain/pipeline.ts";
@@ -16,6 +16,8 @@ export interface DeadLetterFilter {
   readonly status?: DeadLetterStatus;
   readonly table?: string;
   readonly after?: number;
+  /** With this, `limit` counts back from it. */
+  readonly before?: number;
   readonly limit: number;
 }
 
@@ -122,14 +124,27 @@ export class PipelineStore implements FlowStore {
     return new Map(rows.map((row) => [row.tableName, row.pending]));
   }
 
-  deadLetters({ ids, status, table, after = 0, limit }: DeadLetterFilter): AsyncIterable<DeadLetter> {
+  async *deadLetters({ ids, status, table, after = 0, before, limit }: DeadLetterFilter): AsyncIterable<DeadLetter> {
     const chosen = and(
       gt(deadLetterEvents.id, after),
       ids === undefined ? undefined : isAmong(deadLetterEvents.id, ids),
       status === undefined ? undefined : eq(deadLetterEvents.status, status),
       table === undefined ? undefined : eq(deadLetterEvents.tableName, table),
     );
-    return readDeadLetters(this.database, this.identity, chosen, limit);
+    const among = before === undefined ? undefined : await this.#lastBefore(before, chosen, limit);
+    yield* readDeadLetters(this.database, this.identity, and(chosen, among), limit);
+  }
+
+  /** A condition that holds for the last `limit` of the chosen dead letters ahead of the id `before`. */
+  async #lastBefore(before: number, chosen: SQL | undefined, limit: number): Promise<SQL> {
+    const { id } = deadLetterEvents;
+    const earlier = and(belongsTo(deadLetterEvents, this.identity), chosen, lt(id, before));
+    const rows = await this.database.use(
+      (db) => db.select({ id }).from(deadLetterEvents).where(earlier).orderBy(desc(id)).limit(limit),
+      DEAD_LETTER_TIMEOUT_MS,
+    );
+    const ids = rows.map((row) => row.id);
+    return isAmong(id, ids);
   }
 
   async #removeDeadLetters(condition?: SQL): Promise<void> {

@@ -290,6 +290,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.table-unsettled": "warning",
   "pipeline.table-suspended": "fatal",
   "pipeline.cutover-unfinished": "warning",
+  "pipeline.repair-failed": "warning",
   "pipeline.audit-difference": "warning",
   "pipeline.audit-failed": "warning",
 

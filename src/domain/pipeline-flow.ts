@@ -4,7 +4,7 @@ import type { DeadLetter, DeadLetterIds, DeadLetterRequest } from "./dead-letter
 import type { PlannedTable } from "./edit-plan.ts";
 import type { Finding, FlowError } from "./errors.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
-import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "./replay.ts";
+import type { ChangeListing, ChangePage, ReplayPlan, ReplayReport, ReplayRequest } from "./replay.ts";
 import type { ChangeStateStore } from "./state-store.ts";
 import type { StructureReport, StructureStage } from "./structure.ts";
 import type { TableName } from "./table-name.ts";
@@ -44,8 +44,9 @@ export interface PipelineFlow {
     signal: AbortSignal,
     abandoned: AbortSignal,
   ): Promise<number[]>;
-  /** These two read the kept changes, up to the stored offset. They need no run, and work on any node. */
-  changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage>;
+  /** These three read the kept changes, up to the stored offset. They need no run, and work on any node. */
+  changes(range: ChangeListing, limit: number, signal?: AbortSignal): Promise<ChangePage>;
+  planReplay(request: ReplayRequest, signal: AbortSignal): Promise<ReplayPlan>;
   /** `leftBehind` is told if the destination could not be cleaned up, since a replay that fails has no report. */
   replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport>;
   readonly afterCutover: AfterCutover;

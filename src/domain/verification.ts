@@ -23,6 +23,14 @@ export type DifferingKey = typeof DifferingKey.Type;
 const Repair = Schema.Struct({
   by: Schema.Literals(["rows", "copy"]),
   mended: described(Schema.Boolean, "A second comparison found no difference."),
+  left: Schema.optionalKey(described(Schema.Int, "The rows that still differ, if it is not mended.")),
+  problem: Schema.optionalKey(described(ProblemSchema, "Why it is not mended.")),
+  rejection: Schema.optionalKey(
+    described(
+      Schema.Struct({ deadLetter: Schema.Int, error: ProblemSchema }),
+      "One row that the destination rejected. Like any dead letter's error, this one may quote the row.",
+    ),
+  ),
 });
 
 const TableVerdict = Schema.Struct({

@@ -42,6 +42,7 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
     releaseLog: () => source.releaseLog(),
     replayOrDiscard: (...call) => replayOrDiscardWithoutRun(parts, ...call),
     changes: (range, limit, signal) => replays.changes(range, limit, signal),
+    planReplay: (...call) => replays.plan(...call),
     replay: (...call) => replays.replay(...call),
     afterCutover: createAfterCutover(parts),
     freezer: freezerOf(parts),

@@ -52,6 +52,7 @@ export const DeadLettersQuery = Schema.Struct({
   ...TableQuery.fields,
   status: optional(DeadLetterReply.fields.status),
   ...PageQuery.fields,
+  before: PageQuery.fields.after,
 });
 
 const Position = Schema.String.check(
@@ -62,18 +63,28 @@ const Time = Schema.String.check(
   rule((text) => parseMicroseconds(text) !== null, "a time with its zone", "Write it as 2026-03-14T09:30:00Z."),
 );
 
-const RANGE_FIELDS = { after: optional(Position), since: optional(Time), until: optional(Time) };
+const RANGE_FIELDS = {
+  after: optional(Position),
+  before: optional(Position),
+  through: optional(Position),
+  since: optional(Time),
+  until: optional(Time),
+};
 
-export function rangeOf(given: Readonly<{ after?: string; since?: string; until?: string }>): ChangeRange {
+export function rangeOf(given: Readonly<Partial<Record<keyof typeof RANGE_FIELDS, string>>>): ChangeRange {
   const [since, until] = [given.since, given.until].map((at) => (at === undefined ? at : parseMicroseconds(at)!));
   if (since !== undefined && until !== undefined && since > until)
     throw inputError("http.bad-range", "since is later than until", "Swap the two.");
-  return { after: given.after, since, until };
+  const { after, before, through } = given;
+  if (before !== undefined && through !== undefined)
+    throw inputError("http.bad-range", "before and through both end the range", "Give only one of them.");
+  return { after, before, through, since, until };
 }
 
 export const ChangesQuery = Schema.Struct({
   ...RANGE_FIELDS,
   table: optional(TablePattern),
+  order: optional(Schema.Literals(["oldest", "newest"])),
   limit: PageQuery.fields.limit,
 });
 

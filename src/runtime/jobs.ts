@@ -20,6 +20,7 @@ export class Jobs {
     kind: JobReply["kind"],
     work: (watch: Watch) => Promise<object>,
     explain: (error: unknown) => JobReply["error"],
+    request?: JobReply["request"],
   ): Job {
     const finished = this.#all().filter(({ reply }) => reply.state !== "running");
     if (this.#jobs.size - finished.length >= MAX_RUNNING) {
@@ -33,7 +34,16 @@ export class Jobs {
     const watch: Watch = { signal: scope.signal, progressed: (progress) => update({ progress }) };
     const startedAt = new Date().toISOString();
     const job: Job = {
-      reply: { id: randomUUID(), kind, state: "running", startedAt, progress: null, result: null, error: null },
+      reply: {
+        id: randomUUID(),
+        kind,
+        state: "running",
+        startedAt,
+        request,
+        progress: null,
+        result: null,
+        error: null,
+      },
       outcome: Promise.resolve(watch)
         .then(work)
         .catch((error: unknown) => Promise.reject(scope.signal.reason ?? error)),

@@ -31,11 +31,13 @@ export async function asJob(
   http: Context,
   kind: JobReply["kind"],
   work: (watch: Watch) => Promise<object>,
+  request?: JobReply["request"],
 ): Promise<object> {
-  const job = pipeline.jobs.start(kind, work, (error) => {
+  const explain = (error: unknown): JobReply["error"] => {
     const [status, { code, message, fix }] = explainError(error, pipeline.node.log);
     return { status, code, message: withoutPasswords(message), fix };
-  });
+  };
+  const job = pipeline.jobs.start(kind, work, explain, request);
   if (/(?:^|,)\s*respond-async\s*(?:[,;]|$)/i.test(http.req.header("Prefer") ?? "")) {
     const location = `/api/pipelines/${pipeline.id}/jobs/${job.reply.id}`;
     return http.json(job.reply, 202, { Location: location, "Preference-Applied": "respond-async" });

@@ -2,6 +2,7 @@ import { VerifyReport } from "../../domain/verification.ts";
 import { ForceQuery, VerifyBody } from "../../protocol/requests.ts";
 import { requireNotCutOver } from "../../runtime/pipeline/after-cutover.ts";
 import { repairByForce } from "../../runtime/pipeline/cutover.ts";
+import { withRejections } from "../../runtime/pipeline/dead-letters.ts";
 import { callRun, requireActive } from "../../runtime/pipeline/run-calls.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 import { asJob } from "./jobs.ts";
@@ -21,9 +22,13 @@ export const verifyRoutes: readonly Route[] = [
       if (pipeline.lifecycle.cutOver === null) requireActive(pipeline, "cannot be verified");
       else if (body.repair) {
         requireNotCutOver(pipeline, "a repair", query.force);
-        return asJob(pipeline, http, "verify", (watch) => repairByForce(pipeline, body, watch));
+        return asJob(pipeline, http, "verify", async (watch) =>
+          withRejections(pipeline, await repairByForce(pipeline, body, watch)),
+        );
       }
-      return asJob(pipeline, http, "verify", (watch) => callRun(pipeline, { kind: "verify", ...body }, watch));
+      return asJob(pipeline, http, "verify", async (watch) =>
+        withRejections(pipeline, await callRun(pipeline, { kind: "verify", ...body }, watch)),
+      );
     },
   ),
 ];

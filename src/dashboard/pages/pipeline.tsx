@@ -97,8 +97,8 @@ export function PipelinePage(props: Props): VNode {
 function Tab({ status, samples, tab }: Props): VNode {
   const id = status.pipelineId;
   if (tab === "changes") return <Changes id={id} />;
-  if (tab === "dead-letters") return <DeadLetters id={id} pending={status.deadLetters} />;
-  if (tab === "verify") return <Verify id={id} />;
+  if (tab === "dead-letters") return <DeadLetters status={status} />;
+  if (tab === "verify") return <Verify status={status} />;
   if (tab === "migration") return <Cutover id={id} />;
   if (tab === "manage") return <Manage id={id} />;
   if (tab !== "") return <Empty title="There is no such page" />;

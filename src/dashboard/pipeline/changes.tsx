@@ -1,99 +1,48 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import type { ChangePage, KeptChange } from "../../domain/replay.ts";
+import { useMemo } from "preact/hooks";
+import type { KeptChange } from "../../domain/replay.ts";
+import { counted } from "../../lib/counts.ts";
 import { Badge } from "../parts/badges.tsx";
 import { Grid } from "../parts/controls.tsx";
-import { formatTime } from "../parts/format.ts";
+import { formatExactTime } from "../parts/exact-time.ts";
 import { Empty, Failed, Loading } from "../parts/notices.tsx";
+import { Pager } from "../parts/pager.tsx";
 import { RowValues } from "../parts/row-values.tsx";
-import { client } from "../state/api.ts";
+import { TimeField } from "../parts/time-field.tsx";
+import { changeQuery, useQuery } from "../state/address.ts";
 import { useLoaded } from "../state/requests.ts";
+import { isNewest, listReader, type Place } from "./change-list.ts";
+import { type Range, rangeIn } from "./change-range.ts";
+import { NOTHING_PICKED } from "./picked-change.tsx";
 import { Replay } from "./replay.tsx";
 import { TableChoice } from "./table-choice.tsx";
 
-const PAGE = 100;
-const TAIL_PAGE = 1000;
-
-type Range = Readonly<{ table: string; since?: string; until?: string; after?: string }>;
-type Read = (query: Partial<Range> & { limit: number }, signal: AbortSignal) => Promise<ChangePage>;
+const POLL_MS = 1000;
+const NEWEST: Place = { before: undefined, through: undefined, after: undefined, oldest: undefined };
 
 export function Changes({ id }: { readonly id: string }): VNode {
-  const [range, setRange] = useState<Range>({ table: "" });
-  const [frozen, setFrozen] = useState<ChangePage>();
-  const live = !range.since && !range.until;
-  const load = useMemo(() => {
-    const read: Read = (query, signal) => client.changePage(id, { ...range, ...query, signal });
-    return live ? tail(read) : (signal: AbortSignal) => read({ limit: PAGE }, signal);
-  }, [range]);
-  const { value, failure } = useLoaded(load, [load], live ? 1000 : undefined);
-  const page = frozen ?? value;
-  const narrow = (more: Partial<Range>): void => {
-    setFrozen(undefined);
-    setRange({ ...range, after: undefined, ...more });
-  };
+  const query = useQuery();
+  const range = rangeIn(query);
   const time = (name: "since" | "until", label: string): VNode => (
-    <label class="bar">
-      {label}
-      <input
-        type="datetime-local"
-        step="1"
-        // Without a maximum, the field accepts six-digit years, which Date cannot parse.
-        max="9999-12-31T23:59:59"
-        onChange={({ currentTarget: { value: text } }) =>
-          narrow({ [name]: text ? new Date(text).toISOString() : undefined })
-        }
-      />
-    </label>
+    <TimeField
+      label={label}
+      value={query[name] ?? ""}
+      problem={range.problems?.[name]}
+      change={(value, replace) => changeQuery({ ...NEWEST, [name]: value }, { replace })}
+    />
   );
   return (
     <>
-      <section class="card changes">
-        <div class="bar">
-          <TableChoice id={id} table={range.table} choose={(table) => narrow({ table })} />
+      <section class="card changes" aria-label="Changes">
+        <div class="filters">
+          <TableChoice id={id} table={range.table} choose={(table) => changeQuery({ ...NEWEST, table })} />
           {time("since", "From")}
           {time("until", "Until")}
-          {live && (
-            <button class="last" onClick={() => setFrozen(frozen ? undefined : value)}>
-              {frozen ? "Follow" : "Freeze"}
-            </button>
-          )}
-          {!live && page?.more && (
-            <button class="last" onClick={() => narrow({ after: page.next ?? undefined })}>
-              Next page
-            </button>
-          )}
         </div>
-        <p class="quiet">
-          {live ? "Live, newest first." : "Oldest first."}
-          {page?.gap &&
-            (live
-              ? " Changes come faster than this page reads them, so it skips some."
-              : " The start of this range is no longer kept.")}
-        </p>
-        <Failed failure={failure} />
-        {!page && !failure && <Loading />}
-        {page?.items.length === 0 && <Empty title={live ? "Waiting for changes" : "No changes in this range"} />}
-        {page && page.items.length > 0 && (
-          <Grid columns={["Committed", "Table", "Operation", "Row"]}>
-            {page.items.map(({ position, committedAt, table, operation, before, after }) => (
-              <tr key={position}>
-                <td>
-                  <time dateTime={committedAt} title={`${committedAt}, position ${position}`}>
-                    {formatTime(committedAt)}
-                  </time>
-                </td>
-                <td>
-                  <code>{table}</code>
-                </td>
-                <td>
-                  <Badge word={operation} />
-                </td>
-                <td>
-                  <RowValues row={after ?? before ?? {}} before={before} />
-                </td>
-              </tr>
-            ))}
-          </Grid>
+        {range.problems ? (
+          <Empty title="Correct the marked time, or clear it" />
+        ) : (
+          <ChangesInRange id={id} range={range} place={query} picked={query.picked} />
         )}
       </section>
       <Replay id={id} range={range} />
@@ -101,16 +50,93 @@ export function Changes({ id }: { readonly id: string }): VNode {
   );
 }
 
-/** Each call returns the newest changes. It starts one minute ago, and skips to the end whenever it falls behind. */
-function tail(read: Read): (signal: AbortSignal) => Promise<ChangePage> {
-  const since = new Date(Date.now() - 60_000).toISOString();
-  let after: string | undefined;
-  let items: readonly KeptChange[] = [];
-  return async (signal) => {
-    const first = after === undefined;
-    const page = await read({ ...(first ? { since } : { after }), limit: TAIL_PAGE }, signal);
-    after = (page.more ? page.newest : page.next) ?? after;
-    if (!(first && page.more)) items = [...page.items.toReversed(), ...items].slice(0, PAGE);
-    return { ...page, items, gap: page.more && !first };
-  };
+interface ListProps {
+  readonly id: string;
+  readonly range: Range;
+  readonly place: Place;
+  /** The position of the change at which a replay is to end. */
+  readonly picked: string | undefined;
+}
+
+function ChangesInRange({ id, range, place, picked }: ListProps): VNode {
+  const { table, since, until } = range;
+  const { before, through, after, oldest } = place;
+  // A list that moved on would take the picked change out of view.
+  const follows = isNewest(place) && !picked;
+  const read = useMemo(() => listReader(id, range, place), [id, table, since, until, before, through, after, oldest]);
+  const { value: list, failure } = useLoaded(read, [read], follows ? POLL_MS : undefined);
+  const [first, last] = [list?.items[0]?.position, list?.items.at(-1)?.position];
+  const turnTo = (to: Place) => (): void => changeQuery({ ...NEWEST, ...to });
+  const follow = (): void => changeQuery({ ...NEWEST, ...NOTHING_PICKED });
+  return (
+    <>
+      <div class="bar">
+        <span class="quiet">
+          {follows && !until ? "Live, newest first." : "Newest first."}
+          {list && ` ${counted(list.items.length, "change")}.`} Times are in{" "}
+          {Intl.DateTimeFormat().resolvedOptions().timeZone}.
+          {list?.gap && !list.hasOlder && " Older changes are no longer kept."}
+        </span>
+        <Pager
+          turns={{
+            [follows ? "Freeze" : "Follow"]: follows ? first !== undefined && turnTo({ through: first }) : follow,
+            Newer: list?.hasNewer && turnTo({ after: first }),
+            Older: list?.hasOlder && turnTo(last ? { before: last } : { through: after }),
+            Oldest: list?.hasOlder && turnTo({ oldest: "true" }),
+          }}
+        />
+      </div>
+      <Failed failure={failure} />
+      {!list && !failure && <Loading />}
+      {list?.items.length === 0 && (
+        <Empty title={since || until || !follows ? "No changes in this range" : "No changes are kept yet"} />
+      )}
+      {list && list.items.length > 0 && (
+        <Grid columns={["Committed", "Table", "Operation", "Row"]}>
+          {list.items.map((change) => (
+            <ChangeRow
+              key={change.position}
+              change={change}
+              picked={change.position === picked}
+              pick={() => changeQuery({ picked: change.position }, { replace: !!picked })}
+            />
+          ))}
+        </Grid>
+      )}
+    </>
+  );
+}
+
+function ChangeRow({
+  change,
+  picked,
+  pick,
+}: Readonly<{ change: KeptChange; picked: boolean; pick: () => void }>): VNode {
+  const { position, committedAt, table, operation, before, after } = change;
+  const time = formatExactTime(committedAt);
+  return (
+    <tr>
+      <td>
+        <input
+          type="radio"
+          name="change"
+          aria-label={`Pick the ${operation} of ${time}`}
+          checked={picked}
+          onChange={pick}
+        />
+        <time dateTime={committedAt} title={`Position ${position}`}>
+          {time}
+        </time>
+      </td>
+      <td>
+        <code>{table}</code>
+      </td>
+      <td>
+        <Badge word={operation} />
+      </td>
+      <td>
+        <RowValues row={after ?? before ?? {}} before={before} />
+      </td>
+    </tr>
+  );
 }

@@ -1,118 +1,178 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useId } from "preact/hooks";
 import { countOutcomes } from "../../client/summaries.ts";
-import { counted } from "../../lib/counts.ts";
+import type { DeadLetterStatus } from "../../domain/dead-letter.ts";
 import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
-import { Badge } from "../parts/badges.tsx";
+import type { LiveStatus } from "../../protocol/status.ts";
 import { Button } from "../parts/controls.tsx";
-import { formatTime } from "../parts/format.ts";
-import { Empty, Failed, Loading, Notice } from "../parts/notices.tsx";
-import { RowValues } from "../parts/row-values.tsx";
+import { Empty, Failed, Loading } from "../parts/notices.tsx";
+import { Pager } from "../parts/pager.tsx";
+import { changeQuery, type Query, useQuery } from "../state/address.ts";
 import { client } from "../state/api.ts";
-import { useAction, useLoaded } from "../state/requests.ts";
+import { useAction, useLoaded, useResult } from "../state/requests.ts";
+import { DeadLetter } from "./dead-letter.tsx";
 import { TableChoice } from "./table-choice.tsx";
 
 const PAGE = 50;
-const STATUSES = ["pending", "replayed", "superseded", "discarded", ""];
+/** The count of pending dead letters stays the same when one supersedes another, so the list is polled. */
+const POLL_MS = 1500;
+const STATUSES = ["pending", "replayed", "superseded", "discarded", "any"];
+const FIRST_PAGE = { after: undefined, before: undefined, letter: undefined };
+const FORCE_QUESTION = "This pipeline was cut over. Replay, and overwrite what the application may have written since?";
 
-export function DeadLetters({ id, pending }: { readonly id: string; readonly pending: number }): VNode {
-  const action = useAction();
-  const [filter, setFilter] = useState({ status: "pending", table: "", after: 0 });
-  const [handled, setHandled] = useState<readonly DeadLetterReply[]>();
-  const query = { ...filter, status: filter.status as DeadLetterReply["status"], limit: PAGE + 1 };
-  const { value, failure } = useLoaded(
-    (signal) => client.deadLetters(id, { ...query, signal }),
-    [id, JSON.stringify(query)],
-    undefined,
-    [pending, handled],
-  );
-  const deadLetters = value?.items.slice(0, PAGE) ?? [];
-  const handleAll = (method: "replayDeadLetters" | "discardDeadLetters") => async () =>
-    setHandled((await client[method](id, { table: filter.table })).items);
-  const handleOne = (method: "replayDeadLetter" | "discardDeadLetter", letter: number) => async () =>
-    setHandled([await client[method](id, letter)]);
+interface Page {
+  readonly items: readonly DeadLetterReply[];
+  readonly hasEarlier: boolean;
+  readonly hasLater: boolean;
+}
+
+export function DeadLetters({ status }: { readonly status: LiveStatus }): VNode {
+  const { pipelineId: id, deadLetters: pending, cutOver } = status;
+  const query = useQuery();
+  const { table, letter, status: wanted = "pending" } = query;
+  const inputs = [id, JSON.stringify(query)];
+  const action = useAction([...inputs, status.status, status.breaker, cutOver]);
+  const [handled, setHandled] = useResult<readonly DeadLetterReply[]>(inputs);
+  const { value: page, failure } = useLoaded((signal) => readPage(id, query, signal), inputs, POLL_MS, [
+    pending,
+    handled,
+  ]);
+  const handle =
+    (work: () => Promise<DeadLetterReply | { readonly items: readonly DeadLetterReply[] }>) => async () => {
+      setHandled(undefined);
+      const reply = await work();
+      setHandled("items" in reply ? reply.items : [reply]);
+    };
+  const force = cutOver !== null || undefined;
+  const replaying = { action, question: force && FORCE_QUESTION };
+  const discarding = { action, kind: "danger" } as const;
   return (
-    <section class="card">
-      <div class="bar">
-        <select
-          aria-label="Status"
-          value={filter.status}
-          onChange={(event) => setFilter({ ...filter, status: event.currentTarget.value, after: 0 })}
-        >
-          {STATUSES.map((status) => (
-            <option value={status}>{status || "any status"}</option>
-          ))}
-        </select>
-        <TableChoice id={id} table={filter.table} choose={(table) => setFilter({ ...filter, table, after: 0 })} />
-        <div class="bar last">
-          <Button action={action} unavailable={pending === 0} work={handleAll("replayDeadLetters")}>
-            Replay all
-          </Button>
-          <Button
-            action={action}
-            unavailable={pending === 0}
-            kind="danger"
-            question={`Discard every pending dead letter of ${filter.table || id}? Their changes will never be written.`}
-            work={handleAll("discardDeadLetters")}
-          >
-            Discard all
-          </Button>
+    <section class="card dead-letters">
+      {letter ? (
+        <a href={`/pipelines/${id}/dead-letters`}>← All pending dead letters</a>
+      ) : (
+        <div class="filters">
+          <StatusChoice status={wanted} />
+          <TableChoice id={id} table={table} choose={(name) => changeQuery({ ...FIRST_PAGE, table: name })} />
+          <div class="bar last">
+            <Button
+              {...replaying}
+              unavailable={pending === 0}
+              work={handle(() => client.replayDeadLetters(id, { table, force }))}
+            >
+              Replay all
+            </Button>
+            <Button
+              {...discarding}
+              unavailable={pending === 0}
+              question={`Discard every pending dead letter of ${table ?? id}? Their changes will never be written.`}
+              work={handle(() => client.discardDeadLetters(id, { table }))}
+            >
+              Discard all
+            </Button>
+          </div>
         </div>
-      </div>
-      <Failed failure={action.failure ?? failure} />
-      {handled && (
-        <p class={handled.some(({ status }) => status === "pending") ? "notice warning" : "notice good"} role="status">
-          {`${countOutcomes(handled) || "No dead letter was pending"}.`}
-        </p>
       )}
-      {!value && !failure && <Loading />}
-      {value && deadLetters.length === 0 && (
-        <Empty title={`No ${filter.status} dead letters`}>
+      <Failed failure={failure} />
+      {!page && !failure && <Loading />}
+      {page?.items.length === 0 && (
+        <Empty title={emptyTitle(query)}>
           <p>A row that the destination rejects is kept here, and the pipeline continues.</p>
         </Empty>
       )}
-      {deadLetters.map((deadLetter) => (
-        <article class="entry" key={deadLetter.id}>
-          <div class="bar">
-            <b>#{deadLetter.id}</b>
-            <code>{deadLetter.table}</code>
-            <Badge word={deadLetter.operation} />
-            <Badge word={deadLetter.status} />
-            <span class="quiet">
-              {formatTime(deadLetter.createdAt)} · {counted(deadLetter.attempts, "attempt")} ·{" "}
-              {counted(deadLetter.replayCount, "replay")}
-            </span>
-            {deadLetter.status === "pending" && (
-              <div class="bar last">
-                <Button action={action} work={handleOne("replayDeadLetter", deadLetter.id)}>
-                  Replay
-                </Button>
-                <Button
-                  action={action}
-                  kind="danger"
-                  question="Discard this dead letter? Its change will never be written."
-                  work={handleOne("discardDeadLetter", deadLetter.id)}
-                >
-                  Discard
-                </Button>
-              </div>
-            )}
-          </div>
-          <RowValues row={deadLetter.row} />
-          {deadLetter.abridged && (
-            <p class="quiet">
-              Large values are left out. <code>{`syncflow dlq show ${id} ${deadLetter.id}`}</code> shows them.
-            </p>
-          )}
-          <Notice problem={deadLetter.error} level="warning" />
-        </article>
+      {page?.items.map((each) => (
+        <DeadLetter key={each.id} id={id} deadLetter={each}>
+          <Button {...replaying} work={handle(() => client.replayDeadLetter(id, each.id, { force }))}>
+            Replay
+          </Button>
+          <Button
+            {...discarding}
+            question="Discard this dead letter? Its change will never be written."
+            work={handle(() => client.discardDeadLetter(id, each.id))}
+          >
+            Discard
+          </Button>
+        </DeadLetter>
       ))}
-      <div class="bar">
-        {filter.after > 0 && <button onClick={() => setFilter({ ...filter, after: 0 })}>First page</button>}
-        {value && value.items.length > PAGE && (
-          <button onClick={() => setFilter({ ...filter, after: deadLetters.at(-1)!.id })}>Next page</button>
+      <div class="in-view">
+        <Failed failure={action.failure} />
+        {action.busy && (
+          <p class="notice" role="status">
+            Waiting for the destination…
+          </p>
         )}
+        {handled && !isOvertaken(handled, page, pending) && <Outcome handled={handled} />}
+        {(page?.hasLater || query.after || query.before) && <Pages page={page} />}
       </div>
     </section>
   );
+}
+
+function StatusChoice({ status }: { readonly status: string }): VNode {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>Status</label>
+      <select
+        id={id}
+        value={status}
+        onChange={(event) => changeQuery({ ...FIRST_PAGE, status: event.currentTarget.value })}
+      >
+        {STATUSES.map((each) => (
+          <option value={each}>{each}</option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
+function Outcome({ handled }: { readonly handled: readonly DeadLetterReply[] }): VNode {
+  return (
+    <p class={handled.some(({ status }) => status === "pending") ? "notice warning" : "notice good"} role="status">
+      {handled.length === 1 && <b>#{handled[0]!.id}: </b>}
+      {countOutcomes(handled) || "No dead letter was pending"}.
+    </p>
+  );
+}
+
+function Pages({ page }: { readonly page: Page | undefined }): VNode {
+  const turnTo = (place: Query) => (): void => {
+    changeQuery({ ...FIRST_PAGE, ...place });
+    scrollTo(0, 0);
+  };
+  const [first, last] = [page?.items[0], page?.items.at(-1)];
+  return (
+    <Pager
+      turns={{
+        "Previous page": page?.hasEarlier && turnTo({ before: first?.id.toString() }),
+        "Next page": page?.hasLater && turnTo({ after: last?.id.toString() }),
+      }}
+    />
+  );
+}
+
+async function readPage(id: string, query: Query, signal: AbortSignal): Promise<Page> {
+  const { table, letter, status = "pending" } = query;
+  if (letter)
+    return { items: [await client.deadLetter(id, Number(letter), { signal })], hasEarlier: false, hasLater: false };
+  const [after, before] = [query.after, query.before].map((text) => (text ? Number(text) : undefined));
+  const filter = { table, status: status === "any" ? undefined : (status as DeadLetterStatus) };
+  const { items } = await client.deadLetters(id, { ...filter, after, before, limit: PAGE + 1, signal });
+  const more = items.length > PAGE;
+  if (before !== undefined) return { items: items.slice(-PAGE), hasEarlier: more, hasLater: true };
+  return { items: items.slice(0, PAGE), hasEarlier: after !== undefined, hasLater: more };
+}
+
+/** "Rejected again" is no longer the news once such a dead letter has been replayed elsewhere, or superseded. */
+function isOvertaken(handled: readonly DeadLetterReply[], page: Page | undefined, pending: number): boolean {
+  const rejected = handled.filter(({ status }) => status === "pending");
+  if (rejected.length === 0 || !page) return false;
+  const statuses = new Map(page.items.map(({ id, status }) => [id, status]));
+  const isWhole = !page.hasEarlier && !page.hasLater && page.items.some(({ status }) => status === "pending");
+  return pending === 0 || rejected.some(({ id }) => (statuses.has(id) ? statuses.get(id) !== "pending" : isWhole));
+}
+
+function emptyTitle({ status = "pending", table, after, before }: Query): string {
+  const kind = status === "any" ? "dead letters" : `${status} dead letters`;
+  return `No ${kind}${table ? ` of ${table}` : ""}${(after ?? before) ? " on this page" : ""}`;
 }

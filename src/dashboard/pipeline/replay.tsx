@@ -1,51 +1,164 @@
 import type { VNode } from "preact";
-import type { ReplayReport } from "../../domain/replay.ts";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { touchesRows } from "../../client/summaries.ts";
+import type { ExistingRows } from "../../domain/pipeline.ts";
+import type { ReplayPlan, ReplayReport } from "../../domain/replay.ts";
 import { counted } from "../../lib/counts.ts";
+import type { JobReply, ReplaySubject } from "../../protocol/jobs.ts";
+import type { ReplayBody } from "../../protocol/requests.ts";
 import { Field, Form } from "../parts/controls.tsx";
+import { formatExactTime } from "../parts/exact-time.ts";
 import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
-import { Findings, Success } from "../parts/notices.tsx";
+import { Failed, Findings } from "../parts/notices.tsx";
+import { type Query, useQuery } from "../state/address.ts";
 import { client } from "../state/api.ts";
+import { useAction, useResult } from "../state/requests.ts";
+import type { Range } from "./change-range.ts";
+import { PickedChange } from "./picked-change.tsx";
+import { ReplayQuestion } from "./replay-plan.tsx";
 
-interface Props {
-  readonly id: string;
-  /** An empty `table` means all. */
-  readonly range: Readonly<{ table: string; since?: string; until?: string }>;
-}
+const BLANK = { url: "", schema: "", existing: "" as ExistingRows | "", skipRejected: false };
 
-export function Replay({ id, range: { table, since, until } }: Props): VNode {
-  const { job, start, view } = useLatestJob<ReplayReport>(id, "replay");
+type Bounds = Omit<ReplaySubject, "destination">;
+
+export function Replay({ id, range }: Readonly<{ id: string; range: Range }>): VNode {
+  const query = useQuery();
+  const [form, setForm] = useState(BLANK);
+  const edit = (change: Partial<typeof BLANK>): void => setForm({ ...form, ...change });
+  const bounds = boundsOf(range, query);
+  const body: ReplayBody = {
+    ...bounds,
+    destination: {
+      url: form.url.trim(),
+      schema: form.schema.trim() || undefined,
+      existing: form.existing || undefined,
+    },
+    skipRejected: form.skipRejected,
+  };
+  const inputs = [id, JSON.stringify([body, range.problems])];
+  // The URL may hold a password, so a reload loses it. The last replay of this range is shown until another is typed.
+  const fits = ({ request }: JobReply): boolean =>
+    form === BLANK && !range.problems && request !== undefined && keyOf(request) === keyOf(bounds);
+  const { job, start, view } = useLatestJob<ReplayReport>(id, "replay", { inputs, fits });
+  const planning = useAction(inputs);
+  const [plan, setPlan] = useResult<ReplayPlan>(inputs);
+  const run = (): void => {
+    setPlan(undefined);
+    start(() => client.startReplay(id, body));
+  };
+  const isRefused = plan !== undefined && plan.findings.length > 0;
+  const asks = !isRefused && plan?.tables.some(touchesRows);
+  // A plan arrives only while the form is as it was, so an edit meanwhile starts nothing.
+  useLayoutEffect(() => {
+    if (plan && !isRefused && !asks) run();
+  }, [plan]);
+
+  // The form ends the page, so what follows its button would often lie below the screen.
+  const news = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (form !== BLANK && (plan ?? planning.failure ?? job)) news.current?.scrollIntoView({ block: "nearest" });
+  }, [plan, planning.failure, job?.state]);
+
+  const running = job?.state === "running";
+  const blocked = running || planning.busy || range.problems !== undefined;
+  const submit = (): void => {
+    if (blocked) return;
+    setPlan(undefined);
+    planning.run(async () => setPlan(await client.planReplay(id, body)));
+  };
   return (
-    <Form
-      class="card form"
-      submit={(entry) =>
-        start(() =>
-          client.startReplay(id, {
-            destination: { url: entry("url"), schema: entry("schema") || undefined },
-            since,
-            until,
-            tables: table ? [table] : undefined,
-          }),
-        )
-      }
-    >
+    <Form class="card form replay" submit={submit}>
       <h2>Replay to another database</h2>
       <p class="quiet">
-        Writes the kept changes of {table || "all tables"}, from {since ? formatTime(since) : "the first copy"} until{" "}
-        {until ? formatTime(until) : "now"}. The pipeline is not touched.
+        {range.problems
+          ? "A replay needs a valid range. Correct the marked time above."
+          : `Writes the kept changes ${describe(bounds)}. The pipeline is not touched.`}
+        {!query.picked && " To end just before or after one change, pick it in the list."}
       </p>
+      {query.picked && <PickedChange id={id} position={query.picked} />}
       <div class="pair">
         <Field label="Destination URL">
-          <input name="url" required spellcheck={false} placeholder="postgres://user:password@host/scratch" />
+          <input
+            name="url"
+            required
+            spellcheck={false}
+            placeholder="postgres://user:password@host/scratch"
+            value={form.url}
+            onInput={(event) => edit({ url: event.currentTarget.value })}
+          />
         </Field>
         <Field label="Schema (optional)">
-          <input name="schema" />
+          <input name="schema" value={form.schema} onInput={(event) => edit({ schema: event.currentTarget.value })} />
+        </Field>
+        <Field label="If a table there holds rows" hint="The setting destination.existing.">
+          <select
+            name="existing"
+            value={form.existing}
+            onChange={(event) => edit({ existing: event.currentTarget.value as ExistingRows | "" })}
+          >
+            <option value="">Refuse, unless this continues the last replay</option>
+            <option value="keep">Keep them</option>
+            <option value="replace">Replace them</option>
+          </select>
+        </Field>
+        <Field label="If a change is rejected" hint="The setting skipRejected.">
+          <select
+            name="skipRejected"
+            value={form.skipRejected ? "skip" : "stop"}
+            onChange={(event) => edit({ skipRejected: event.currentTarget.value === "skip" })}
+          >
+            <option value="stop">End the replay</option>
+            <option value="skip">Skip it</option>
+          </select>
         </Field>
       </div>
-      {view}
-      {job?.result && <Success>{counted(job.result.events, "change")} written.</Success>}
-      <Findings findings={job?.result?.warnings ?? []} />
-      <button disabled={job?.state === "running"}>Replay</button>
+      <button aria-disabled={blocked}>Replay</button>
+      <div class="replay-news" ref={news}>
+        {planning.busy && <p role="status">Working out what the replay would do…</p>}
+        <Failed failure={planning.failure} />
+        <Findings findings={plan?.findings ?? []} />
+        {plan && asks && <ReplayQuestion plan={plan} accept={run} reject={() => setPlan(undefined)} />}
+        {(running || !(planning.busy || planning.failure || plan)) && (
+          <>
+            {view}
+            {job && <Outcome job={job} />}
+          </>
+        )}
+      </div>
     </Form>
   );
+}
+
+function Outcome({ job: { result, request, startedAt } }: { readonly job: JobReply<ReplayReport> }): VNode | null {
+  if (!result) return null;
+  const { events, rejected, warnings } = result;
+  return (
+    <>
+      <p class={events === 0 || rejected > 0 || warnings.length > 0 ? "notice warning" : "notice good"} role="status">
+        {counted(events, "change")} written{rejected > 0 && `, and ${counted(rejected, "rejected change")} skipped`}.{" "}
+        {request &&
+          `The replay to ${request.destination} began at ${formatTime(startedAt)}, with the changes ${describe(request)}.`}
+      </p>
+      <Findings findings={warnings} />
+    </>
+  );
+}
+
+/** From and Until often serve only to find a change, so a picked one ends a replay that begins at the first copy. */
+function boundsOf({ table, since, until }: Range, { picked, end, start }: Query): Bounds {
+  const tables = table ? [table] : undefined;
+  if (!picked) return { tables, since, until };
+  return { tables, since: start ? since : undefined, [end === "after" ? "through" : "before"]: picked };
+}
+
+function keyOf({ tables, after, since, until, before, through }: Bounds): string {
+  return JSON.stringify([tables, after, since, until, before, through]);
+}
+
+function describe({ tables, after, since, until, before, through }: Bounds): string {
+  const start = since ? formatExactTime(since) : after ? `the position ${after}` : "the first copy";
+  const side = before ? "before" : through && "after";
+  const end = side ? `just ${side} the picked change` : until ? formatExactTime(until) : "the newest";
+  return `of ${tables?.join(", ") ?? "all tables"}, from ${start} until ${end}`;
 }

@@ -4,6 +4,7 @@ import type { FrameHeader } from "../frames/format.ts";
 import { type Frame, FrameReader } from "../frames/reader.ts";
 
 const MAX_MARKS = 1000;
+const MAX_HELD_BYTES = 16 * 1024 * 1024;
 
 /** A frame's place in the queue and in history. */
 export interface FrameMark extends Pick<FrameHeader, "run" | "number" | "from" | "reach"> {
@@ -50,6 +51,18 @@ export class FrameIndex {
       if (run.epoch === epoch) yield { frame, mark: this.#remember(sequence, { sequence, run, number, from, reach }) };
       if (sequence === last) return;
     }
+  }
+
+  /** The frames that `read` gives. If they are too large to hold, the first ones are left out. */
+  async readLast(epoch: number, first: number, last: number): Promise<Frame[]> {
+    const frames: Frame[] = [];
+    let bytes = 0;
+    for await (const { frame } of this.read(epoch, first, last)) {
+      frames.push(frame);
+      bytes += frame.entries.length;
+      while (bytes > MAX_HELD_BYTES && frames.length > 1) bytes -= frames.shift()!.entries.length;
+    }
+    return frames;
   }
 
   #remember(sequence: number, mark: FrameMark): FrameMark {

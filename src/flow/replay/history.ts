@@ -7,6 +7,10 @@ import { type Frame, readSteps } from "../frames/reader.ts";
 import { type FrameIndex, type FrameMark, historyDropped } from "./frame-index.ts";
 
 const BEGINNING: HighWaterMark = { position: "", time: 0 };
+/** The length of a stretch is in sequences of the queue. It stops growing once it has this many bytes. */
+const STRETCH_BYTES = 2 * 1024 * 1024;
+const FIRST_STRETCH = 2;
+const LONGEST_STRETCH = 256;
 
 /** One run's delivered frames that the queue still has. */
 interface RunSpan {
@@ -97,6 +101,34 @@ export class History {
         yield { frame, share: (expected - start.number) / total };
       }
       if (expected <= last.number) throw historyDropped();
+    }
+  }
+
+  /** The frames from the range's start. What happens to tables just ahead of its first change lies in earlier ones. */
+  async *framesOf(range: ChangeRange): AsyncGenerator<{ frame: Frame; share: number }> {
+    const before = (await this.seek(startOf(range)))?.from ?? this.reach;
+    yield* this.frames(({ position }) => position >= before.position);
+  }
+
+  /**
+   * The frames from the first for which `reached` holds, back to the oldest. A queue reads only forwards, so they are
+   * read in growing stretches. Between two stretches it jumps over frames without changes, of which an idle run has many.
+   */
+  async *framesBack(reached: Reached): AsyncGenerator<Frame> {
+    let end = await this.seek(reached);
+    for (let width = FIRST_STRETCH; end;) {
+      const { run, number, sequence } = end;
+      const { first } = this.spans.find(({ last }) => last.number >= number)!;
+      const frames = await this.index.readLast(run.epoch, Math.max(first, sequence - width), sequence);
+      if (frames[0]?.header.number !== number - frames.length + 1) throw historyDropped();
+      const isLight = frames.reduce((bytes, { entries }) => bytes + entries.length, 0) < STRETCH_BYTES;
+      if (isLight) width = Math.min(4 * width, LONGEST_STRETCH);
+      // The first frame is left for the next stretch. The index now knows its place, which saves a search.
+      if (frames.length > 1) frames.shift();
+      yield* frames.toReversed();
+      const oldest = frames[0].header;
+      end = await this.seek(({ position }) => position >= oldest.from.position);
+      if (end && end.number >= oldest.number) return;
     }
   }
 

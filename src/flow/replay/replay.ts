@@ -1,6 +1,7 @@
 import { type Finding, finding, FlowError, toFlowError } from "../../domain/errors.ts";
 import { inputError } from "../../domain/input-error.ts";
-import type { ChangePage, ChangeRange, ReplayReport, ReplayRequest } from "../../domain/replay.ts";
+import type { ExistingRows } from "../../domain/pipeline.ts";
+import type { ChangeListing, ChangePage, ReplayPlan, ReplayReport, ReplayRequest } from "../../domain/replay.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { shapeNamed } from "../../domain/table.ts";
 import type { Watch } from "../../domain/task.ts";
@@ -12,11 +13,13 @@ import { BatchWriter } from "../delivery/batch-writer.ts";
 import { openDestination } from "../delivery/open-destination.ts";
 import type { FlowParts } from "../parts.ts";
 import { Planner } from "../tables/planner.ts";
-import { continues, readBookmark, saveBookmark } from "./bookmark.ts";
+import { type Bookmark, continues, readBookmark, saveBookmark } from "./bookmark.ts";
 import { listChanges, wasDropped } from "./changes.ts";
 import { FrameIndex } from "./frame-index.ts";
 import { guardPipeline, placeOf } from "./guard.ts";
 import { hasStart, History, type OldestChange } from "./history.ts";
+import { planReplay } from "./plan.ts";
+import { findRangeEnd } from "./range-end.ts";
 import { NO_STATE, Rejections } from "./rejections.ts";
 import { Selection } from "./selection.ts";
 import { writeRange } from "./write-range.ts";
@@ -30,14 +33,20 @@ export class Replays {
     this.#index = new FrameIndex(parts.queue);
   }
 
-  changes(range: ChangeRange, limit: number, signal?: AbortSignal): Promise<ChangePage> {
+  changes(range: ChangeListing, limit: number, signal?: AbortSignal): Promise<ChangePage> {
     return listChanges(this.#index, this.parts.store, range, limit, signal);
+  }
+
+  async plan(request: ReplayRequest, signal: AbortSignal): Promise<ReplayPlan> {
+    this.#requireFree(placeOf(request.destination));
+    const prepared = await this.#prepare(request, signal);
+    const existing = () => this.#existingRows(request, () => readBookmark(prepared.destination, signal), signal);
+    return planReplay({ ...prepared, existing, frames: prepared.history.framesOf(request) }, signal);
   }
 
   async replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport> {
     const place = placeOf(request.destination);
-    if (this.#busy.has(place))
-      throw new FlowError("pipeline.replay-running", "a replay to this destination is running.", "Wait for it to end.");
+    this.#requireFree(place);
     this.#busy.add(place);
     try {
       return await this.#replay(request, watch, leftBehind);
@@ -51,8 +60,14 @@ export class Replays {
     }
   }
 
-  async #replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport> {
-    const { definition, settings, store } = this.parts;
+  #requireFree(place: string): void {
+    if (this.#busy.has(place))
+      throw new FlowError("pipeline.replay-running", "a replay to this destination is running.", "Wait for it to end.");
+  }
+
+  /** Makes the checks of a replay, and gathers what it needs. It writes nothing. */
+  async #prepare(request: ReplayRequest, signal: AbortSignal) {
+    const { definition, store } = this.parts;
     const offset = await store.loadOffset();
     const history = await History.load(this.#index, offset);
     const oldest = await history.oldest();
@@ -73,7 +88,7 @@ export class Replays {
       request.destination.url,
       planner,
       captured,
-      watch.signal,
+      signal,
     );
     const chosen = captured.filter(tableMatcher(request.tables ?? ["*"]));
     for (const shape of chosen) requireAllowed(shape);
@@ -81,18 +96,34 @@ export class Replays {
     else if (request.destination.merge) throw cannotMerge();
 
     const rejections = new Rejections(request.skipRejected ?? false);
-    const selection = new Selection(request, requireAllowed, (child, position) => {
+    const isPastEnd = await findRangeEnd(
+      request,
+      async (range) => (await this.changes({ ...range, order: "newest" }, 1, signal)).items[0],
+    );
+    const selection = new Selection(request, isPastEnd, requireAllowed, (child, position) => {
       if (destination.capabilities.takes === "changes") rejections.addCascade(child, position);
     });
+    return { history, destination, planner, rejections, selection };
+  }
+
+  /** A replay that continues the last one accepts the rows which that one wrote. */
+  async #existingRows(
+    request: ReplayRequest,
+    bookmark: () => Promise<Bookmark | null>,
+    signal: AbortSignal,
+  ): Promise<ExistingRows> {
+    if (request.destination.existing) return request.destination.existing;
+    const last = hasStart(request) && (await bookmark());
+    return last && (await continues(last, request, (range) => this.changes(range, 1, signal))) ? "keep" : "fail";
+  }
+
+  async #replay(request: ReplayRequest, watch: Watch, leftBehind: (warning: Finding) => void): Promise<ReplayReport> {
+    const { history, destination, planner, rejections, selection } = await this.#prepare(request, watch.signal);
     let bookmark = await readBookmark(destination, watch.signal);
-    const goesOn =
-      bookmark &&
-      hasStart(request) &&
-      (await continues(bookmark, request, (range) => this.changes(range, 1, watch.signal)));
-    const existing = request.destination.existing ?? (goesOn ? "keep" : "fail");
+    const existing = await this.#existingRows(request, async () => bookmark, watch.signal);
     const committed = (position: string): void => void (bookmark = { position, tables: request.tables });
     const leftovers: Finding[] = [];
-    const { batchSize, maxAttempts } = settings;
+    const { batchSize, maxAttempts } = this.parts.settings;
     watch.signal.throwIfAborted();
     await destination.remove(watch.signal);
     try {

@@ -8,6 +8,7 @@ import type { Shape } from "../../domain/table.ts";
 import { isChange, type Step, type TableStep } from "../frames/format.ts";
 import { type Frame, readSteps } from "../frames/reader.ts";
 import { hasStart } from "./history.ts";
+import type { IsPastEnd } from "./range-end.ts";
 
 interface ReplayedTable {
   shape: Shape;
@@ -29,6 +30,7 @@ export class Selection {
 
   constructor(
     private readonly range: ReplayRequest,
+    private readonly isPastEnd: IsPastEnd,
     /** Throws if the table may not be written. */
     private readonly requireAllowed: (shape: Shape) => void,
     /** Hears of each chosen table that a cascade in the range can reach. */
@@ -48,9 +50,9 @@ export class Selection {
     for (let step of readSteps(frame)) {
       if (step.operation === "reject" || step.operation === "clear") continue;
       const time = isChange(step) ? step.moment.committedAt : step.at;
-      if (time > until) return void (this.ended = true);
+      if (time > until || this.isPastEnd(step, passed)) return void (this.ended = true);
+      if (isChange(step)) passed = lastPosition(step);
       if (!this.#begun) {
-        if (isChange(step)) passed = lastPosition(step);
         if (time < since || passed < after || (isChange(step) && passed === after)) continue;
         if (isChange(step)) step = rowsAfter(step, after);
         this.#begun = true;

@@ -3,7 +3,7 @@ import type { StateStore } from "../../domain/state-store.ts";
 import type { Watch } from "../../domain/task.ts";
 import type { BatchWriter } from "../delivery/batch-writer.ts";
 import { isChange, type Step } from "../frames/format.ts";
-import { type History, startOf } from "./history.ts";
+import type { History } from "./history.ts";
 import type { Selection } from "./selection.ts";
 
 const BATCH_BYTES = 8 * 1024 * 1024;
@@ -24,8 +24,6 @@ export async function writeRange(
   { history, request, selection, writer, state, batchSize, committed }: Writing,
   watch: Watch,
 ): Promise<void> {
-  // What happens to tables just ahead of the first change lies in earlier frames.
-  const before = (await history.seek(startOf(request)))?.from ?? history.reach;
   let batch = newBatch(0);
   let inTransaction = false;
   const write = async (): Promise<void> => {
@@ -42,7 +40,7 @@ export async function writeRange(
   };
 
   let mayCommit = true;
-  for await (const { frame, share } of history.frames(({ position }) => position >= before.position)) {
+  for await (const { frame, share } of history.framesOf(request)) {
     watch.signal.throwIfAborted();
     if (frame.header.alters && mayCommit && batch.steps.length > 0) await commit();
     mayCommit = frame.header.closing !== undefined;

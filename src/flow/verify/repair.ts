@@ -1,7 +1,9 @@
 import type { Cut } from "../../domain/cut.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { FlowError, type Problem } from "../../domain/errors.ts";
 import { NULL_FIELD } from "../../domain/row.ts";
+import { differingRows, type TableVerdict } from "../../domain/verification.ts";
 import { chunksOf } from "../../lib/chunks.ts";
+import { counted } from "../../lib/counts.ts";
 import { KEYS_PER_READ } from "../capture/copy-slice.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
 import type { PairedTable } from "./snapshot-pair.ts";
@@ -49,4 +51,38 @@ export async function repair(run: VerifiedRun, damaged: readonly Tally[]): Promi
     }
   });
   await run.catchUp();
+}
+
+/** The first comparison's verdict, with what its repair came to. `still` is the last one's, if the table still differs. */
+export function afterRepair({ verdict, repairKeys }: Tally, still: TableVerdict | undefined): TableVerdict {
+  const by = repairKeys ? "rows" : "copy";
+  if (!still) return { ...verdict, repair: { by, mended: true } };
+  // A row that was rejected again has a new dead letter, which has superseded the one that the first comparison saw.
+  const latest = new Map(still.keys.map(({ key, deadLetter }) => [JSON.stringify(key), deadLetter]));
+  const keys = verdict.keys.map(({ kind, key }) => {
+    const deadLetter = latest.get(JSON.stringify(key));
+    return { kind, key, ...(deadLetter && { deadLetter }) };
+  });
+  const outcome = {
+    by,
+    mended: false,
+    left: differingRows(still),
+    problem: still.problem ?? whyNotMended(still),
+  } as const;
+  return { ...verdict, keys, deadLetters: still.deadLetters, repair: outcome };
+}
+
+function whyNotMended(still: TableVerdict): Problem {
+  const failed = `the repair of ${still.table} failed for ${counted(differingRows(still), "row")}`;
+  const [message, fix] =
+    still.deadLetters > 0
+      ? [
+          `${failed}: the destination rejected ${counted(still.deadLetters, "change")}.`,
+          "Mend the cause that the table's dead letters name. Then replay them, or repair again.",
+        ]
+      : [
+          `${failed}, although the destination rejected nothing.`,
+          "Look in the destination for another writer, a trigger, a column that rounds values, or a key that it holds twice.",
+        ];
+  return { code: "pipeline.repair-failed", message, fix };
 }

@@ -11,7 +11,7 @@ import {
 import type { VerifiedRun } from "../run/connected-run.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
 import { RETYPED } from "./column-types.ts";
-import { repair } from "./repair.ts";
+import { afterRepair, repair } from "./repair.ts";
 import { type Choice, SlicedComparison } from "./slices.ts";
 import { type PairedTable, requireReadable } from "./snapshot-pair.ts";
 import { differs, idOf, type Tally, UNSETTLED } from "./tally.ts";
@@ -42,11 +42,8 @@ export async function verify(run: VerifiedRun, request: VerifyRequest, watch: Ve
     await watch.repairing?.(report());
     const count = results.reduce((sum, { verdict }) => sum + verdict.rows, 0);
     watch.progressed({ stage: "repairing", table: null, count, share: 1 });
-    const unrepaired = new Set((await repairAll(run, damaged, watch)).map(idOf));
-    for (const result of damaged) {
-      const outcome = { by: result.repairKeys ? "rows" : "copy", mended: !unrepaired.has(idOf(result)) } as const;
-      verdicts.set(idOf(result), { ...result.verdict, repair: outcome });
-    }
+    const unrepaired = new Map((await repairAll(run, damaged, watch)).map((each) => [idOf(each), each.verdict]));
+    for (const result of damaged) verdicts.set(idOf(result), afterRepair(result, unrepaired.get(idOf(result))));
   }
   return report();
 }

@@ -1,6 +1,7 @@
 import type { DeadLetterFilter } from "../../control/pipeline-store.ts";
 import { type DeadLetter, type DeadLetterRequest, sizeOf } from "../../domain/dead-letter.ts";
 import { decodeRow } from "../../domain/row.ts";
+import type { TableVerdict, VerifyReport } from "../../domain/verification.ts";
 import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
 import { refuse, type Refusal } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
@@ -59,6 +60,20 @@ export async function findDeadLetter(pipeline: Pipeline, writtenId: string): Pro
   if (deadLetter) return deadLetter;
   const message = `the pipeline ${pipeline.id} has no dead letter with this id.`;
   throw refuse("not-found", "dead-letter.not-found", message, "List its dead letters to see their ids.");
+}
+
+/** Adds the destination's own words to each repair that failed. They may quote a row, so an audit does without them. */
+export async function withRejections(pipeline: Pipeline, report: VerifyReport): Promise<VerifyReport> {
+  const tables: TableVerdict[] = [];
+  for (const verdict of report.tables) {
+    const { table, keys, repair } = verdict;
+    const id = keys.find(({ deadLetter }) => deadLetter)?.deadLetter;
+    const filter = id ? { ids: [id] } : ({ table, status: "pending" } as const);
+    const [rejected] = repair?.mended === false ? await listDeadLetters(pipeline, { ...filter, limit: 1 }) : [];
+    const rejection = rejected && { deadLetter: rejected.id, error: abridge(rejected).error };
+    tables.push(repair && rejection ? { ...verdict, repair: { ...repair, rejection } } : verdict);
+  }
+  return { ...report, tables };
 }
 
 function notPending(id: number, status: string): Refusal {

@@ -57,7 +57,7 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
   const names = async () => String(await destination.value("select array_agg(name order by id) from guests"));
   const namesBecome = (wanted: string) => until(`the names ${wanted}`, async () => (await names()) === wanted);
 
-  // The fields take whole seconds, in the browser's zone.
+  // The fields take times in the browser's zone.
   const next = "select date_trunc('second', now()) + interval '1 s'";
   const border: Date = await source.value(next);
   await source.sql("select pg_sleep_until($1)", [border]);

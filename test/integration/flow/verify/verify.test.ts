@@ -160,8 +160,13 @@ test("a row that is a dead letter is named with it, and a repair does not claim 
       missing: 1,
       different: 0,
       deadLetters: 1,
-      keys: [{ key: { id: "2" }, deadLetter: 1 }],
-      repair: { mended: false },
+      keys: [{ key: { id: "2" }, deadLetter: 2 }],
+      repair: {
+        mended: false,
+        left: 1,
+        problem: { code: "pipeline.repair-failed" },
+        rejection: { deadLetter: 2, error: { message: expect.stringContaining("cannot hold the value") } },
+      },
     },
   ]);
 });
