@@ -38,6 +38,8 @@ export interface Cut {
    * result is "whole" if that copy could miss rows, and a cursor in the result covers what it has left too.
    */
   copyNeed(known: SourceTable, current: SourceTable, cursor: string | null): Promise<CopyNeed>;
+  /** Whether the catalog proves that the log has each insert between the two. An outbox then needs no new copy. */
+  loggedEveryInsert?(known: SourceTable, current: SourceTable): boolean;
   /** Returns `known` without the `parts` that `current` has lost, so that `copyNeed` passes over their loss. */
   withoutLostParts?(known: SourceTable, current: SourceTable): SourceTable;
   /**

@@ -164,6 +164,7 @@ export const ERROR_CATALOGUE = {
   "destination.row-missing": "rejected",
   "destination.row-incomplete": "rejected",
   "destination.table-not-captured": "rejected",
+  "destination.event-invalid": "rejected",
   "destination.webhook-rejected": "rejected",
   "destination.webhook-too-large": "rejected",
   "destination.nats-bad-url": "fatal",

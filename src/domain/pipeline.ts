@@ -27,6 +27,8 @@ export interface SourceDefinition {
   readonly exclude?: readonly string[];
   /** The tables that have a mapping. Users do not write this: it is filled in for the source. */
   readonly mapped?: readonly string[];
+  /** The tables of which only inserts are needed. It is filled in, as `mapped` is. */
+  readonly outboxes?: readonly string[];
   /** The topics that a kafka:// source reads, as names or `*` patterns. */
   readonly topics?: readonly string[];
   readonly snapshot?: "initial" | "never";
@@ -62,6 +64,8 @@ export interface DestinationDefinition {
   readonly reverses?: PipelineIdentity | undefined;
   /** How records are written. The default is `debezium`. */
   readonly format?: RecordStyle;
+  /** Whether a mapping has the mode `outbox`. It is filled in too. */
+  readonly hasOutbox?: boolean;
   /** Signs a webhook's requests. */
   readonly secret?: string;
   /** Added to a webhook's requests. */
@@ -95,7 +99,15 @@ export type Mode = "mirror" | "soft-delete" | "append";
 export interface Mapping {
   readonly table: string;
   readonly to?: string;
-  readonly mode?: Mode;
+  readonly mode?: Mode | "outbox";
+  /** For the mode `outbox`: the columns that are not named as Debezium's. With null, the events lack that part. */
+  readonly outbox?: {
+    readonly id?: string;
+    readonly route?: string | null;
+    readonly key?: string | null;
+    readonly type?: string | null;
+    readonly payload?: string;
+  };
   readonly ignore?: readonly ("delete" | "truncate")[];
   readonly unlisted?: "copy" | "drop" | "fail";
   readonly where?: readonly Condition[];

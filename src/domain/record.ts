@@ -12,7 +12,7 @@ export interface ChangeRecord {
   readonly key: string | Buffer | null;
   /** Null in a tombstone. */
   readonly value: string | Buffer | null;
-  /** Stands for `{route}` in the name of its topic or subject. */
+  /** Only an outbox's event has it, empty for NULL. It stands for `{route}` in the name of its topic or subject. */
   readonly route?: string;
   readonly truncates: boolean;
   /** Facts that Debezium's envelope has no field for. */

@@ -58,6 +58,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccu
     const mayBeGone = hidden.filter(({ shows }) => shows === null && mapping === planner.digest(shape));
     report(formatTableName(shape), () => {
       const plan = planner.plan(shape, mayBeGone, ruledNames);
+      planner.outboxOf(shape)?.check(shape, plan.shape);
       plans.set(shape, plan);
       targets.push(planner.target(plan.shape));
     });

@@ -43,7 +43,8 @@ export function checkColumnNames(
   naming: Naming,
 ): void {
   const mode = mapping?.mode ?? "mirror";
-  const taken = new Map(MODE_COLUMNS[mode].map(({ name }) => [name, `a column that the mode ${mode} adds`]));
+  const added = mode === "outbox" ? [] : MODE_COLUMNS[mode];
+  const taken = new Map(added.map(({ name }) => [name, `a column that the mode ${mode} adds`]));
   for (const column of columns) {
     const name = columnName(column.name, mapping, naming);
     const takenBy = taken.get(name);

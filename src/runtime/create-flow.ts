@@ -1,4 +1,5 @@
 import type { ConnectorFactories } from "../connectors/registry.ts";
+import { outboxesOf } from "../domain/outbox.ts";
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
 import type { PipelineIdentity, SourceDefinition } from "../domain/pipeline.ts";
 import { mergedDestination } from "../flow/merge/destination.ts";
@@ -21,10 +22,15 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
   const { source } = parts.definition;
   const definition = { ...parts.definition, ...connectors.withDefaults(parts.definition) };
   const mapped = definition.mappings?.map(({ table }) => table);
+  const outboxes = outboxesOf(definition.mappings);
+  const hasOutbox = outboxes.length > 0;
   const flow = createPipelineFlow({
     ...parts,
     definition,
-    source: connectors.source(identity, { source: { ...source, mapped }, destination: definition.destination }),
+    source: connectors.source(identity, {
+      source: { ...source, mapped, outboxes },
+      destination: definition.destination,
+    }),
     formerSources: formerSources.map((former) => ({
       source: connectors.source(identity, { source: former, destination: definition.destination }),
       location: locationOf(former.url),
@@ -32,7 +38,7 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
     destination: mergedDestination(
       connectors.destination(identity, {
         ...definition,
-        destination: { ...definition.destination, reverses: definition.reverses },
+        destination: { ...definition.destination, reverses: definition.reverses, hasOutbox },
       }),
       definition.destination.merge,
     ),
@@ -41,7 +47,7 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
       mergedDestination(
         connectors.destination(replayIdentity(identity, destination), {
           source,
-          destination: { ...destination, structure: "keys" },
+          destination: { ...destination, structure: "keys", hasOutbox },
         }),
         destination.merge,
       ),

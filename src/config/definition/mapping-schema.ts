@@ -63,10 +63,21 @@ const ColumnSchema = Schema.Struct({
   transforms: optional(list(TransformSchema, 100)),
 });
 
+const NameOrNone = optional(Schema.NullOr(Identifier));
+
+const OutboxSchema = Schema.Struct({
+  id: optional(Identifier),
+  route: NameOrNone,
+  key: NameOrNone,
+  type: NameOrNone,
+  payload: optional(Identifier),
+});
+
 export const MappingSchema: Schema.Codec<Mapping, unknown> = Schema.Struct({
   table: QualifiedTable,
   to: optional(QualifiedTable),
-  mode: optional(Schema.Literals(["mirror", "soft-delete", "append"])),
+  mode: optional(Schema.Literals(["mirror", "soft-delete", "append", "outbox"])),
+  outbox: optional(OutboxSchema),
   ignore: optional(list(Schema.Literals(["delete", "truncate"]), 100)),
   unlisted: optional(Schema.Literals(["copy", "drop", "fail"])),
   where: optional(list(ConditionSchema, 1000)),

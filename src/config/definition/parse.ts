@@ -1,3 +1,4 @@
+import { connectorFor } from "../../connectors/registry.ts";
 import { InputError, type InputIssue } from "../../domain/input-error.ts";
 import type { Mapping, PipelineDefinition, Rule } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName } from "../../domain/table-name.ts";
@@ -11,6 +12,7 @@ export function parseDefinition(input: unknown): PipelineDefinition {
   const issues = [
     ...repeated(mappings, "table", "Merge the two mappings into one."),
     ...repeated(mappings, "to", "Give each table a destination of its own."),
+    ...outboxIssues(definition),
     ...(definition.rules ?? []).flatMap(ruleIssues),
   ];
   if (issues.length > 0) throw new InputError("pipeline.invalid", issues);
@@ -29,6 +31,27 @@ function repeated(mappings: readonly Mapping[], field: "table" | "to", fix: stri
     firstUse.set(name, index);
     return [];
   });
+}
+
+function outboxIssues({ mappings = [], destination: { url, topic } }: PipelineDefinition): InputIssue[] {
+  const { recordSink } = connectorFor(url) ?? {};
+  const routes = topic?.includes("{route}") ?? recordSink?.options?.["topic"] !== undefined;
+  const issues = mappings.flatMap(({ mode, outbox }, index): InputIssue[] => {
+    const at = (field: string, message: string, fix: string) => [{ path: ["mappings", index, field], message, fix }];
+    if (mode !== "outbox") return outbox ? at("outbox", "is only for the mode outbox", "Add mode: outbox.") : [];
+    if (!recordSink)
+      return at(
+        "mode",
+        "cannot be outbox, since the destination takes tables",
+        "Send it to Kafka, NATS or a webhook, or use the mode append.",
+      );
+    if (routes && outbox?.route === null)
+      return at("outbox", "has no route, and the topic needs one", "Set a destination.topic without {route}.");
+    return [];
+  });
+  if (!topic?.includes("{route}") || mappings.some(({ mode }) => mode === "outbox")) return issues;
+  const message = "has {route}, and no mapping has the mode outbox";
+  return [...issues, { path: ["destination", "topic"], message, fix: "Add such a mapping, or take {route} out." }];
 }
 
 function ruleIssues({ drop = false, transforms }: Rule, index: number): InputIssue[] {

@@ -7,35 +7,32 @@ import type { ChangeRecord, RecordSink } from "../../domain/record.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import { waiting } from "../../domain/waits.ts";
-import { Header } from "../common/formats/debezium/vocabulary.ts";
 import { SendWindow } from "../common/queue/send-window.ts";
 import { Routes } from "../common/records/routes.ts";
-import { topicPattern } from "../common/records/topics.ts";
 import { addStream } from "./add-stream.ts";
 import { parseAddress } from "./address.ts";
 import { type Connection, NatsClient } from "./client.ts";
 import { parseCredentials } from "./credentials.ts";
 import { slowServer } from "./errors.ts";
+import { headerBytes, headersOf, Subjects } from "./subjects.ts";
 
-const DEFAULT_SUBJECT = "{prefix}.{pipelineId}.{schema}.{table}";
-const PREFIX = "changes";
-/** The part of a message's size limit that is left free for headers. */
-const HEADER_ROOM_BYTES = 256;
+/** The part of a message's size limit that is left free for the headers that the library adds. */
+const HEADER_ROOM_BYTES = 192;
 const ACK_TIMEOUT_MS = 10_000;
 const WEEK_NANOSECONDS = 7 * 86_400e9;
 const MAX_RECORDS = 1000;
 
 /** Publishes a JetStream message per record, with the record's id as its message id. */
 export function createJetStreamSink(pipeline: PipelineIdentity, definition: DestinationDefinition): RecordSink {
-  const { url, credentials, topic = DEFAULT_SUBJECT, schemas = false } = definition;
-  const { wildcard, nameFor } = topicPattern(topic, PREFIX, pipeline.id, /[\s.*>\p{Cc}]/gu);
+  const { url, credentials, topic, schemas = false } = definition;
+  const subjects = new Subjects(topic, pipeline.id);
   const createClient = (): NatsClient => {
     if (credentials !== undefined && !parseCredentials(credentials)) throw NOT_CREDENTIALS;
     return new NatsClient(url, async () => credentials);
   };
   return {
     format: { style: definition.format, name: pipeline.id, keys: "row", tombstones: false, schemas },
-    identity: `nats://${parseAddress(url).hosts}/${wildcard}`,
+    identity: `nats://${parseAddress(url).hosts}/${subjects.wildcardOf(definition.hasOutbox ? "events" : "tables")}`,
     async check() {
       const client = createClient();
       await useAsDestination(client, ({ api }) => api.getAccountInfo()).finally(() => client.close());
@@ -50,19 +47,24 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
       const routes = new Routes<{ readonly subject: string; readonly maxBytes: number }>();
       const send = async (connection: Connection, records: readonly ChangeRecord[]): Promise<void> => {
         // Check every record first, since none may be sent if one is rejected.
-        for (const { table, route, value } of records) {
-          const { maxBytes } =
-            routes.get(table, route) ??
-            routes.set(table, route, await findRoute(connection, nameFor(table, route), wildcard));
-          if (Buffer.byteLength(value!) + HEADER_ROOM_BYTES > maxBytes) throw tooLargeError(table, maxBytes);
+        for (const record of records) {
+          const { table, route, value } = record;
+          const { subject, maxBytes } =
+            routes.get(table, route) ?? routes.set(table, route, await findRoute(connection, subjects.of(record)));
+          const bytes = Buffer.byteLength(value ?? "") + headerBytes(headersOf(record, subject)) + HEADER_ROOM_BYTES;
+          if (bytes > maxBytes) throw tooLargeError(table, maxBytes);
         }
         const jetstream = connection.api.jetstream();
         for (const group of concurrentGroups(records)) {
-          const acks = group.map(({ id, table, route, position, value }) => {
+          const acks = group.map((record) => {
+            const { subject } = routes.get(record.table, record.route)!;
             const headers = newHeaders();
-            headers.set(Header.position, position);
-            const { subject } = routes.get(table, route)!;
-            return jetstream.publish(subject, value!, { msgID: id, headers, timeout: ACK_TIMEOUT_MS });
+            for (const [name, value] of headersOf(record, subject)) headers.set(name, value);
+            return jetstream.publish(subject, record.value ?? "", {
+              msgID: record.id,
+              headers,
+              timeout: ACK_TIMEOUT_MS,
+            });
           });
           // Version 2.10 remembers the id of a message that a replicated stream refused, and calls its retry a
           // duplicate. Such a reply has no sequence.
@@ -82,7 +84,7 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
             slow,
             useAsDestination(client, (connection) => send(connection, records)),
           );
-          const bytes = records.reduce((sum, { value }) => sum + value!.length, 0);
+          const bytes = records.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
           window.confirmed(bytes, bytes, performance.now() - sentAt);
         },
       };
@@ -91,9 +93,9 @@ export function createJetStreamSink(pipeline: PipelineIdentity, definition: Dest
 }
 
 /** Uses the stream that already listens on `subject`, unchanged. If there is none, creates one for `wildcard`. */
-async function findRoute({ api, nats }: Connection, subject: string, wildcard: string) {
+async function findRoute({ api, nats }: Connection, { subject, wildcard }: ReturnType<Subjects["of"]>) {
   const [existing] = await api.streams.list(subject).next();
-  const name = wildcard.replace(/(\.\*)+$/, "").replace(/[^\w-]/g, "_");
+  const name = wildcard.replace(/(\.[*>])+$/, "").replace(/[^\w-]/g, "_");
   const { config } =
     existing ??
     (await addStream(api, { name, subjects: [wildcard], max_age: WEEK_NANOSECONDS }).catch((error: unknown) => {

@@ -84,7 +84,8 @@ export class KafkaClient {
         return await work(tries > 0);
       } catch (error) {
         if (!(error instanceof ErrorReply)) throw error;
-        if (!error.isTransient || Date.now() > deadline) throw explainReply(error, this.side);
+        if (!error.isTransient || Date.now() > deadline)
+          throw Object.assign(explainReply(error, this.side), { cause: error });
         await sleep(Math.min(5 * 2 ** tries, 250));
       }
     }

@@ -84,7 +84,12 @@ export class Producer {
 
   /** Creates the topic if it is missing. An existing topic is used unchanged. */
   topic(spec: TopicSpec): Promise<TopicWriter> {
-    if (!this.writers.has(spec.name)) this.writers.set(spec.name, this.openWriter(spec));
+    if (!this.writers.has(spec.name)) {
+      const writer = this.openWriter(spec);
+      this.writers.set(spec.name, writer);
+      // A topic that was refused may be allowed when its dead letter is replayed.
+      writer.catch(() => this.writers.delete(spec.name));
+    }
     return this.writers.get(spec.name)!;
   }
 

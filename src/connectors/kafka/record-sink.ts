@@ -1,10 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Side } from "../../domain/error-catalogue.ts";
+import { isOutboxTable } from "../../domain/outbox.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import type { ChangeRecord, DirectSender, RecordSink } from "../../domain/record.ts";
 import type { Shape } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";
 import { Header, TABLE_IDENTIFIER } from "../common/formats/debezium/vocabulary.ts";
+import { DEFAULT_EVENT_TOPIC, topicOfTables } from "../common/formats/outbox/topics.ts";
 import { recordColumns, recordKey } from "../common/records/encoder.ts";
 import { Routes } from "../common/records/routes.ts";
 import { topicPattern } from "../common/records/topics.ts";
@@ -12,9 +14,10 @@ import { parseKafkaUrl } from "./address.ts";
 import { type Bytes, contentBytes, type Headers, maxContentBytes } from "./batch-builder.ts";
 import { KafkaClient } from "./client.ts";
 import { tooLargeError } from "./errors.ts";
+import { EventTopics } from "./event-topics.ts";
 import { Producer, type TopicWriter } from "./producer.ts";
 import type { KafkaSettings } from "./settings.ts";
-import { checkTopic, type TopicSpec } from "./topics.ts";
+import { checkTopic, FORBIDDEN_IN_NAME, type TopicSpec } from "./topics.ts";
 
 /** Where a table's records go. */
 interface Route {
@@ -43,9 +46,17 @@ export function createKafkaSink(
 ): RecordSink {
   const side = destination ? "destination" : "queue";
   const address = destination ? parseKafkaUrl(destination.url, side) : kafka;
-  const { topic = DEFAULT_TOPIC, schemas = kafka.schemas } = destination ?? {};
+  const { topic, hasOutbox, schemas = kafka.schemas } = destination ?? {};
   const { topicPrefix, partitions, replicationFactor } = kafka;
-  const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(topic, topicPrefix, id, /[^\w.-]/gu);
+  const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(
+    topicOfTables(topic) ?? DEFAULT_TOPIC,
+    topicPrefix,
+    id,
+    FORBIDDEN_IN_NAME,
+  );
+  const eventTopics = new EventTopics(topic ?? DEFAULT_EVENT_TOPIC, id, kafka);
+  // A pipeline with an outbox may have no other table, and no right to their topic.
+  const certainTopic = hasOutbox ? null : fixed;
   const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor });
 
   return {
@@ -56,20 +67,22 @@ export function createKafkaSink(
       tombstones: perTable,
       schemas,
     },
-    identity: `kafka://${address.brokers.toSorted().join()}/${fixed ?? wildcard}`,
+    identity: `kafka://${address.brokers.toSorted().join()}/${hasOutbox ? eventTopics.wildcard : wildcard}`,
     ...(perTable && { topicOf: nameFor }),
     check: (tables) =>
       withScope(async (signal) => {
         const client = new KafkaClient(address, side, signal);
         await client.describe([]);
-        const names = fixed === null ? [...new Set(tables.map((table) => nameFor(table)))] : [fixed];
+        for (const outbox of tables.filter(isOutboxTable)) await eventTopics.check(client, outbox);
+        const others = tables.filter((table) => !isOutboxTable(table));
+        const names = certainTopic === null ? [...new Set(others.map((table) => nameFor(table)))] : [certainTopic];
         for (const name of names.slice(0, MAX_TOPICS_CHECKED)) await checkTopic(client, specOf(name));
         return [];
       }),
     async open(signal) {
       const producer = await Producer.open(new KafkaClient(address, side, signal));
       // Create the topic now, so that readers can subscribe before the first change.
-      if (fixed !== null) await producer.topic(specOf(fixed));
+      if (certainTopic !== null) await producer.topic(specOf(certainTopic));
       const routes = new Routes<Route>();
       const direct = directSender(producer, routes);
 
@@ -93,7 +106,7 @@ export function createKafkaSink(
         }
         await direct.waitForRoom();
       };
-      return { limits: LIMITS, send, flush: () => producer.flush(), direct };
+      return { limits: LIMITS, send: eventTopics.sender(producer, send), flush: () => producer.flush(), direct };
     },
   };
 }

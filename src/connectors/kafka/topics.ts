@@ -20,6 +20,7 @@ export interface TopicRange extends Topic {
 const EARLIEST = -2;
 const LATEST = -1;
 
+export const FORBIDDEN_IN_NAME = /[^\w.-]/gu;
 export const READ_COMMITTED = 1;
 export const BROKER_TIMEOUT_MS = 8000;
 const TOPIC_RESOURCE = 2 as const;

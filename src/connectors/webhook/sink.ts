@@ -28,7 +28,9 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
 
   async function send(records: readonly ChangeRecord[], agent: Agent, signal: AbortSignal): Promise<void> {
     // Each value is a JSON object. Its id is inserted as the first field, without parsing it.
-    const events = records.map(({ id, value }) => `{"id":"${id}",${value!.toString().slice(1)}`);
+    const events = records.map(({ id, route, value }) =>
+      route === undefined ? `{"id":"${id}",${value!.toString().slice(1)}` : value,
+    );
     const body = Buffer.from(`{"events":[${events.join()}]}`);
     for (let tries = 0; ; tries++) {
       try {

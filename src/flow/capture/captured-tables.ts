@@ -226,6 +226,10 @@ export class CapturedTables {
     if (this.planner.merges && needsNewCopy(known, source.shape)) this.#startOver(table);
   }
 
+  redefine(table: CapturedTable): void {
+    this.#replan(table, table.source.shape);
+  }
+
   /** The rules cover the table and its columns by these names too. */
   addRuledNames(table: CapturedTable, names: RuledNames): void {
     const ruling = this.planner.ruling(table.source.shape, joinNames(table.ruledNames, names));
@@ -332,7 +336,8 @@ export class CapturedTables {
   outdate(table: CapturedTable, current: SourceTable): void {
     // A guess cannot be trusted to show that a hidden column has another name.
     if (table.plan) this.planner.checkRenames(table.source.shape, current.shape);
-    this.recopy(table);
+    // An outbox's events are sent as they were logged, and a copy would only repeat them.
+    if (!this.planner.outboxOf(table.source.shape)) this.recopy(table);
   }
 
   /**
@@ -343,6 +348,7 @@ export class CapturedTables {
     const { source, copy } = table;
     const lostPart = source.parts?.some((part) => !current.parts?.includes(part));
     if (!lostPart) return source;
+    if (this.planner.outboxOf(source.shape)) return cut.withoutLostParts?.(source, current) ?? source;
     this.warnOfGap(table);
     const { shape } = source;
     // A reader replaces a table without a key by its new copy.

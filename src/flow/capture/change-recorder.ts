@@ -62,6 +62,7 @@ export class ChangeRecorder implements LogSink {
   change(tableId: string, operation: RowOperation, image: RowImage): void {
     const ordinal = this.#ordinal++;
     const table = this.tables.get(tableId);
+    if (table?.plan?.mapping?.mode === "outbox" && (operation === "update" || operation === "delete")) return;
     const plan = table && this.#admit(table);
     if (!plan) return;
     const ignoresDeletes = plan.mapping?.ignore?.includes("delete") ?? false;
@@ -89,6 +90,7 @@ export class ChangeRecorder implements LogSink {
   truncate(tableId: string): void {
     const ordinal = this.#ordinal++;
     const table = this.tables.get(tableId);
+    if (table?.plan?.mapping?.mode === "outbox") return;
     const plan = table && this.#admit(table);
     if (!plan || plan.mapping?.ignore?.includes("truncate")) return;
     this.sender.writer.truncate(plan.shape, ordinal);
@@ -164,9 +166,9 @@ export class ChangeRecorder implements LogSink {
     return plan;
   }
 
-  /** Without a key, a reader could not tell that the copy repeats a row which it has had. */
-  #sendsBeforeCopy({ shape }: TablePlan): boolean {
-    return this.tables.planner.capabilities.takes === "changes" && shape.key.length > 0;
+  /** Without a key, a reader could not tell that the copy repeats a row which it has had. An event has its id. */
+  #sendsBeforeCopy({ shape, mapping }: TablePlan): boolean {
+    return this.tables.planner.capabilities.takes === "changes" && (shape.key.length > 0 || mapping?.mode === "outbox");
   }
 
   #writeMapped(

@@ -51,7 +51,11 @@ export class CopySlice {
       const read = this.#removeExtraRows(table).then((done) => done && this.#rereadKeys(table));
       if (!(await read.catch(blame(placeOf(table.source.shape))))) unreadable.add(table);
     }
-    const uncopied = due.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
+    const owed = due.filter((table) => table.copy.name !== "streaming" && !unreadable.has(table));
+    // An outbox is copied whole at one cut. Otherwise newer events would overtake its rows, or these be deleted unsent.
+    const outboxes = owed.filter(({ plan }) => plan?.mapping?.mode === "outbox");
+    for (const table of outboxes) if (!(await this.#copy(table, Infinity))) unreadable.add(table);
+    const uncopied = owed.filter((table) => !outboxes.includes(table));
     const rowsOf = ({ copy, source }: CapturedTable): number =>
       isAwaitingCopy(copy) && !oneByOne ? this.cut.estimateRows(source) : Infinity;
     for (const group of groupSmallTables(uncopied, rowsOf)) {

@@ -64,9 +64,12 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
     if (!table || JSON.stringify(table.source) === JSON.stringify(source)) continue;
     addRowTypes(source);
     const cursor = table.copy.name === "copying" ? openCursor(table.plan!, table.copy.cursor) : null;
-    const need = await cut
-      .copyNeed(tables.passOverLostParts(table, source, cut), source, cursor)
-      .catch(blame(placeOf(source.shape)));
+    const sentAll = cursor === null && planner.outboxOf(source.shape) && cut.loggedEveryInsert?.(table.source, source);
+    const need = sentAll
+      ? null
+      : await cut
+          .copyNeed(tables.passOverLostParts(table, source, cut), source, cursor)
+          .catch(blame(placeOf(source.shape)));
     tables.reshape(table, source);
     if (need === "whole") tables.recopy(table);
     else if (need === "gap") tables.invalidate(table);

@@ -19,6 +19,7 @@ type NamedGraph = CascadeGraph & Pick<Shape, "id" | "schema" | "name">;
 export function planCascade(tables: CapturedTables, all: readonly Reference[], deletes: boolean): NamedGraph | null {
   const toFeed = tables.planner.capabilities.takes === "changes";
   const giveUp = (table: CapturedTable): void => {
+    if (tables.planner.outboxOf(table.source.shape)) return;
     if (!toFeed) return tables.invalidateAfterCopy(table);
     const { shape } = table.source;
     tables.warn(shape.cascades ? cascadeUnseen(shape) : childrenUnknown(shape));

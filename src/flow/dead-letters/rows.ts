@@ -1,5 +1,6 @@
 import type { Change } from "../../domain/change.ts";
 import { type DeadLetter, shortKey } from "../../domain/dead-letter.ts";
+import { isOutboxTable } from "../../domain/outbox.ts";
 import { ABSENT_FIELD, encodeValue, joinFields, keyOf, type Row, splitFields } from "../../domain/row.ts";
 import type { Shape, Target } from "../../domain/table.ts";
 
@@ -17,9 +18,10 @@ export function rowsOf({ operation, columns, before, after }: DeadLetter, target
 }
 
 /** The keys by which later changes supersede a dead letter with these rows. */
-export function keysOf({ before, after }: ChangedRows, { key, mode }: Target): Pick<DeadLetter, "key" | "formerKey"> {
-  // A row of history stays true whatever comes after it.
-  if (mode === "append") return { key: null, formerKey: null };
+export function keysOf({ before, after }: ChangedRows, target: Target): Pick<DeadLetter, "key" | "formerKey"> {
+  const { key, mode } = target;
+  // An event or a row of history stays true whatever comes after it.
+  if (mode === "append" || isOutboxTable(target)) return { key: null, formerKey: null };
   // In a table without a key, the whole row stands for one. A rejected delete gets a key that no row has, so that only
   // a truncate or a new copy supersedes it.
   if (key.length === 0) return { key: after ? shortKey(keyOf(after, key)) : ABSENT_FIELD, formerKey: null };

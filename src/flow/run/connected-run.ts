@@ -6,6 +6,7 @@ import { withGrace } from "../../lib/signals.ts";
 import { alignedDelay, onTick } from "../../lib/ticker.ts";
 import type { CapturedTables } from "../capture/captured-tables.ts";
 import { applyEditedMappings } from "../capture/edited-mappings.ts";
+import { adoptOutboxes } from "../capture/outboxes.ts";
 import type { CaptureRequests } from "../capture/requests.ts";
 import { lateRecords } from "../dead-letters/late-records.ts";
 import {
@@ -61,6 +62,7 @@ export class ConnectedRun {
     if (start.checkpoint.frame === 0 && flow.definition.source.snapshot === "never" && !flow.source.logOnly)
       await run.capture.followWithoutCopy();
     run.capture.leaveOutUnselected();
+    await adoptOutboxes(run.tables, source);
     await applyEditedMappings(run.tables, source);
     for (const request of start.requests) run.capture.resync(request);
     return new ConnectedRun(flow, sessions, run, listener);

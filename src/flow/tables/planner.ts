@@ -12,6 +12,7 @@ import { checkColumnNames, checkTypeNames, columnName, withNewNames } from "../.
 import { changesValues, checkRuling, Rules, type Ruling, withRuling } from "../../mapping/rules.ts";
 import { asTenant, checkTenantColumn } from "../merge/tenant-target.ts";
 import { hiddenColumns, withoutGoneColumns } from "./hidden-columns.ts";
+import { OutboxColumns } from "./outbox-columns.ts";
 
 /** How one shape of a source table gets into the queue. */
 export interface TablePlan {
@@ -34,6 +35,7 @@ export interface TablePlan {
 /** Applies a pipeline's mappings and rules to the shapes of its tables. */
 export class Planner {
   readonly #mappings = new Map<string, Mapping>();
+  readonly #outboxes = new Map<Mapping | undefined, OutboxColumns>();
   readonly #stretchedKeys = new Map<string, string>();
   readonly selects: (table: TableName) => boolean;
   readonly naming: Naming;
@@ -48,10 +50,21 @@ export class Planner {
     this.rules = new Rules(definition.rules);
     for (const mapping of definition.mappings ?? [])
       this.#mappings.set(formatTableName(nameIn(mapping.table)), mapping);
+    for (const mapping of this.#mappings.values())
+      if (mapping.mode === "outbox") this.#outboxes.set(mapping, new OutboxColumns(mapping));
   }
 
   mappingOf(table: TableName): Mapping | undefined {
     return this.#mappings.get(formatTableName(table));
+  }
+
+  /** Undefined unless the table's mapping has the mode `outbox`. */
+  outboxOf(table: TableName): OutboxColumns | undefined {
+    return this.#outboxes.get(this.mappingOf(table));
+  }
+
+  get hasOutbox(): boolean {
+    return this.#outboxes.size > 0;
   }
 
   /** The destination's name for a column of a source's table. */
@@ -77,7 +90,8 @@ export class Planner {
 
   /** Changes with any edit that changes the table's rows, or the place that they go to. */
   digest(table: TableName): string {
-    const { table: _, ...mapping } = this.mappingOf(table) ?? { table: "" };
+    // Which columns make an event is left out, since a new copy would send an outbox's events again.
+    const { table: _, outbox: _outbox, ...mapping } = this.mappingOf(table) ?? { table: "" };
     // Stored digests know no naming, and must still match.
     const naming = this.naming === "keep" ? [] : [this.naming];
     const { schema = null, merge } = this.definition.destination;
@@ -108,10 +122,13 @@ export class Planner {
     checkRuling(source, own, ruling);
     const mapping = withRuling(source, own, ruling);
     const { unloggedColumns, takes } = this.capabilities;
-    if (takes === "changes" && (mapping?.mode ?? "mirror") !== "mirror") throw needlessMode(source, mapping!);
+    if (takes === "changes" && (mapping?.mode === "append" || mapping?.mode === "soft-delete"))
+      throw needlessMode(source, mapping);
     if (!mapping) checkColumnNames(source, source.columns, mapping, this.naming);
     const rows = mapping ? compileMapping(source, mapping, this.naming) : null;
-    const mapped = rows?.shape ?? source;
+    // A cascade only updates and deletes, so no rows of an outbox need to be kept for it.
+    const { cascades: _cascades, ...withoutCascades } = rows?.shape ?? source;
+    const mapped: Shape = mapping?.mode === "outbox" ? withoutCascades : (rows?.shape ?? source);
     // An expression names the source's columns, and a row of history keeps values rather than computing them.
     const computes = unloggedColumns !== "reread" && !mapping?.columns && !rows && mapping?.mode !== "append";
     const shape: Shape = computes
@@ -133,7 +150,9 @@ export class Planner {
   /** `shape` is one from the queue. */
   target(shape: Shape): Target {
     const mapping = this.mappingOf(shape);
-    const mode = mapping?.mode ?? "mirror";
+    // A replay may write an outbox's kept inserts into a table.
+    const mode = mapping?.mode === "outbox" ? "mirror" : (mapping?.mode ?? "mirror");
+    const outbox = this.capabilities.takes === "changes" && this.outboxOf(shape)?.placesIn(shape);
     const { columns, types } = withNewNames(shape, mapping, this.naming);
     const schema = this.definition.destination.schema ?? spell(shape.schema, this.naming);
     const name = mapping?.to ? nameIn(mapping.to) : { schema, name: spell(shape.name, this.naming) };
@@ -144,6 +163,7 @@ export class Planner {
       ...(mode === "append" && { key: [], primaryKey: [] }),
       columns: [...columns, ...MODE_COLUMNS[mode]],
       mode,
+      ...(outbox && { outbox }),
       keepsRows: (mapping?.ignore?.length ?? 0) > 0,
     };
     const { merge } = this.definition.destination;
@@ -183,6 +203,8 @@ export class Planner {
   checkTargets(sources: readonly Shape[]): void {
     const writers = new Map<string, string>();
     for (const source of sources) {
+      // Events have no tombstones, so outboxes may share their topics.
+      if (this.capabilities.takes === "changes" && this.outboxOf(source)) continue;
       const { tenant, ...table } = this.target(source);
       const target = (this.capabilities.topicOf ?? formatTableName)(table) + (tenant ? ` as "${tenant.value}"` : "");
       const other = writers.get(target);
@@ -220,6 +242,7 @@ export class Planner {
     if (!mapping) return;
     const table = formatTableName(known);
     if (this.mappingOf(current) !== mapping) throw renamed(`the mapped table ${table}`, formatTableName(current));
+    this.outboxOf(known)?.checkChange(known, current);
     const names = new Map(current.columns.map(({ id, name }) => [id, name]));
     for (const { id, name } of known.columns) {
       const now = names.get(id) ?? name;

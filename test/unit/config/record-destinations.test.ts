@@ -55,3 +55,15 @@ test("a broker's URL may demand TLS in another client's words, and has no unknow
     for (const query of ["ssl=maybe", "tls=true&ssl=false", "insecure=true"])
       expect(() => to({ url: `${scheme}://broker:1?${query}` })).toThrow("destination.url");
 });
+
+test.each([
+  [{ url: "postgres://db/copy" }, { mode: "outbox" }, "mappings[0].mode: cannot be outbox"],
+  [{ url: "kafka://broker" }, { outbox: { key: "k" } }, "is only for the mode outbox"],
+  [{ url: "nats://broker" }, { mode: "outbox", outbox: { route: null } }, "the topic needs one"],
+  [{ url: "kafka://broker", topic: "a.{route}" }, {}, "no mapping has the mode outbox"],
+])("%j with the mapping %j is refused", (destination, mapping, message) => {
+  const mappings = [{ table: "public.outbox", ...mapping }];
+  expect(() => parseDefinition({ id: "p", source: { url: "postgres://db/shop" }, destination, mappings })).toThrow(
+    message,
+  );
+});

@@ -2,7 +2,7 @@ import type { TableName } from "../../../domain/table-name.ts";
 import { Flag, rule, text } from "../../../lib/fields.ts";
 import { FORMAT_OPTION } from "./format-option.ts";
 
-const TOPIC_PART = String.raw`(?:[\w-]|\{(?:prefix|pipelineId|schema|table)\})+`;
+const TOPIC_PART = String.raw`(?:[\w-]|\{(?:prefix|pipelineId|schema|table|route)\})+`;
 const TOPIC = new RegExp(`^${TOPIC_PART}(?:\\.${TOPIC_PART})*$`);
 
 /** The options of a destination that publishes records to a broker's topics or subjects. */
@@ -13,7 +13,7 @@ export const TOPIC_OPTIONS = {
       rule(
         (topic) => TOPIC.test(topic),
         "letters, digits, _ and -, in parts joined by dots",
-        "It may hold {prefix}, {pipelineId}, {schema} and {table}, as in {prefix}.{schema}.{table}.",
+        "It may hold {prefix}, {pipelineId}, {schema} and {table}, as in {prefix}.{schema}.{table}, and for an outbox {route}.",
       ),
     ),
   },

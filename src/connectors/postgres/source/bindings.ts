@@ -57,7 +57,7 @@ export class Bindings {
 
   constructor(
     private readonly control: Connection,
-    private readonly publications: Pick<Publications, "names" | "onlyByRoot">,
+    private readonly publications: Pick<Publications, "names" | "onlyByRoot" | "isOutbox">,
     private readonly needsEveryChange: NeedsEveryChange,
     /** Reads a table as it is now, which may be newer than the change that the stream is reading. */
     private readonly readTable: (known: SourceTable) => Promise<SourceTable | undefined>,
@@ -130,7 +130,7 @@ export class Bindings {
     const [truncated, tableIds] = [new Set(oids), new Set<string | undefined>()];
     for (const oid of oids) tableIds.add(await this.#tableIdOf(oid, xid, sink));
     for (const id of tableIds) {
-      if (id === undefined) continue;
+      if (id === undefined || this.publications.isOutbox(this.#tables.get(id)!.shape)) continue;
       // If only some partitions were truncated, the table is copied again, because the destination does not know which
       // rows came from which partition. A copy would not tell a feed which rows are gone, and only repeat the others.
       if (truncated.has(Number(id)) || !(await this.#sparesPartition(id, truncated))) sink.truncate(id);

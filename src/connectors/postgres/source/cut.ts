@@ -9,6 +9,7 @@ import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 import { FIRST_USER_OID, type Relation } from "./catalog.ts";
+import { loggedEveryInsert } from "./outboxes.ts";
 import { copyStatement, PageReader } from "./page-reader.ts";
 import { withoutLostPartitions } from "./partitions.ts";
 import type { Snapshot } from "./pending-cut.ts";
@@ -40,6 +41,7 @@ export class PostgresCut implements Cut {
   readonly takenAt: number;
   postponed: readonly Shape[] | undefined;
   readonly withoutLostParts = withoutLostPartitions;
+  readonly loggedEveryInsert = loggedEveryInsert;
   readonly #leaves: Map<string, readonly Relation[]>;
   readonly #estimates = new Map<number, number>();
   readonly #locks: TableLocks;

@@ -4,6 +4,7 @@ import { formatTableName } from "../../../domain/table-name.ts";
 import { qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import type { Relation } from "./catalog.ts";
+import { isOutbox } from "./outboxes.ts";
 import { hasIdentity, identityFindsRows, type PublishingRules, type TableTree } from "./tables.ts";
 
 /** Tells of each table or partition whose updates and deletes cannot be captured as it is now. */
@@ -13,6 +14,7 @@ export function identityFindings(
   server: Server,
   definition: SourceDefinition,
 ): Finding[] {
+  if (isOutbox(definition, tree.table)) return [];
   return tree.leaves.flatMap((leaf) => {
     if (isIdentified(tree, leaf, rules)) return [];
     const name = formatTableName(leaf);
@@ -51,9 +53,10 @@ export function getsFull(
   leaf: Relation,
   rules: PublishingRules,
   { mayCreate }: Server,
-  { keyless }: SourceDefinition,
+  definition: SourceDefinition,
 ): boolean {
-  const permitted = keyless !== "insert-only" && leaf.owned && mayCreate;
+  if (isOutbox(definition, tree.table)) return false;
+  const permitted = definition.keyless !== "insert-only" && leaf.owned && mayCreate;
   return permitted && !isIdentified(tree, leaf, rules) && canBeFull(leaf, rules);
 }
 

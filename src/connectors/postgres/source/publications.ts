@@ -1,6 +1,7 @@
 import type { Finding } from "../../../domain/errors.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
 import type { NeedsEveryChange } from "../../../domain/source.ts";
+import type { TableName } from "../../../domain/table-name.ts";
 import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";
 import { lacksIdentity } from "../identity-queries.ts";
@@ -9,6 +10,7 @@ import type { Server } from "../server.ts";
 import { readBirthNames } from "./birth-names.ts";
 import { LOCKED_OR_CHANGED, readRelations, type Relation } from "./catalog.ts";
 import { identityFindings } from "./identity-checks.ts";
+import { isOutbox } from "./outboxes.ts";
 import { canPublishRoot } from "./partitions.ts";
 import { ownObjectName } from "./slot.ts";
 import { isInStream, whyNotCapturable } from "./table-checks.ts";
@@ -122,6 +124,10 @@ export class Publications {
     return !this.definition.publication && !this.#addedTables.has(oid);
   }
 
+  isOutbox(table: TableName): boolean {
+    return isOutbox(this.definition, table);
+  }
+
   async drop(connection: Connection): Promise<void> {
     if (!this.definition.publication)
       await connection.script(`drop publication if exists ${this.names.map(identifier).join()}`);
@@ -166,7 +172,9 @@ export class Publications {
       findings.push(...(refusal ? [refusal] : identityFindings(tree, rules, server, this.definition)));
       if (!refusal || isInStream(tree, userPublication, rules)) trees.push(tree);
     }
-    if (only === undefined) findings.push(...(await findPartialPublications(connection, this.names, trees)));
+    const insertsSuffice = trees.length > 0 && trees.every(({ table }) => this.isOutbox(table));
+    if (only === undefined)
+      findings.push(...(await findPartialPublications(connection, this.names, trees, insertsSuffice)));
     const alterations = userPublication ? [] : this.#alterations(relations, trees, rules);
     const unlisted = alterations.flatMap(({ verb, tables }) => (verb === "add" ? tables.map(({ oid }) => oid) : []));
     return { trees, rules, findings, alterations, unlisted };
@@ -187,6 +195,8 @@ export class Publications {
       // Only a run knows which tables need every change, so a root that one has listed stays.
       if ((isListed || this.needsEveryChange(table)) && canPublishRoot(tree, rules))
         wanted.set(table.oid, this.names[0]!);
+      // Publishing only its inserts asks nothing of a later partition.
+      else if (table.kind === "p" && table.owned && this.isOutbox(table)) wanted.set(table.oid, this.names[1]!);
     }
     const removals: Alteration[] = [];
     const additions: Alteration[] = [];

@@ -22,15 +22,17 @@ export async function readUserPublication(connection: Connection, name: string):
 
 /**
  * Finds the pipeline's publications that leave out an operation, or rows or columns of one of `trees`. Only the first
- * of `names` has to publish updates and deletes.
+ * of `names` has to publish updates and deletes, and with `insertsSuffice` none does.
  */
 export async function findPartialPublications(
   connection: Connection,
   names: readonly string[],
   trees: readonly TableTree[],
+  insertsSuffice: boolean,
 ): Promise<Finding[]> {
   const publications = await connection.query<{ name: string; complete: boolean; filtered: number[] }>(`
-    select pubname as name, pubinsert and pubtruncate and (pubupdate and pubdelete or pubname <> ${literal(names[0]!)}) as complete,
+    select pubname as name,
+      pubinsert and (${insertsSuffice} or pubtruncate and (pubupdate and pubdelete or pubname <> ${literal(names[0]!)})) as complete,
       to_json(array(
         select coalesce(pg_partition_root(prrelid)::oid, prrelid)::bigint from pg_publication_rel r
         where prpubid = p.oid and coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') is not null)) as filtered

@@ -1,0 +1,204 @@
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect } from "@nats-io/transport-node";
+import { beforeAll, expect, test } from "vitest";
+import { parseAddress } from "../../../../src/connectors/jetstream/address.ts";
+import { cleanUp } from "../../../support/cleanup.ts";
+import { anyKafka, readTopic, uniqueName } from "../../../support/kafka.ts";
+import { createMirror, startMirror } from "../../../support/mirror.ts";
+import { createMysqlDatabase } from "../../../support/mysql.ts";
+import { natsUrl } from "../../../support/nats.ts";
+import { createDatabase } from "../../../support/postgres.ts";
+import { spawnService, startService } from "../../../support/service.ts";
+import { startReceiver } from "../../../support/webhook.ts";
+
+const COLUMNS = "aggregatetype text, aggregateid text, type text";
+const OUTBOX = { table: "public.outbox", mode: "outbox" };
+
+let service: Awaited<ReturnType<typeof startService>>;
+beforeAll(async () => void (service = await startService()));
+
+async function outboxTo(destination, setUp: string, more: Record<string, object> = {}, node = service) {
+  const source = await createDatabase();
+  await source.sql(setUp);
+  const pipeline = await startMirror(node, source, destination, { mappings: [OUTBOX], ...more });
+  await pipeline.settle();
+  return { source, pipeline };
+}
+
+const idsOf = ({ accepted }) => accepted.map(({ id }) => id).join();
+
+test("a webhook gets each inserted row once, mapped and digit for digit, beside another table's records", async () => {
+  const receiver = await startReceiver();
+  const { source, pipeline } = await outboxTo(
+    receiver,
+    `create table outbox (id int primary key, ${COLUMNS}, payload json); create table items (id int primary key);
+     insert into outbox values (1, 'order', '7', 'old', '{}')`,
+    {
+      mappings: [{ ...OUTBOX, where: [{ column: "id", op: "ne", value: 4 }] }],
+      rules: [{ columns: ["type"], transforms: [{ type: "uppercase" }] }],
+    },
+  );
+  const payload = String.raw`{"n":  9007199254740993.10, "s": "a\tb"}`;
+  await source.sql(`insert into outbox values (2, 'a"b', '7', 'new', '${payload}'), (3, null, null, null, null), (4, '', '', '', '1');
+    update outbox set id = id + 10; delete from outbox where id > 11; insert into items values (1)`);
+  await pipeline.settle();
+  await pipeline.call("POST", "/resync", { tables: ["public.outbox"] }, 202);
+  await pipeline.settle();
+
+  expect(receiver.offered.map(({ body }) => body).join()).toContain(
+    String.raw`{"id":"2","route":"a\"b","key":"7","type":"NEW","payload":${payload}}`,
+  );
+  expect(receiver.accepted).toMatchObject([
+    { id: "1", route: "order", key: "7", type: "OLD", payload: {} },
+    { id: "2" },
+    { id: "3", route: null, key: null, type: null, payload: null },
+    { op: "c", after: { id: 1 } },
+    { id: "11", type: "OLD" },
+  ]);
+  const other = await startReceiver();
+  await pipeline.call("POST", "/replay", { destination: { url: other.url }, tables: ["public.outbox"] });
+  expect(idsOf(other)).toBe("1,2,3,11");
+});
+
+test("a partitioned outbox without a key keeps its identity, and its upkeep neither loses nor repeats an event", async () => {
+  const receiver = await startReceiver();
+  const add = (id: number) => `insert into outbox values (${id}, 'r', 'k', 't', 'not JSON');`;
+  const partition = (from: number) =>
+    `create table from_${from} partition of outbox for values from (${from}) to (${from + 10});`;
+  const { source, pipeline } = await outboxTo(
+    receiver,
+    `create table outbox (id int, ${COLUMNS}, payload text) partition by range (id); ${partition(0)} ${partition(10)} ${add(1)} ${add(11)}`,
+  );
+  await pipeline.backlog(() =>
+    source.sql(`${partition(20)} ${add(21)} ${add(22)} delete from outbox where id = 21; update outbox set type = 'u'`),
+  );
+  await pipeline.settle();
+  await source.sql(`truncate from_0; ${add(2)}`);
+  await pipeline.settle();
+  await source.sql(`drop table from_10; alter table outbox alter type type varchar(9); ${add(23)} delete from from_0`);
+  await pipeline.settle();
+
+  expect(idsOf(receiver)).toBe("1,11,21,22,2,23");
+  expect(receiver.accepted[0].payload).toBe("not JSON");
+  expect(await source.value("select count(*) from pg_class where relreplident = 'f'")).toBe("0");
+  expect(await pipeline.status()).toMatchObject({ warnings: [] });
+});
+
+test("a missing column is refused, and an edit after a drop and a rename loses no event", async () => {
+  const receiver = await startReceiver();
+  const { source, pipeline } = await outboxTo(
+    receiver,
+    `create table outbox (id int, ${COLUMNS}, payload jsonb); create publication own for table outbox with (publish = 'insert');
+     insert into outbox values (1)`,
+    { source: { publication: "own" } },
+  );
+  const wrong = await createMirror(service, source, receiver, {
+    mappings: [{ ...OUTBOX, outbox: { key: "aggregateId" } }],
+  });
+  expect((await wrong.call("POST", "/check")).findings).toMatchObject([
+    { code: "pipeline.mapping-missing-column", fix: expect.stringContaining("outbox: { key: aggregateid }") },
+  ]);
+
+  await source.sql(`insert into outbox (id, payload) values (2, '2'); alter table outbox drop type;
+    insert into outbox (id, payload) values (3, '3'); alter table outbox rename payload to body;
+    insert into outbox (id, body) values (4, '4'); delete from outbox where id > 1`);
+  expect(await pipeline.failure()).toMatchObject({ code: "pipeline.mapping-missing-column" });
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", {
+    ...pipeline.definition,
+    mappings: [{ ...OUTBOX, outbox: { type: null, payload: "body" } }],
+  });
+  await pipeline.command("start");
+  await pipeline.settle();
+  expect(receiver.accepted.map(({ payload }) => payload)).toEqual([null, 2, 3, 4]);
+});
+
+test("a crash repeats events under their ids, and nothing supersedes a rejected one", async () => {
+  const [receiver, node] = await Promise.all([startReceiver(), spawnService()]);
+  const setUp = `create table outbox (id int primary key, ${COLUMNS}, payload jsonb)`;
+  const { source, pipeline } = await outboxTo(receiver, setUp, {}, node);
+  receiver.answer = () => node.kill().then(() => 204);
+  await source.sql("insert into outbox select generate_series(1, 3); delete from outbox");
+  await node.exited();
+  receiver.answer = ({ events }) => (events.some(({ type }) => type === "bad") ? 400 : 204);
+  await source.sql("insert into outbox (id, type) values (4, 'bad'); truncate outbox; insert into outbox values (4)");
+  await node.start();
+  await pipeline.catchUp();
+  await pipeline.call("POST", "/resync", {}, 202);
+  await pipeline.catchUp();
+  receiver.answer = () => 204;
+  await pipeline.call("POST", "/dead-letters/replay");
+  expect(idsOf(receiver)).toBe("1,2,3,1,2,3,4,4,4");
+  expect(receiver.accepted.at(-1)).toMatchObject({ type: "bad" });
+});
+
+test("NATS gets events of two outboxes in one stream, for routes that come later too", async () => {
+  const [stem, nats] = [uniqueName(), await connect(parseAddress(natsUrl()).options)];
+  cleanUp(() => nats.close());
+  const { streams } = await jetstreamManager(nats);
+  const { source, pipeline } = await outboxTo(
+    { url: natsUrl() },
+    `create table outbox (id int primary key, ${COLUMNS}, payload bytea); create table second (like outbox);
+     insert into outbox values (1, 'order', '7', 'placed', '\\x00ff')`,
+    { destination: { topic: `${stem}.{route}` }, mappings: [OUTBOX, { ...OUTBOX, table: "public.second" }] },
+  );
+  cleanUp(() => streams.delete(stem));
+  await source.sql(String.raw`insert into second table outbox;
+    insert into outbox (id, aggregatetype, aggregateid) values (2, 'a.b c..>', null), (3, '', null), (4, 'x', E'a\nb')`);
+  await pipeline.catchUp();
+  await pipeline.call("POST", "/resync", {}, 202);
+  await pipeline.catchUp();
+
+  expect((await streams.info(stem)).state.messages).toBe(3);
+  const messages = await Promise.all([1, 2, 3].map((seq) => streams.getMessage(stem, { seq })));
+  const first = [`${stem}.order`, "00ff", "1", "7", "placed", ""];
+  expect(
+    messages
+      .map((message) => [
+        message!.subject,
+        Buffer.from(message!.data).toString("hex"),
+        ...["id", "key", "type", "syncflow.route"].map((name) => message!.header.get(name)),
+      ])
+      .toSorted((a, b) => a[2].localeCompare(b[2])),
+  ).toEqual([first, first, [`${stem}.a.b_c._._`, "", "2", "", "", "a.b c..>"]]);
+  expect((await pipeline.items("/dead-letters")).slice(0, 2)).toMatchObject(
+    ["3", "4"].map((id) => ({ row: { id }, status: "pending", error: { code: "destination.event-invalid" } })),
+  );
+});
+
+test("from MariaDB, Kafka gets each key's events in order, and a route without a possible topic is a dead letter", async () => {
+  const [source, kafka, stem] = await Promise.all([createMysqlDatabase("mariadb"), anyKafka(), uniqueName()]);
+  await source.sql(`create table orders (id int primary key); insert into orders values (1);
+    create table outbox (id int primary key, ${COLUMNS}, payload json, order_id int default 1,
+      foreign key (order_id) references orders (id) on delete cascade)`);
+  const pipeline = await startMirror(service, source, kafka, {
+    destination: { topic: `${stem}.{route}`, schemas: true },
+    mappings: [{ table: `${source.name}.outbox`, mode: "outbox" }],
+  });
+  await pipeline.settle();
+  const insert = "insert into outbox (id, aggregatetype, aggregateid, type, payload)";
+  await source.sql(`begin; ${insert} select seq, 'a.b', seq % 5, 'placed', concat('{"n": ', seq, '.10}') from seq_1_to_600;
+    ${insert} values (601, 'a_b', 1, '', 1), (602, repeat('x', 300), 1, '', 1), (603, null, 1, '', 1),
+      (604, 'big', 1, '', concat('"', repeat('x', 2000000), '"')), (605, 'c d', null, null, null);
+    delete from orders; commit`);
+  await pipeline.catchUp();
+
+  const read = async (route: string) =>
+    (await readTopic(kafka, `${stem}.${route}`)).map(({ key, value, headers }) => ({
+      key: key?.toString(),
+      value: value?.toString(),
+      ...Object.fromEntries([...headers].map(([name, bytes]) => [String(name), String(bytes)])),
+    }));
+  const events = await read("a.b");
+  expect(events).toHaveLength(600);
+  expect(events.filter(({ key }) => key === "1")).toMatchObject(
+    Array.from({ length: 120 }, (_, n) => ({ id: `${5 * n + 1}`, type: "placed", value: `{"n": ${5 * n + 1}.10}` })),
+  );
+  expect(await read("c_d")).toEqual([{ id: "605", "syncflow.route": "c d", "syncflow.position": expect.any(String) }]);
+  expect((await pipeline.items("/dead-letters")).map(({ row, error }) => `${row.id} ${error.code}`)).toEqual([
+    ...[601, 602, 603].map((id) => `${id} destination.event-invalid`),
+    "604 destination.record-too-large",
+  ]);
+  expect(await readTopic(kafka, `syncflow.${pipeline.id}`)).toHaveLength(2);
+  expect((await pipeline.status()).warnings.filter(({ table }) => table?.endsWith(".outbox"))).toEqual([]);
+});
