@@ -1,4 +1,5 @@
-import type { Mapping } from "./pipeline.ts";
+import type { Mapping, SourceDefinition } from "./pipeline.ts";
+import { parseTableName, sameTable, type TableName } from "./table-name.ts";
 import type { Shape } from "./table.ts";
 
 /** The parts of an event, each with the column that Debezium's router takes it from. */
@@ -26,4 +27,9 @@ export function isOutboxTable(table: object): table is OutboxTable {
 
 export function outboxesOf(mappings: readonly Mapping[] = []): string[] {
   return mappings.flatMap(({ mode, table }) => (mode === "outbox" ? table : []));
+}
+
+/** For a source, which then needs only the table's inserts. */
+export function isOutbox({ outboxes = [] }: SourceDefinition, table: TableName): boolean {
+  return outboxes.some((name) => sameTable(parseTableName(name)!, table));
 }

@@ -27,6 +27,8 @@ export class RowEvents {
     const { operation } = kind;
     const cascades = operation !== "insert" && hidesCascades(event) ? binding.cascades : null;
     if (!binding.table && !cascades) return;
+    // An outbox's updates and deletes send nothing, so it does not matter if they are logged only in part.
+    if (operation !== "insert" && !cascades && this.context.selection.isOutbox(binding.name)) return;
     if (event[TYPE_AT] === EVENT.partialUpdate)
       return this.#invalidateForPartialRows(binding, "binlog_row_value_options = ''", sink);
     const { table } = binding;

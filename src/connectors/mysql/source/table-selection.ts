@@ -1,3 +1,4 @@
+import { isOutbox } from "../../../domain/outbox.ts";
 import type { SourceDefinition } from "../../../domain/pipeline.ts";
 import {
   formatTableName,
@@ -21,11 +22,13 @@ export class TableSelection {
   readonly database: string | undefined;
   /** It follows the renames in the binlog, so it holds for the stream's position. */
   readonly choice: TableChoice;
+  readonly isOutbox: (table: TableName) => boolean;
   readonly #qualified: readonly string[];
   readonly #matches: (table: TableName) => boolean;
 
   constructor(definition: SourceDefinition) {
     this.database = parseServerUrl(definition.url).database;
+    this.isOutbox = (table) => isOutbox(definition, table);
     this.#qualified = (definition.tables ?? []).filter((pattern) => parseTableName(pattern) !== null);
     const named = tableMatcher(definition.tables ?? ["*"]);
     const inOtherDatabase = tableMatcher(this.database === undefined ? ["*"] : this.#qualified);

@@ -245,6 +245,8 @@ export class TableTracker {
       if ((each === table || descendsFrom(each, name)) && changesForeignKeys(each.catalog.ancestry))
         this.invalidate(each, sink);
     if (!table) return;
+    // These stand alone in their statement, and only remove events that have been read.
+    if (this.selection.isOutbox(name) && clauses[0]?.sees("drop partition", "truncate partition")) return;
 
     const mayRemoveRows = clauses.some((clause) => clause.sees(...REMOVES_ROWS) || clause.has("system versioning"));
     const { definition, nextId, fills, exact } = alterTable(table.catalog.definition, table.catalog.nextId, clauses);

@@ -9,7 +9,7 @@ import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
 import { catalogStateOf } from "./catalog-state.ts";
 import { FIRST_USER_OID, type Relation } from "./catalog.ts";
-import { loggedEveryInsert } from "./outboxes.ts";
+import { loggedEveryInsert } from "./insert-proof.ts";
 import { copyStatement, PageReader } from "./page-reader.ts";
 import { withoutLostPartitions } from "./partitions.ts";
 import type { Snapshot } from "./pending-cut.ts";

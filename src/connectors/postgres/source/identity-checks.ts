@@ -1,10 +1,10 @@
 import { type Finding, finding } from "../../../domain/errors.ts";
+import { isOutbox } from "../../../domain/outbox.ts";
 import type { SourceDefinition } from "../../../domain/pipeline.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import { qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import type { Relation } from "./catalog.ts";
-import { isOutbox } from "./outboxes.ts";
 import { hasIdentity, identityFindsRows, type PublishingRules, type TableTree } from "./tables.ts";
 
 /** Tells of each table or partition whose updates and deletes cannot be captured as it is now. */

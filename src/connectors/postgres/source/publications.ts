@@ -1,4 +1,5 @@
 import type { Finding } from "../../../domain/errors.ts";
+import { isOutbox } from "../../../domain/outbox.ts";
 import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipeline.ts";
 import type { NeedsEveryChange } from "../../../domain/source.ts";
 import type { TableName } from "../../../domain/table-name.ts";
@@ -10,7 +11,6 @@ import type { Server } from "../server.ts";
 import { readBirthNames } from "./birth-names.ts";
 import { LOCKED_OR_CHANGED, readRelations, type Relation } from "./catalog.ts";
 import { identityFindings } from "./identity-checks.ts";
-import { isOutbox } from "./outboxes.ts";
 import { canPublishRoot } from "./partitions.ts";
 import { ownObjectName } from "./slot.ts";
 import { isInStream, whyNotCapturable } from "./table-checks.ts";

@@ -167,7 +167,8 @@ test("NATS gets events of two outboxes in one stream, for routes that come later
 });
 
 test("from MariaDB, Kafka gets each key's events in order, and a route without a possible topic is a dead letter", async () => {
-  const [source, kafka, stem] = await Promise.all([createMysqlDatabase("mariadb"), anyKafka(), uniqueName()]);
+  const [source, kafka] = await Promise.all([createMysqlDatabase("mariadb"), anyKafka()]);
+  const stem = uniqueName();
   await source.sql(`create table orders (id int primary key); insert into orders values (1);
     create table outbox (id int primary key, ${COLUMNS}, payload json, order_id int default 1,
       foreign key (order_id) references orders (id) on delete cascade)`);
@@ -201,4 +202,21 @@ test("from MariaDB, Kafka gets each key's events in order, and a route without a
   ]);
   expect(await readTopic(kafka, `syncflow.${pipeline.id}`)).toHaveLength(2);
   expect((await pipeline.status()).warnings.filter(({ table }) => table?.endsWith(".outbox"))).toEqual([]);
+});
+
+test("a MariaDB outbox is cleaned up by its partitions without a repeat or a warning", async () => {
+  const [source, receiver] = await Promise.all([createMysqlDatabase("mariadb"), startReceiver()]);
+  await source.sql(`create table outbox (id binary(1), n int, ${COLUMNS}, payload json) partition by range (n)
+      (partition a values less than (2), partition b values less than (3), partition c values less than (9));
+    insert into outbox (id, n, payload) select seq, seq, '{"n": 1}' from seq_1_to_3`);
+  const pipeline = await startMirror(service, source, receiver, {
+    mappings: [{ table: `${source.name}.outbox`, mode: "outbox" }],
+  });
+  await pipeline.settle();
+  await source.sql(`alter table outbox truncate partition a; alter table outbox drop partition a, b;
+    alter table outbox add partition (partition d values less than (20)); insert into outbox (id, n) values ('4', 14)`);
+  await pipeline.settle();
+  expect(idsOf(receiver)).toBe(["1", "2", "3", "4"].map(btoa).join());
+  expect(receiver.accepted[0].payload).toEqual({ n: 1 });
+  expect(await pipeline.status()).toMatchObject({ warnings: [] });
 });
