@@ -54,7 +54,7 @@ export type NeedsEveryChange = (table: TableName) => boolean;
 
 /** A database or topic whose log is read. Its methods fail with FlowErrors whose codes start with `source.`. */
 export interface Source {
-  /** The columns of these tables' foreign keys, and perhaps of others'. */
+  /** The columns of these tables' foreign keys, of those of every table that they lead to, and perhaps of others'. */
   columnReferences?(tables: readonly Shape[], signal?: AbortSignal): Promise<ColumnReference[]>;
   /**
    * Checks that the pipeline can run, and changes nothing. A failure to connect is a finding, and is not thrown.
@@ -159,6 +159,8 @@ export interface SourceSession {
    * It also makes sure that the changes of new tables get logged, as by adding them to a publication.
    */
   catalogChanged(): Promise<boolean>;
+  /** As `Source.columnReferences`. Once it was called, a change of the foreign keys must lead to a cut. */
+  columnReferences?(tables: readonly Shape[]): Promise<ColumnReference[]>;
   /** Returns a point above every commit so far. The stream must reach it even if nothing more is written. */
   mark(): Promise<LogPoint>;
   /**

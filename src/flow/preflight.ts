@@ -1,6 +1,7 @@
 import type { Destination } from "../domain/destination.ts";
 import { type Finding, toFinding } from "../domain/errors.ts";
 import { type ExistingRows, existingRows } from "../domain/pipeline.ts";
+import type { ColumnReference } from "../domain/source.ts";
 import { formatTableName, type TableName } from "../domain/table-name.ts";
 import type { Shape, Target } from "../domain/table.ts";
 import { withScope } from "../lib/signals.ts";
@@ -8,6 +9,7 @@ import { ruleFindings } from "./edits/rule-findings.ts";
 import { shownByForeignKeys } from "./edits/shown-by-foreign-keys.ts";
 import type { FlowParts } from "./parts.ts";
 import { checkStructure } from "./structure/ends.ts";
+import { asLastRuled } from "./tables/foreign-keys.ts";
 import { Planner, type TablePlan } from "./tables/planner.ts";
 import { checkTable, holdsOthersRows } from "./tables/table-checks.ts";
 import { requireReadable } from "./verify/snapshot-pair.ts";
@@ -15,6 +17,8 @@ import { requireReadable } from "./verify/snapshot-pair.ts";
 export interface Preflight {
   readonly findings: Finding[];
   readonly tables: readonly Shape[];
+  /** Empty unless the pipeline has rules. */
+  readonly references: readonly ColumnReference[];
   readonly toBeAltered: readonly TableName[];
   /** Null for an end that does not answer. */
   readonly sourceIdentity: string | null;
@@ -46,6 +50,15 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccu
   };
 
   if (definition.audit) report(null, () => requireReadable({ source, destination }));
+  let references: readonly ColumnReference[] = [];
+  if (identity !== null && planner.rules.count > 0) {
+    try {
+      references = (await source.columnReferences?.(tables, signal)) ?? [];
+    } catch (error) {
+      findings.push(toFinding(error));
+    }
+  }
+  planner.followForeignKeys(references, asLastRuled(tables, stored));
   const targets: Target[] = [];
   const plans = new Map<Shape, TablePlan>();
   // If this definition has run, it is the source that has changed, and the run has only the tables concerned wait.
@@ -64,10 +77,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccu
     });
   }
   if (identity !== null) findings.push(...ruleFindings(planner, source.logOnly ? null : tables, stored?.hiding));
-  if (identity !== null && planner.rules.count > 0 && source.columnReferences) {
-    const shown = source.columnReferences(tables, signal).then((references) => shownByForeignKeys(plans, references));
-    findings.push(...(await shown.catch((error: unknown) => [toFinding(error)])));
-  }
+  findings.push(...shownByForeignKeys(plans, references));
 
   const [checked, topic] = await Promise.all([
     checkDestination(destination, targets, existingRows(definition), signal, findOccupied),
@@ -90,6 +100,7 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccu
   return {
     findings: all,
     tables,
+    references,
     toBeAltered,
     sourceIdentity: identity,
     destinationIdentity: checked.identity,

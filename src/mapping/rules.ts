@@ -28,6 +28,13 @@ export interface Ruling {
   readonly names: RuledNames | undefined;
 }
 
+/** For each column of a table's foreign keys: the name by which a rule hides its parent, or null if that shows. */
+export type Parents = readonly {
+  readonly child: string;
+  readonly parent: string;
+  readonly matched: RuledColumn | null;
+}[];
+
 interface CompiledRule {
   readonly index: number;
   readonly coversTable: ((table: TableName) => boolean) | undefined;
@@ -62,7 +69,7 @@ export class Rules {
   }
 
   /** `earlier` has the names by which rules have matched the table and its columns so far. It never throws. */
-  apply(shape: Shape, mapping: Mapping | undefined, earlier: RuledNames | undefined): Ruling {
+  apply(shape: Shape, mapping: Mapping | undefined, earlier: RuledNames | undefined, parents: Parents = []): Ruling {
     if (this.#rules.length === 0) return NO_RULING;
     const table = { schema: shape.schema, name: shape.name };
     const tables = this.#tableNames([table, ...(earlier?.tables ?? [])]);
@@ -73,13 +80,21 @@ export class Rules {
     const columns = new Map<number, ColumnRuling>();
     for (const column of open) {
       const { id, name, successorOf = [] } = column;
-      const names = [
+      const names: RuledColumn[] = [
         ...[table, ...tables].map((each) => ({ id, name, table: each })),
         // While a column is generated, its present expression decides.
-        ...remembered(id).filter(({ derived }) => !derived || !(column.computedFrom ?? listed.has(name))),
+        ...remembered(id).filter(
+          ({ derived, references }) => references ?? (!derived || !(column.computedFrom ?? listed.has(name))),
+        ),
         ...successorOf.flatMap((old) => columns.get(old)?.matched ?? []).map((each) => ({ ...each, id })),
       ];
-      const ruling = this.#strictest(names, column, shape);
+      const own = this.#strictest(
+        names.filter(({ references }) => !references),
+        column,
+        shape,
+      );
+      const inherited = this.#isNamedBy(own, name) ? [] : namesOfParents(column, parents, names);
+      const ruling = this.#strictest(inherited, column, shape) ?? own;
       if (ruling) columns.set(id, ruling);
     }
     this.#dropDerived(
@@ -124,7 +139,13 @@ export class Rules {
     return { rule: index, matched: best.matched, ...(misfits ? { treatment: TO_NULL, misfits } : { treatment }) };
   }
 
-  /** Drops the columns that are computed from a hidden one, unless a rule hides them whole or spells their name out. */
+  /** Whether the rule hides the column whole, or spells its name out. A pattern alone lets no hidden value through. */
+  #isNamedBy(ruling: ColumnRuling | undefined, name: string): boolean {
+    const rule = ruling && this.#rules[ruling.rule]!;
+    return rule !== undefined && (rule.shows < ALL_BUT_KEYS || rule.patterns.includes(name.toLowerCase()));
+  }
+
+  /** Drops the columns that are computed from a hidden one, unless a rule names them. */
   #dropDerived(candidates: readonly Column[], columns: Map<number, ColumnRuling>): void {
     const hidden = new Map([...columns].filter(([, ruling]) => hides(ruling)));
     // The loop also visits the entries that it adds, since a generated column can be computed from another.
@@ -132,10 +153,9 @@ export class Rules {
       for (const { id, name, computedFrom } of candidates) {
         if (!computedFrom?.includes(input)) continue;
         const own = columns.get(id);
-        const ownRule = own && this.#rules[own.rule]!;
-        const isNamed = ownRule && (ownRule.shows < ALL_BUT_KEYS || ownRule.patterns.includes(name.toLowerCase()));
-        if (isNamed || own?.matched.derived) continue;
-        const dropped: ColumnRuling = { rule, matched: { ...matched, id, derived: true }, treatment: { drop: true } };
+        if (this.#isNamedBy(own, name) || own?.matched.derived) continue;
+        const derived = { id, name: matched.name, table: matched.table, derived: true } as const;
+        const dropped: ColumnRuling = { rule, matched: derived, treatment: { drop: true } };
         columns.set(id, dropped);
         hidden.set(id, dropped);
       }
@@ -177,7 +197,8 @@ export function checkRuling(shape: Shape, mapping: Mapping | undefined, ruling: 
     const onlyHashes =
       !drop && transforms.every((each) => each.type === "cast" || (each.type === "hash" && !each.keys));
     if (shape.key.includes(place) && !onlyHashes) {
-      const message = `takes rules[${ruled.rule}] for the key column "${name}", so changes could not find their rows`;
+      const why = ruled.matched.references ? `, which references ${ruled.matched.references}` : "";
+      const message = `takes rules[${ruled.rule}] for the key column "${name}"${why}, so changes could not find their rows`;
       const fix = `Put a rule ahead of it that gives "${name}" a hash transform, or exclude the table.`;
       throw mappingError(shape, drop ? "key-dropped" : "key-merged", message, fix);
     }
@@ -187,6 +208,15 @@ export function checkRuling(shape: Shape, mapping: Mapping | undefined, ruling: 
       throw mappingError(shape, "concat-hidden", message, fix);
     }
   }
+}
+
+/** A column still holds the values of a foreign key that was dropped, so a name is remembered until its parent shows. */
+function namesOfParents({ id, name }: Column, parents: Parents, remembered: readonly RuledColumn[]): RuledColumn[] {
+  const present = parents.filter(({ child }) => child === name);
+  return [
+    ...remembered.filter(({ references }) => references && !present.some(({ parent }) => parent === references)),
+    ...present.flatMap(({ parent, matched }) => (matched ? { ...matched, id, references: parent } : [])),
+  ];
 }
 
 /** A mapping's own `transforms` or `drop` come before any rule, and so does `unlisted`. */

@@ -20,6 +20,7 @@ import {
   sliceMs,
   THROTTLED_CUT_MS,
 } from "./decisions.ts";
+import { ForeignKeyWatch } from "./foreign-key-watch.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { reconcile } from "./reconcile.ts";
 import type { CaptureRequests } from "./requests.ts";
@@ -42,6 +43,7 @@ export interface CaptureParts {
 
 /** Reads the source into the queue: the stream, and at each cut the catalog and a slice of the copies. */
 export class Capture {
+  readonly foreignKeys: ForeignKeyWatch;
   readonly #recorder: ChangeRecorder;
   /** The last resync request taken up. */
   #resync: number;
@@ -70,13 +72,17 @@ export class Capture {
     const committed = (): void => {
       if (closesEveryTransaction() ? !sender.empty : sender.worthClosing) this.#closeFrame();
     };
-    this.#recorder = new ChangeRecorder(tables, sender, requests, outline, committed, () => this.#untilNextBeatMs());
+    this.foreignKeys = new ForeignKeyWatch(tables, parts.source);
+    this.#recorder = new ChangeRecorder(tables, this.foreignKeys, sender, requests, outline, committed, () =>
+      this.#untilNextBeatMs(),
+    );
   }
 
   async run(): Promise<never> {
     const { source, stream, sender, requests } = this.parts;
     for (;;) {
       await sender.credit.wait();
+      if (this.foreignKeys.isStale) await this.foreignKeys.refresh();
       if (!stream.inTransaction) await this.#betweenTransactions();
       else if (this.#beatHasCome && !requests.interrupted) requests.interrupt();
       await stream.read(this.#recorder, source.streamLimit ?? null);
@@ -88,6 +94,7 @@ export class Capture {
     const { source, stream, tables } = this.parts;
     const present = await source.tables();
     tables.check(present.map(({ shape }) => shape));
+    await this.foreignKeys.refresh(present.map(({ shape }) => shape));
     for (const table of present) tables.add(table, false);
     stream.follow(present);
   }
@@ -188,7 +195,8 @@ export class Capture {
     await this.#readUpTo(cut.point);
 
     sender.writer.moment(true, ...splitPoint(cut.point), cut.takenAt);
-    await reconcile(tables, cut, async () => (sender.worthClosing ? this.#closeAndWait() : undefined));
+    const mayCommit = async (): Promise<void> => (sender.worthClosing ? this.#closeAndWait() : undefined);
+    await reconcile(tables, cut, mayCommit, this.foreignKeys);
     stream.follow(tables.all().map((table) => table.source));
     await this.#closeIfUnsent();
 
@@ -232,6 +240,7 @@ export class Capture {
     while (stream.inTransaction || stream.point < point) {
       requests.resume();
       await stream.read(this.#recorder, point);
+      if (this.foreignKeys.isStale) await this.foreignKeys.refresh();
       if (!stream.inTransaction && !sender.empty) this.#closeFrame();
       await sender.credit.wait();
     }

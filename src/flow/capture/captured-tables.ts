@@ -242,6 +242,10 @@ export class CapturedTables {
     this.#inherited.bequeath(table, heir);
   }
 
+  namesToInherit(shape: Shape): RuledNames | undefined {
+    return this.#inherited.of(shape, this.#leftOut.values());
+  }
+
   inherits({ id }: Shape): boolean {
     return this.#inherited.has(id);
   }

@@ -12,6 +12,7 @@ import type { TablePlan } from "../tables/planner.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
 import type { CapturedTable } from "./captured-table.ts";
 import type { CapturedTables } from "./captured-tables.ts";
+import type { ForeignKeyWatch } from "./foreign-key-watch.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { mapChange } from "./map-change.ts";
 import type { CaptureRequests } from "./requests.ts";
@@ -37,6 +38,7 @@ export class ChangeRecorder implements LogSink {
 
   constructor(
     private readonly tables: CapturedTables,
+    private readonly foreignKeys: ForeignKeyWatch,
     private readonly sender: FrameSender,
     private readonly requests: Pick<CaptureRequests, "interrupted">,
     readonly outline: LogSink["outline"],
@@ -49,7 +51,9 @@ export class ChangeRecorder implements LogSink {
   }
 
   get full(): boolean {
-    return !this.sender.credit.available || (this.requests.interrupted && !this.#inTransaction);
+    return (
+      !this.sender.credit.available || this.foreignKeys.isStale || (this.requests.interrupted && !this.#inTransaction)
+    );
   }
 
   begin(high: number, low: number, committedAt: number): void {
@@ -121,7 +125,9 @@ export class ChangeRecorder implements LogSink {
 
   reshape(source: SourceTable): void {
     const table = this.tables.get(source.shape.id);
-    if (table) this.tables.reshape(table, source);
+    if (!table) return;
+    this.foreignKeys.noteReshape(table.source.shape, source.shape);
+    this.tables.reshape(table, source);
   }
 
   invalidate(tableId: string): void {

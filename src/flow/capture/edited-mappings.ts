@@ -4,12 +4,17 @@ import { sameTable } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import { comingNames } from "../tables/ruled-names.ts";
 import type { CapturedTables } from "./captured-tables.ts";
+import type { ForeignKeyWatch } from "./foreign-key-watch.ts";
 
 /**
  * An edited mapping takes effect at the next cut, and its table's changes are skipped until then. For a table that needs
  * every change, this brings it into effect before the backlog is read.
  */
-export async function applyEditedMappings(tables: CapturedTables, source: SourceSession): Promise<void> {
+export async function applyEditedMappings(
+  tables: CapturedTables,
+  source: SourceSession,
+  foreignKeys: ForeignKeyWatch,
+): Promise<void> {
   const { planner } = tables;
   // A table without a digest came from another database, and is not in this log.
   const edited = tables
@@ -19,6 +24,7 @@ export async function applyEditedMappings(tables: CapturedTables, source: Source
   if (edited.length === 0 && !hasRules) return;
   const present = (await source.tables()).map(({ shape }) => shape);
   if (hasRules) applyComingNames(tables, present);
+  await foreignKeys.refresh();
   if (edited.length === 0) return;
   tables.check(present);
   for (const table of edited) {

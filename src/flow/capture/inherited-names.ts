@@ -20,13 +20,17 @@ export class InheritedNames {
   }
 
   take(shape: Shape, leftOut: Iterable<TableState>): RuledNames | undefined {
+    const names = this.of(shape, leftOut);
+    this.#byHeir.delete(shape.id);
+    return names;
+  }
+
+  of(shape: Shape, leftOut: Iterable<TableState>): RuledNames | undefined {
     const returning = [...leftOut].map(({ source, ruledNames }) => {
       if (source.shape.id === shape.id) return ruledNames;
       return sameTable(source.shape, shape) ? namesForHeir(ruledNames, source.shape, shape) : undefined;
     });
-    const names = joinNames(this.#byHeir.get(shape.id), ...returning);
-    this.#byHeir.delete(shape.id);
-    return names;
+    return joinNames(this.#byHeir.get(shape.id), ...returning);
   }
 }
 

@@ -7,12 +7,18 @@ import { blame, onTable, placeOf } from "../tables/table-fault.ts";
 import { findWaitingTables } from "../tables/waiting-tables.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 import { openCursor } from "./cursor-seal.ts";
+import type { ForeignKeyWatch } from "./foreign-key-watch.ts";
 
 /**
  * Brings the captured tables in line with the catalog at a cut. `mayCommit` is awaited wherever the destination
  * may commit. That is never between two renames, since tables can swap their names.
  */
-export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () => Promise<void>): Promise<void> {
+export async function reconcile(
+  tables: CapturedTables,
+  cut: Cut,
+  mayCommit: () => Promise<void>,
+  foreignKeys?: ForeignKeyWatch,
+): Promise<void> {
   const { planner } = tables;
   const current = new Map(cut.tables.map((source) => [source.shape.id, source]));
   const roots = new Map(
@@ -26,6 +32,7 @@ export async function reconcile(tables: CapturedTables, cut: Cut, mayCommit: () 
   for (const [id, { unmapped }] of waiting) if (unmapped && !current.has(id)) throw FlowError.of(unmapped, "fatal");
   const unmet = new Set(planner.unmetMappings(present));
   bequeathToNewTables(tables, cut.tables, formerRootOf);
+  await foreignKeys?.refresh(cut.tables.map(({ shape }) => shape));
 
   for (const table of tables.all()) {
     const { id } = table.source.shape;

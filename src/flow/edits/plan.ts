@@ -9,6 +9,7 @@ import { withScope } from "../../lib/signals.ts";
 import { locationOf } from "../../lib/url.ts";
 import type { FlowParts } from "../parts.ts";
 import { type Preflight, preflight } from "../preflight.ts";
+import { asLastRuled } from "../tables/foreign-keys.ts";
 import { Planner } from "../tables/planner.ts";
 import { leftAtFormerSources } from "./footprints.ts";
 import { patternsGivenUp, revealedIn, shapeFromMapping, stopsHiding } from "./revealed.ts";
@@ -37,6 +38,8 @@ export async function planEdit(parts: FlowParts, stored: PipelineDefinition, sig
     offset,
     known: offset?.progress.tables.flatMap(({ table }) => parseTableName(table) ?? []) ?? [],
   };
+  for (const planner of [edit.before, edit.after])
+    planner.followForeignKeys(checked.references, asLastRuled(checked.tables, offset));
   const resyncs = await store.resyncRequests(offset?.resync ?? 0);
   const startsOver = resyncs.some(({ tables }) => tables === null);
   const requested = resyncs.flatMap(({ tables }) => tables ?? ["*"]);

@@ -44,6 +44,7 @@ export function ruleFindings(
 }
 
 function remark({ matched, misfits }: ColumnRuling, name: string): string {
+  if (matched.references) return ` (as it references ${matched.references})`;
   if (matched.derived) return ` (dropped, as it is computed from ${matched.name})`;
   if (misfits) return " (as NULL, since the transforms do not fit its type)";
   return matched.name === name ? "" : ` (once named ${matched.name})`;

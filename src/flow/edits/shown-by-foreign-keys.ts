@@ -2,9 +2,10 @@ import { type Finding, finding } from "../../domain/errors.ts";
 import type { ColumnName, ColumnReference } from "../../domain/source.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
+import { nameOf } from "../tables/foreign-keys.ts";
 import type { TablePlan } from "../tables/planner.ts";
 
-/** A foreign key's two columns hold the same values, so a rule that hides only one of them hides little. */
+/** Warns of a child that the definition lets through by name, and of a parent that shows what its child hides. */
 export function shownByForeignKeys(
   plans: ReadonlyMap<Shape, TablePlan>,
   references: readonly ColumnReference[],
@@ -27,8 +28,4 @@ export function shownByForeignKeys(
     return [finding("warning", "pipeline.rule-bypassed", shown, message, fix)];
   };
   return references.flatMap(({ child, parent }) => [...warning(parent, child), ...warning(child, parent)]);
-}
-
-function nameOf(column: ColumnName): string {
-  return `${formatTableName(column)}.${column.column}`;
 }

@@ -63,7 +63,7 @@ export class ConnectedRun {
       await run.capture.followWithoutCopy();
     run.capture.leaveOutUnselected();
     await adoptOutboxes(run.tables, source);
-    await applyEditedMappings(run.tables, source);
+    await applyEditedMappings(run.tables, source, run.capture.foreignKeys);
     for (const request of start.requests) run.capture.resync(request);
     return new ConnectedRun(flow, sessions, run, listener);
   }

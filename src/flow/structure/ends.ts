@@ -9,6 +9,7 @@ import type {
 import { formatTableName } from "../../domain/table-name.ts";
 import { withScope } from "../../lib/signals.ts";
 import type { FlowParts } from "../parts.ts";
+import { asLastRuled } from "../tables/foreign-keys.ts";
 import { Planner } from "../tables/planner.ts";
 
 export interface StructureEnds {
@@ -62,6 +63,8 @@ async function carriedTables(flow: FlowParts, signal: AbortSignal): Promise<Carr
   const stored = await flow.store.loadOffset();
   const { tables, identity, findings } = await flow.source.check(stored?.selection, signal);
   if (identity === null) throw FlowError.of(findings[0]!, "outage");
+  const references = planner.rules.count > 0 ? await flow.source.columnReferences?.(tables, signal) : [];
+  planner.followForeignKeys(references ?? [], asLastRuled(tables, stored));
   // A table that does not fit its mapping, or shares its target, is suspended. It must not stop the others.
   const carried = tables.flatMap((source) => {
     try {

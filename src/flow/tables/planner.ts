@@ -5,12 +5,14 @@ import { FlowError } from "../../domain/errors.ts";
 import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import { type Naming, spell } from "../../domain/naming.ts";
 import type { Mapping, PipelineDefinition, Transform } from "../../domain/pipeline.ts";
+import type { ColumnReference } from "../../domain/source.ts";
 import { formatTableName, parseTableName, type TableName, tableSelector } from "../../domain/table-name.ts";
 import { MODE_COLUMNS, type Shape, type Target } from "../../domain/table.ts";
 import { compileMapping, type RowMapping } from "../../mapping/compile.ts";
 import { checkColumnNames, checkTypeNames, columnName, withNewNames } from "../../mapping/names.ts";
 import { changesValues, checkRuling, Rules, type Ruling, withRuling } from "../../mapping/rules.ts";
 import { asTenant, checkTenantColumn } from "../merge/tenant-target.ts";
+import { findParents, type ParentsByTable, type RuledTable } from "./foreign-keys.ts";
 import { hiddenColumns, withoutGoneColumns } from "./hidden-columns.ts";
 import { OutboxColumns } from "./outbox-columns.ts";
 
@@ -37,6 +39,7 @@ export class Planner {
   readonly #mappings = new Map<string, Mapping>();
   readonly #outboxes = new Map<Mapping | undefined, OutboxColumns>();
   readonly #stretchedKeys = new Map<string, string>();
+  #parents: ParentsByTable = new Map();
   readonly selects: (table: TableName) => boolean;
   readonly naming: Naming;
   readonly rules: Rules;
@@ -99,7 +102,14 @@ export class Planner {
   }
 
   ruling(source: Shape, names: RuledNames | undefined): Ruling {
-    return this.rules.apply(source, this.mappingOf(source), names);
+    return this.rules.apply(source, this.mappingOf(source), names, this.#parents.get(formatTableName(source)));
+  }
+
+  /** From now on, a rule that hides a column also applies to those that reference it. */
+  followForeignKeys(references: readonly ColumnReference[], tables: readonly RuledTable[]): void {
+    this.#parents = findParents(references, tables, ({ shape, names }, parents) =>
+      this.rules.apply(shape, this.mappingOf(shape), names, parents),
+    );
   }
 
   /** Changes with what the rules do to the table's columns, and so not with a rule that concerns other tables. */
@@ -112,7 +122,10 @@ export class Planner {
   transforms(table: TableName, column: string): boolean {
     const mapping = this.mappingOf(table);
     const own = new Map(Object.entries(mapping?.columns ?? {})).get(column)?.transforms ?? [];
-    return own.length > 0 || this.rules.changes(table, column, mapping);
+    const inherits = this.#parents
+      .get(formatTableName(table))
+      ?.some(({ child, matched }) => matched && child === column);
+    return own.length > 0 || inherits === true || this.rules.changes(table, column, mapping);
   }
 
   /** The mapping may go on naming the `gone` columns, which it left out until the source dropped them. */

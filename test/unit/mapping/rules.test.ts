@@ -132,3 +132,37 @@ test.for([
 ])("a rule with %j is refused", (rule) =>
   expect(() => parseDefinition({ ...ENDS, rules: [{ columns: ["a"], ...rule }] })).toThrow("rules[0]"),
 );
+
+/** A planner that knows these foreign keys, each as `child.column>parent.column`. Only `s.t` is captured. */
+function following(from: Planner, shape: Shape, ...keys: string[]): Planner {
+  const references = keys.map((key) => {
+    const [child, parent] = key.split(">").map((side) => ({ schema: "s", name: side[0], column: side.slice(2) }));
+    return { child, parent };
+  });
+  from.followForeignKeys(references, [{ shape, names: undefined }]);
+  return from;
+}
+
+test("a rule follows foreign keys, also through other tables and round a circle, unless the child is named", () => {
+  const shape = table("buyer", "boss", "by_rule", "by_mapping", "open_buyer", "other");
+  const rules = [{ columns: ["by_rule", "open_*"], transforms: [] }, mask("email")];
+  const children = ["by_rule", "by_mapping", "open_buyer"].map((name) => `t.${name}>u.email`);
+  const keys = ["t.boss>t.buyer", "t.buyer>m.who", "m.who>u.email", "u.email>m.who", "t.other>t.by_rule", ...children];
+  const from = following(planner(rules, { columns: { by_mapping: { transforms: [] } } }), shape, ...keys);
+  const shown = { by_rule: "Ab", by_mapping: "Ab", other: "Ab" };
+  expect(sent(from, shape)).toEqual({ buyer: "**", boss: "**", open_buyer: "**", ...shown });
+});
+
+test("a child stays hidden once its foreign key is dropped, and shows once its parent does", () => {
+  const [shape, rules] = [table("email", "boss"), [mask("email")]];
+  const { names } = following(planner(rules), shape, "t.boss>t.email").ruling(shape, undefined);
+  expect(sent(planner(rules), shape, "Ab", names).boss).toBe("**");
+  const opened = planner(rules, { columns: { email: { transforms: [] } } });
+  expect(sent(following(opened, shape, "t.boss>t.email"), shape, "Ab", names).boss).toBe("Ab");
+});
+
+test("a child in the key is refused unless its parent is hashed", () => {
+  expect(() => following(planner([mask("email")]), table(), "t.id>u.email").plan(table())).toThrow(
+    "which references s.u.email",
+  );
+});

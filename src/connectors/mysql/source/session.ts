@@ -4,7 +4,7 @@ import type { Cut } from "../../../domain/cut.ts";
 import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import type { SourceTable } from "../../../domain/source-table.ts";
-import type { NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
+import type { ColumnReference, NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../../domain/table-name.ts";
 import { Wait } from "../../../domain/waits.ts";
 import { withSessions } from "../activity.ts";
@@ -12,6 +12,7 @@ import { Connection } from "../connection.ts";
 import { catalogStateOf, assignIds } from "./catalog-state.ts";
 import type { Catalog } from "./catalog.ts";
 import { NonPlainColumns } from "./collations.ts";
+import { readColumnReferences } from "./column-references.ts";
 import type { SourceContext } from "./context.ts";
 import { createCut } from "./cut.ts";
 import { openDump } from "./dump.ts";
@@ -103,6 +104,11 @@ export class MysqlSession implements SourceSession {
     const { tables } = await this.#readCatalog();
     await this.#recordRead(CATALOG);
     return assignIds(tables, [], this.#stream?.point ?? 0n);
+  }
+
+  /** Any ALTER of a selected table leads to a cut already. */
+  columnReferences(tables: readonly TableName[]): Promise<ColumnReference[]> {
+    return readColumnReferences(this.context.control, tables);
   }
 
   async catalogChanged(): Promise<boolean> {

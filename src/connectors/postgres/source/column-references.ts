@@ -1,21 +1,18 @@
 import type { ColumnReference } from "../../../domain/source.ts";
-import type { Shape } from "../../../domain/table.ts";
 import { type ReferenceRow, toColumnReference } from "../../common/sql/column-references.ts";
 import type { Connection } from "../connection.ts";
 
+/** A partition goes by its root's name, as its rows do. */
 const REFERENCES = `
   select distinct cn.nspname as child_schema, c.relname as child_table, ca.attname as child_column,
     pn.nspname as parent_schema, p.relname as parent_table, pa.attname as parent_column
   from pg_constraint cross join unnest(conkey, confkey) pair (child, parent)
-  join pg_class c on c.oid = conrelid join pg_namespace cn on cn.oid = c.relnamespace
-  join pg_class p on p.oid = confrelid join pg_namespace pn on pn.oid = p.relnamespace
-  join pg_attribute ca on ca.attrelid = c.oid and ca.attnum = pair.child
-  join pg_attribute pa on pa.attrelid = p.oid and pa.attnum = pair.parent
-  where contype = 'f' and conrelid = any ($1::oid[]) order by 1, 2, 3`;
+  join pg_class c on c.oid = coalesce(pg_partition_root(conrelid), conrelid) join pg_namespace cn on cn.oid = c.relnamespace
+  join pg_class p on p.oid = coalesce(pg_partition_root(confrelid), confrelid) join pg_namespace pn on pn.oid = p.relnamespace
+  join pg_attribute ca on ca.attrelid = conrelid and ca.attnum = pair.child
+  join pg_attribute pa on pa.attrelid = confrelid and pa.attnum = pair.parent
+  where contype = 'f' and conparentid = 0 and c.relpersistence <> 't' order by 1, 2, 3, 4, 5, 6`;
 
-export async function readColumnReferences(
-  connection: Connection,
-  tables: readonly Shape[],
-): Promise<ColumnReference[]> {
-  return (await connection.query<ReferenceRow>(REFERENCES, [tables.map(({ id }) => id)])).map(toColumnReference);
+export async function readColumnReferences(connection: Connection): Promise<ColumnReference[]> {
+  return (await connection.query<ReferenceRow>(REFERENCES)).map(toColumnReference);
 }

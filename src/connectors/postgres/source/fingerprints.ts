@@ -11,6 +11,7 @@ const CATALOG_SUMS = [
   sumOfRows(`pg_attribute where attnum > 0 and ${userTable("attrelid")}`),
   sumOfRows(`pg_index where (indisprimary or indisreplident) and ${userTable("indrelid")}`),
   sumOfRows(`pg_type where oid >= ${FIRST_USER_OID} and typtype in ('e', 'd', 'r')`),
+  sumOfRows("pg_constraint where contype = 'f'"),
   sumOfRows("pg_enum"),
   sumOfRows("pg_inherits"),
   sumOfRows("pg_publication"),

@@ -1,15 +1,17 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ChangeStream } from "../../../domain/change-stream.ts";
 import type { Cut } from "../../../domain/cut.ts";
 import { type Finding, FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import type { SourceTable } from "../../../domain/source-table.ts";
-import type { NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
+import type { ColumnReference, NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
 import { Mutex } from "../../../lib/mutex.ts";
 import { RESYNC } from "../../common/sql/source.ts";
 import { cutWaiting } from "../activity.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import type { Server } from "../server.ts";
 import { Bindings } from "./bindings.ts";
+import { readColumnReferences } from "./column-references.ts";
 import { requireSameLog } from "./continuity.ts";
 import type { PostgresCut } from "./cut.ts";
 import { Cutter, SLOW_SLOT_MS } from "./cutter.ts";
@@ -62,6 +64,8 @@ export class PostgresSession implements SourceSession {
   #findings: readonly Finding[] = [];
   /** The catalog's fingerprint and the transaction snapshot at the last check that found no change. */
   #lastUnchanged = { fingerprint: "", snapshot: "" };
+  /** As the flow has last read them. Null if it has no use for them. */
+  #references: ColumnReference[] | null = null;
   #publicationOids = "";
   #slotRequestedAt = Infinity;
   #skipsReverse = false;
@@ -201,6 +205,10 @@ export class PostgresSession implements SourceSession {
     return describeTables(this.parts.control, await this.#publish(), this.#bindings.known);
   }
 
+  async columnReferences(): Promise<ColumnReference[]> {
+    return (this.#references = await readColumnReferences(this.parts.control));
+  }
+
   async catalogChanged(): Promise<boolean> {
     const { control, identities } = this.parts;
     const { snapshot, standbys } = await control.one<{ snapshot: string; standbys: string }>(POLL);
@@ -215,6 +223,7 @@ export class PostgresSession implements SourceSession {
       await this.#requirePublications();
       const plan = await this.#publish();
       if (plan.unlisted.length > 0 || !this.#bindings.follows(await this.#describe(control, plan))) return true;
+      if (this.#references && !isDeepStrictEqual(this.#references, await readColumnReferences(control))) return true;
       // A locked table is still to be taken out of a publication. That needs another poll, but no cut.
       if (plan.alterations.length > 0) return false;
     }

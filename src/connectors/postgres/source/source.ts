@@ -85,8 +85,7 @@ export function createPostgresSource(
     check: (selection, signal) =>
       withConnection((connection) => check(connection, selection), signal).catch(failedCheck),
     list: (signal) => withConnection(listTables, signal),
-    columnReferences: (tables, signal) =>
-      withConnection((connection) => readColumnReferences(connection, tables), signal),
+    columnReferences: (_tables, signal) => withConnection(readColumnReferences, signal),
     async connect(epoch, signal, needsEveryChange = () => false) {
       const options = { ...optionsFor(epoch), signal };
       const control = await Connection.open(options);

@@ -163,27 +163,51 @@ test("an edit of rules copies only the tables concerned, and its plan tells what
 test.for([
   ["Postgres", createDatabase],
   ["MySQL", () => createMysqlDatabase("mariadb")],
-] as const)(
-  "from %s, a feed gets no hidden value, and the check tells of a foreign key that shows one",
-  async ([, create]) => {
-    const [source, receiver] = [await create(), await startReceiver()];
-    await source.sql(`${USERS} create table accounts (login varchar(9) primary key);
-    create table posts (id int primary key, author varchar(9), login varchar(9),
+] as const)("from %s, a feed gets no hidden value, not even through a foreign key", async ([, create]) => {
+  const [source, receiver] = [await create(), await startReceiver()];
+  await source.sql(`${USERS} create table accounts (login varchar(20) primary key);
+    create table posts (id int primary key, author varchar(20), login varchar(20),
       foreign key (author) references accounts (login), foreign key (login) references accounts (login));
-    insert into accounts values ('private')`);
-    const pipeline = await startMirror(service, source, receiver, { rules: [MASK, DROP, HASH] });
-    await pipeline.settle();
-    await source.sql("alter table users add email2 varchar(9) default 'private'");
-    await source.sql("alter table users rename column email to contact");
-    await source.sql(
-      "update users set id = 2; update accounts set login = 'private2'; delete from users; delete from accounts",
-    );
-    await pipeline.settle();
-    const sent = receiver.offered.map(({ body }) => body.toString()).join();
-    expect(sent).toContain('"contact":"*******"');
-    expect(sent).not.toContain("private");
-    expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-bypassed")).toEqual([
-      expect.stringMatching(/^rules\[2] hides \S+\.accounts\.login, .* \S+\.posts\.author, which shows them/),
-    ]);
-  },
-);
+    insert into accounts values ('private'), ('private too'); insert into posts values (1, 'private too', null)`);
+  const pipeline = await startMirror(service, source, receiver, { rules: [MASK, DROP, HASH] });
+  await pipeline.settle();
+  await source.sql("alter table users add email2 varchar(9) default 'private'");
+  await source.sql("alter table users rename column email to contact");
+  await source.sql(`alter table posts add editor varchar(20), add foreign key (editor) references accounts (login);
+      insert into posts values (2, 'private too', null, 'private too'); delete from posts`);
+  await source.sql(
+    "update users set id = 2; update accounts set login = concat(login, '2'); delete from users; delete from accounts",
+  );
+  await pipeline.settle();
+  const sent = receiver.offered.map(({ body }) => body.toString()).join();
+  expect(sent).toContain('"contact":"*******"');
+  expect(sent).not.toContain("private");
+  expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-columns")).toContainEqual(
+    expect.stringMatching(/^rules\[2] hides .*\.posts\.author \(as it references \S+\.accounts\.login\)/),
+  );
+});
+
+test("a hidden key's children are hidden alike: through chains, composite keys, and keys that come later", async () => {
+  const { source, destination, pipeline, write } = await postgresPair(service, {
+    atSource: `create table accounts (site int, login text, primary key (site, login));
+      create table members (site int, who text primary key, foreign key (site, who) references accounts);
+      create table posts (id int primary key, author text references members, editor text);
+      insert into accounts values (1, 'private'); insert into members values (1, 'private');
+      insert into posts values (1, 'private', 'private')`,
+    definition: { rules: [HASH] },
+  });
+  const joined = (column: string) =>
+    destination.sql(`select length(login) as length, site from accounts join posts on login = ${column}`);
+  expect(await joined("author")).toEqual([{ length: 64, site: 1 }]);
+  await write(`alter table posts add foreign key (editor) references members;
+    create table likes (id int primary key, fan text references members); insert into likes values (1, 'private')`);
+  await expectNothingShows(pipeline);
+  expect(await joined("editor")).toEqual([{ length: 64, site: 1 }]);
+
+  await pipeline.backlog(() =>
+    source.sql("alter table likes drop constraint likes_fan_fkey; insert into likes values (2, 'private')"),
+  );
+  await expectNothingShows(pipeline);
+  expect(JSON.stringify(await destination.sql("select * from likes, members"))).not.toContain("private");
+  expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-bypassed")).toEqual([]);
+});

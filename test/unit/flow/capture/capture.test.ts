@@ -17,7 +17,12 @@ async function waitingForBeat() {
   };
   const credit = { available: true, wait: async () => {} };
   const sender = { empty: false, credit, send: vi.fn(() => (sender.empty = true)) };
-  const tables = { awaitingCut: new Set(), needOfCut: () => null, takeChanges: () => ({}) };
+  const tables = {
+    planner: { rules: { count: 0 } },
+    awaitingCut: new Set(),
+    needOfCut: () => null,
+    takeChanges: () => ({}),
+  };
   const requests = new CaptureRequests(stream.wake, false);
   const parts = { source: {}, stream, tables, sender, requests, throttle: { waitMs: 0 } };
   void new Capture({ resync: 0, eventCount: 0 }, parts).run();
