@@ -31,6 +31,14 @@ export function tableMissing(table: TableName): FlowError {
   );
 }
 
+export function columnGone(table: TableName, name: string): FlowError {
+  return new FlowError(
+    "destination.schema-mismatch",
+    `${formatTableName(table)} has no column ${name} any more.`,
+    "Put it back, or run `syncflow resync` for this table to make it again.",
+  );
+}
+
 export function rowMissing(table: TableName): FlowError {
   return new FlowError(
     "destination.row-missing",

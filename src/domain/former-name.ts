@@ -5,6 +5,13 @@ export function formerName(name: string, distinction: number | string): string {
   return `${stem.join("")}_former_${String(distinction).slice(-16)}`;
 }
 
+/** For a column: the first former name that its table does not have yet. */
+export function freeFormerName(name: string, isTaken: (name: string) => unknown): string {
+  let number = 1;
+  while (isTaken(formerName(name, number))) number++;
+  return formerName(name, number);
+}
+
 export function isFormer(name: string): boolean {
   return /_former_\d/.test(name);
 }

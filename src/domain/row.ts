@@ -71,6 +71,15 @@ export function splitLine(line: string): string[] {
   return fields;
 }
 
+/** The fields of each row in these buffers. */
+export function* fieldsOf(runs: readonly Buffer[]): Generator<string[]> {
+  for (const run of runs) for (const line of run.toString("utf8", 0, run.length - 1).split("\n")) yield splitLine(line);
+}
+
+export function mapFields(rows: Buffer, change: (field: string, place: number) => string): Buffer {
+  return Buffer.from(Array.from(fieldsOf([rows]), (fields) => `${fields.map(change).join("\t")}\n`).join(""));
+}
+
 export function joinFields(fields: readonly string[]): Row {
   return Buffer.from(`${fields.join("\t")}\n`);
 }

@@ -12,6 +12,8 @@ export interface StateStore {
   load(): Promise<StoredState | null>;
   /** Begins a transaction. Fails with `pipeline.fenced` if a later epoch has taken over. */
   begin(): Promise<DeadLetterMarks>;
+  /** The open transaction is sending rows in the background, so a further batch costs less in it than after it. */
+  readonly takesMore?: boolean;
   /**
    * Durable once it resolves. It fails with `destination.already-processed` if the range was committed before, and with
    * a `rejected` error if a deferred constraint failed. In both cases the transaction was rolled back.

@@ -151,6 +151,8 @@ export interface DdlOutcome {
   readonly keyPending: boolean;
 }
 
+export const KEY_BUILT: DdlOutcome = { keyPending: false };
+
 /** A table as it is in the destination, whoever made it. */
 export interface TableDescription {
   /** False for a view, a sequence and the like. */

@@ -168,6 +168,30 @@ test("a transaction that outgrows the memory stays unseen, and its rows outlast 
   expect(await totals()).toEqual([{ rows: 20, bytes: 20_000_000 }]);
 });
 
+test("large writes share a draft, which a look-up sees and a rollback drops", async () => {
+  const { run, notes, sql, rows } = await copiedDatabase(newDatabase);
+  const large = (id: string) => run.write({ kind: "upsert", ...rowSet(notes, [id, "x".repeat(3_000_000)]) });
+  const drafts = () => sql("select name from system.tables where database = currentDatabase() and name like '%_new_%'");
+  const lengths = () => sql("select id, toInt32(length(body)) as bytes from notes where id > 2 order by id");
+  await run.state.begin();
+  await large("9");
+  await run.state.rollback();
+  expect([await rows(), await drafts()]).toEqual([["1|a", "2|b"], []]);
+
+  await run.commit(async () => {
+    for (const id of ["3", "4"]) await large(id);
+    await run.write({ kind: "delete", ...rowSet(notes, ["3"]) });
+    expect([run.state.takesMore, await lengths()]).toEqual([true, []]);
+  });
+  await run.commit(async () => {
+    await large("5");
+    await run.write({ kind: "update", columns: [0], presenceUnknown: false, ...rowSet(notes, ["5", "6"]) });
+    await large("7");
+    expect(run.state.takesMore).toBe(false);
+  });
+  expect([await lengths(), await drafts()]).toEqual([[4, 6, 7].map((id) => ({ id, bytes: 3_000_000 })), []]);
+});
+
 test("no transaction begins while a snapshot is open, which reads ranges of the key", async () => {
   const { destination, notes } = await copiedDatabase(newDatabase);
   const [signal, scope] = [testSignal(), new AbortController()];

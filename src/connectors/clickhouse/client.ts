@@ -17,7 +17,7 @@ import { orAborted } from "../../lib/signals.ts";
 import { connectionClosed, serverSilent } from "../common/sql/error-policy.ts";
 import { readPem } from "../common/sql/tls.ts";
 import { noReply, slowStatement } from "../common/sql/wait-causes.ts";
-import { CHECK_EVERY_MS } from "../common/watchdog.ts";
+import { CHECK_EVERY_MS, watchReply } from "../common/watchdog.ts";
 import type { Address } from "./address.ts";
 import { classify } from "./errors.ts";
 
@@ -147,32 +147,24 @@ export class Client {
     }
   }
 
-  /** While a reply is overdue, asks the server whether it is still working on it. It gives up after two noes in a row. */
   async #watch<Result>(id: string, reply: Promise<Result>): Promise<Result> {
     const { server } = this.address;
     const wait = new Wait(this.signal);
-    let [settled, misses] = [false, 0];
-    const check = async (): Promise<void> => {
+    let isOver = false;
+    const isWorking = async (): Promise<boolean> => {
       const works = await this.#isRunning(id);
-      if (settled) return;
-      wait.name(
-        works ? slowStatement("destination", `query ${id}`, null) : noReply("destination", server),
-        CHECK_EVERY_MS,
-      );
-      misses = works ? 0 : misses + 1;
-      if (misses > 1) this.close(serverSilent("destination", server));
-      else timer.refresh();
+      const cause = works ? slowStatement("destination", `query ${id}`, null) : noReply("destination", server);
+      if (!isOver) wait.name(cause, CHECK_EVERY_MS);
+      return works;
     };
-    const timer = setTimeout(() => void check(), CHECK_EVERY_MS);
-    try {
-      return await orAborted(reply, this.#closed.signal);
-    } catch (error) {
-      throw classify(error, server);
-    } finally {
-      settled = true;
-      clearTimeout(timer);
+    const giveUp = (): void => this.close(serverSilent("destination", server));
+    const ended = (): void => {
+      isOver = true;
       wait.end();
-    }
+    };
+    return watchReply(orAborted(reply, this.#closed.signal), null, isWorking, giveUp, ended).catch((error: unknown) => {
+      throw classify(error, server);
+    });
   }
 
   async #isRunning(id: string): Promise<boolean> {

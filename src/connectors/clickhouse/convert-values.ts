@@ -6,8 +6,7 @@ import type { Target } from "../../domain/table.ts";
 import { formatArray, parseArray } from "../../values/array.ts";
 import { type DataType, parseType } from "../../values/type.ts";
 import { renamedLabels, textChanged } from "../common/changed-types.ts";
-import type { Client } from "./client.ts";
-import { formatRow, liveRows, parseRow, selectRows, tombstoneOf } from "./layout.ts";
+import { formatRow, liveRows, tombstoneOf } from "./layout.ts";
 import type { OpenTable } from "./open-table.ts";
 import type { Versions } from "./storage-tables.ts";
 import type { Transaction } from "./transaction.ts";
@@ -23,7 +22,6 @@ export function changedPlaces(previous: Target, target: Target): number[] {
 
 /** Adds to the transaction a new version of each row whose text has changed. */
 export async function convertValues(
-  client: Client,
   transaction: Transaction,
   versions: Versions,
   previous: Target,
@@ -32,28 +30,25 @@ export async function convertValues(
   const { target, layout } = table;
   const conversions = changedPlaces(previous, target).flatMap((place) => {
     const [slot, type] = [table.slots[place], parseType(target.columns[place]!.type, target.types)];
-    return slot ? { slot, convert: conversionOf(previous, target, type) } : [];
+    return slot ? { ...slot, convert: conversionOf(previous, target, type) } : [];
   });
   // Where labels in a key were swapped, one row's tombstone must not hide the other row.
   const [removed, version] = [versions.draw(), versions.draw()];
-  await transaction.spill(layout.storage);
-  for await (const lines of client.lines(selectRows(layout, liveRows(layout, transaction.pending)))) {
+  for await (const rows of transaction.rows(layout, liveRows(layout, transaction.pending))) {
     let text = "";
-    for (const row of lines.map(parseRow)) {
+    for (const row of rows) {
       const fields = [...row.fields];
-      for (const {
-        slot: { at, codec },
-        convert,
-      } of conversions) {
+      for (const { at, codec, convert } of conversions) {
         const before = fields[at] === NULL_FIELD ? null : decodeValue(codec.print(fields[at]!))!;
         const after = before === null ? null : convert(before);
         if (after !== before) fields[at] = encodeValue(after);
       }
-      const changed = conversions.filter(({ slot: { at } }) => fields[at] !== row.fields[at]);
-      if (changed.some(({ slot }) => slot.inKey)) text += formatRow(tombstoneOf(layout, row, removed));
+      const changed = conversions.filter(({ at }) => fields[at] !== row.fields[at]);
+      if (changed.some(({ inKey }) => inKey)) text += formatRow(tombstoneOf(layout, row, removed));
       if (changed.length > 0) text += formatRow({ ...row, fields, version });
     }
-    if (text !== "") await transaction.add(layout, Buffer.from(text));
+    if (text !== "") transaction.add(layout, Buffer.from(text));
+    await transaction.send();
   }
   versions.save();
 }

@@ -2,7 +2,13 @@ import { tableMissing } from "../../domain/destination-errors.ts";
 import type { OwnedTable } from "../../domain/ownership.ts";
 import { encodeValue, NULL_FIELD } from "../../domain/row.ts";
 import type { TableName } from "../../domain/table-name.ts";
-import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../domain/table-writer.ts";
+import {
+  type DdlOutcome,
+  KEY_BUILT,
+  type TableChange,
+  type TableDefiner,
+  type TableDescription,
+} from "../../domain/table-writer.ts";
 import type { Column, Target } from "../../domain/table.ts";
 import { type UnfitPolicy, valueUnfit } from "../../domain/unfit.ts";
 import { readTable, type View } from "./catalog.ts";
@@ -25,8 +31,6 @@ import type { ViewOwnership } from "./ownership.ts";
 import { moveRows } from "./rebuild.ts";
 import { rowsLost, type StorageTables } from "./storage-tables.ts";
 import type { Transaction } from "./transaction.ts";
-
-const DONE: DdlOutcome = { keyPending: false };
 
 /** Prepares a table's storage where no reader looks, and then has its view replaced. */
 export class ClickHouseDefiner implements TableDefiner {
@@ -55,7 +59,7 @@ export class ClickHouseDefiner implements TableDefiner {
     await this.client.run(createStorage(layout));
     this.tables.clear(target.name);
     await this.views.install(target, found?.layout ? null : (found?.view ?? null), layout, []);
-    return DONE;
+    return KEY_BUILT;
   }
 
   async alter(change: TableChange): Promise<DdlOutcome> {
@@ -70,7 +74,7 @@ export class ClickHouseDefiner implements TableDefiner {
     );
     if (!rebuilds) {
       await this.#changeColumns(target, view, layout, columns);
-      return DONE;
+      return KEY_BUILT;
     }
 
     const [draft, storage] = [this.views.draftName(), newStorageName(target)];
@@ -82,7 +86,7 @@ export class ClickHouseDefiner implements TableDefiner {
     await client.run(createStorage(next));
     const versions = await this.tables.versionsOf(layout);
     if (versions.lacksRows) throw rowsLost(target);
-    const moved = await moveRows(client, transaction.pending, versions, next, keepsValues ? target : null).catch(
+    const moved = await moveRows(transaction, versions, next, keepsValues ? target : null).catch(
       async (error: unknown) => {
         await client.run(`drop table if exists ${draft}`);
         throw error;
@@ -91,7 +95,7 @@ export class ClickHouseDefiner implements TableDefiner {
     await client.run(`rename table ${draft} to ${storage}`);
     await this.views.install(target, view, { ...moved, storage }, [`drop table if exists ${layout.storage}`]);
     transaction.moved(layout.storage, storage);
-    return DONE;
+    return KEY_BUILT;
   }
 
   async rename(from: Target, to: TableName): Promise<void> {
@@ -137,13 +141,7 @@ export class ClickHouseDefiner implements TableDefiner {
   async convertValues(previous: Target, table: OwnedTable): Promise<null> {
     if (changedPlaces(previous, table.target).length === 0) return null;
     const versions = (await this.tables.open([table.current]))(table.current);
-    await convertValues(
-      this.client,
-      this.transaction,
-      versions,
-      previous,
-      new OpenTable(table, versions.layout, this.unfit),
-    );
+    await convertValues(this.transaction, versions, previous, new OpenTable(table, versions.layout, this.unfit));
     return null;
   }
 

@@ -4,7 +4,6 @@ import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipel
 import { withScope } from "../../lib/signals.ts";
 import { parseAddress } from "./address.ts";
 import { Client } from "./client.ts";
-import { JournalDeadLetters } from "./dead-letters.ts";
 import { ClickHouseDefiner } from "./definer.ts";
 import { dropDrafts } from "./drafts.ts";
 import { describeServer, inspect } from "./inspection.ts";
@@ -41,15 +40,11 @@ export function createClickHouseDestination(
     const journal = new Journal(client, pipeline, epoch);
     const transaction = new Transaction(client, journal);
     await transaction.recover();
-    // Only now, since the last commit may have needed some of them.
-    await dropDrafts(client, pipeline.instance, () => journal.fence());
-    const tables = new StorageTables(client, pipeline.instance, transaction);
+    const tables = new StorageTables(transaction);
     const ownership = new ViewOwnership(client, journal, transaction);
     const definer = new ClickHouseDefiner(client, transaction, tables, ownership, unfit);
-    const writer = new ClickHouseWriter(client, transaction, tables, definer, unfit);
-    const deadLetters = new JournalDeadLetters(client, journal, transaction);
-    await deadLetters.load();
-    const state = new JournalStateStore(client, journal, transaction, tables, deadLetters, gate);
+    const writer = new ClickHouseWriter(transaction, tables, definer, unfit);
+    const state = new JournalStateStore(transaction, tables, gate);
     return { takes: "sets", identity, writer, state, ownership, freshness: state };
   }
 

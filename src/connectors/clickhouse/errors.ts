@@ -48,12 +48,8 @@ export function classify(error: unknown, server: string): FlowError {
   }
   const { code = "" } = error as NodeJS.ErrnoException;
   if (code === "" || code.startsWith("HPE_")) {
-    const {
-      code: flowCode,
-      message,
-      fix,
-    } = noConnection("destination", server, "the reply is not ClickHouse's", NOT_HTTP);
-    return new FlowError(flowCode, message, fix, messageOf(error));
+    const failure = noConnection("destination", server, "the reply is not ClickHouse's", NOT_HTTP);
+    return new FlowError(failure.code, failure.message, failure.fix, messageOf(error));
   }
   const failure = connectionFailed(error, "destination", server);
   return failure.code === "destination.tls" ? new FlowError(failure.code, failure.message, TLS_FIX) : failure;

@@ -17,11 +17,13 @@ export const STATE = "syncflow_state";
 export const LAYOUT = "layout:";
 /** The entry with the pipeline's id. It is written last at a takeover, so it shows that a run's copy is whole. */
 export const PIPELINE = "pipeline";
+/** Entries with such a key may be large, so they are read only by `fetch`. To `get` and `read`, their value is null. */
+export const BODY = "letter:";
 /** The entry with the last commit's statements, until they are known to have run. */
 const REDO = "redo";
 
 /** By key. An empty value removes the entry. */
-export type Entries = ReadonlyMap<string, string>;
+type Entries = ReadonlyMap<string, string>;
 
 /** Running it twice, or late, changes nothing. */
 export interface Statement {
@@ -29,10 +31,11 @@ export interface Statement {
   readonly data: readonly Buffer[];
 }
 
-/** One run's entries in the table `syncflow_state`. */
+/** One run's entries in the table `syncflow_state`. No one else writes them, so they are read once and kept in memory. */
 export class Journal {
   /** What follows FROM, for this run's entries. More conditions can be added. */
-  readonly entries: string;
+  readonly #from: string;
+  readonly #entries = new Map<string, string>();
   readonly #instance: string;
   readonly #obsolete = new Set<string>();
   /** How many writes this run has made. */
@@ -44,7 +47,7 @@ export class Journal {
     private readonly epoch: number,
   ) {
     this.#instance = literal(pipeline.instance);
-    this.entries = `${STATE} final prewhere instance = ${this.#instance} and epoch = ${epoch} where value != ''`;
+    this.#from = `${STATE} final prewhere instance = ${this.#instance} and epoch = ${epoch} where value != ''`;
   }
 
   /** Resolves to the statements of the last commit, which may not have run. They must, before any other write. */
@@ -57,21 +60,39 @@ export class Journal {
       prewhere ${ours} and epoch = (select max(epoch) from ${STATE} where ${ours} and key = '${PIPELINE}')
       where value != '' and key != '${PIPELINE}'`);
     await this.#insert([[PIPELINE, [Buffer.from(pipeline.id)]]]);
-    await removeEntries(client, pipeline, epoch);
-    return parseRedo(await client.run(`select value from ${this.entries} and key = '${REDO}' format RawBLOB`));
+    const [entries, redo] = await Promise.all([
+      client.rows<Record<"key" | "kept", string>>(
+        `select key, if(startsWith(key, '${BODY}'), 'null', value) as kept from ${this.#from} and key != '${REDO}'`,
+      ),
+      client.run(`select value from ${this.#from} and key = '${REDO}' format RawBLOB`),
+      removeEntries(client, pipeline, epoch),
+    ]);
+    for (const { key, kept } of entries) this.#entries.set(key, kept);
+    return parseRedo(redo);
   }
 
-  /** The parsed values of the entries whose keys have this prefix, by the rest of the key. */
-  async read<Value>(prefix: string): Promise<Map<string, Value>> {
-    const rows = await this.client.rows<Record<"key" | "value", string>>(
-      `select key, value from ${this.entries} and startsWith(key, ${literal(prefix)}) order by length(key), key`,
+  /** `unsaved` has entries that count as if they were written. */
+  get<Value>(key: string, unsaved?: Entries): Value | undefined {
+    const value = unsaved?.get(key) ?? this.#entries.get(key);
+    return value ? (JSON.parse(value) as Value) : undefined;
+  }
+
+  /** As `get`, for the entries whose keys have this prefix. They come by the rest of the key, numbers in their order. */
+  read<Value>(prefix: string, unsaved?: Entries): Map<string, Value> {
+    const keys = [...this.#entries.keys(), ...(unsaved?.keys() ?? [])].filter((key) => key.startsWith(prefix));
+    const found = new Map<string, Value>();
+    for (const key of keys.toSorted((a, b) => a.length - b.length || (a < b ? -1 : 1))) {
+      const value = this.get<Value>(key, unsaved);
+      if (value !== undefined) found.set(key.slice(prefix.length), value);
+    }
+    return found;
+  }
+
+  async fetch<Value>(keys: readonly string[]): Promise<Value[]> {
+    const rows = await this.client.rows<{ value: string }>(
+      `select value from ${this.#from} and key in ${listOf(keys)}`,
     );
-    return new Map(rows.map(({ key, value }) => [key.slice(prefix.length), JSON.parse(value) as Value]));
-  }
-
-  async get<Value>(key: string): Promise<Value | undefined> {
-    const value = await this.client.run(`select value from ${this.entries} and key = ${literal(key)} format RawBLOB`);
-    return value.length > 0 ? (JSON.parse(String(value)) as Value) : undefined;
+    return rows.map(({ value }) => JSON.parse(value) as Value);
   }
 
   /** Stores all of it or nothing. Once it resolves, every later run will find it. */
@@ -82,6 +103,10 @@ export class Journal {
       ...Array.from(all, ([key, value]) => [key, [Buffer.from(value)]] as const),
       [REDO, formatRedo(redo)],
     ]);
+    for (const [key, value] of all) {
+      if (value === "") this.#entries.delete(key);
+      else this.#entries.set(key, key.startsWith(BODY) ? "null" : value);
+    }
   }
 
   /** Removes the entries with the next write. */
@@ -185,6 +210,6 @@ function withLength(parts: readonly Buffer[]): Buffer[] {
   return [Buffer.from([...bytes, rest]), ...parts];
 }
 
-export function lengthOf(parts: readonly Buffer[]): number {
+function lengthOf(parts: readonly Buffer[]): number {
   return parts.reduce((sum, { length }) => sum + length, 0);
 }

@@ -4,6 +4,7 @@
 
 import { randomBytes } from "node:crypto";
 import { NULL_FIELD } from "../../domain/row.ts";
+import type { Client } from "./client.ts";
 import { codecOf } from "./codecs.ts";
 import { fieldLiteral, identifier, literal } from "./quote.ts";
 
@@ -125,9 +126,11 @@ export function liveRows({ storage }: Layout, pending = ""): string {
   return `${storage} final prewhere ${PENDING} in ('', ${literal(pending)}) where ${DELETED} = 0`;
 }
 
-export function selectRows({ columns }: Layout, from: string): string {
+/** Gives some rows at a time. `from` is what follows FROM. */
+export async function* readRows(client: Client, { columns }: Layout, from: string): AsyncGenerator<StoredRow[]> {
   const fields = columns.map(({ stored, type }) => codecOf(type).viaText?.read(stored) ?? stored);
-  return `select ${VERSION}, ${ORIGIN}, ${DELETED}, ${fields.join()} from ${from}`;
+  for await (const lines of client.lines(`select ${VERSION}, ${ORIGIN}, ${DELETED}, ${fields.join()} from ${from}`))
+    yield lines.map(parseRow);
 }
 
 /** Lines from `formatRow` follow it. */
@@ -173,7 +176,7 @@ export function formatRow({ version, origin, deleted, fields }: StoredRow): stri
   return `${version}\t${origin}\t${deleted ? 1 : 0}\t${fields.join("\t")}\n`;
 }
 
-export function parseRow(line: string): StoredRow {
+function parseRow(line: string): StoredRow {
   const [version, origin, deleted, ...fields] = line.split("\t");
   return { version: Number(version), origin: Number(origin), deleted: deleted === "1", fields };
 }

@@ -1,4 +1,4 @@
-import { formerName } from "../../domain/former-name.ts";
+import { freeFormerName } from "../../domain/former-name.ts";
 import { NULL_FIELD } from "../../domain/row.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import type { TableChange } from "../../domain/table-writer.ts";
@@ -50,9 +50,8 @@ export function nextLayout(layout: Layout, { target, kept, dropped, displaced }:
   });
   const columns = [...wanted.flatMap((column) => column ?? []), ...Array.from(unused.values(), nullable)];
   for (const column of aside) {
-    let number = 1;
-    while (columns.some(({ name }) => name === formerName(column.name, number))) number++;
-    columns.push({ ...nullable(column), name: formerName(column.name, number) });
+    const name = freeFormerName(column.name, (other) => columns.some((each) => each.name === other));
+    columns.push({ ...nullable(column), name });
   }
 
   const key = target.key.flatMap((place) => wanted[place]?.stored ?? []);

@@ -1,11 +1,9 @@
 import type { ValueFilter } from "../../domain/cascade.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { columnGone } from "../../domain/destination-errors.ts";
 import type { OwnedTable } from "../../domain/ownership.ts";
 import { encodeValue, NULL_FIELD } from "../../domain/row.ts";
-import { formatTableName } from "../../domain/table-name.ts";
 import { MODE_COLUMN_IDS, type Target } from "../../domain/table.ts";
 import type { UnfitPolicy } from "../../domain/unfit.ts";
-import { FAULTS } from "../common/sql/error-policy.ts";
 import { type Codec, codecOf } from "./codecs.ts";
 import { isAmong, type Layout, liveRows, type StoredColumn } from "./layout.ts";
 
@@ -34,10 +32,7 @@ export class OpenTable {
       const name = names.get(id);
       if (name === undefined) return null;
       const at = places.get(name);
-      if (at === undefined) {
-        const message = `the column ${name} of ${formatTableName(current)} is gone from the destination, or has another type there.`;
-        throw new FlowError("destination.schema-mismatch", message, FAULTS.schemaMismatch.fix);
-      }
+      if (at === undefined) throw columnGone(current, name);
       const column = layout.columns[at]!;
       return { ...column, at, codec: codecOf(column.type), inKey: layout.key.includes(column.stored) };
     });
@@ -60,14 +55,14 @@ export class OpenTable {
     return slot.codec.nearest(field);
   }
 
-  /** The row as its source would spell it, without its newline. `width` leaves out the target's later columns. */
+  /** The row as its source would spell it. `width` leaves out the target's later columns. */
   print(fields: readonly string[], width = this.slots.length): string {
     let line = "";
     for (let place = 0; place < width; place++) {
       const slot = this.slots[place];
       line += `${place > 0 ? "\t" : ""}${slot ? printField(slot, fields[slot.at]!) : NULL_FIELD}`;
     }
-    return line;
+    return `${line}\n`;
   }
 
   /** How many of the target's columns come from the source. Those of its mode follow them. */

@@ -39,7 +39,7 @@ export class ViewOwnership implements OwnershipStore {
 
   async load(): Promise<{ ownerships: Ownership[]; uses: TableUse[] }> {
     const { client, journal } = this;
-    const records = await journal.read<OwnershipRecord>(OWNERSHIP);
+    const records = journal.read<OwnershipRecord>(OWNERSHIP);
     const ownerships: Ownership[] = [];
     for (const view of (await readViews(client)).values()) {
       const record = view && records.get(view.record);
@@ -47,7 +47,7 @@ export class ViewOwnership implements OwnershipStore {
       for (const statement of record.cleanup) await client.run(statement).catch(ignoreMissing);
       ownerships.push(named(record.ownership, view, client));
     }
-    return { ownerships, uses: [...(await journal.read<TableUse>(USE)).values()] };
+    return { ownerships, uses: [...journal.read<TableUse>(USE).values()] };
   }
 
   async ownerOf({ name }: TableName): Promise<TableOwner | undefined> {

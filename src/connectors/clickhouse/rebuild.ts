@@ -2,11 +2,11 @@ import { FlowError } from "../../domain/errors.ts";
 import { NULL_FIELD } from "../../domain/row.ts";
 import type { TableName } from "../../domain/table-name.ts";
 import { valueUnfit } from "../../domain/unfit.ts";
-import type { Client } from "./client.ts";
 import { codecOf } from "./codecs.ts";
-import { columnType, formatRow, insertRows, type Layout, liveRows, parseRow, PENDING, selectRows } from "./layout.ts";
+import { columnType, formatRow, insertRows, type Layout, liveRows, PENDING, readRows } from "./layout.ts";
 import { literal } from "./quote.ts";
 import type { Versions } from "./storage-tables.ts";
+import type { Transaction } from "./transaction.ts";
 
 const BYTES_PER_INSERT = 16 * 1024 * 1024;
 
@@ -18,8 +18,7 @@ const BYTES_PER_INSERT = 16 * 1024 * 1024;
  * bring it back, as in a history, the table is given as `lossless`, and any loss is refused.
  */
 export async function moveRows(
-  client: Client,
-  pending: string,
+  { client, pending }: Transaction,
   versions: Versions,
   next: Layout,
   lossless: TableName | null,
@@ -39,8 +38,8 @@ export async function moveRows(
 
   const copy = async (from: string, partition: string, renumbers: boolean): Promise<number> => {
     let [data, bytes, count] = [[] as Buffer[], 0, 0];
-    for await (const lines of client.lines(selectRows(layout, from))) {
-      const rows = lines.map(parseRow).map((row) => {
+    for await (const read of readRows(client, layout, from)) {
+      const rows = read.map((row) => {
         const fields = converters.map((convert) => convert(row.fields));
         const version = renumbers ? versions.draw() : null;
         return formatRow({ ...row, fields, ...(version && { version, origin: version }) });

@@ -1,5 +1,5 @@
 import { rowMissing } from "../../domain/destination-errors.ts";
-import { NULL_FIELD, splitLine } from "../../domain/row.ts";
+import { fieldsOf, NULL_FIELD } from "../../domain/row.ts";
 import { placesIn, type RowWrite } from "../../domain/table-writer.ts";
 import { valueUnfit } from "../../domain/unfit.ts";
 import { columnType, formatRow, isPlainArray, type StoredRow, tombstoneOf } from "./layout.ts";
@@ -48,7 +48,7 @@ export class RowPlan {
   /** Notes the stored rows that the write needs. */
   expect(write: RowWrite): void {
     if (write.kind === "insert" || (write.kind !== "update" && this.#byStoredKey)) return;
-    for (const row of fieldsOf(write)) {
+    for (const row of fieldsOf(write.rows)) {
       const fields = this.#soughtBy(write, row);
       if (!fields) continue;
       const text = this.#textOf(fields);
@@ -75,7 +75,7 @@ export class RowPlan {
     // The rows of a set have different keys, so they can share a version, which then takes next to no space.
     const shared = this.#byStoredKey && write.kind !== "update" ? this.versions.draw() : undefined;
     const isPlain = shared !== undefined && write.kind !== "delete" && this.#wanted.size === 0;
-    for (const row of fieldsOf(isPlain ? this.#addUsual(write, shared) : write)) {
+    for (const row of fieldsOf(isPlain ? this.#addUsual(write, shared) : write.rows)) {
       if (write.kind === "insert" || write.kind === "upsert") {
         this.#put(this.#encode(row, places, 0, this.#fills), shared);
         continue;
@@ -107,7 +107,7 @@ export class RowPlan {
   }
 
   /** Gives the rows that are left. They have other keys, so the order does not matter. */
-  #addUsual({ rows }: RowWrite, version: number): { rows: readonly Buffer[] } {
+  #addUsual({ rows }: RowWrite, version: number): Buffer[] {
     const send = usualRows(
       this.table,
       formatRow({ version, origin: version, deleted: false, fields: [] }).slice(0, -1),
@@ -119,7 +119,7 @@ export class RowPlan {
       else left.push(some);
     }
     if (left.length < rows.length) this.written = version;
-    return { rows: left };
+    return left;
   }
 
   #put(fields: readonly string[], shared?: number): void {
@@ -179,9 +179,4 @@ export class RowPlan {
   #textOf(fields: readonly string[]): string {
     return this.lookup.map((slot) => printField(slot, fields[slot.at]!)).join("\t");
   }
-}
-
-export function* fieldsOf({ rows }: { readonly rows: readonly Buffer[] }): Generator<string[]> {
-  for (const bytes of rows)
-    for (const line of bytes.toString("utf8", 0, bytes.length - 1).split("\n")) yield splitLine(line);
 }

@@ -2,6 +2,7 @@ import { addAbortListener } from "node:events";
 import { finding } from "../../domain/errors.ts";
 import { type KeyRange, leadingColumns } from "../../domain/key-range.ts";
 import type { PipelineIdentity } from "../../domain/pipeline.ts";
+import { mapFields } from "../../domain/row.ts";
 import type { ComparedTable, SnapshotReader, StoredRows } from "../../domain/snapshot-reader.ts";
 import { waiting } from "../../domain/waits.ts";
 import { chunksOf } from "../../lib/chunks.ts";
@@ -11,10 +12,9 @@ import { parseType } from "../../values/type.ts";
 import { readOwners, readTable } from "./catalog.ts";
 import type { Client } from "./client.ts";
 import { readEntries } from "./journal.ts";
-import { ORIGIN, parseRow, selectRows } from "./layout.ts";
+import { ORIGIN, readRows } from "./layout.ts";
 import { OpenTable, printField, type Slot } from "./open-table.ts";
 import { fieldLiteral } from "./quote.ts";
-import { fieldsOf } from "./row-plan.ts";
 import { KEPT } from "./writer.ts";
 
 const HELD = finding(
@@ -88,17 +88,14 @@ export class ClickHouseSnapshot implements SnapshotReader {
       sum: () => Promise.reject(new TypeError("ClickHouse has no sums that a source could match")),
       async scan(range, reader) {
         const from = table.currentRows(key, "", `${inRange(slots, range)} and ${ORIGIN} >= ${Number(keptBelow ?? 0)}`);
-        for await (const lines of client.lines(selectRows(layout, from)))
-          for (const some of chunksOf(lines, reader.maxRows)) {
-            const text = some.map((line) => `${table.print(parseRow(line).fields, width)}\n`).join("");
+        for await (const rows of readRows(client, layout, from))
+          for (const some of chunksOf(rows, reader.maxRows)) {
+            const text = some.map(({ fields }) => table.print(fields, width)).join("");
             await reader.take({ bytes: Buffer.from(text), count: some.length });
           }
         return "done";
       },
-      async asStored({ bytes, count }) {
-        const lines = Array.from(fieldsOf({ rows: [bytes] }), (fields) => `${fields.map(asStored).join("\t")}\n`);
-        return { bytes: Buffer.from(lines.join("")), count };
-      },
+      asStored: async ({ bytes, count }) => ({ bytes: mapFields(bytes, asStored), count }),
     };
   }
 }

@@ -2,7 +2,6 @@ import { tableMissing } from "../../domain/destination-errors.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { formatTableName, type TableName } from "../../domain/table-name.ts";
 import { IN_DATABASE, readTables } from "./catalog.ts";
-import type { Client } from "./client.ts";
 import { type Layout, PENDING, VERSION } from "./layout.ts";
 import { listOf } from "./quote.ts";
 import { inTurns, type Transaction } from "./transaction.ts";
@@ -45,29 +44,17 @@ export class Versions {
 /** The tables that a run writes. Each transaction checks that they are still what the run took them for. */
 export class StorageTables {
   /** By the view's name. `stamp` changes with any DDL on the view or its storage table. */
-  readonly #known = new Map<string, { readonly versions: Versions; readonly stamp: string }>();
-  readonly #checked = new Set<string>();
+  readonly #known = new Map<string, { readonly versions: Versions; readonly stamp: string; isChecked: boolean }>();
 
-  constructor(
-    private readonly client: Client,
-    private readonly instance: string,
-    private readonly transaction: Transaction,
-  ) {}
+  constructor(private readonly transaction: Transaction) {}
 
   /** The function that it gives fails for a table that is gone, has lost rows, or is another pipeline's now. */
   async open(tables: readonly TableName[]): Promise<(table: TableName) => Versions> {
-    const unchecked = [...new Set(tables.map(({ name }) => name))].filter((name) => !this.#checked.has(name));
-    const layouts = new Map(
-      unchecked.flatMap((name) => {
-        const known = this.#known.get(name);
-        return known ? [[name, known.versions.layout] as const] : [];
-      }),
-    );
-    const stamps = await this.#stamps(layouts);
-    await this.#load(
-      unchecked.filter((name) => !stamps.has(name) || stamps.get(name) !== this.#known.get(name)!.stamp),
-    );
-    for (const name of unchecked) this.#checked.add(name);
+    const names = new Set(tables.map(({ name }) => name));
+    const unchecked = [...this.#known].filter(([name, { isChecked }]) => !isChecked && names.has(name));
+    const stamps = await this.#stamps(unchecked.map(([name, { versions }]) => [name, versions.layout]));
+    for (const [name, known] of unchecked) known.isChecked = stamps.get(name) === known.stamp;
+    await this.#load([...names].filter((name) => !this.#known.get(name)?.isChecked));
     return (table) => {
       const { versions } = this.#known.get(table.name) ?? {};
       if (!versions) throw tableMissing(table);
@@ -81,16 +68,13 @@ export class StorageTables {
     const { storage, id } = layout;
     const { transaction } = this;
     await transaction.spill(storage);
-    const partitions = await this.client.rows<{ name: string; highest: number }>(
+    const partitions = await transaction.client.rows<{ name: string; highest: number }>(
       `select ${PENDING} as name, max(${VERSION}) as highest from ${storage} group by name`,
     );
-    await transaction.dropAbandoned(
-      storage,
-      partitions.map(({ name }) => name),
-    );
+    await transaction.dropAbandoned(storage, partitions);
     const seen = partitions.filter(({ name }) => name === "" || name === transaction.pending);
     const written = Math.max(0, ...seen.map(({ highest }) => highest));
-    const stored = await transaction.get<VersionMarks>(`versions:${id}`);
+    const stored = transaction.get<VersionMarks>(`versions:${id}`);
     const next = Math.max(stored?.next ?? 0, written + 1);
     const wanted = stored?.storage === storage ? stored.written : 0;
     return new Versions(layout, { next, written: wanted, storage }, transaction, wanted > written);
@@ -98,36 +82,34 @@ export class StorageTables {
 
   /** After a commit. */
   checkAgain(): void {
-    this.#checked.clear();
+    for (const known of this.#known.values()) known.isChecked = false;
   }
 
   /** After DDL on the tables of these names. Without any, after a rollback. */
   clear(...names: string[]): void {
-    for (const name of names.length > 0 ? names : [...this.#known.keys(), ...this.#checked]) {
-      this.#known.delete(name);
-      this.#checked.delete(name);
-    }
+    for (const name of names.length > 0 ? names : this.#known.keys()) this.#known.delete(name);
   }
 
   async #load(names: readonly string[]): Promise<void> {
     if (names.length === 0) return;
+    const { client, journal } = this.transaction;
     this.clear(...names);
-    const layouts = new Map<string, Layout>();
-    for (const [name, { view, layout }] of await readTables(this.client, names))
-      if (layout && view?.instance === this.instance) layouts.set(name, layout);
+    const layouts: [string, Layout][] = [];
+    for (const [name, { view, layout }] of await readTables(client, names))
+      if (layout && view?.instance === journal.pipeline.instance) layouts.push([name, layout]);
     const stamps = await this.#stamps(layouts);
-    await inTurns([...layouts], async ([name, layout]) => {
-      this.#known.set(name, { versions: await this.versionsOf(layout), stamp: stamps.get(name)! });
+    await inTurns(layouts, async ([name, layout]) => {
+      this.#known.set(name, { versions: await this.versionsOf(layout), stamp: stamps.get(name)!, isChecked: true });
     });
   }
 
-  async #stamps(layouts: ReadonlyMap<string, Layout>): Promise<Map<string, string>> {
-    if (layouts.size === 0) return new Map();
-    const names = [...layouts].flatMap(([name, { storage }]) => [name, storage]);
-    const rows = await this.client.rows<Record<"name" | "stamp", string>>(`select name,
+  async #stamps(layouts: readonly (readonly [name: string, Layout])[]): Promise<Map<string, string>> {
+    if (layouts.length === 0) return new Map();
+    const names = layouts.flatMap(([name, { storage }]) => [name, storage]);
+    const rows = await this.transaction.client.rows<Record<"name" | "stamp", string>>(`select name,
       toString((uuid, metadata_modification_time)) as stamp from system.tables where ${IN_DATABASE} and name in ${listOf(names)}`);
     const stamps = new Map(rows.map(({ name, stamp }) => [name, stamp]));
-    return new Map(Array.from(layouts, ([name, { storage }]) => [name, `${stamps.get(name)} ${stamps.get(storage)}`]));
+    return new Map(layouts.map(([name, { storage }]) => [name, `${stamps.get(name)} ${stamps.get(storage)}`]));
   }
 }
 

@@ -5,9 +5,8 @@ import { type Row, splitFields } from "../../domain/row.ts";
 import { type SetWriter, targetsOf, type Write, type WriteRules } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy } from "../../domain/unfit.ts";
-import type { Client } from "./client.ts";
 import type { ClickHouseDefiner } from "./definer.ts";
-import { isAmong, liveRows, ORIGIN, parseRow, removeRows, rewriteRows, selectRows } from "./layout.ts";
+import { isAmong, liveRows, ORIGIN, removeRows, rewriteRows } from "./layout.ts";
 import { OpenTable } from "./open-table.ts";
 import { literal } from "./quote.ts";
 import { RowPlan } from "./row-plan.ts";
@@ -23,7 +22,6 @@ export class ClickHouseWriter implements SetWriter {
   readonly #replaced = new ChangedValueCounter();
 
   constructor(
-    private readonly client: Client,
     private readonly transaction: Transaction,
     private readonly tables: StorageTables,
     readonly definer: ClickHouseDefiner,
@@ -50,6 +48,7 @@ export class ClickHouseWriter implements SetWriter {
       const { widened } = plans.get(target.id)!;
       if (widened.size > 0) await this.definer.widenArrays(current, widened);
     }
+    await this.transaction.send();
   }
 
   async rulesFor(): Promise<WriteRules> {
@@ -91,14 +90,14 @@ export class ClickHouseWriter implements SetWriter {
   async finishCopy(table: OwnedTable): Promise<void> {
     if (!table.sweeping) return;
     const { open, versions } = await this.#open(table);
-    const kept = table.keptRows ? await this.transaction.get<number>(KEPT + table.keptRows) : 0;
-    const stale = `${ORIGIN} >= ${kept ?? 0} and ${ORIGIN} < ${await this.#sweepStart(table)}`;
+    const kept = table.keptRows ? this.transaction.get<number>(KEPT + table.keptRows) : 0;
+    const stale = `${ORIGIN} >= ${kept ?? 0} and ${ORIGIN} < ${this.#sweepStart(table)}`;
     await this.#removeWhere(open, stale, versions.draw(), "now64(6)");
     versions.save();
   }
 
   async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
-    const [{ open }, start] = [await this.#open(table), await this.#sweepStart(table)];
+    const [{ open }, start] = [await this.#open(table), this.#sweepStart(table)];
     const rows = await this.#read(
       open,
       `${liveRows(open.layout, this.transaction.pending)} and ${ORIGIN} < ${start} limit 1`,
@@ -108,7 +107,7 @@ export class ClickHouseWriter implements SetWriter {
   }
 
   async hasKeptRows(id: string): Promise<boolean> {
-    return (await this.transaction.get(KEPT + id)) !== undefined;
+    return this.transaction.get(KEPT + id) !== undefined;
   }
 
   async endSweep(tableId: string): Promise<void> {
@@ -119,8 +118,8 @@ export class ClickHouseWriter implements SetWriter {
     return this.#replaced.warnings();
   }
 
-  async #sweepStart({ target }: OwnedTable): Promise<number> {
-    return (await this.transaction.get<number>(SWEEP + target.id)) ?? 0;
+  #sweepStart({ target }: OwnedTable): number {
+    return this.transaction.get<number>(SWEEP + target.id) ?? 0;
   }
 
   async #open(table: OwnedTable): Promise<{ open: OpenTable; versions: Versions }> {
@@ -129,10 +128,9 @@ export class ClickHouseWriter implements SetWriter {
   }
 
   async #read(open: OpenTable, from: string, width?: number): Promise<Row[]> {
-    await this.transaction.spill(open.layout.storage);
     const rows: Row[] = [];
-    for await (const lines of this.client.lines(selectRows(open.layout, from)))
-      for (const line of lines) rows.push(Buffer.from(`${open.print(parseRow(line).fields, width)}\n`));
+    for await (const some of this.transaction.rows(open.layout, from))
+      for (const { fields } of some) rows.push(Buffer.from(open.print(fields, width)));
     return rows;
   }
 
@@ -140,16 +138,14 @@ export class ClickHouseWriter implements SetWriter {
     const { values, most } = plan.wanted;
     if (values.length === 0) return;
     const { layout } = plan.table;
-    await this.transaction.spill(layout.storage);
     const from = `${liveRows(layout, this.transaction.pending)} and ${isAmong(plan.lookup, values)}
       limit ${most} by ${plan.lookup.map(({ stored }) => stored).join()}`;
-    for await (const lines of this.client.lines(selectRows(layout, from)))
-      for (const line of lines) plan.found(parseRow(line));
+    for await (const rows of this.transaction.rows(layout, from)) for (const row of rows) plan.found(row);
   }
 
   async #carryOut({ table, versions, steps, written, replaced }: RowPlan): Promise<void> {
     for (const step of steps) {
-      if (Buffer.isBuffer(step)) await this.transaction.add(table.layout, step);
+      if (Buffer.isBuffer(step)) this.transaction.add(table.layout, step);
       else await this.#removeWhere(table, "true", step.version, literal(step.at));
     }
     versions.save(written);

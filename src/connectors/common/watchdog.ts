@@ -10,7 +10,7 @@ export const CHECK_EVERY_MS = 4000;
  */
 export async function watchReply<Result>(
   reply: Promise<Result>,
-  socket: Socket,
+  socket: Socket | null,
   isWorking: () => Promise<boolean>,
   onSilent: () => void,
   onMoved: () => void,
@@ -44,7 +44,8 @@ export async function watchReply<Result>(
 }
 
 /** `bytesWritten` also counts the bytes that are still queued in this process, so those are taken off. */
-function bytesMoved(socket: Socket): number {
+function bytesMoved(socket: Socket | null): number {
+  if (!socket) return 0;
   const unsent = (socket as { _handle?: { writeQueueSize?: number } })._handle?.writeQueueSize ?? 0;
   return socket.bytesRead + socket.bytesWritten - unsent;
 }

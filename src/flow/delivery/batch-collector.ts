@@ -50,6 +50,9 @@ export class BatchCollector {
   #changesStates = false;
   /** When the next batch of changes is due, by `performance.now()`. */
   #dueAt = 0;
+  /** Until then, a pause in the frames counts as the end of a backlog, whose last batch need not wait until it is due. */
+  #backlogUntil = 0;
+  #lastWasFull = false;
   #isFirst = true;
   #lastTaken = -1;
   readonly #changed: Wakeup;
@@ -84,6 +87,13 @@ export class BatchCollector {
     throw framesLost("the queue stopped sending frames.");
   }
 
+  /** The last batch was full, and the next can share its transaction: that may end there, and alters no table. */
+  get continuesBacklog(): boolean {
+    const next = this.#collected.find(({ frame: { header } }) => header.alters === true || header.closing)?.frame
+      .header;
+    return this.#lastWasFull && next !== undefined && !next.alters;
+  }
+
   /** Resolves once there is a frame to take. */
   ready(): Promise<void> {
     return this.#changed.until(() => this.#collected.length > 0);
@@ -94,6 +104,8 @@ export class BatchCollector {
     await this.ready();
     // With the first batch the destination reads its catalog and prepares its statements, while the second fills.
     if (!oneTransaction && !this.#isFirst) await this.#linger();
+    if (this.#isFirst || this.#full) this.#backlogUntil = performance.now() + (this.parts.commitEveryMs ?? 0);
+    this.#lastWasFull = this.#full && !oneTransaction;
     this.#isFirst = false;
     const taken = this.#collected.splice(0, this.#length(oneTransaction));
     const ends = taken.at(-1)!.frame.header.closing !== undefined;
@@ -115,7 +127,12 @@ export class BatchCollector {
 
   async #linger(): Promise<void> {
     const isEarly = (): boolean => this.#events > 0 && performance.now() < this.#dueAt;
-    while (!this.#full && !this.#changesStates && isEarly()) await this.#changed.wait(this.#dueAt - performance.now());
+    const inBacklog = performance.now() < this.#backlogUntil;
+    while (!this.#full && !this.#changesStates && isEarly()) {
+      const seen = this.#collected.length;
+      await this.#changed.wait(inBacklog ? LINGER_MS : this.#dueAt - performance.now());
+      if (inBacklog && seen === this.#collected.length) return;
+    }
     if (this.parts.lagMs() < BACKLOG_LAG_MS) return;
     const deadline = performance.now() + LINGER_MS;
     for (let seen = 0; !this.#full && seen < this.#collected.length && performance.now() < deadline;) {

@@ -10,6 +10,9 @@ import type { BatchCollector } from "./batch-collector.ts";
 import type { BatchWriter } from "./batch-writer.ts";
 import type { DeliveryProgress } from "./delivery-progress.ts";
 
+/** Under a backlog, batches may join a transaction for this long. */
+const SHARE_COMMIT_MS = 1000;
+
 export interface DeliveryParts {
   readonly collector: BatchCollector;
   readonly writer: BatchWriter;
@@ -25,6 +28,7 @@ export interface DeliveryParts {
 export class Delivery {
   readonly #transactions = new Mutex();
   #halted = false;
+  #begunAt = 0;
   /** Until the destination has told of its dead letters once, a batch must wait for that answer. */
   #knowsDeadLetters = false;
   /** What an orderly stop waits for: a commit, or work between two batches. */
@@ -75,8 +79,9 @@ export class Delivery {
     }
   }
 
-  /** One transaction. It takes further batches for as long as the source's transaction goes on. */
+  /** One transaction. It takes further batches for as long as the source's transaction goes on, or `#sharesCommit`. */
   async #deliver(): Promise<void> {
+    this.#begunAt = performance.now();
     try {
       let ended = await this.#deliverBatch(true);
       while (!ended) ended = await this.#deliverBatch(false);
@@ -98,10 +103,16 @@ export class Delivery {
       this.#knowsDeadLetters = true;
     }
     await writer.writeFrames(frames);
-    if (!closes(frames)) return false;
+    if (!closes(frames) || this.#sharesCommit()) return false;
     const update = progress.nextUpdate();
     await this.#commit(update, () => state.commit(update).then(() => true));
     return true;
+  }
+
+  #sharesCommit(): boolean {
+    const { state, collector } = this.parts;
+    const hasTime = !this.#halted && performance.now() - this.#begunAt < SHARE_COMMIT_MS;
+    return state.takesMore === true && hasTime && collector.continuesBacklog;
   }
 
   /** The usual batch holds whole transactions and only changes. Resolves to false if it must take the longer way. */

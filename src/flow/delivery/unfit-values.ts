@@ -1,6 +1,6 @@
 import type { Change } from "../../domain/change.ts";
 import { type Finding, FlowError } from "../../domain/errors.ts";
-import { decodeValue, eachRow, joinFields, NULL_FIELD, type Row, splitFields, UNFIT_MARK } from "../../domain/row.ts";
+import { decodeValue, mapFields, NULL_FIELD, type Row, splitFields, UNFIT_MARK } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy, valueUnfit } from "../../domain/unfit.ts";
 import { isTooPreciseTime } from "../../values/fit.ts";
@@ -62,7 +62,7 @@ export function replaceUnfit(rows: Buffer, { columns, types }: Shape): Buffer {
       isText(type) || (type.kind === "json" || type.kind === "jsonb" ? isJson(text) : isTooPreciseTime(text, type));
     return keeps ? field.slice(UNFIT_MARK.length) : NULL_FIELD;
   };
-  return Buffer.concat(Array.from(eachRow(rows), (row) => joinFields(splitFields(row).map(replace))));
+  return mapFields(rows, replace);
 }
 
 /** Of an old row, only the values count by which the row is found. */

@@ -4,7 +4,7 @@ import { type Assignment, type Merging, tenantColumn } from "../../domain/merge.
 import type { Ownership, TableOwner } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { formatTableName, sameTable } from "../../domain/table-name.ts";
-import type { DdlOutcome, TableDescription } from "../../domain/table-writer.ts";
+import { type DdlOutcome, KEY_BUILT, type TableDescription } from "../../domain/table-writer.ts";
 import type { Column, Target } from "../../domain/table.ts";
 import { shortDigest } from "../../lib/digest.ts";
 import { notEmpty } from "../tables/table-checks.ts";
@@ -12,8 +12,6 @@ import type { Ownerships } from "../tables/table-ownership.ts";
 import { assignmentsFor, goneColumns, respelledAs } from "./assignments.ts";
 import type { Generation, SharedTables } from "./shared-tables.ts";
 import { samePlace, withTenantColumn } from "./tenant-target.ts";
-
-const KEY_BUILT: DdlOutcome = { keyPending: false };
 
 export interface TenantOwnershipParts {
   /** The database's own, whose tables have the tenant's column. */

@@ -3,13 +3,11 @@ import { formerName } from "../../domain/former-name.ts";
 import type { Ddl, OwnedTable, Ownership, OwnershipStore, TableOwner } from "../../domain/ownership.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import { formatTableName, parseTableName, sameTable, type TableName } from "../../domain/table-name.ts";
-import type { DdlOutcome, TableChange, TableDefiner } from "../../domain/table-writer.ts";
+import { type DdlOutcome, KEY_BUILT, type TableChange, type TableDefiner } from "../../domain/table-writer.ts";
 import type { Target, UserType } from "../../domain/table.ts";
 import { shortDigest } from "../../lib/digest.ts";
 import { compareColumns } from "./compare-columns.ts";
 import { whyNotAdoptable } from "./table-checks.ts";
-
-const NO_KEY_PENDING: DdlOutcome = { keyPending: false };
 
 /** Gets the keeper its tables. See `TableOwnership` for the members that have no comment. */
 export interface Ownerships extends Pick<
@@ -85,14 +83,14 @@ export class TableOwnership {
   /** For a table that the pipeline does not write at present. */
   async take(target: Target, number: number, existing: ExistingRows, mayDeferKey: boolean): Promise<DdlOutcome> {
     const definitions = await this.#withDefinition(target, number);
-    if (!definitions) return NO_KEY_PENDING;
+    if (!definitions) return KEY_BUILT;
     return this.#take(target, definitions, (await this.#detach(target)) ?? existing, mayDeferKey);
   }
 
   /** For a new definition of a table that the pipeline writes. */
   async follow(target: Target, number: number): Promise<DdlOutcome> {
     const definitions = await this.#withDefinition(target, number);
-    if (!definitions) return NO_KEY_PENDING;
+    if (!definitions) return KEY_BUILT;
     const known = this.of(target.id);
     if (!known) throw tableMissing(target);
     const own = sameTable(known.target, target) ? known : await this.#giveName(known, target);

@@ -1,4 +1,4 @@
-import { formerName } from "../../../domain/former-name.ts";
+import { freeFormerName } from "../../../domain/former-name.ts";
 import type { TableChange } from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { parseType } from "../../../values/type.ts";
@@ -165,9 +165,10 @@ function withAttributes(definition: string, attributes: string, { flavor }: Dial
 }
 
 function setAside(layout: Layout, present: LayoutColumn): string {
-  let number = 1;
-  while (columnOf(layout, formerName(present.name, number))) number++;
-  return nullable(present, formerName(present.name, number));
+  return nullable(
+    present,
+    freeFormerName(present.name, (name) => columnOf(layout, name)),
+  );
 }
 
 export function nullable({ name, type, collation }: LayoutColumn, newName: string, attributes = "null"): string {

@@ -2,7 +2,13 @@ import { ddlRefused } from "../../../domain/destination-errors.ts";
 import { type Finding, FlowError, isKind } from "../../../domain/errors.ts";
 import type { Owe, OwnedTable } from "../../../domain/ownership.ts";
 import { formatTableName, type TableName } from "../../../domain/table-name.ts";
-import type { DdlOutcome, TableChange, TableDefiner, TableDescription } from "../../../domain/table-writer.ts";
+import {
+  type DdlOutcome,
+  KEY_BUILT,
+  type TableChange,
+  type TableDefiner,
+  type TableDescription,
+} from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { parseType } from "../../../values/type.ts";
 import { GAVE_WAY, type GiveWay } from "../../common/sql/give-way.ts";
@@ -30,7 +36,6 @@ export interface RowTransaction {
 
 /** DDL soon stops waiting for a lock that may be our own, since that wait would never end. Readers queue only for a table's. */
 const LOCK_WAIT_S = { maybeOurs: 1, table: 2, row: 60 };
-const KEY_BUILT: DdlOutcome = { keyPending: false };
 
 /** Creates, alters and renames tables. Each is one statement, so that a crash leaves it either done or not begun. */
 export class MysqlDefiner implements TableDefiner {

@@ -1,3 +1,4 @@
+import { columnGone } from "../../../domain/destination-errors.ts";
 import { FlowError } from "../../../domain/errors.ts";
 import { decodeValue } from "../../../domain/row.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
@@ -156,12 +157,4 @@ export function among(fields: readonly Field[], tuples: readonly string[]): stri
 
 export function tuple(values: readonly string[]): string {
   return values.length === 1 ? values[0]! : `(${values.join()})`;
-}
-
-function columnGone(target: Target, name: string): FlowError {
-  return new FlowError(
-    "destination.schema-mismatch",
-    `${formatTableName(target)} has no column ${name} any more.`,
-    "Put it back, or run `syncflow resync` for this table to make it again.",
-  );
 }

@@ -1,6 +1,5 @@
-import type { Rows } from "../../../domain/cut.ts";
 import { type KeyRange, leadingColumns } from "../../../domain/key-range.ts";
-import { decodeValue, encodeValue, NULL_FIELD } from "../../../domain/row.ts";
+import { decodeValue, encodeValue, mapFields, NULL_FIELD } from "../../../domain/row.ts";
 import type { ComparedTable, RetypedColumn, SnapshotReader, StoredRows } from "../../../domain/snapshot-reader.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { shortDigest } from "../../../lib/digest.ts";
@@ -14,7 +13,6 @@ import { columnOf, type Layout, type LayoutColumn, readLayout } from "./layout.t
 import { type Field, OpenTable } from "./open-table.ts";
 import { sqlClient } from "./own-tables.ts";
 import { currentRows, readRows, sourceFields } from "./reading.ts";
-import { fieldsOf } from "./statements.ts";
 import { keptRows } from "./sweep.ts";
 
 const LOCKED_OR_CHANGED = [ER.lockWaitTimeout, ER.tableChanged, ER.noSuchTable, ER.badField];
@@ -67,7 +65,10 @@ async function openRows(
     scan: (range, reader) =>
       withLock(() => readRows(connection, fields, within(range), reader).then(() => "done" as const)),
     sum: (range) => withLock(() => sumRows(connection, columns, within(range))),
-    asStored: async (rows) => asStored(fields, rows),
+    asStored: async ({ bytes, count }) => ({
+      bytes: mapFields(bytes, (text, place) => asStored(fields[place], text)),
+      count,
+    }),
   };
 }
 
@@ -112,16 +113,9 @@ function plainType(type: string): string {
   return type.replace(",0)", ")").replace(/(?<=int)\(\d+\)|(?<=decimal)\(10\)|\(0\)| \/\*.*/g, "");
 }
 
-function asStored(fields: readonly (Field | null)[], { bytes, count }: Rows): Rows {
-  let text = "";
-  for (const row of fieldsOf([bytes])) {
-    const line = fields.map((field, place) => {
-      const value = field && decodeValue(row[place]!);
-      if (!field || typeof value !== "string") return NULL_FIELD;
-      const stored = field.codec.store(value);
-      return stored === null ? row[place]! : encodeValue(field.codec.print(stored));
-    });
-    text += `${line.join("\t")}\n`;
-  }
-  return { bytes: Buffer.from(text), count };
+function asStored(field: Field | null | undefined, text: string): string {
+  const value = decodeValue(text);
+  if (!field || typeof value !== "string") return NULL_FIELD;
+  const stored = field.codec.store(value);
+  return stored === null ? text : encodeValue(field.codec.print(stored));
 }

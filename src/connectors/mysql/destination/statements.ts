@@ -1,6 +1,6 @@
 import { rowMissing } from "../../../domain/destination-errors.ts";
 import { FlowError } from "../../../domain/errors.ts";
-import { splitLine } from "../../../domain/row.ts";
+import { fieldsOf } from "../../../domain/row.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
 import { MODE_COLUMN_IDS } from "../../../domain/table.ts";
@@ -211,10 +211,6 @@ export function deleteWhere(table: OpenTable, at: string | null, condition = "tr
   const time = at === null ? "now(6)" : table.value(mark, at);
   const set = [`${mark.name} = ${time}`, ...table.keeping([mark])].join();
   return `update ${table.name} set ${set} where ${mark.name} is null and ${where}`;
-}
-
-export function* fieldsOf(runs: readonly Buffer[]): Generator<string[]> {
-  for (const run of runs) for (const line of run.toString("utf8", 0, run.length - 1).split("\n")) yield splitLine(line);
 }
 
 function collision({ target }: OpenTable): FlowError {

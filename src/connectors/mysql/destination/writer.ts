@@ -1,7 +1,7 @@
 import type { ValueFilter } from "../../../domain/cascade.ts";
 import { type Finding, isKind } from "../../../domain/errors.ts";
 import type { OwnedTable } from "../../../domain/ownership.ts";
-import { decodeValue, type Row, splitFields } from "../../../domain/row.ts";
+import { decodeValue, fieldsOf, type Row, splitFields } from "../../../domain/row.ts";
 import {
   type BatchCommit,
   MovesNeeded,
@@ -30,7 +30,7 @@ import { ofTenant, OpenTable } from "./open-table.ts";
 import { sqlClient } from "./own-tables.ts";
 import { findRows, latestRow } from "./reading.ts";
 import { Script } from "./script.ts";
-import { deleteWhere, fieldsOf, Statements } from "./statements.ts";
+import { deleteWhere, Statements } from "./statements.ts";
 import { keptRows, Sweep } from "./sweep.ts";
 import { MysqlTenantRows } from "./tenant-rows.ts";
 

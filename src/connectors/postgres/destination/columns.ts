@@ -1,5 +1,5 @@
 import { isKind } from "../../../domain/errors.ts";
-import { formerName, isFormer } from "../../../domain/former-name.ts";
+import { freeFormerName, isFormer } from "../../../domain/former-name.ts";
 import type { TableChange } from "../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../domain/table.ts";
 import { outlastsChange } from "../../../values/own-type.ts";
@@ -94,9 +94,10 @@ export class ColumnChanges {
   }
 
   #setAside(name: string): string {
-    let number = 1;
-    while (columnOf(this.layout, formerName(name, number))) number++;
-    return this.#rename(name, formerName(name, number));
+    return this.#rename(
+      name,
+      freeFormerName(name, (other) => columnOf(this.layout, other)),
+    );
   }
 
   /** For each inherited column, the ALTER TABLE of the topmost table that has it. Only that one can change it. */

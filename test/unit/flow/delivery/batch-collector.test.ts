@@ -35,7 +35,7 @@ function buildFrame(writer, options, index) {
 }
 
 /** A collector whose queue holds these frames, and then stays open unless it `ends`. */
-function collecting(frames, { batchSize = 100, atomicWrites = true, lagMs = 0, ends = false } = {}) {
+function collecting(frames, { batchSize = 100, atomicWrites = true, lagMs = 0, ends = false, commitEveryMs = 0 } = {}) {
   const scope = new AbortController();
   onTestFinished(() => scope.abort());
   const { signal } = scope;
@@ -48,7 +48,7 @@ function collecting(frames, { batchSize = 100, atomicWrites = true, lagMs = 0, e
     for (const [index, { bytes }] of built.entries()) yield { sequence: FIRST_SEQUENCE + index, bytes };
     if (!ends) await new Promise(() => {});
   }
-  const collector = new BatchCollector({ credit, batchSize, atomicWrites, lagMs: () => lagMs, signal });
+  const collector = new BatchCollector({ credit, batchSize, atomicWrites, commitEveryMs, lagMs: () => lagMs, signal });
   const failure = collector.collect(queue(), 1).catch((error) => error);
   return { collector, credit, failure, scope };
 }
@@ -180,4 +180,24 @@ test("the run's end stops the wait for a frame, and the wait for room", async ()
   await nextTurn();
   for (const { scope } of [empty, full]) scope.abort(reason);
   expect([await taking, await full.failure]).toEqual([reason, reason]);
+});
+
+test("the end of a backlog does not wait until a commit is due", async () => {
+  const { collector } = collecting([CLOSES, CLOSES, CLOSES], { batchSize: 2, commitEveryMs: 3_600_000 });
+  await nextTurn();
+  expect([numbersOf(await collector.take(false)), numbersOf(await collector.take(false))]).toEqual([[1, 2], [3]]);
+});
+
+test.for([
+  [[CLOSES], true],
+  [[OPEN, CLOSES], true],
+  [[OPEN], false],
+  [[ALTERS], false],
+  [[], false],
+] as const)("after a full batch, %j may share its commit: %s", async ([rest, shares]) => {
+  const { collector } = collecting([CLOSES, CLOSES, ...rest], { batchSize: 2 });
+  await nextTurn();
+  await collector.take(false);
+  await nextTurn();
+  expect(collector.continuesBacklog).toBe(shares);
 });
