@@ -71,7 +71,10 @@ export class JournalDeadLetters {
       const all = this.#committed().toSorted((a, b) => a.revision - b.revision);
       const later = all.filter((listing) => listing.revision > after);
       const [page] = chunksByWeight(later, DEAD_LETTER_PAGE_BYTES, ({ bytes }) => bytes);
-      if (!page) return yield { ids: all.map(({ id }) => id), revision: all.at(-1)?.revision ?? 0 };
+      if (!page) {
+        yield { ids: all.map(({ id }) => id), revision: all.at(-1)?.revision ?? 0 };
+        return;
+      }
       const read = await this.#fetch(page);
       if (read.length > 0) yield read.toSorted((a, b) => a.revision - b.revision);
       after = page.at(-1)!.revision;

@@ -181,12 +181,15 @@ export class Transaction {
 
   async #insert({ layout, data }: Buffered): Promise<void> {
     const { storage } = layout;
-    if (this.#spilled.has(storage)) return void (await this.client.run(insertRows(layout, this.pending), data));
-    if (!this.#drafts.has(storage)) {
+    if (!this.#spilled.has(storage) && !this.#drafts.has(storage)) {
       this.#drafts.set(storage, draftName(this.journal.pipeline.instance));
       await this.client.run(`create table ${this.#drafts.get(storage)} as ${storage}`);
     }
-    await this.client.run(insertRows({ ...layout, storage: this.#drafts.get(storage)! }, ""), data);
+    const draft = this.#drafts.get(storage);
+    await this.client.run(
+      draft ? insertRows({ ...layout, storage: draft }, "") : insertRows(layout, this.pending),
+      data,
+    );
   }
 
   /** For each table, the statements that show its rows to readers. Attaching a draft only links its files. */
