@@ -40,6 +40,8 @@ export class Journal {
   readonly #obsolete = new Set<string>();
   /** How many writes this run has made. */
   #step = 0;
+  /** Removes the earlier runs' entries while this run starts. The first write waits for it, and gets its failure. */
+  #tidying = Promise.resolve();
 
   constructor(
     private readonly client: Client,
@@ -65,8 +67,9 @@ export class Journal {
         `select key, if(startsWith(key, '${BODY}'), 'null', value) as kept from ${this.#from} and key != '${REDO}'`,
       ),
       client.run(`select value from ${this.#from} and key = '${REDO}' format RawBLOB`),
-      removeEntries(client, pipeline, epoch),
     ]);
+    this.#tidying = removeEntries(client, pipeline, epoch);
+    this.#tidying.catch(() => {});
     for (const { key, kept } of entries) this.#entries.set(key, kept);
     return parseRedo(redo);
   }
@@ -136,6 +139,7 @@ export class Journal {
     const isShared = `startsWith(key, '${LAYOUT}')`;
     const rows = entries.flatMap(([key, value]) => [...withLength([Buffer.from(key)]), ...withLength(value)]);
     try {
+      await this.#tidying;
       await this.client.run(
         `insert into ${STATE} select if(${isShared}, '', ${this.#instance}), if(${isShared}, 0, ${this.epoch}), key, value,
            if(${isShared}, value = '', ${this.#step + 1})
