@@ -89,7 +89,7 @@ export interface ChangeSink {
   outdate(current: SourceTable): void;
   /** Something happened to the table that neither the log nor a copy can show, as when a partition is truncated. */
   gap(tableId: string): void;
-  /** Whether the destination keeps the table's rows, and so needs a new copy after a gap. It may need every change too. */
+  /** Whether the destination or its readers keep the table's rows, so that a new copy mends a gap. It may need every change too. */
   holdsRows(tableId: string): boolean;
   /** Whether a mapping goes by the names of the table's columns, so that a wrong name could expose a hidden value. */
   mapsColumns(tableId: string): boolean;

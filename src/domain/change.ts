@@ -34,6 +34,25 @@ export interface CopyMark {
   readonly round: number;
   /** The ordinal that the copy's first row would have, had all rows been read at this cut. */
   readonly firstOrdinal: number;
+  /** Set if the table's first row, or its last, is among the rows of this frame. */
+  readonly first?: CopyEdge;
+  readonly last?: CopyEdge;
+}
+
+export interface CopyEdge {
+  readonly ordinal: number;
+  /** It is also the first or last row of all the tables that are being copied together. */
+  readonly ofAll: boolean;
+}
+
+/** The beginning or the end of a table's copy. Between the two, every row of the table is sent at least once. */
+export interface CopyBound {
+  readonly operation: "copy-begin" | "copy-end";
+  /** It has no place of its own among the changes, and so shares that of the row before it. */
+  readonly position: string;
+  /** The time of its cut, and of the cut at which the copy began, in microseconds since 1970. */
+  readonly at: number;
+  readonly begunAt: number;
 }
 
 /** The position of a change's last row. */

@@ -99,6 +99,8 @@ export interface StoredCopy {
   readonly repeat?: true;
   readonly complete?: true;
   readonly missesRows?: true;
+  readonly begunAt?: number;
+  readonly awaitsFirstRow?: true;
   readonly round?: number;
 }
 

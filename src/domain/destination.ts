@@ -61,6 +61,8 @@ export interface Capabilities {
   readonly commitEveryMs?: number;
   /** For an engine without schemas: the name that a table of this name gets there. */
   readonly tableName?: (table: TableName) => TableName;
+  /** A feed whose records hold whole rows, and tell where each copy begins and ends. */
+  readonly wholeRows?: boolean;
   /** See `RecordSink.topicOf`. */
   readonly topicOf?: (table: TableName) => string;
 }

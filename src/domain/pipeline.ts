@@ -1,5 +1,4 @@
 import type { Naming } from "./naming.ts";
-import type { RecordStyle } from "./record.ts";
 import type { UnfitPolicy } from "./unfit.ts";
 
 /** A pipeline as its user wrote it, after validation. */
@@ -29,6 +28,8 @@ export interface SourceDefinition {
   readonly mapped?: readonly string[];
   /** The tables of which only inserts are needed. It is filled in, as `mapped` is. */
   readonly outboxes?: readonly string[];
+  /** The destination needs the whole of each changed row. It is filled in too. */
+  readonly wholeRows?: boolean;
   /** The topics that a kafka:// source reads, as names or `*` patterns. */
   readonly topics?: readonly string[];
   readonly snapshot?: "initial" | "never";
@@ -45,6 +46,10 @@ export interface SourceDefinition {
   readonly maxRetained?: string;
   readonly onMaxRetained?: "warn" | "release";
 }
+
+/** The values of `destination.format`. */
+export const RECORD_STYLES = ["debezium", "flat", "plain"] as const;
+export type RecordStyle = (typeof RECORD_STYLES)[number];
 
 export type ExistingRows = "fail" | "keep" | "replace";
 

@@ -1,4 +1,5 @@
 import type { Finding } from "./errors.ts";
+import type { RecordStyle } from "./pipeline.ts";
 import type { TableName } from "./table-name.ts";
 import type { Shape } from "./table.ts";
 
@@ -15,13 +16,11 @@ export interface ChangeRecord {
   /** Only an outbox's event has it, empty for NULL. It stands for `{route}` in the name of its topic or subject. */
   readonly route?: string;
   readonly truncates: boolean;
+  /** It concerns all rows of its table, so it goes to each partition, in order with the records of every key. */
+  readonly toAll?: boolean;
   /** Facts that Debezium's envelope has no field for. */
   readonly headers: Readonly<Record<string, string>> | null;
 }
-
-/** The values of `destination.format`. */
-export const RECORD_STYLES = ["debezium", "flat", "plain"] as const;
-export type RecordStyle = (typeof RECORD_STYLES)[number];
 
 export interface RecordFormat {
   /** The default is `debezium`. */

@@ -1,5 +1,5 @@
 import type { ValueFilter } from "./cascade.ts";
-import type { Change } from "./change.ts";
+import type { Change, CopyBound } from "./change.ts";
 import { type Finding, FlowError } from "./errors.ts";
 import type { Leftover, Owe, OwnedTable, Ownership } from "./ownership.ts";
 import type { Row } from "./row.ts";
@@ -11,6 +11,8 @@ import type { Column, Shape, Target, UserType } from "./table.ts";
 export interface ChangeWriter {
   /** Resolves to null once all are accepted. It stops at the first row that is rejected. */
   write<Table>(changes: readonly Change<Table>[], shapeOf: (table: Table) => Shape): Promise<PartialWrite | null>;
+  /** Tells the readers, if their format has a record for it. Resolves once that is accepted. */
+  markCopy(table: Shape, bound: CopyBound): Promise<void>;
   warnings(): readonly Finding[];
 }
 

@@ -28,7 +28,7 @@ export function createFlow({ identity, connectors, formerSources, ...parts }: Fl
     ...parts,
     definition,
     source: connectors.source(identity, {
-      source: { ...source, mapped, outboxes },
+      source: { ...source, mapped, outboxes, wholeRows: definition.destination.format === "plain" },
       destination: definition.destination,
     }),
     formerSources: formerSources.map((former) => ({

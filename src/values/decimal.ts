@@ -93,3 +93,8 @@ export function decimalSortKey(text: string): string | undefined {
   for (let at = start; at < end; at++) reversed += 57 - digits.charCodeAt(at);
   return `b${EXPONENT_BIAS - exponent}${reversed}~`;
 }
+
+/** Takes money in the form `-$1,234.50`, which the source's session fixes with `lc_monetary`. */
+export function moneyToDecimal(text: string): string {
+  return `${/[-(]/.test(text) ? "-" : ""}${text.replace(/[^\d.]/g, "")}`;
+}

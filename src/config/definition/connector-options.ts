@@ -23,6 +23,12 @@ export function checkDestination(definition: DestinationDefinition): SchemaIssue
     const message = "cannot be replace, since records that were sent are never taken back";
     return toIssue({ field: "existing", message, fix: "Remove it." });
   }
+  if (definition.format === "plain" && definition.schemas)
+    return toIssue({
+      field: "schemas",
+      message: "is not for the format plain",
+      fix: "Remove it, or choose another format.",
+    });
   return toIssue((destination ?? recordSink)?.validate?.(definition));
 }
 

@@ -112,8 +112,8 @@ async function findRoute({ api, nats }: Connection, { subject, wildcard }: Retur
 }
 
 /**
- * Splits records into groups that may be in flight together. A group has at most one record of each key, and a truncate
- * is alone. Otherwise, if a key's first record were lost and its second stored, a retry would store the first after the
+ * Splits records into groups that may be in flight together. A group has at most one record of each key, and one that
+ * concerns a whole table is alone. Otherwise, if a key's first record were lost and its second stored, a retry would store the first after the
  * second, and JetStream would drop the repeated second as a duplicate.
  */
 function* concurrentGroups(records: readonly ChangeRecord[]): Generator<ChangeRecord[]> {
@@ -122,7 +122,7 @@ function* concurrentGroups(records: readonly ChangeRecord[]): Generator<ChangeRe
   for (const record of records) {
     // Records without a key keep their order within a table. Copied rows, with `-r-` in their ids, have no order.
     const key = `${record.table.id} ${record.key?.toString("latin1") ?? (record.id.includes("-r-") ? record.id : "")}`;
-    if (keys.has(key) || record.truncates || group.at(-1)?.truncates) {
+    if (keys.has(key) || isAlone(record) || isAlone(group.at(-1))) {
       yield group;
       group = [];
       keys.clear();
@@ -131,6 +131,10 @@ function* concurrentGroups(records: readonly ChangeRecord[]): Generator<ChangeRe
     group.push(record);
   }
   yield group;
+}
+
+function isAlone(record: ChangeRecord | undefined): boolean {
+  return Boolean(record?.truncates || record?.toAll);
 }
 
 /** Like `client.use`, whose errors speak of the queue and of nats.url. This rewords them for a destination. */

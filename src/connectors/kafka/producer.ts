@@ -22,6 +22,7 @@ export interface TopicWriter {
   readonly maxRecordBytes: number;
   /** A compacted topic refuses a record without a key. */
   readonly compacted: boolean;
+  readonly partitions: number;
   /**
    * Copies the record and returns. It is sent once its batch is full, or at the next `flush`. Without `partition`, the key chooses one as
    * in Java's producer, and a record without a key goes to partition 0. Throws the fatal `record-too-large`, or any
@@ -128,7 +129,7 @@ export class Producer {
       if (!batch || batch.sizeWith(content) > batchBytes) batch = this.startBatch(partition);
       batch.add(key, value, headers, content);
     };
-    return { maxRecordBytes, compacted, send };
+    return { maxRecordBytes, compacted, partitions: partitions.length, send };
   }
 
   private startBatch(partition: PartitionBacklog): BatchBuilder {

@@ -99,9 +99,12 @@ export function createKafkaSink(
         for (const [index, record] of records.entries()) {
           const { table, key, value, truncates } = record;
           const { writer } = routes.get(table, record.route)!;
+          // A plain record tells of a delete itself. Only compaction needs the tombstone.
+          if (value === null && destination?.format === "plain" && !writer.compacted) continue;
           // A truncate goes to one partition but affects them all. Flush around it, so that it is stored in order.
           if (truncates) await producer.flush();
-          writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? 0 : undefined);
+          for (let partition = 0; partition < (record.toAll ? writer.partitions : 1); partition++)
+            writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? partition : undefined);
           if (truncates) await producer.flush();
         }
         await direct.waitForRoom();

@@ -22,15 +22,14 @@ const MAX_WAIT_IN_RUN_MS = 30_000;
 export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definition: DestinationDefinition): RecordSink {
   const { url, secret, headers = {}, timeout = DEFAULT_TIMEOUT } = definition;
   const endpoint = new Endpoint(url, headers, parseDuration(timeout)!);
+  const addsId = (definition.format ?? "debezium") === "debezium";
   const limits = { records: MAX_EVENTS, bytes: MAX_BODY_BYTES };
   /** The earliest time for the next post, from the receiver's last `Retry-After`. */
   let notBefore = 0;
 
   async function send(records: readonly ChangeRecord[], agent: Agent, signal: AbortSignal): Promise<void> {
-    // Each value is a JSON object. Its id is inserted as the first field, without parsing it.
-    const events = records.map(({ id, route, value }) =>
-      route === undefined ? `{"id":"${id}",${value!.toString().slice(1)}` : value,
-    );
+    // An envelope gets its id as the first field, without being parsed. In a flat record, that may be a column's name.
+    const events = records.map(({ id, route, value }) => (addsId && route === undefined ? `{"id":"${id}",${value!.toString().slice(1)}` : value));
     const body = Buffer.from(`{"events":[${events.join()}]}`);
     for (let tries = 0; ; tries++) {
       try {

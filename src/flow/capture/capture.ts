@@ -11,6 +11,7 @@ import { untilNextBeatMs } from "./beat.ts";
 import type { CapturedTable } from "./captured-table.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
+import { CopyEdges } from "./copy-edges.ts";
 import { CopySlice } from "./copy-slice.ts";
 import {
   CUT_RETRY_MS,
@@ -45,6 +46,7 @@ export interface CaptureParts {
 export class Capture {
   readonly foreignKeys: ForeignKeyWatch;
   readonly #recorder: ChangeRecorder;
+  readonly #edges: CopyEdges;
   /** The last resync request taken up. */
   #resync: number;
   /** The ordinal of the next row read at a cut. It is never reset, since an idle source can have two cuts at one point. */
@@ -67,7 +69,9 @@ export class Capture {
   ) {
     const { stream, tables, sender, requests, outline, closesEveryTransaction } = parts;
     this.#resync = checkpoint.resync;
-    this.#cutOrdinal = checkpoint.eventCount;
+    // A copy begins at the ordinal before its first row, so no row has 0.
+    this.#cutOrdinal = checkpoint.eventCount + 1;
+    this.#edges = new CopyEdges(tables, sender);
     this.#lastClosing = { at: performance.now(), point: stream.point, resync: checkpoint.resync };
     const committed = (): void => {
       if (closesEveryTransaction() ? !sender.empty : sender.worthClosing) this.#closeFrame();
@@ -201,7 +205,7 @@ export class Capture {
     await this.#closeIfUnsent();
 
     const closeFrame = (): Promise<void> => this.#closeAndWait();
-    const slice = new CopySlice(cut, tables, sender, throttle, closeFrame, this.#cutOrdinal, signal);
+    const slice = new CopySlice(cut, tables, sender, this.#edges, throttle, closeFrame, this.#cutOrdinal, signal);
     const unreadable = await slice.run(copyForMs, this.parts.readsByTable());
     this.#cutOrdinal = slice.nextOrdinal;
     this.#lastCutAt = performance.now();

@@ -345,8 +345,8 @@ export class CapturedTables {
   }
 
   /**
-   * The table to compare `current` with. A copy removes a lost partition's rows only from a destination that holds state.
-   * To any other it would only repeat the remaining rows. A copy that is under way ends first.
+   * The table to compare `current` with. A copy removes a lost partition's rows only where `copyRemovesRows`.
+   * Elsewhere it would only repeat the remaining rows. A copy that is under way ends first.
    */
   passOverLostParts(table: CapturedTable, current: SourceTable, cut: Cut): SourceTable {
     const { source, copy } = table;
@@ -356,7 +356,8 @@ export class CapturedTables {
     this.warnOfGap(table);
     const { shape } = source;
     // A reader replaces a table without a key by its new copy.
-    const needsCopy = !this.planner.needsEveryChange(shape) || this.planner.holdsRows(shape) || shape.key.length === 0;
+    const needsCopy =
+      !this.planner.needsEveryChange(shape) || this.planner.copyRemovesRows(shape) || shape.key.length === 0;
     if (needsCopy && copy.name !== "copying") return source;
     if (needsCopy) this.invalidateAfterCopy(table);
     return cut.withoutLostParts?.(source, current) ?? source;

@@ -76,7 +76,7 @@ export class ChangeRecorder implements LogSink {
     const incomplete = image.partial && (copying || this.#isListed(table, image));
     const keepsOldRows = ignoresDeletes && plan.mapping?.mode !== "append";
     const flags = copying || incomplete || keepsOldRows || image.repeatable ? PRESENCE_UNKNOWN : 0;
-    if (plan.rows || plan.needsRereads) {
+    if (plan.rows || plan.needsRereads || (image.partial && this.#rereadsPartial(table))) {
       try {
         this.#writeMapped(table, plan, operation, flags, ordinal, image);
       } catch (error) {
@@ -148,7 +148,7 @@ export class ChangeRecorder implements LogSink {
 
   holdsRows(tableId: string): boolean {
     const table = this.tables.get(tableId);
-    return table !== undefined && this.tables.planner.holdsRows(table.source.shape);
+    return table !== undefined && this.tables.planner.copyRemovesRows(table.source.shape);
   }
 
   mapsColumns(tableId: string): boolean {
@@ -197,6 +197,7 @@ export class ChangeRecorder implements LogSink {
       operation === "snapshot" ? "insert" : operation,
       beforeEnd > 0 ? bytes.subarray(0, beforeEnd) : null,
       afterEnd > beforeEnd ? bytes.subarray(beforeEnd, afterEnd) : null,
+      this.#rereadsPartial(table),
     );
     // Without a second read, a partial row is sent as it is: the destination rejects it if it lacks the rest.
     const rereads = reread && !this.tables.logOnly;
@@ -208,6 +209,11 @@ export class ChangeRecorder implements LogSink {
     const allFlags = flags | (rereads ? PRESENCE_UNKNOWN : 0) | (change.partial ? PARTIAL : 0);
     const written = operation === "snapshot" ? operation : change.operation;
     this.sender.writer.change(plan.shape, written, allFlags, ordinal, 1, rows, before?.length ?? 0, rows.length);
+  }
+
+  /** From a source that has only a log, a partial row goes on as it is, and becomes a dead letter. */
+  #rereadsPartial({ source }: CapturedTable): boolean {
+    return !this.tables.logOnly && this.tables.planner.sendsWholeRows(source.shape);
   }
 
   #rejectIncomplete({ source }: CapturedTable): void {

@@ -1,3 +1,4 @@
+import type { CopyBound } from "../../domain/change.ts";
 import type { Cut, RowReader, Rows, TablesReader } from "../../domain/cut.ts";
 import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/row.ts";
 import type { SourceTable } from "../../domain/source-table.ts";
@@ -12,12 +13,15 @@ import { blame, placeOf } from "../tables/table-fault.ts";
 import type { Throttle } from "../throttle.ts";
 import type { CapturedTable } from "./captured-table.ts";
 import type { CapturedTables } from "./captured-tables.ts";
+import type { CopyEdges } from "./copy-edges.ts";
 import { openCursor, sealCursor } from "./cursor-seal.ts";
 import type { FrameSender } from "./frame-sender.ts";
 import { mapRows } from "./row-mapper.ts";
 import { streamHeld } from "./table-warnings.ts";
 
 export const KEYS_PER_READ = 1000;
+/** A frame that waits to learn whether its row is the last takes in the empty tables that follow, up to so many. */
+const MAX_TABLES_WHILE_WAITING = 500;
 
 /** Takes one part of a table's copy. */
 interface PartReader extends RowReader {
@@ -27,10 +31,14 @@ interface PartReader extends RowReader {
 
 /** The reading that is done at one cut. Listed keys are read again, then tables are copied until the time is up. */
 export class CopySlice {
+  /** A part has ended, and its frame is left open until the next rows come, or the slice ends. */
+  #owesClosing = false;
+
   constructor(
     private readonly cut: Cut,
     private readonly tables: CapturedTables,
     private readonly sender: FrameSender,
+    private readonly edges: CopyEdges,
     private readonly throttle: Throttle,
     /** Ends the frame at a point where the destination may commit. */
     private readonly closeFrame: () => Promise<void>,
@@ -85,9 +93,14 @@ export class CopySlice {
     if (table.rereads.size === 0) return true;
     for (const keys of chunksOf([...table.rereads], KEYS_PER_READ)) {
       const gone = new Set(keys);
-      const reader = this.#reader(table, PRESENCE_UNKNOWN, (rows) => {
+      const take = async (rows: Rows): Promise<void> => {
+        await this.#makeRoom(rows.count);
         for (const key of matchingKeys(table, rows)) gone.delete(key);
-      });
+        this.throttle.count(rows.bytes.length);
+        this.#write(table, PRESENCE_UNKNOWN, mapRows(table.plan!, rows));
+        this.#count(table, rows.count);
+      };
+      const reader = { maxRows: this.sender.credit.frameEvents, take };
       if ((await this.cut.reread(table.source, keys, reader)) === "changed") return false;
       // The stream has the deletes, but it could not tell that a row stopped matching the filter.
       for (const key of table.plan!.rows?.filters ? gone : []) await this.#delete(table, key);
@@ -114,7 +127,7 @@ export class CopySlice {
       ended: (source) => {
         left.get(source)!.end(null);
         left.delete(source);
-        return this.closeFrame();
+        return this.#endPart();
       },
     };
     await this.cut.copySmall([...left.keys()], reader, this.throttle.bytesPerRead);
@@ -129,7 +142,7 @@ export class CopySlice {
         cursor: table.copy.name === "copying" ? table.copy.cursor : null,
       };
       if (!(await this.#copyPart(table).catch(blameRead(place)))) return parts > 0;
-      await this.closeFrame();
+      await this.#endPart();
       // A copy that must follow this one waits for a later cut, which shows what this one missed.
       if (table.copy.name !== "copying") break;
     }
@@ -157,55 +170,94 @@ export class CopySlice {
   }
 
   #partReader(table: CapturedTable): PartReader {
-    const { tables, sender } = this;
+    const { tables, sender, edges, cut } = this;
     const copy = table.copy as Exclude<CopyState, { name: "streaming" }>;
     const plan = table.plan!;
-    let begun = copy.name === "copying";
+    const resumed = copy.name === "copying" ? copy : null;
+    const begunAt = resumed ? resumed.begunAt : cut.takenAt;
+    let begun = resumed !== null;
+    let awaitsFirstRow = !resumed || resumed.awaitsFirstRow === true;
+    /** Rows that the filter has removed while a frame stays open. They must not count in that frame. */
+    let passedOver = 0;
+    const count = (rows: number): void => {
+      tables.countCopied(table, table.copied + rows, table.estimated);
+      this.#count(table, rows);
+    };
     // Not before the source has locked the table, since beginning empties a table that has no key.
     const begin = (): void => {
-      if (begun) return;
-      begun = true;
-      sender.writer.table(copy.name === "awaitingRecopy" ? "start-sweep" : "start-copy", plan.shape);
-      tables.countCopied(table, 0, this.cut.estimateRows(table.source));
+      if (!begun) {
+        const step = copy.name === "awaitingRecopy" ? "start-sweep" : "start-copy";
+        sender.writer.table(step, plan.shape, this.#bound("copy-begin", begunAt));
+        tables.countCopied(table, 0, cut.estimateRows(table.source));
+      }
+      if (passedOver > 0) count(passedOver);
+      [begun, passedOver] = [true, 0];
     };
     const overlaps = copy.name === "awaitingRecopy" || copy.overlaps;
-    const reader = this.#reader(table, overlaps ? PRESENCE_UNKNOWN : 0, ({ count }) => {
-      begin();
-      sender.markCopy({ round: copy.round, firstOrdinal: this.ordinal - table.copied });
-      tables.countCopied(table, table.copied + count, table.estimated);
-    });
     return {
-      ...reader,
-      end(next) {
-        begin();
-        if (next === null) {
-          tables.countCopied(table, table.copied, table.copied);
-          // Finishing would remove the rows that the copy has missed, and tell a feed's readers to do so.
-          if (!(copy.name === "copying" && copy.missesRows)) sender.writer.table("finish-copy", plan.shape);
+      maxRows: sender.credit.frameEvents,
+      take: async (rows) => {
+        const mapped = mapRows(plan, rows);
+        if (mapped.count === 0 && this.#waitsForLastRow) {
+          passedOver += rows.count;
+          return this.throttle.count(rows.bytes.length);
         }
+        if (this.#owesClosing) await this.#close();
+        await this.#makeRoom(rows.count);
+        this.throttle.count(rows.bytes.length);
+        begin();
+        sender.markCopy({ round: copy.round, firstOrdinal: this.ordinal - table.copied });
+        this.#write(table, overlaps ? PRESENCE_UNKNOWN : 0, mapped);
+        if (mapped.count > 0) edges.rowsWritten(table, this.ordinal, mapped.count, awaitsFirstRow);
+        awaitsFirstRow &&= mapped.count === 0;
+        count(rows.count);
+      },
+      end: (next) => {
+        begin();
+        // Finishing would remove the rows that the copy has missed, and tell a feed's readers to do so.
+        const finishes = next === null && !resumed?.missesRows;
+        if (next === null) tables.countCopied(table, table.copied, table.copied);
+        if (finishes) sender.writer.table("finish-copy", plan.shape, this.#bound("copy-end", begunAt));
         const sealed = next === null ? null : sealCursor(plan, next);
-        tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now() });
+        tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now(), begunAt, awaitsFirstRow });
+        if (next === null) edges.copyEnded(table, finishes && begunAt !== undefined);
       },
     };
   }
 
-  /** Maps rows and writes them into frames. `seen` is shown them first, as the source has them. */
-  #reader(table: CapturedTable, flags: number, seen: (rows: Rows) => void): RowReader {
-    const plan = table.plan!;
-    return {
-      maxRows: this.sender.credit.frameEvents,
-      take: async (rows) => {
-        await this.#makeRoom(rows.count);
-        seen(rows);
-        this.throttle.count(rows.bytes.length);
-        const { bytes, count } = mapRows(plan, rows);
-        if (count > 0)
-          this.sender.writer.change(plan.shape, "snapshot", flags, this.ordinal, count, bytes, 0, bytes.length);
-        this.sender.count(plan.shape.id, rows.count, this.cut.takenAt);
-        this.ordinal += rows.count;
-        crashPoint("inside-copy");
-      },
-    };
+  #bound(operation: CopyBound["operation"], begunAt: number | undefined): CopyBound | undefined {
+    const { writer, generation } = this.sender;
+    if (begunAt === undefined) return undefined;
+    return { operation, position: writer.position(generation, this.ordinal - 1), at: this.cut.takenAt, begunAt };
+  }
+
+  /** Only a feed that tells its readers of a copy's last row is worth a later commit. */
+  get #waitsForLastRow(): boolean {
+    const { takes, wholeRows } = this.tables.planner.capabilities;
+    const hasRoom = this.sender.writer.tables < MAX_TABLES_WHILE_WAITING;
+    return takes === "changes" && !wholeRows && this.edges.holdsRow && hasRoom;
+  }
+
+  async #endPart(): Promise<void> {
+    if (this.#waitsForLastRow) this.#owesClosing = true;
+    else await this.#close();
+  }
+
+  #close(): Promise<void> {
+    this.#owesClosing = false;
+    return this.closeFrame();
+  }
+
+  #write({ plan }: CapturedTable, flags: number, { bytes, count }: Rows): void {
+    if (count > 0)
+      this.sender.writer.change(plan!.shape, "snapshot", flags, this.ordinal, count, bytes, 0, bytes.length);
+  }
+
+  /** `rows` includes those that the filter has removed. */
+  #count({ plan }: CapturedTable, rows: number): void {
+    this.sender.count(plan!.shape.id, rows, this.cut.takenAt);
+    this.ordinal += rows;
+    crashPoint("inside-copy");
   }
 
   async #makeRoom(events: number): Promise<void> {

@@ -1,4 +1,4 @@
-import type { CopyMark } from "../../domain/change.ts";
+import type { CopyEdge, CopyMark } from "../../domain/change.ts";
 import type { HighWaterMark } from "../../domain/checkpoint.ts";
 import type { QueueSession } from "../../domain/queue.ts";
 import { free } from "../../lib/free.ts";
@@ -57,7 +57,12 @@ export class FrameSender {
 
   /** Says which copy the rows in this frame belong to. */
   markCopy(copy: CopyMark): void {
-    this.#copy = copy;
+    this.#copy = { ...this.#copy, ...copy };
+  }
+
+  /** Call it only while the frame holds that row of the copy. */
+  markEdge(side: "first" | "last", edge: CopyEdge): void {
+    this.#copy = { ...this.#copy!, [side]: edge };
   }
 
   /** Counts the source's events, whether or not a filter lets them into the frame. */

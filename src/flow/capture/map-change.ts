@@ -17,13 +17,14 @@ export interface MappedChange {
 
 const NOTHING: MappedChange = { change: null, reread: false };
 
-/** Puts one change through a table's filter and transforms. `key` is the source's. */
+/** Puts one change through a table's filter and transforms. `key` is the source's. With `wholeOnly`, no new row lacks a value. */
 export function mapChange(
   plan: TablePlan,
   key: readonly number[],
   operation: RowOperation,
   before: Row | null,
   after: Row | null,
+  wholeOnly = false,
 ): MappedChange {
   const { rows, needsRereads } = plan;
   if (needsRereads && plan.writesBeforeReread) {
@@ -52,7 +53,7 @@ export function mapChange(
   }
 
   const projected = matches ? (rows ? rows.project(fields) : fields) : null;
-  if (!projected) {
+  if (!projected || (wholeOnly && projected.includes(ABSENT_FIELD))) {
     const moved = old && key.some((column) => old[column] !== fields[column]);
     return moved ? removal(old, true) : { change: null, reread: true };
   }

@@ -14,14 +14,14 @@ type NamedGraph = CascadeGraph & Pick<Shape, "id" | "schema" | "name">;
 /**
  * The part of a cascade that delivery can work out from the destination's rows. Null if there is none. A table is
  * copied again if the result could be wrong, because of a mapping, an unfinished copy or the foreign key itself. A feed
- * gets a warning instead, since a copy would not tell its readers which rows are gone.
+ * gets a warning instead, unless a copy tells its readers which rows are gone.
  */
 export function planCascade(tables: CapturedTables, all: readonly Reference[], deletes: boolean): NamedGraph | null {
   const toFeed = tables.planner.capabilities.takes === "changes";
   const giveUp = (table: CapturedTable): void => {
     if (tables.planner.outboxOf(table.source.shape)) return;
-    if (!toFeed) return tables.invalidateAfterCopy(table);
     const { shape } = table.source;
+    if (!toFeed || tables.planner.sendsWholeRows(shape)) return tables.invalidateAfterCopy(table);
     tables.warn(shape.cascades ? cascadeUnseen(shape) : childrenUnknown(shape));
   };
   for (const { tableId, unreachable } of all) {

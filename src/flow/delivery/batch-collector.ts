@@ -177,7 +177,7 @@ function batchLength(headers: readonly FrameHeader[], oneTransaction: boolean, a
 
 function announcesCopyOrRemoval({ closing, copy }: FrameHeader): boolean {
   return Object.values(closing?.states ?? {}).some(
-    (state) => !state || state.leftOut || (state.copy !== null && !copy),
+    (state) => !state || state.leftOut || (state.copy !== null && (!copy || state.copy.cursor === null)),
   );
 }
 

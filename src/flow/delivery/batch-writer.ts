@@ -204,7 +204,7 @@ export class BatchWriter {
     return step.operation === "clear" ? done : done.catch(blame(placeOf(step.table)));
   }
 
-  async #carryOut({ operation, table }: TableStep): Promise<void> {
+  async #carryOut({ operation, table, bound }: TableStep): Promise<void> {
     const { path, deadLetters } = this.parts;
     if (operation === "forget") return path.tables.forget(table.id);
     const target = this.#router.target(table);
@@ -219,10 +219,12 @@ export class BatchWriter {
       case "start-copy":
       case "start-sweep":
         await deadLetters.supersedeTable(target.id);
-        return path.tables.startCopy(target, operation === "start-sweep");
+        await path.tables.startCopy(target, operation === "start-sweep");
+        return bound && path.markCopy?.(target, bound);
       case "finish-copy":
         await path.tables.finishCopy(target);
-        return retryDeadLetters(path, deadLetters, [target]);
+        await retryDeadLetters(path, deadLetters, [target]);
+        return bound && path.markCopy?.(target, bound);
     }
   }
 }

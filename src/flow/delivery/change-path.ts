@@ -1,3 +1,4 @@
+import type { CopyBound } from "../../domain/change.ts";
 import type { Finding, FlowError } from "../../domain/errors.ts";
 import type { Row } from "../../domain/row.ts";
 import type { ChangeStateStore } from "../../domain/state-store.ts";
@@ -58,6 +59,10 @@ export class ChangePath implements WritePath {
         at = end;
       }
     }
+  }
+
+  markCopy(target: Target, bound: CopyBound): Promise<void> {
+    return this.writer.markCopy(target, bound);
   }
 
   tryWrite(change: RoutedChange): Promise<FlowError | null> {

@@ -1,5 +1,5 @@
 import type { ValueFilter } from "../../domain/cascade.ts";
-import type { Change } from "../../domain/change.ts";
+import type { Change, CopyBound } from "../../domain/change.ts";
 import type { Finding, FlowError } from "../../domain/errors.ts";
 import { eachRow, type Row } from "../../domain/row.ts";
 import type { WriteRules } from "../../domain/table-writer.ts";
@@ -22,6 +22,8 @@ export interface WritePath {
   rulesFor(target: Target): Promise<WriteRules>;
   /** Writes them all, except those that it hands to `singleRows`, in their order. */
   write(changes: readonly RoutedChange[], singleRows: SingleRows): Promise<void>;
+  /** For a destination that cannot sweep a table itself, and leaves that to its readers. */
+  markCopy?(target: Target, bound: CopyBound): Promise<void>;
   /** One attempt at one row. Resolves to the rejection, if there is one. */
   tryWrite(change: RoutedChange): Promise<FlowError | null>;
   /** These look at a table's rows, and find none where the destination keeps no tables. */

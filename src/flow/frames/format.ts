@@ -1,6 +1,6 @@
 import type { Reference } from "../../domain/cascade.ts";
 import type { Unreadable } from "../../domain/change-stream.ts";
-import type { Change, CopyMark } from "../../domain/change.ts";
+import type { Change, CopyBound, CopyMark } from "../../domain/change.ts";
 import type { QueuedAt, HighWaterMark, TableState } from "../../domain/checkpoint.ts";
 import type { Problem } from "../../domain/errors.ts";
 import type { Moment } from "../../domain/position.ts";
@@ -15,6 +15,7 @@ import type { Shape } from "../../domain/table.ts";
  *     a moment: code (u8), high (u32), low (u32), committedAt (f64)
  *     a step:   code and flags (u8), shape (u16), ordinal (f64), count (u32), two lengths (u32), old row, new rows
  *               A step of a whole table has its time in place of the ordinal. An unreadable entry has JSON in place of rows.
+ *               So has a step that begins or ends a copy.
  *               A cascade has its graph in place of a shape, and the parent's values in place of rows.
  */
 export const MAGIC = 0x4653;
@@ -51,6 +52,8 @@ export interface TableStep {
   readonly table: Shape;
   /** The time of its transaction or cut, in microseconds since 1970. */
   readonly at: number;
+  /** Set where a copy of all rows begins or ends. A table that joins without a copy has its `finish-copy` too. */
+  readonly bound?: CopyBound;
 }
 
 /** The table of a `clear` step, as an edited mapping has it. */

@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import type { Operation } from "../../domain/change.ts";
+import type { CopyBound, Operation } from "../../domain/change.ts";
 import { FlowError } from "../../domain/errors.ts";
 import type { Moment } from "../../domain/position.ts";
 import { UNFIT_MARK } from "../../domain/row.ts";
@@ -101,7 +101,8 @@ export function readFirstSteps({ header, shapes, entries }: Frame, most: number)
     if (operation === "reject") {
       steps.push({ operation, table, at: ordinalOrTime, entry: JSON.parse(String(after)) as UnreadableStep["entry"] });
     } else if (code > CODES.truncate && operation !== "cascade") {
-      steps.push({ operation: operation as TableStep["operation"], table, at: ordinalOrTime });
+      const bound = after && { bound: JSON.parse(String(after)) as CopyBound };
+      steps.push({ operation: operation as TableStep["operation"], table, at: ordinalOrTime, ...bound });
     } else if (!moment) {
       throw damaged();
     } else if (operation === "cascade") {

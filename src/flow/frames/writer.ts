@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import type { Operation } from "../../domain/change.ts";
+import type { CopyBound, Operation } from "../../domain/change.ts";
 import type { HighWaterMark } from "../../domain/checkpoint.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
@@ -108,19 +108,13 @@ export class FrameWriter {
     this.change(written, "cascade", 0, ordinal, 1, bytes, before.length, bytes.length);
   }
 
-  table(operation: TableStep["operation"], shape: Shape): void {
+  table(operation: TableStep["operation"], shape: Shape, bound?: CopyBound): void {
     if (operation === "define" || operation === "restore") this.#alters = true;
-    this.#reserve(STEP_BYTES);
-    this.#writeStep(CODES[operation], shape, this.#moment.committedAt, 0, 0, 0);
-    this.#openStepAt = -1;
+    this.#writeTableStep(CODES[operation], shape, bound);
   }
 
   reject(shape: Shape, entry: UnreadableStep["entry"]): void {
-    const bytes = Buffer.from(JSON.stringify(entry));
-    this.#reserve(STEP_BYTES + bytes.length);
-    this.#writeStep(CODES.reject, shape, this.#moment.committedAt, 0, 0, bytes.length);
-    this.#append(bytes, bytes.length);
-    this.#openStepAt = -1;
+    this.#writeTableStep(CODES.reject, shape, entry);
   }
 
   /** The position that a change with this ordinal has in the current moment. */
@@ -179,6 +173,14 @@ export class FrameWriter {
     this.#momentAt = at;
     if (committedAt > this.#latestTime) this.#latestTime = committedAt;
     this.#moment.written = true;
+  }
+
+  #writeTableStep(code: number, shape: Shape, content: object | undefined): void {
+    const bytes = content ? Buffer.from(JSON.stringify(content)) : NO_BYTES;
+    this.#reserve(STEP_BYTES + bytes.length);
+    this.#writeStep(code, shape, this.#moment.committedAt, 0, 0, bytes.length);
+    this.#append(bytes, bytes.length);
+    this.#openStepAt = -1;
   }
 
   #writeStep(code: number, shape: ShapeOrGraph, ordinal: number, count: number, before: number, after: number): number {

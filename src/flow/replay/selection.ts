@@ -53,6 +53,7 @@ export class Selection {
       if (time > until || this.isPastEnd(step, passed)) return void (this.ended = true);
       if (isChange(step)) passed = lastPosition(step);
       if (!this.#begun) {
+        if ("bound" in step) passed = step.bound!.position;
         if (time < since || passed < after || (isChange(step) && passed === after)) continue;
         if (isChange(step)) step = rowsAfter(step, after);
         this.#begun = true;
@@ -121,7 +122,7 @@ export class Selection {
       this.events += step.count;
       this.#last = step;
     }
-    steps.push(operation === "start-copy" ? tableStep(this.#startCopy, shape) : step);
+    steps.push(step.operation === "start-copy" ? { ...step, operation: this.#startCopy } : step);
   }
 
   get #startCopy(): TableStep["operation"] {

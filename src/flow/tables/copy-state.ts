@@ -20,8 +20,19 @@ export type CopyState =
       readonly thenRecopy: boolean;
       /** It may also have passed over rows, so its end does not tell which rows are gone. */
       readonly missesRows?: true;
+      /** The time of the cut at which it began. Absent if it brings only a part of the table, such as a new partition. */
+      readonly begunAt?: number;
+      /** It has sent no row so far. */
+      readonly awaitsFirstRow?: true;
       readonly round: number;
     };
+
+type Copying = Extract<CopyState, { name: "copying" }>;
+
+interface CopyProgress {
+  readonly begunAt?: number | undefined;
+  readonly awaitsFirstRow?: boolean;
+}
 
 export type CopyEvent =
   /** A change to the table was read from the log. */
@@ -35,7 +46,7 @@ export type CopyEvent =
   /** More rows are needed, such as those of a new partition. `cursor` also covers the rest of a copy that is under way. */
   | { readonly type: "partNeeded"; readonly cursor: string; readonly now: number }
   /** A part was read. `next` is null if it was the last. */
-  | { readonly type: "partCopied"; readonly next: string | null; readonly now: number }
+  | ({ readonly type: "partCopied"; readonly next: string | null; readonly now: number } & CopyProgress)
   /** An earlier run may have sent rows of the copy and not committed, and the destination cannot take them back. */
   | { readonly type: "mayHaveBeenSent" }
   /** The destination may commit rows of the copy ahead of its cursor. It is applied only to the state that is stored. */
@@ -69,7 +80,7 @@ export function nextCopyState(state: CopyState, event: CopyEvent): CopyState {
       return copying(awaitingRecopy(event.now), event.cursor);
     case "partCopied":
       if (state.name === "streaming") return state;
-      if (event.next !== null) return copying(state, event.next);
+      if (event.next !== null) return withProgress(copying(state, event.next), event);
       return state.name === "copying" && state.thenRecopy ? awaitingRecopy(event.now, !state.missesRows) : STREAMING;
     case "mayHaveBeenSent":
     case "changesComeFirst":
@@ -111,6 +122,8 @@ export function toStoredCopy(state: CopyState): StoredCopy | null {
         overlaps: state.overlaps,
         repeat: state.thenRecopy || undefined,
         missesRows: state.missesRows,
+        begunAt: state.begunAt,
+        awaitsFirstRow: state.awaitsFirstRow,
         complete: state.holdsAllRows || undefined,
         round: state.round,
       };
@@ -121,7 +134,7 @@ export function fromStoredCopy(stored: StoredCopy | null): CopyState {
   if (!stored) return STREAMING;
   const { cursor, again, overlaps, repeat = false, complete = false, missesRows, round = 0 } = stored;
   if (cursor === null) return again ? awaitingRecopy(round, complete) : { name: "awaitingFirstCopy", overlaps, round };
-  return {
+  const state: Copying = {
     name: "copying",
     cursor,
     isRecopy: again,
@@ -131,9 +144,15 @@ export function fromStoredCopy(stored: StoredCopy | null): CopyState {
     ...(missesRows && { missesRows }),
     round,
   };
+  return withProgress(state, stored);
 }
 
-function copying(state: Exclude<CopyState, { name: "streaming" }>, cursor: string): CopyState {
+function withProgress(state: Copying, { begunAt, awaitsFirstRow }: CopyProgress): Copying {
+  const { awaitsFirstRow: _, ...rest } = state;
+  return { ...rest, ...(begunAt !== undefined && { begunAt }), ...(awaitsFirstRow && { awaitsFirstRow }) };
+}
+
+function copying(state: Exclude<CopyState, { name: "streaming" }>, cursor: string): Copying {
   if (state.name === "copying") return { ...state, cursor };
   const isRecopy = state.name === "awaitingRecopy";
   return {

@@ -85,6 +85,16 @@ export class Planner {
     return this.capabilities.takes === "sets" && this.mappingOf(table)?.mode !== "append";
   }
 
+  /** Whether the table goes to a feed whose records hold whole rows, and mark each copy. */
+  sendsWholeRows(table: TableName): boolean {
+    return this.capabilities.wholeRows === true && (this.mappingOf(table)?.mode ?? "mirror") === "mirror";
+  }
+
+  /** Whether a new copy also removes the rows that are gone, in the destination or at a feed's readers. */
+  copyRemovesRows(table: TableName): boolean {
+    return this.holdsRows(table) || this.sendsWholeRows(table);
+  }
+
   /** Whether what becomes of the table's values depends on the names of its columns. */
   mapsColumns(table: TableName): boolean {
     const { columns, where, unlisted } = this.mappingOf(table) ?? {};
@@ -134,7 +144,8 @@ export class Planner {
     const ruling = this.ruling(source, names);
     checkRuling(source, own, ruling);
     const mapping = withRuling(source, own, ruling);
-    const { unloggedColumns, takes } = this.capabilities;
+    const { takes } = this.capabilities;
+    const unloggedColumns = this.sendsWholeRows(source) ? "reread" : this.capabilities.unloggedColumns;
     if (takes === "changes" && (mapping?.mode === "append" || mapping?.mode === "soft-delete"))
       throw needlessMode(source, mapping);
     if (!mapping) checkColumnNames(source, source.columns, mapping, this.naming);

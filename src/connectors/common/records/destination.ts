@@ -10,8 +10,16 @@ import { Publisher } from "./publisher.ts";
  */
 export function createRecordDestination(sink: RecordSink, origin: RecordOrigin): Destination {
   const { identity, topicOf } = sink;
+  const wholeRows = sink.format.style === "plain";
   return {
-    capabilities: { takes: "changes", atomicWrites: false, transactionalDdl: true, unloggedColumns: "omit", topicOf },
+    capabilities: {
+      takes: "changes",
+      atomicWrites: false,
+      transactionalDdl: true,
+      unloggedColumns: "omit",
+      wholeRows,
+      topicOf,
+    },
     inspect: async (targets) => ({ identity, findings: await sink.check(targets), tables: [] }),
     connect: async (_, signal) => ({
       takes: "changes",

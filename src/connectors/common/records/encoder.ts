@@ -1,3 +1,5 @@
+import type { CopyBound } from "../../../domain/change.ts";
+import type { Finding } from "../../../domain/errors.ts";
 import type { ChangeRecord, DirectSender, RecordFormat } from "../../../domain/record.ts";
 import type { Shape } from "../../../domain/table.ts";
 import type { RowCursor } from "./row-cursor.ts";
@@ -24,12 +26,16 @@ export interface TableEncoder {
    * sent, and the row must go through `encode`.
    */
   trySend?(row: RowCursor): number;
+  /** For a format that has a record for the beginning and the end of a copy. */
+  encodeBound?(bound: CopyBound): ChangeRecord;
 }
 
 export interface EncoderContext {
   readonly origin: RecordOrigin;
   readonly format: RecordFormat;
   readonly direct: DirectSender | undefined;
+  /** The warning stays for the rest of the run. */
+  readonly warn: (warning: Finding) => void;
   /** Aborted when the run ends. */
   readonly signal: AbortSignal;
 }

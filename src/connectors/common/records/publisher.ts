@@ -1,7 +1,8 @@
-import type { Change } from "../../../domain/change.ts";
-import { type Finding, type FlowError, isKind } from "../../../domain/errors.ts";
+import type { Change, CopyBound } from "../../../domain/change.ts";
+import { type Finding, FlowError, isKind } from "../../../domain/errors.ts";
 import { formatPosition } from "../../../domain/position.ts";
 import type { ChangeRecord, RecordFormat, RecordSender } from "../../../domain/record.ts";
+import { formatTableName } from "../../../domain/table-name.ts";
 import type { ChangeWriter, PartialWrite } from "../../../domain/table-writer.ts";
 import type { Shape } from "../../../domain/table.ts";
 import { createEncoder } from "../formats/encoders.ts";
@@ -24,6 +25,7 @@ interface Unsent<Table> {
 /** Encodes changes and sends them in order, holding no more than one batch of records at a time. */
 export class Publisher implements ChangeWriter {
   readonly #encoders = new WeakMap<Shape, TableEncoder>();
+  readonly #warnings = new Map<string, Finding>();
   #cascade = { position: "", changes: 0 };
 
   constructor(
@@ -34,7 +36,21 @@ export class Publisher implements ChangeWriter {
   ) {}
 
   warnings(): readonly Finding[] {
-    return this.sender.warnings?.() ?? [];
+    return [...(this.sender.warnings?.() ?? []), ...this.#warnings.values()];
+  }
+
+  async markCopy(table: Shape, bound: CopyBound): Promise<void> {
+    const record = (await this.#encoderOf(table)).encodeBound?.(bound);
+    if (!record) return;
+    const partial = await this.#send([[record]]);
+    // A dead letter would not do: sent later, it would make a reader remove the wrong rows.
+    if (partial) {
+      const message = `the ${bound.operation} record of ${formatTableName(table)} was rejected: ${partial.rejection.message}`;
+      const fix =
+        "Let the receiver accept copy-begin and copy-end, which have no key and no row. Then start the pipeline.";
+      throw new FlowError("destination.copy-mark-rejected", message, fix);
+    }
+    await this.sender.flush?.();
   }
 
   async write<Table>(
@@ -106,16 +122,18 @@ export class Publisher implements ChangeWriter {
     changes: readonly Change<Table>[],
     shapeOf: (table: Table) => Shape,
   ): Promise<Map<Table, TableEncoder>> {
-    const { origin, format, signal, sender } = this;
     const encoders = new Map<Table, TableEncoder>();
-    for (const { table } of changes) {
-      if (encoders.has(table)) continue;
-      const shape = shapeOf(table);
-      if (!this.#encoders.has(shape))
-        this.#encoders.set(shape, await createEncoder(shape, { origin, format, direct: sender.direct, signal }));
-      encoders.set(table, this.#encoders.get(shape)!);
-    }
+    for (const { table } of changes)
+      if (!encoders.has(table)) encoders.set(table, await this.#encoderOf(shapeOf(table)));
     return encoders;
+  }
+
+  async #encoderOf(shape: Shape): Promise<TableEncoder> {
+    const { origin, format, signal, sender } = this;
+    const warn = (warning: Finding): void => void this.#warnings.set(`${warning.code} ${warning.table}`, warning);
+    if (!this.#encoders.has(shape))
+      this.#encoders.set(shape, await createEncoder(shape, { origin, format, direct: sender.direct, warn, signal }));
+    return this.#encoders.get(shape)!;
   }
 
   /** A reader skips a position that it has seen before, so each change of a cascade gets a suffix of its own. */

@@ -51,6 +51,8 @@ export interface Relation {
   readonly columns: readonly CatalogColumn[];
   /** The OID of its row in `pg_publication_rel`, by the name of each publication that lists it. */
   readonly listings: Readonly<Record<string, number>>;
+  /** A publication may send only some of its columns, so under REPLICA IDENTITY FULL its updates would be refused. */
+  readonly publishedInPart: boolean;
   readonly owned: boolean;
   readonly readable: boolean;
   /** Row-level security applies to our user. */
@@ -72,6 +74,13 @@ export const USER_RELATIONS = `
 export function stampOf(relation: string): string {
   return `(select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = ${relation} and attnum > 0)`;
 }
+
+// Older servers lack these two columns of the catalog. Read from JSON, they are then NULL.
+const PUBLISHED_IN_PART = `
+  c.oid in (select prrelid from pg_publication_rel r join pg_publication p on p.oid = prpubid
+            where (pubupdate or pubdelete) and to_jsonb(r) ->> 'prattrs' is not null)
+  or exists (select from pg_publication p where (pubupdate or pubdelete) and to_jsonb(p) ->> 'pubgencols' = 'n')
+    and c.oid in (select attrelid from pg_attribute where attgenerated <> '' and not attisdropped)`;
 
 const RELATIONS = `
   select c.oid, n.nspname as schema, c.relname as name, c.relkind as kind, c.relpersistence = 'p' as logged,
@@ -106,6 +115,7 @@ const RELATIONS = `
      from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as columns,
     (select coalesce(json_object_agg(pubname, r.oid::bigint), '{}')
      from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = c.oid) as listings,
+    ${PUBLISHED_IN_PART} as "publishedInPart",
     pg_has_role(c.relowner, 'usage') as owned,
     coalesce(has_table_privilege(c.oid, 'select') and has_schema_privilege(n.oid, 'usage'), true) as readable,
     c.relrowsecurity and not (select rolsuper or rolbypassrls from pg_roles where rolname = current_user)

@@ -16,13 +16,14 @@ export function identityFindings(
 ): Finding[] {
   if (isOutbox(definition, tree.table)) return [];
   return tree.leaves.flatMap((leaf) => {
+    if (lacksWholeRows(tree, leaf, rules, definition)) return wholeRowsFinding(leaf, server);
     if (isIdentified(tree, leaf, rules)) return [];
     const name = formatTableName(leaf);
-    const statement = `ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`;
+    const statement = setFull(leaf);
     const lacks = (level: Finding["level"], rest: string, fix: string): Finding =>
       finding(level, "source.no-replica-identity", leaf, `${name} has no usable replica identity${rest}`, fix);
 
-    if (getsFull(tree, leaf, rules, server, definition)) {
+    if (getsIdentity(tree, leaf, rules, server, definition)) {
       const message = `${name} needs REPLICA IDENTITY FULL, and SyncFlow waits for its lock. Its updates and deletes arrive by a copy after that.`;
       return finding(
         "warning",
@@ -47,17 +48,77 @@ export function identityFindings(
   });
 }
 
-/** Whether SyncFlow is to set REPLICA IDENTITY FULL on the leaf. */
+function wholeRowsFinding(leaf: Relation, server: Server): Finding {
+  const needs = `${formatTableName(leaf)} can hold large values, so plain records need REPLICA IDENTITY FULL`;
+  if (mayAlter(leaf, server)) {
+    const message = `${needs}, and SyncFlow waits for its lock. Until then, a row whose update leaves one out is read again.`;
+    const fix = `End the long transaction that uses the table, or run: ${setFull(leaf)}`;
+    return finding("warning", "source.whole-rows-waiting", leaf, message, fix);
+  }
+  const message = `${needs}. ${server.user} may not set it, which takes owning the table and CREATE on the database.`;
+  return finding("error", "source.no-replica-identity", leaf, message, setFull(leaf));
+}
+
+/** Whether SyncFlow is to set REPLICA IDENTITY FULL on the leaf, for either reason. */
 export function getsFull(
   tree: TableTree,
   leaf: Relation,
   rules: PublishingRules,
-  { mayCreate }: Server,
+  server: Server,
+  definition: SourceDefinition,
+): boolean {
+  const forWholeRows = lacksWholeRows(tree, leaf, rules, definition) && mayAlter(leaf, server);
+  return forWholeRows || getsIdentity(tree, leaf, rules, server, definition);
+}
+
+/** Whether it is to do so because the leaf's updates and deletes cannot be captured otherwise. */
+export function getsIdentity(
+  tree: TableTree,
+  leaf: Relation,
+  rules: PublishingRules,
+  server: Server,
   definition: SourceDefinition,
 ): boolean {
   if (isOutbox(definition, tree.table)) return false;
-  const permitted = definition.keyless !== "insert-only" && leaf.owned && mayCreate;
+  const permitted = definition.keyless !== "insert-only" && mayAlter(leaf, server);
   return permitted && !isIdentified(tree, leaf, rules) && canBeFull(leaf, rules);
+}
+
+/** Whether the pipeline would miss FULL, if the leaf had the default identity again. */
+export function reliesOnFull(
+  tree: TableTree,
+  leaf: Relation,
+  rules: PublishingRules,
+  definition: SourceDefinition,
+): boolean {
+  const without = { ...leaf, identity: "d" } as const;
+  return !isIdentified(tree, without, rules) || lacksWholeRows(tree, without, rules, definition);
+}
+
+/**
+ * An update leaves out an unchanged value that lies in the TOAST table, unless the old row is logged. Where FULL would do
+ * harm, this is false too, and the flow reads such rows again.
+ */
+function lacksWholeRows(
+  tree: TableTree,
+  leaf: Relation,
+  rules: PublishingRules,
+  definition: SourceDefinition,
+): boolean {
+  const { table } = tree;
+  if (!definition.wholeRows || leaf.toast === 0 || leaf.identity === "f" || isOutbox(definition, table)) return false;
+  // Under FULL, nothing tells any more that the identity's index was the table's key.
+  const losesKey = leaf === table && leaf.identity === "i" && !hasIdentity({ ...leaf, identity: "d" }, rules);
+  const blocksWrites = leaf.publishedInPart || table.publishedInPart || !canBeFull(leaf, rules);
+  return isIdentified(tree, leaf, rules) && !losesKey && !blocksWrites;
+}
+
+function mayAlter({ owned }: Relation, { mayCreate }: Server): boolean {
+  return owned && mayCreate;
+}
+
+function setFull(leaf: Relation): string {
+  return `ALTER TABLE ${qualified(leaf)} REPLICA IDENTITY FULL;`;
 }
 
 function isIdentified(tree: TableTree, leaf: Relation, rules: PublishingRules): boolean {

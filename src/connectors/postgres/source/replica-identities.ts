@@ -5,7 +5,7 @@ import { needsIdentity, WITH_PUBLISHED } from "../identity-queries.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
 import { LOCKED_OR_CHANGED, type Relation } from "./catalog.ts";
-import { getsFull } from "./identity-checks.ts";
+import { getsFull, reliesOnFull } from "./identity-checks.ts";
 import { ownObjectName } from "./slot.ts";
 import type { PublishingRules, TableTree } from "./tables.ts";
 
@@ -33,14 +33,22 @@ const ORIGINALS = `
     (select indexrelid::text from pg_index where indrelid = c.oid and indisreplident), 'd') end as identity
   from pg_class c where oid = any ($1) and relreplident <> 'f'`;
 
-// While any publication has the table's updates or deletes, taking FULL away would make them fail in the application.
+// The table has a key to go back to, no other pipeline relies on FULL, and no publication's row filter may.
+const CAN_DO_WITHOUT = `identity <> 'n'
+  and exists (select from pg_index where indrelid = c.oid and indimmediate and (indisprimary or indexrelid::text = identity))
+  and c.oid not in (select oid from (${RECORDS}) others where record <> $1)
+  and not exists (select from pg_publication_rel r where to_jsonb(r) ->> 'prqual' is not null
+    and (prrelid = c.oid or prrelid in (select pg_partition_ancestors(c.oid))))`;
+
+// While any publication has the updates or deletes of a table without a key, taking FULL away would make them fail.
 const RESTORATIONS = `
   ${WITH_PUBLISHED}
   select c.oid::regclass::text as table, case identity when 'n' then 'nothing' else coalesce(
     (select 'using index ' || quote_ident(i.relname) from pg_index join pg_class i on i.oid = indexrelid
      where indrelid = c.oid and indexrelid::text = identity), 'default') end as clause
   from (${RECORDS}) records join pg_class c using (oid)
-  where record = $1 and relreplident = 'f' and pg_has_role(relowner, 'usage') and not ${needsIdentity("c")}`;
+  where record = $1 and relreplident = 'f' and pg_has_role(relowner, 'usage')
+    and (not ${needsIdentity("c")} or ${CAN_DO_WITHOUT})`;
 
 const LOCK_HOLDERS = `
   select relation as oid, virtualtransaction as holder from pg_locks
@@ -52,11 +60,11 @@ interface CapturedTrees {
 }
 
 /**
- * Sets REPLICA IDENTITY FULL on the tables whose updates and deletes could not be captured otherwise, and puts their
- * settings back in the end.
+ * Sets REPLICA IDENTITY FULL on the tables whose updates and deletes could not be captured otherwise, or not as whole
+ * rows where those are needed, and puts their settings back in the end.
  *
  * What they had is recorded at the source, in the comment of an empty publication, where other pipelines can read it.
- * Each pipeline that captures such a table copies the entry, so that whichever is deleted last can put it back.
+ * Each pipeline that relies on such a table's FULL copies the entry, so that whichever is deleted last can put it back.
  */
 export class ReplicaIdentities {
   /** The tables that still lack their identity, because they could not be locked. */
@@ -79,13 +87,20 @@ export class ReplicaIdentities {
     const lacking = plan.trees.flatMap((tree) =>
       tree.leaves.filter((leaf) => getsFull(tree, leaf, plan.rules, server, this.definition)),
     );
-    const full = new Set(plan.trees.flatMap(({ leaves }) => leaves.filter(isOwnedAndFull).map(({ oid }) => oid)));
+    const full = new Map(
+      plan.trees.flatMap((tree) =>
+        tree.leaves
+          .filter(isOwnedAndFull)
+          .map((leaf) => [leaf.oid, reliesOnFull(tree, leaf, plan.rules, this.definition)]),
+      ),
+    );
     this.#waiting = lacking;
     if (!server.mayCreate || (lacking.length === 0 && full.size === 0)) return false;
 
     const records = await control.query<Original & { record: string }>(RECORDS);
     const ours = records.filter(({ record }) => record === this.#record);
-    const adopted = records.filter(({ oid }) => full.has(oid) && !ours.some((own) => own.oid === oid));
+    const isNeeded = ({ oid, identity }: Original): boolean => full.has(oid) && (identity === "n" || full.get(oid)!);
+    const adopted = records.filter((entry) => isNeeded(entry) && !ours.some(({ oid }) => oid === entry.oid));
     const unblocked = await this.#unblocked(control, lacking);
     if (adopted.length === 0 && unblocked.length === 0) return false;
 

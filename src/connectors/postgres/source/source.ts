@@ -13,7 +13,7 @@ import { PostgresStructureSource } from "../structure/source.ts";
 import { readColumnReferences } from "./column-references.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
-import { getsFull } from "./identity-checks.ts";
+import { getsIdentity } from "./identity-checks.ts";
 import { listTables } from "./listing.ts";
 import { checkReplicationThroughProxy, checkSettings, checkTablePatterns, requireAsynchronous } from "./preflight.ts";
 import { Publications } from "./publications.ts";
@@ -70,12 +70,14 @@ export function createPostgresSource(
     const idle = definition.exclude ? checked.selection.choice.idleExclusions(await connection.query(ALL_TABLES)) : [];
     const tables = await describeTables(connection, plan);
     // The start sets these identities, so nothing waits yet.
-    const lasting = plan.findings.filter(({ code }) => code !== "source.identity-waiting");
+    const lasting = plan.findings.filter(
+      ({ code }) => code !== "source.identity-waiting" && code !== "source.whole-rows-waiting",
+    );
     return {
       findings: [...settings, ...lasting, ...checkTablePatterns(definition, plan), ...idle],
       tables: tables.map(({ shape }) => shape),
       toBeAltered: plan.trees
-        .filter((tree) => tree.leaves.some((leaf) => getsFull(tree, leaf, plan.rules, server, definition)))
+        .filter((tree) => tree.leaves.some((leaf) => getsIdentity(tree, leaf, plan.rules, server, definition)))
         .map(({ table }) => table),
       identity: server.running,
     };

@@ -22,6 +22,9 @@ export const PLACEHOLDER_UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 /** The field by which Debezium's topic router keeps apart the keys of tables that share a topic. */
 export const TABLE_IDENTIFIER = "__dbz__physicalTableIdentifier";
 
+/** The field that tells a deleted row in a flat record. */
+export const DELETED = "__deleted";
+
 // The numbers that Debezium gives for infinity.
 export const INFINITE_DAYS = infinities("2146033979", "-2147472691");
 export const INFINITE_MILLISECONDS = infinities("9223372036825200000", "-9223372036832400000");

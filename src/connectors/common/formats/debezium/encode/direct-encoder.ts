@@ -12,6 +12,7 @@ import { ByteText, type ShortText, shortText } from "./byte-text.ts";
 import { FieldBounds } from "./field-bounds.ts";
 import type { RecordLayout } from "./layout.ts";
 import { mayHoldLookalike } from "./row-format.ts";
+import { edgeMarker } from "./snapshot-marker.ts";
 
 /** For longer rows, Node's own functions on strings are quicker than a loop over bytes. */
 const MAX_ROW_BYTES = 16 * 1024;
@@ -28,6 +29,7 @@ const [oldFields, newFields] = [new FieldBounds(), new FieldBounds()];
 export class DirectEncoder {
   readonly #idStart: ShortText;
   readonly #fixed: Readonly<Record<"keyStart" | "keyEnd" | "withBefore" | "withoutBefore", Buffer>>;
+  readonly #flat: Readonly<Record<"start" | "present" | "deleted", Buffer>> | null;
   /** A change of many rows is looked at only once. */
   #usual: Change<unknown> | null = null;
   #moment: Moment | null = null;
@@ -46,12 +48,18 @@ export class DirectEncoder {
       withBefore: Buffer.from(layout.withBefore),
       withoutBefore: Buffer.from(layout.withoutBefore),
     };
+    const { flat } = layout;
+    this.#flat = flat && {
+      start: Buffer.from(flat.start),
+      present: Buffer.from(flat.present),
+      deleted: Buffer.from(flat.deleted),
+    };
   }
 
   /** Returns the size of the record's value, or 0 if nothing was sent. */
   trySend(row: RowCursor): number {
-    if (row.end - row.start > MAX_ROW_BYTES) return 0;
     const { change } = row;
+    if (row.end - row.start > MAX_ROW_BYTES || edgeMarker(change, row.ordinal)) return 0;
     if (change !== this.#usual && !isUsual(change)) return 0;
     this.#usual = row.index + 1 < change.count ? change : null;
     const before = change.before && oldFields.read(change.before, 0, change.before.length - 1);
@@ -61,11 +69,11 @@ export class DirectEncoder {
     this.#writePosition(row.ordinal);
     this.#writeId(row);
     this.#writeValue(after ? OPS[change.operation] : "d", before, after);
-    const { table, format, hasKeys } = this.layout;
+    const { table, hasTombstones, hasKeys } = this.layout;
     const keyBytes = hasKeys ? this.#writeKey(after ?? before!) : null;
     if (!this.sender.trySend(table, id.view(), position.view(), keyBytes, value.view())) return 0;
     // A tombstone is smaller than its delete, so it is taken too.
-    if (!after && format.tombstones)
+    if (!after && hasTombstones)
       this.sender.trySend(table, id.addShort(TOMBSTONE_SUFFIX).view(), position.view(), keyBytes, null);
     return value.length;
   }
@@ -106,6 +114,11 @@ export class DirectEncoder {
 
   #writeValue(op: string, before: FieldBounds | null, after: FieldBounds | null): void {
     const { row } = this.layout;
+    const flat = this.#flat;
+    if (flat) {
+      row.write(value.clear().add(flat.start), after ?? before!, after !== null);
+      return void value.add(after ? flat.present : flat.deleted);
+    }
     value.clear().add(before ? this.#fixed.withBefore : this.#fixed.withoutBefore);
     if (before) row.write(value, before, false).addShort(AFTER);
     if (after) row.write(value.addShort(OPEN), after, true).addShort(CLOSE);

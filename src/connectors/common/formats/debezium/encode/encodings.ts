@@ -1,8 +1,9 @@
 import { type ArrayItem, type Delimiter, delimiterOf, parseArray } from "../../../../../values/array.ts";
+import { moneyToDecimal } from "../../../../../values/decimal.ts";
 import { readClock } from "../../../../../values/time/printed.ts";
 import { type DataType, precisionOf } from "../../../../../values/type.ts";
 import { PLACEHOLDER, PLACEHOLDER_BYTES } from "../vocabulary.ts";
-import { bitsToBase64, hstoreToJson, moneyToDecimal, pointToJson } from "./literals.ts";
+import { bitsToBase64, hstoreToJson, pointToJson } from "./literals.ts";
 import { dayNumber, intervalMicroseconds, sinceEpoch, zonedTime, zonedTimestamp } from "./times.ts";
 import {
   sinceEpochWriter,

@@ -6,6 +6,7 @@ import { recordId } from "../../../records/record-id.ts";
 import type { RowCursor } from "../../../records/row-cursor.ts";
 import { Header, OPS } from "../vocabulary.ts";
 import type { RecordLayout } from "./layout.ts";
+import { edgeMarker } from "./snapshot-marker.ts";
 
 type Fields = readonly string[];
 type Headers = ChangeRecord["headers"];
@@ -43,7 +44,7 @@ export class RecordEncoder {
     if (!after) return this.#removal(id, position, before, null);
     const key = this.#keyOf(after);
     if (!before || this.layout.key.every((column) => before[column] === after[column])) {
-      const value = this.#envelope(OPS[operation], position, before, after);
+      const value = this.#value(OPS[operation], position, before, after, edgeMarker(change, ordinal));
       return [this.#record(id, position, key, value, this.#exact(before, after, operation === "update"))];
     }
 
@@ -52,19 +53,19 @@ export class RecordEncoder {
     const headers = { ...this.#exact(null, after, true), ...(oldKey !== null && { [Header.oldKey]: oldKey }) };
     return [
       ...this.#removal(`${id}-d`, position, before, key),
-      this.#record(id, position, key, this.#envelope("c", position, null, after), headers),
+      this.#record(id, position, key, this.#value("c", position, null, after), headers),
     ];
   }
 
   /** The records of a delete, or of a truncate if there is no old row. */
   #removal(id: string, position: string, before: Fields | null, newKey: string | null): ChangeRecord[] {
-    const value = this.#envelope(before ? "d" : "t", position, before, null);
+    const value = this.#value(before ? "d" : "t", position, before, null);
     if (!before) return [{ ...this.#record(id, position, null, value, null), truncates: true }];
     const key = this.#keyOf(before);
     const moved = newKey === null ? null : { [Header.newKey]: newKey };
     const exact = this.#exact(before, null, false);
     const deletion = this.#record(id, position, key, value, exact ? { ...exact, ...moved } : moved);
-    return this.layout.format.tombstones ? [deletion, this.#record(`${id}-t`, position, key, null, moved)] : [deletion];
+    return this.layout.hasTombstones ? [deletion, this.#record(`${id}-t`, position, key, null, moved)] : [deletion];
   }
 
   #record(id: string, position: string, key: string | null, value: string | null, headers: Headers): ChangeRecord {
@@ -82,11 +83,13 @@ export class RecordEncoder {
     this.#sourceAtMoment = this.layout.sourceAt(moment);
   }
 
-  #envelope(op: string, position: string, before: Fields | null, after: Fields | null): string {
-    const { row, withBefore, withoutBefore } = this.layout;
+  #value(op: string, position: string, before: Fields | null, after: Fields | null, edge?: string | null): string {
+    const { row, flat, withBefore, withoutBefore } = this.layout;
+    if (flat) return flat.start + row.members(after ?? before!, after !== null) + (after ? flat.present : flat.deleted);
     const start = before ? `${withBefore}${row.members(before, false)}},"after":` : withoutBefore;
     const now = after ? `{${row.members(after, true)}}` : "null";
-    return start + now + this.#sourceAtMoment + position + this.#ending(op);
+    const source = edge ? this.layout.sourceAt(this.#moment!, edge) : this.#sourceAtMoment;
+    return start + now + source + position + this.#ending(op);
   }
 
   #ending(op: string): string {

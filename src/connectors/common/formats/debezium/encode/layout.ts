@@ -2,9 +2,9 @@ import type { Moment } from "../../../../../domain/position.ts";
 import type { RecordFormat } from "../../../../../domain/record.ts";
 import type { Shape } from "../../../../../domain/table.ts";
 import { recordColumns, recordKey, type RecordOrigin } from "../../../records/encoder.ts";
-import { TABLE_IDENTIFIER } from "../vocabulary.ts";
+import { DELETED, TABLE_IDENTIFIER } from "../vocabulary.ts";
 import { RowFormat } from "./row-format.ts";
-import { envelopeSchema, keySchema } from "./schemas.ts";
+import { envelopeSchema, flatSchema, keySchema } from "./schemas.ts";
 
 /** All that the records of one shape of a table have in common. */
 export class RecordLayout {
@@ -16,6 +16,9 @@ export class RecordLayout {
   /** A value begins with this if there is an old row, and otherwise with `withoutBefore`. */
   readonly withBefore: string;
   readonly withoutBefore: string;
+  /** Set for flat records: what comes before a row's members, and after those of a present and of a deleted row. */
+  readonly flat: Readonly<Record<"start" | "present" | "deleted", string>> | null;
+  readonly hasTombstones: boolean;
   readonly #source: string;
   readonly #valueEnd: string;
 
@@ -36,29 +39,34 @@ export class RecordLayout {
 
     const fullName = `${format.name}.${schema}.${name}`;
     const withTable = format.keys === "table-and-row";
-    const keyEnd = withTable ? flat(`,"${TABLE_IDENTIFIER}":`, JSON.stringify(fullName), "}") : "}";
+    const keyEnd = withTable ? joined(`,"${TABLE_IDENTIFIER}":`, JSON.stringify(fullName), "}") : "}";
     const wrap = (schemaText: string, end: string): [string, string] =>
-      format.schemas ? [flat('{"schema":', schemaText, ',"payload":{'), flat(end, "}")] : ["{", end];
+      format.schemas ? [joined('{"schema":', schemaText, ',"payload":{'), joined(end, "}")] : ["{", end];
     this.aroundKey = wrap(keySchema(fullName, this.keyRow.schemas(this.key), withTable), keyEnd);
     const [valueStart, valueEnd] = wrap(envelopeSchema(fullName, this.row.schemas(this.key), connector), "}");
-    this.withBefore = flat(valueStart, '"before":{');
-    this.withoutBefore = flat(valueStart, '"before":null,"after":');
+    this.withBefore = joined(valueStart, '"before":{');
+    this.withoutBefore = joined(valueStart, '"before":null,"after":');
     this.#valueEnd = valueEnd;
+
+    const [start, end] = wrap(flatSchema(fullName, this.row.schemas(this.key)), "}");
+    const flag = (deleted: boolean): string => joined(columns.length > 0 ? "," : "", `"${DELETED}":"${deleted}"`, end);
+    this.flat = format.style === "flat" ? { start, present: flag(false), deleted: flag(true) } : null;
+    this.hasTombstones = format.tombstones && !this.flat;
   }
 
   /** What comes between the new row and the position. */
-  sourceAt({ atCut, committedAt }: Moment): string {
+  sourceAt({ atCut, committedAt }: Moment, snapshot = String(atCut)): string {
     const times = `"ts_ms":${Math.floor(committedAt / 1000)},"ts_us":${committedAt}`;
-    return flat(`,"source":${this.#source},"snapshot":"${atCut}",${times},"position":`, '"');
+    return joined(`,"source":${this.#source},"snapshot":"${snapshot}",${times},"position":`, '"');
   }
 
   /** What follows the position. */
   ending(op: string, now: number): string {
-    return flat(`"},"op":"${op}","ts_ms":${now}`, this.#valueEnd);
+    return joined(`"},"op":"${op}","ts_ms":${now}`, this.#valueEnd);
   }
 }
 
 /** V8 keeps the result of `+` as a tree, which it would walk again for each record that has it. `join` copies once. */
-function flat(...parts: string[]): string {
+function joined(...parts: string[]): string {
   return parts.join("");
 }

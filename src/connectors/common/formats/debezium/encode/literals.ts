@@ -7,11 +7,6 @@ export function hstoreToJson(text: string): string {
   return `{${members.join()}}`;
 }
 
-/** Takes money in the form `-$1,234.50`, which the source's session fixes with `lc_monetary`. */
-export function moneyToDecimal(text: string): string {
-  return `${/[-(]/.test(text) ? "-" : ""}${text.replace(/[^\d.]/g, "")}`;
-}
-
 /** Writes the bits as a little-endian number. Debezium's Postgres connector trims the number's leading zero bytes. */
 export function bitsToBase64(text: string, trimmed = true): string {
   const bytes: number[] = [];

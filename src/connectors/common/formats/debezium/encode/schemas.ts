@@ -1,4 +1,4 @@
-import { TABLE_IDENTIFIER } from "../vocabulary.ts";
+import { DELETED, TABLE_IDENTIFIER } from "../vocabulary.ts";
 import type { FieldSchema } from "./encodings.ts";
 
 const field = (type: string, name: string, optional: boolean): FieldSchema => ({ type, optional, field: name });
@@ -7,6 +7,11 @@ const field = (type: string, name: string, optional: boolean): FieldSchema => ({
 export function keySchema(name: string, fields: readonly FieldSchema[], withTable: boolean): string {
   const all = withTable ? [...fields, field("string", TABLE_IDENTIFIER, false)] : fields;
   return JSON.stringify({ type: "struct", fields: all, optional: false, name: `${name}.Key` });
+}
+
+export function flatSchema(name: string, fields: readonly FieldSchema[]): string {
+  const all = [...fields, field("string", DELETED, true)];
+  return JSON.stringify({ type: "struct", fields: all, optional: false, name: `${name}.Value` });
 }
 
 export function envelopeSchema(name: string, fields: readonly FieldSchema[], connector: string): string {
