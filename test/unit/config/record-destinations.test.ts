@@ -17,6 +17,8 @@ test.each([
   [{ url: "https://hook.test/in", timeout: "0s" }, "destination.timeout"],
   [{ url: "https://u:pa#ss@hook.test/in" }, "destination.url"],
   [{ url: "kafka://broker:9092", topic: "{tabel}" }, "destination.topic"],
+  [{ url: "postgres://db/copy", format: "plain" }, "destination.format: is only for http://"],
+  [{ url: "kafka://broker:9092", format: "plain", schemas: true }, "destination.schemas: is not for the format plain"],
   [{ url: "nats://broker:4222", headers: {} }, "destination.headers: is only for http://"],
   [{ url: "https://hook.test", headers: { A: "1", "B: secret": "" } }, "the name of header 2 is not one"],
   [{ url: "https://hook.test", headers: { A: "1\r\nB: 2" } }, "destination.headers.A: must be on one line"],

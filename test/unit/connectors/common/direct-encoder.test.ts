@@ -126,6 +126,7 @@ const cases = fc.array(fc.constantFrom(...COLUMNS), { minLength: 1, maxLength: 6
       })),
     ),
     format: fc.record({
+      style: fc.constantFrom("debezium", "flat"),
       name: fc.constant("p"),
       keys: fc.constantFrom("none", "row", "table-and-row"),
       tombstones: fc.boolean(),
