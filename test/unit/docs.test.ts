@@ -60,3 +60,10 @@ test.each(["connector.ts", "sink.ts"])("the page on connectors shows the example
   const code = read(`examples/json-lines/${file}`).replace(/^(import .*\n)+\n/, "");
   expect(read("docs/internals/connectors.md")).toContain(code);
 });
+
+test("the guide to a feed shows the example's rule and pipeline as they are", () => {
+  const read = (path) => readFileSync(join(ROOT, path), "utf8");
+  const replica = read("examples/search-index/replica.ts");
+  expect(read("docs/guides/feed.md")).toContain(replica.slice(replica.indexOf("/** The rows")));
+  expect(read("docs/guides/feed.md")).toContain(read("examples/search-index/feed.yaml"));
+});

@@ -29,7 +29,9 @@ export function createWebhookSink({ id: pipelineId }: PipelineIdentity, definiti
 
   async function send(records: readonly ChangeRecord[], agent: Agent, signal: AbortSignal): Promise<void> {
     // An envelope gets its id as the first field, without being parsed. In a flat record, that may be a column's name.
-    const events = records.map(({ id, route, value }) => (addsId && route === undefined ? `{"id":"${id}",${value!.toString().slice(1)}` : value));
+    const events = records.map(({ id, route, value }) =>
+      addsId && route === undefined ? `{"id":"${id}",${value!.toString().slice(1)}` : value,
+    );
     const body = Buffer.from(`{"events":[${events.join()}]}`);
     for (let tries = 0; ; tries++) {
       try {

@@ -44,7 +44,8 @@ test("flat records equal those of Debezium's ExtractNewRecordState, with and wit
     [...(await rawRecords(kafka, `${stem}.public.items`)), ...(await rawRecords(kafka, `${stem}.public.twins`))].map(
       parsed,
     );
-  const theirs = debezium.records.map(parsed);
+  // Debezium also publishes the logical messages by which a catch-up marks the log.
+  const theirs = debezium.records.filter(({ topic }) => topic.includes(".public.")).map(parsed);
   const payloads = theirs.map(({ key, value }) => ({ key: key?.payload ?? null, value: value.payload }));
   expect(await read(prefix)).toEqual(theirs);
   expect(await read(bare)).toEqual(payloads);

@@ -163,7 +163,7 @@ test("key changes, tables without a key, truncates and empty tables", async () =
     ["update", null, { n: 1 }, { n: 2 }],
     ["delete", null, { n: 2 }, null],
   ]);
-  const positions = receiver.accepted.map(({ position }) => position);
+  const positions: string[] = receiver.accepted.map(({ position }) => String(position));
   expect(positions).toEqual(positions.toSorted());
   expect(receiver.distinct()).toEqual(receiver.accepted);
 });
@@ -178,7 +178,7 @@ test("a row that leaves the filter is deleted, and an edited filter or a dropped
   const ids = () =>
     rowsAfter(receiver.accepted, "public.t")
       .map(({ id }) => id)
-      .toSorted();
+      .toSorted((a, b) => Number(a) - Number(b));
   expect(gist(await recordsOf("update t set n = 0 where id = 1"))).toEqual([["delete", { id: 1 }, { id: 1 }, null]]);
   await recordsOf(() => edit({ mappings: mappings(3) }));
   expect(ids()).toEqual([3, 4]);
