@@ -1,7 +1,7 @@
 import { DemoFaults } from "../../demo/faults.ts";
 import { demoSettings, startDemoShop } from "../../demo/shop.ts";
-import { applyAndStart, findPipeline } from "../stored-pipeline.ts";
 import { print, warn } from "../terminal/print.ts";
+import { openDemoPipeline } from "./demo-pipeline.ts";
 import { Lifetime } from "./lifetime.ts";
 import { foregroundSettings, startLocalServer } from "./local-server.ts";
 import { monitor } from "./monitor.ts";
@@ -18,7 +18,7 @@ export async function demo(config: string | undefined): Promise<void> {
     const shop = await lifetime.start(startDemoShop(settings.dataDir, warn));
     await lifetime.start(Promise.resolve(faults.attach(shop)));
     const { id } = shop.pipeline;
-    await applyAndStart(api, shop.pipeline, await findPipeline(api, id), lifetime.signal);
+    const pipeline = await openDemoPipeline(api, shop.pipeline, settings.dataDir, lifetime.signal);
     const { hash } = new URL(dashboard);
     const curl = hash ? `curl --oauth2-bearer ${hash.replace("#token=", "")}` : "curl";
     print(
@@ -36,6 +36,6 @@ export async function demo(config: string | undefined): Promise<void> {
     );
     await monitor(api, id, lifetime.signal, { outlastFailure: true });
     // Stop the pipeline before its databases, or it would record an outage.
-    await api.stop(id);
+    await pipeline.stop();
   });
 }
