@@ -2,6 +2,7 @@ import type { DefinitionChange } from "../src/domain/edit-plan.ts";
 import type { Side } from "../src/domain/error-catalogue.ts";
 import type { Problem } from "../src/domain/errors.ts";
 import type { Phase } from "../src/domain/pipeline-flow.ts";
+import type { CutoverReport } from "../src/domain/verification.ts";
 
 /**
  * The chart has no stored snapshots: every start replays the whole event log through the current chart. So a change to
@@ -12,7 +13,7 @@ import type { Phase } from "../src/domain/pipeline-flow.ts";
  * - Raise this version with either addition. An older build then refuses the log, where it would otherwise skip what
  *   it does not know and restore a wrong state.
  */
-export const EVENT_VERSION = 4;
+export const EVENT_VERSION = 5;
 
 export interface BreakerPolicy {
   readonly failureThreshold: number;
@@ -31,6 +32,7 @@ export type Command =
 interface CutOver {
   readonly type: "CUT_OVER";
   readonly since?: number;
+  readonly report?: CutoverReport;
 }
 
 /** The work of a migration, beside copying and streaming. */

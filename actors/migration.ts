@@ -14,6 +14,7 @@ export const storeCutover = chart.assign(({ context: { openCutover: open, frozen
   open && event.type === "CUT_OVER" && event.since === undefined
     ? {
         openCutover: { ...open, stored: true },
+        cutoverReport: event.report ? { ...event.report, at: event.at } : null,
         frozen: frozen || open.freeze,
         reverse: open.reverse,
         hadReverse: hadReverse || open.reverse !== null,

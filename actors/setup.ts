@@ -1,5 +1,6 @@
 import { fromCallback, setup, type EventObject } from "xstate";
 import type { Problem } from "../src/domain/errors.ts";
+import type { CutoverReport } from "../src/domain/verification.ts";
 import type { PipelineEvent } from "./events.ts";
 
 /** A cutover from its first change to its last. If its owner is lost, the next one undoes it or finishes it. */
@@ -28,6 +29,8 @@ export interface PipelineContext {
   readonly cutOver: number | null;
   /** The time of the latest cutover, even after a forced start. 0 if there was none. */
   readonly lastCutOver: number;
+  /** The result of the latest cutover that stored one, and the time of that cutover. */
+  readonly cutoverReport: (CutoverReport & { readonly at: number }) | null;
   /** A cutover is set aside for a forced repair, and must hold again afterwards. */
   readonly repairing: boolean;
   readonly openCutover: OpenCutover | null;
@@ -57,6 +60,7 @@ export const INITIAL_CONTEXT: PipelineContext = {
   ...NO_FAILURES,
   cutOver: null,
   lastCutOver: 0,
+  cutoverReport: null,
   repairing: false,
   openCutover: null,
   frozen: false,

@@ -120,6 +120,9 @@ export function clientOver(connection: Connection) {
     tables: ofPipeline<pipelines.TablesReply>("GET /tables"),
     resync: (id: string, options?: Options<typeof requests.ResyncBody.Type & Force>) =>
       call<pipelines.ResyncReply>(below("POST /resync"), inBody(id, options)),
+    /** Tells what `resync` would do to the destination's rows. */
+    planResync: (id: string, options?: Options<typeof requests.ResyncBody.Type>) =>
+      call<pipelines.ResyncPlanReply>(below("POST /resync/plan"), inBody(id, options)),
     /** Compares the structures of the two ends. `script` is the SQL that levels them. */
     structure: ofPipeline<StructureReport>("GET /structure"),
 
@@ -130,6 +133,7 @@ export function clientOver(connection: Connection) {
     /** Waits until all that the source has committed is delivered. */
     catchUp: ofPipeline<statuses.StatusReply, typeof requests.TimeoutQuery.Type>("POST /catch-up"),
     cutover: ofPipeline<statuses.CutoverReply, typeof requests.CutoverQuery.Type>("POST /cutover"),
+    cutoverResult: ofPipeline<statuses.StoredCutoverReply>("GET /cutover"),
     unfreeze: ofPipeline<statuses.UnfreezeReply>("POST /unfreeze"),
 
     status: ofPipeline<statuses.StatusReply>("GET /capture/status"),

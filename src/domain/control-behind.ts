@@ -3,11 +3,11 @@ import { FlowError } from "./errors.ts";
 const TEXTS = {
   "control.restored": [
     "the destination has seen a later edit or a cutover than the control database, which was restored from a backup.",
-    "Bring the pipeline's definition up to date, masks included. Store it again with `syncflow apply` or PUT, then start it. With `syncflow sync`, repeat its options and add --store-again.",
+    "Bring the pipeline's definition up to date, masks included. Store it again, even if it is unchanged, then start it.",
   ],
   "pipeline.cut-over": [
     "the destination has seen a cutover of this pipeline, so the application may be writing there.",
-    "Delete the pipeline if the migration is done. To write there all the same, start it with --force.",
+    "Delete the pipeline if the migration is done. To write there all the same, force a start.",
   ],
 } as const;
 

@@ -27,7 +27,7 @@ export function tableMissing(table: TableName): FlowError {
   return new FlowError(
     "destination.table-missing",
     `${formatTableName(table)} is gone from the destination.`,
-    "Put it back, or run `syncflow resync` for this table to make it again.",
+    "Put it back, or resync this table to make it again.",
   );
 }
 
@@ -43,7 +43,7 @@ export function rowMissing(table: TableName): FlowError {
   return new FlowError(
     "destination.row-missing",
     `${formatTableName(table)} lacks the row that an update is for, and the update leaves out an unchanged large value.`,
-    "Run `syncflow verify --repair`, or resync the table.",
+    "Verify and repair the table, or resync it.",
   );
 }
 

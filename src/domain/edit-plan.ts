@@ -25,3 +25,11 @@ export const PlannedTable = Schema.Struct({
   ),
 }).annotate({ identifier: "PlannedTable" });
 export type PlannedTable = typeof PlannedTable.Type;
+
+/** What a resync would do with one table. */
+export const PlannedCopy = Schema.Struct({
+  table: PlannedTable.fields.table,
+  target: PlannedTable.fields.target,
+  effect: described(Schema.String, "What happens to the rows that the destination has, in a sentence or two."),
+}).annotate({ identifier: "PlannedCopy" });
+export type PlannedCopy = typeof PlannedCopy.Type;

@@ -1,7 +1,8 @@
+import type { Abilities } from "./abilities.ts";
 import type { Checkpoint, TableState } from "./checkpoint.ts";
 import type { CutoverRequest, Freezer, PreparedCutover, WayBack } from "./cutover.ts";
 import type { DeadLetter, DeadLetterIds, DeadLetterRequest } from "./dead-letter.ts";
-import type { PlannedTable } from "./edit-plan.ts";
+import type { PlannedCopy, PlannedTable } from "./edit-plan.ts";
 import type { Finding, FlowError } from "./errors.ts";
 import type { PipelineDefinition } from "./pipeline.ts";
 import type { ChangeListing, ChangePage, ReplayPlan, ReplayReport, ReplayRequest } from "./replay.ts";
@@ -14,10 +15,13 @@ import type { NamedWait } from "./waits.ts";
 
 /** What the data path offers to the pipeline's actor and to the API. Failures are FlowErrors. */
 export interface PipelineFlow {
+  readonly abilities: Abilities;
   /** Changes nothing, and reports a server that cannot be reached as a finding. Its waits are named under `signal`. */
   check(signal?: AbortSignal): Promise<Finding[]>;
   /** The check, and what a start would do differently than under the `stored` definition. Changes nothing. */
   plan(stored: PipelineDefinition, signal: AbortSignal): Promise<EditPlan>;
+  /** What a resync would do with these captured tables. Asks no server. */
+  planCopies(tables: readonly string[]): PlannedCopy[];
   survey(signal?: AbortSignal): Promise<Survey>;
   /** Compares the structures of the two ends. Changes nothing, and needs no run. */
   structure(signal?: AbortSignal): Promise<StructureReport>;

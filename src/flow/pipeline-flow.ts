@@ -1,9 +1,11 @@
 import type { PipelineFlow } from "../domain/pipeline-flow.ts";
 import type { TableName } from "../domain/table-name.ts";
 import { shapeNamed } from "../domain/table.ts";
+import { abilitiesOf } from "./abilities.ts";
 import { replayOrDiscardWithoutRun } from "./dead-letters/replay-or-discard.ts";
 import { leftAtFormerSources, removeFootprint, requireRemovable } from "./edits/footprints.ts";
 import { planEdit } from "./edits/plan.ts";
+import { planCopies } from "./edits/resync-plan.ts";
 import { beginAtLogEnd, createAfterCutover } from "./migration/after-cutover.ts";
 import { freezerOf } from "./migration/cutover.ts";
 import type { FlowParts } from "./parts.ts";
@@ -19,8 +21,10 @@ export function createPipelineFlow(parts: FlowParts): PipelineFlow {
   const recovery = new RecoveryState(parts.settings.batchSize);
   const replays = new Replays(parts);
   return {
+    abilities: abilitiesOf(parts),
     check: async (signal) => (await preflight(parts, signal)).findings,
     plan: (stored, signal) => planEdit(parts, stored, signal),
+    planCopies: (tables) => planCopies(parts, tables),
     async survey(signal) {
       const { tables, sourceIdentity, destinationIdentity } = await preflight(parts, signal);
       const planner = new Planner(parts.definition, destination.capabilities);

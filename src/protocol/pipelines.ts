@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { DefinitionChange, PlannedTable } from "../domain/edit-plan.ts";
+import { DefinitionChange, PlannedCopy, PlannedTable } from "../domain/edit-plan.ts";
 import type { DestinationDefinition, PipelineDefinition, SourceDefinition } from "../domain/pipeline.ts";
 import { FindingSchema } from "../domain/problem-schemas.ts";
 import { described } from "../domain/report-fields.ts";
@@ -40,8 +40,13 @@ export const DiffReply = Schema.Struct({
 });
 export type DiffReply = typeof DiffReply.Type;
 
-export const TablesReply = itemsOf(TableProgress);
+export const TablesReply = itemsOf(
+  Schema.Struct({ ...TableProgress.fields, deadLetters: described(Schema.Int, "Its pending dead letters.") }),
+);
 export type TablesReply = typeof TablesReply.Type;
+
+export const ResyncPlanReply = itemsOf(PlannedCopy);
+export type ResyncPlanReply = typeof ResyncPlanReply.Type;
 
 export const ResyncReply = Schema.Struct({
   id: Schema.Int,

@@ -55,9 +55,7 @@ export const DeadLettersQuery = Schema.Struct({
   before: PageQuery.fields.after,
 });
 
-const Position = Schema.String.check(
-  rule(isPosition, "a position", "Copy one from a change, as `syncflow tail` prints it."),
-);
+const Position = Schema.String.check(rule(isPosition, "a position", "Copy one from the pipeline's changes."));
 
 const Time = Schema.String.check(
   rule((text) => parseMicroseconds(text) !== null, "a time with its zone", "Write it as 2026-03-14T09:30:00Z."),

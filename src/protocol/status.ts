@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema";
+import { Abilities } from "../domain/abilities.ts";
 import { FindingSchema, ProblemSchema } from "../domain/problem-schemas.ts";
 import { described, Timestamp } from "../domain/report-fields.ts";
 import { CutoverReport } from "../domain/verification.ts";
@@ -54,11 +55,22 @@ export const StatusReply = Schema.Struct({
 }).annotate({ identifier: "Status" });
 export type StatusReply = typeof StatusReply.Type;
 
+const CutoverResult = Schema.Struct({
+  ...CutoverReport.fields,
+  sequencesSet: described(Schema.Int, "How many of `sequences` the destination continues."),
+});
+export type CutoverResult = typeof CutoverResult.Type;
+
+export const StoredCutoverReply = Schema.Struct({
+  cutOver: StatusReply.fields.cutOver,
+  result: described(Schema.NullOr(CutoverResult), "Null without a cutover, or if none was stored with it."),
+});
+export type StoredCutoverReply = typeof StoredCutoverReply.Type;
+
 /** The status of the stopped pipeline, with the cutover's sequences and warnings. */
 export const CutoverReply = Schema.Struct({
   ...StatusReply.fields,
-  ...CutoverReport.fields,
-  sequencesSet: described(Schema.Int, "How many of `sequences` the destination continues."),
+  ...CutoverResult.fields,
   reverse: Migration.fields.reverse,
 });
 export type CutoverReply = typeof CutoverReply.Type;
@@ -73,6 +85,10 @@ const LiveStatus = Schema.Struct({
   instance: described(Schema.String, "Tells this pipeline from a deleted one that had the same id."),
   sequence: described(Schema.Int, "The number of the latest stored event."),
   state: ChartState,
+  can: described(
+    Schema.Struct({ ...Abilities.fields, reverse: Schema.Boolean }),
+    "What the kinds of its source and destination allow.",
+  ),
 });
 export type LiveStatus = typeof LiveStatus.Type;
 

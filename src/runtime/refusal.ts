@@ -19,7 +19,7 @@ export function refuse(reason: RefusalReason, code: ErrorCode, message: string, 
 
 export function noSuchPipeline(id: string | null): Refusal {
   const message = id === null ? "there is no pipeline with such an id." : `there is no pipeline ${id}.`;
-  return refuse("not-found", "pipeline.not-found", message, "List the pipelines with `syncflow status`.");
+  return refuse("not-found", "pipeline.not-found", message, "Look its id up in the list of pipelines.");
 }
 
 export function beingDeleted(id: string): Refusal {

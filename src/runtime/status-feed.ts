@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { withScope } from "../lib/signals.ts";
 import type { LiveStatus, StatusesReply } from "../protocol/status.ts";
 import type { Pipeline } from "./pipeline/pipeline.ts";
+import { whyNoWayBack } from "./pipeline/reverse.ts";
 import { statusOf } from "./pipeline/status.ts";
 import type { Service } from "./service.ts";
 
@@ -43,8 +44,10 @@ async function read({ supervisor, demo }: Service): Promise<Sample> {
 
 async function liveStatus(pipeline: Pipeline): Promise<LiveStatus> {
   const status = await statusOf(pipeline);
-  const { summary, state } = pipeline.lifecycle;
-  return { ...status, instance: summary.instance, sequence: summary.sequence, state: state.value };
+  const { summary, state, definition } = pipeline.lifecycle;
+  const { abilities } = pipeline.flow;
+  const can = { ...abilities, reverse: abilities.cutOver && whyNoWayBack(definition) === null };
+  return { ...status, instance: summary.instance, sequence: summary.sequence, state: state.value, can };
 }
 
 /** Waits until an event is stored, or until figures such as the lag are due for an update. */

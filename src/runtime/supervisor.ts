@@ -51,7 +51,7 @@ export class Supervisor {
 
   async start(): Promise<void> {
     const { lease, peers } = this.node;
-    const share = (session: string): Promise<void> => this.#balancer.give(session, () => this.list());
+    const share = (session: string): Promise<void> => this.#balancer.give(session, () => this.#list());
     await peers.open(
       requestHandlers(() => this.#known(), share),
       () => this.#announced.openUnsafe(),
@@ -106,6 +106,13 @@ export class Supervisor {
 
   /** While the control database is unavailable, returns what this node last knew. */
   async list(): Promise<Pipeline[]> {
+    const pipelines = await this.#list();
+    // A node that stops has closed its pipelines, and an empty list would say that there are none.
+    if (this.#closed) throw shuttingDown();
+    return pipelines;
+  }
+
+  async #list(): Promise<Pipeline[]> {
     if (this.node.database.reachable)
       await this.node.pipelines.summaries().then(
         (summaries) => Promise.all(summaries.map((summary) => this.#update(summary))),
@@ -209,7 +216,7 @@ export class Supervisor {
       summary,
       definition,
       machineFor,
-      () => this.list(),
+      () => this.#list(),
       (each) => new OwnerCutovers(each, (written) => this.create(written)),
     );
     await pipeline.lifecycle.refresh();

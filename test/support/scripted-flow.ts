@@ -13,7 +13,9 @@ export class ScriptedFlow implements PipelineFlow {
   readonly calls: string[] = [];
   readonly runs: { epoch: number; listener: RunListener; active: boolean; fail(error: FlowError): void }[] = [];
 
+  readonly abilities = { copy: true, verify: true, compareStructure: false, cutOver: true };
   readonly plan = unscripted;
+  readonly planCopies = unscripted;
   readonly survey = unscripted;
   readonly structure = unscripted;
   readonly changes = unscripted;

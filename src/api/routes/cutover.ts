@@ -1,6 +1,6 @@
 import { CutoverQuery, timeoutMs } from "../../protocol/requests.ts";
-import { CutoverReply, UnfreezeReply } from "../../protocol/status.ts";
-import { cutOver, unfreeze } from "../../runtime/pipeline/cutover.ts";
+import { CutoverReply, StoredCutoverReply, UnfreezeReply } from "../../protocol/status.ts";
+import { cutOver, storedCutover, unfreeze } from "../../runtime/pipeline/cutover.ts";
 import { pipelineRoute, type Route } from "../route.ts";
 
 export const cutoverRoutes: readonly Route[] = [
@@ -13,6 +13,11 @@ export const cutoverRoutes: readonly Route[] = [
     },
     (pipeline, { query: { timeout, ...request }, http }) =>
       cutOver(pipeline, request, timeoutMs({ timeout }), http.req.raw.signal),
+  ),
+  pipelineRoute(
+    "GET /cutover",
+    { summary: "The stored result of the cutover", reply: StoredCutoverReply },
+    storedCutover,
   ),
   pipelineRoute("POST /unfreeze", { summary: "Let the source take writes again", reply: UnfreezeReply }, unfreeze),
 ];

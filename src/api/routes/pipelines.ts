@@ -5,15 +5,23 @@ import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { SourceListing } from "../../domain/source-listing.ts";
 import { LEFT_BEHIND } from "../../protocol/http.ts";
 import { itemsOf } from "../../protocol/items.ts";
-import { CheckReply, DiffReply, PipelineReply, PlanReply, ResyncReply, TablesReply } from "../../protocol/pipelines.ts";
+import {
+  CheckReply,
+  DiffReply,
+  PipelineReply,
+  PlanReply,
+  ResyncPlanReply,
+  ResyncReply,
+  TablesReply,
+} from "../../protocol/pipelines.ts";
 import { DeleteQuery, ForceQuery, ResyncBody } from "../../protocol/requests.ts";
 import { check } from "../../runtime/pipeline/commands.ts";
-import { diff, edit, remove, resync } from "../../runtime/pipeline/edits.ts";
+import { diff, edit, planResync, remove, resync } from "../../runtime/pipeline/edits.ts";
 import { etagOf } from "../../runtime/pipeline/etag.ts";
 import type { Pipeline } from "../../runtime/pipeline/pipeline.ts";
 import { plan } from "../../runtime/pipeline/plan.ts";
 import { listSource } from "../../runtime/pipeline/source-listing.ts";
-import { describe, progressOf } from "../../runtime/pipeline/status.ts";
+import { describe, tablesOf } from "../../runtime/pipeline/status.ts";
 import { pipelineRoute, route, type Route } from "../route.ts";
 
 const definitionBody = { schema: PipelineSchema, parse: parseWithoutStatus };
@@ -87,9 +95,12 @@ export const pipelineRoutes: readonly Route[] = [
     { summary: "Check the source and the destination", reply: CheckReply },
     (pipeline, { http }) => check(pipeline, http.req.raw.signal),
   ),
-  pipelineRoute("GET /tables", { summary: "Each table's progress", reply: TablesReply }, async (pipeline) => ({
-    items: (await progressOf(pipeline)).tables,
-  })),
+  pipelineRoute("GET /tables", { summary: "Each table's progress", reply: TablesReply }, tablesOf),
+  pipelineRoute(
+    "POST /resync/plan",
+    { summary: "Tell what a resync would do, and request none", reply: ResyncPlanReply, body: { schema: ResyncBody } },
+    (pipeline, { body }) => planResync(pipeline, body.tables ?? null),
+  ),
   pipelineRoute(
     "POST /resync",
     { summary: "Copy tables again", reply: ResyncReply, status: 202, query: ForceQuery, body: { schema: ResyncBody } },

@@ -1,5 +1,6 @@
 import type { Finding, Problem } from "../../domain/errors.ts";
 import { withoutPasswords } from "../../runtime/log.ts";
+import { COMMAND_HINTS } from "./hints.ts";
 
 // Control characters, line separators, and the marks that reorder text.
 const UNSAFE = /[\p{Cc}\u2028\u2029\u202A-\u202E\u2066-\u2069]/gu;
@@ -37,7 +38,8 @@ function printAll(lines: readonly string[]): void {
 }
 
 export function problemLines({ code, message, fix }: Problem): string[] {
-  return [`${code}: ${message}`, ...(fix ? `Fix: ${fix}`.split("\n") : [])];
+  const hint = COMMAND_HINTS[code];
+  return [`${code}: ${message}`, ...(fix ? `Fix: ${fix}`.split("\n") : []), ...(hint ? [`Command line: ${hint}`] : [])];
 }
 
 export function findingLines(finding: Finding): string[] {

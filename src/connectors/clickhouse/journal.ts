@@ -126,7 +126,7 @@ export class Journal {
     throw new FlowError(
       "destination.lost",
       "the destination no longer has this run's last commit: it was restored, or the URL leads to several servers.",
-      "Let the URL lead to one server. After a restore, run `syncflow resync`.",
+      "Let the URL lead to one server. After a restore, resync the pipeline.",
     );
   }
 

@@ -117,6 +117,6 @@ export function rowsLost(table: TableName): FlowError {
   return new FlowError(
     "destination.schema-mismatch",
     `${formatTableName(table)} lacks the last row that was written to it: it was restored or emptied in the destination.`,
-    "It needs a new copy. If none begins, run `syncflow resync` for this table.",
+    "It needs a new copy. If none begins, resync this table.",
   );
 }

@@ -7,14 +7,14 @@ export function cascadeUnseen(table: TableName): Finding {
     "pipeline.cascade-unseen",
     table,
     `a foreign key may have changed rows of ${formatTableName(table)} that SyncFlow could not find, so no records were sent for them.`,
-    "If its readers keep a copy of the table, have them empty it, and run `syncflow resync`. Capture the tables between it and the parent whole, with their foreign keys unmapped.",
+    "If its readers keep a copy of the table, have them empty it, and resync it. Capture the tables between it and the parent whole, with their foreign keys unmapped.",
   );
 }
 
 export function childrenUnknown(table: TableName): Finding {
   return {
     ...cascadeUnseen(table),
-    fix: "Run `syncflow resync` for this table once, so that SyncFlow knows its older rows. If its readers keep a copy, have them empty it first.",
+    fix: "Ask once for a resync of this table, so that SyncFlow knows its older rows. If its readers keep a copy, have them empty it first.",
   };
 }
 
@@ -24,7 +24,7 @@ export function historyGap(table: TableName): Finding {
     "pipeline.history-gap",
     table,
     `some changes to ${formatTableName(table)} could not be read from the log, such as the removal of a whole partition, so they were not passed on.`,
-    "If its readers keep a copy of the table, have them empty it, and run `syncflow resync`. The warning ends at the next start.",
+    "If its readers keep a copy of the table, have them empty it, and resync it. The warning ends at the next start.",
   );
 }
 

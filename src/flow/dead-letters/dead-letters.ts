@@ -188,7 +188,7 @@ function tooMany(what: string, why: string, limit: number): FlowError {
   return new FlowError(
     "destination.too-many-dead-letters",
     `${what}, which would make more than ${limit} dead letters: ${why}`,
-    "`syncflow dlq list` shows the first rows of the batch that was not written, as superseded. Mend the cause, discard dead letters, or raise max-dead-letters. Then start the pipeline and replay the rest.",
+    "The list of dead letters shows the first rows of the batch that was not written, as superseded. Mend the cause, discard dead letters, or raise max-dead-letters. Then start the pipeline and replay the rest.",
   );
 }
 

@@ -41,7 +41,7 @@ export class NewDeadLetters {
         table,
         code: "destination.rows-rejected",
         message: `many rows of ${table} are being rejected: ${why}`,
-        fix: "`syncflow dlq list` shows the first of them, as superseded for now. Mend the cause. The rows become dead letters when their batch commits, unless there are more than max-dead-letters.",
+        fix: "The list of dead letters shows the first of them, as superseded for now. Mend the cause. The rows become dead letters when their batch commits, unless there are more than max-dead-letters.",
       }));
   }
 }

@@ -128,7 +128,7 @@ async function movedEnds(
   abandoned: AbortSignal,
 ): Promise<Finding[]> {
   const moves = (end: "source" | "destination") => locationOf(definition[end].url) !== locationOf(stored[end].url);
-  const fix = "Check the URL. To copy every table again, stop the pipeline, run `syncflow resync`, and apply the edit.";
+  const fix = "Check the URL. To copy every table again, stop the pipeline, resync it, and apply the edit.";
   const findings: Finding[] = [];
   const report = (level: Finding["level"], message: string): void =>
     void findings.push(finding(level, "pipeline.other-database", null, message, fix));
@@ -146,6 +146,6 @@ async function movedEnds(
   return findings;
 }
 
-function targetOf(planner: Planner, table: TableName): string {
+export function targetOf(planner: Planner, table: TableName): string {
   return (planner.capabilities.topicOf ?? formatTableName)(planner.target(shapeNamed(table)));
 }

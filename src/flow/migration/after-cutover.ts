@@ -80,6 +80,6 @@ function writtenLate(table: TableName): Finding {
     "source.written-after-cutover",
     table,
     `${formatTableName(table)} was changed in the old database after the cutover, and the new one lacks that change.`,
-    "Find the program that still writes there, and point it at the new database. `syncflow verify` lists the rows that differ.",
+    "Find the program that still writes there, and point it at the new database. A verify lists the rows that differ.",
   );
 }

@@ -67,7 +67,7 @@ export async function prepareCutover(
   await requireNoDeadLetters(run);
   const items = (await run.structure?.finish(force)) ?? [];
   const staying = carriesAll(run.parts)
-    ? leftBehind(run.parts, items, [])
+    ? leftBehind(items, [])
     : await requireNothingLost(run, { force, handover: quiet, isFinal: true, signal });
   await sleep(Math.max(0, quietUntil - performance.now()), null, { signal });
   const { counters } = await requireQuiet();
@@ -117,7 +117,7 @@ async function requireNoDeadLetters(run: ConnectedRun): Promise<void> {
   throw new FlowError(
     "pipeline.dead-letters-pending",
     `${length} dead ${length === 1 ? "letter waits" : "letters wait"}, so the destination lacks changes.`,
-    "Replay or discard them with `syncflow dlq`, then cut over.",
+    "Replay or discard them, then cut over.",
   );
 }
 
@@ -159,7 +159,7 @@ function columnName({ tables }: ConnectedRun, { columns: [first] }: SourceCounte
 function notSet({ source }: SequenceOutcome): Finding {
   const message = `the destination has no sequence for ${source}, so none was set.`;
   const fix =
-    "Tables that SyncFlow creates have no sequences or defaults. Add them, start the pipeline with --force and cut over again.";
+    "Tables that SyncFlow creates have no sequences or defaults. Add them, force a start, and cut over again.";
   return finding("warning", "destination.sequence-missing", null, message, fix);
 }
 
@@ -171,12 +171,12 @@ function notAMigration(end: "source" | "destination"): FlowError {
 function stillWritten(sign: string, frozen: boolean): FlowError {
   const fix = frozen
     ? "Some program gets round the freeze, as a driver does that sends BEGIN READ WRITE. Stop it, then cut over."
-    : "Stop the application's writes, or add --freeze, then cut over.";
+    : "Stop the application's writes and then cut over, or cut over with a freeze.";
   const message = `the source is still being written: ${sign}.`;
   return new FlowError("pipeline.source-written", message, `${fix} The pipeline goes on running.`);
 }
 
 function capturedInPart({ message, fix }: Finding, more: number): FlowError {
-  const others = more > 0 ? ` (and ${more} more: see \`syncflow check\`)` : "";
+  const others = more > 0 ? ` (and ${more} more, which the pipeline's check lists)` : "";
   return new FlowError("pipeline.captured-in-part", `the copy may not be whole: ${message}${others}`, fix);
 }

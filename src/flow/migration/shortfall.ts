@@ -55,7 +55,7 @@ export async function requireNothingLost(run: ConnectedRun, look: Look): Promise
   const refuses = !force && isComparable(parts) && (await hasPreparedTables(run, signal));
   const unlogged = handover.gaps.find(isUnloggedTable);
   if (unlogged && !force && !refuses) {
-    const fix = `${unlogged.fix} --force goes ahead without its rows.`;
+    const fix = `${unlogged.fix} A forced cutover goes ahead without its rows.`;
     throw new FlowError("pipeline.captured-in-part", `the copy may not be whole: ${unlogged.message}`, fix);
   }
   if (!isComparable(parts)) return [notCompared("the structures of these two ends cannot be compared.")];
@@ -70,10 +70,10 @@ export async function requireNothingLost(run: ConnectedRun, look: Look): Promise
     const { message, fix } = toFlowError(thrown);
     if (!refuses) return [notCompared(message)];
     const unknown = `it is not known whether the destination lacks anything: ${message}`;
-    throw new FlowError("pipeline.structure-differs", unknown, `${fix} --force goes ahead without knowing.`);
+    throw new FlowError("pipeline.structure-differs", unknown, `${fix} A forced cutover goes ahead without knowing.`);
   }
-  if (refuses && survey.gained.length + data.length > 0) throw lacks(parts, survey.gained, data);
-  return leftBehind(parts, survey.items, data);
+  if (refuses && survey.gained.length + data.length > 0) throw lacks(survey.gained, data);
+  return leftBehind(survey.items, data);
 }
 
 function isComparable({ source, destination }: FlowParts): boolean {
@@ -98,11 +98,11 @@ async function surveyOf(run: ConnectedRun, { handover, isFinal, signal }: Look):
   return survey;
 }
 
-function lacks({ definition }: FlowParts, gained: readonly Subject[], data: readonly Subject[]): FlowError {
+function lacks(gained: readonly Subject[], data: readonly Subject[]): FlowError {
   const [what, fixes]: [string[], string[]] = [[], []];
   if (gained.length > 0) {
     what.push(`what the source has gained since the start: ${listOf(gained)}`);
-    fixes.push(`\`syncflow structure ${definition.id} --sql\` prints the statements to run there.`);
+    fixes.push("Compare the structures, for the statements to run there.");
   }
   if (data.length > 0) {
     what.push(`data that the log does not carry: ${listOf(data)}`);
@@ -111,21 +111,17 @@ function lacks({ definition }: FlowParts, gained: readonly Subject[], data: read
   return new FlowError(
     data.some(({ kind }) => kind === UNLOGGED_TABLE) ? "pipeline.captured-in-part" : "pipeline.structure-differs",
     `the destination lacks ${what.join("; and ")}.`,
-    `${fixes.join(" ")} Then cut over. --force goes ahead without them.`,
+    `${fixes.join(" ")} Then cut over. A forced cutover goes ahead without them.`,
   );
 }
 
 /** The warnings of a cutover that goes ahead. */
-export function leftBehind(
-  { definition }: FlowParts,
-  items: readonly StructureItem[],
-  data: readonly Subject[],
-): Finding[] {
+export function leftBehind(items: readonly StructureItem[], data: readonly Subject[]): Finding[] {
   const warn = (subjects: readonly Subject[], sentence: string, fix: string): Finding[] =>
     subjects.length > 0
       ? [finding("warning", "destination.left-behind", null, `${sentence}: ${listOf(subjects)}.`, fix)]
       : [];
-  const listed = `\`syncflow structure ${definition.id} --sql\` prints their statements.`;
+  const listed = "Compare the structures, for their statements.";
   const notCarried = items.filter(({ state }) => state === "not-carried");
   return [
     ...warn(items.filter(isLacking), "the destination lacks these, or has them in another form", listed),

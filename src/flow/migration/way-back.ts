@@ -79,6 +79,6 @@ function notReversible(table: TableName, loss: string): FlowError {
   return new FlowError(
     "pipeline.not-reversible",
     `there can be no way back: the copy of ${formatTableName(table)} ${loss}.`,
-    "Cut over without --reverse. A way back can undo only new names of tables and columns.",
+    "Cut over without a reverse pipeline. A way back can undo only new names of tables and columns.",
   );
 }

@@ -85,8 +85,7 @@ export class RecoveryState {
       return restarting(`the run failed, and the next one works table by table to find out where: ${error.message}`);
     }
     if (!isUnlisted(error.code) || times < FOR_PIPELINE.times || now - firstAt < FOR_PIPELINE.ms) return error;
-    const resync =
-      error.side === "source" ? " If it then fails in the same place, run `syncflow resync` and start it again." : "";
+    const resync = error.side === "source" ? " If it then fails in the same place, resync it and start it again." : "";
     return this.#givingUp(error, `${error.message} This came back ${times} times.`, resync);
   }
 

@@ -99,11 +99,11 @@ function toBeCopiedAgain({ state, eventCount }: StoredTable, sameSource: boolean
 const RESTORED = new FlowError(
   "destination.restored",
   "the destination's checkpoint is older than what was delivered to it: it was restored from a backup, or failed over.",
-  "Run `syncflow resync` to copy every table again, then start the pipeline.",
+  "Ask for a resync, which copies every table again, then start the pipeline.",
 );
 
 const CHECKPOINT_MISSING = new FlowError(
   "destination.checkpoint-missing",
   "the destination has no checkpoint of this pipeline: it is another database, or was restored from an early backup.",
-  "Point the pipeline at the database that it wrote to, or run `syncflow resync` to copy every table into this one.",
+  "Point the pipeline at the database that it wrote to, or resync it to copy every table into this one.",
 );

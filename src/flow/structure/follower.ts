@@ -202,6 +202,6 @@ function notLevel(lacking: readonly StructureItem[], [cause]: readonly Finding[]
   return new FlowError(
     "pipeline.structure-differs",
     `the destination does not have the source's ${named.join(", ")}${more}${cause ? `: ${cause.message}` : "."}`,
-    cause?.fix ?? "`syncflow structure ID --sql` prints the statements that would mend it.",
+    cause?.fix ?? "Compare the structures, for the statements that would mend it.",
   );
 }

@@ -6,6 +6,7 @@ import type { SnapshotReader } from "../../domain/snapshot-reader.ts";
 import type { SourceTable } from "../../domain/source-table.ts";
 import type { Target } from "../../domain/table.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
+import { abilitiesOf } from "../abilities.ts";
 import type { FlowParts } from "../parts.ts";
 import type { VerifiedRun } from "../run/connected-run.ts";
 import type { TablePlan } from "../tables/planner.ts";
@@ -35,11 +36,11 @@ export interface SnapshotPair {
 
 /** Fails unless there are two sides to compare. */
 export function requireReadable({ source, destination }: Pick<FlowParts, "source" | "destination">): void {
-  if (destination.snapshot && !source.logOnly) return;
+  if (abilitiesOf({ source, destination }).verify) return;
   throw new FlowError(
     "pipeline.not-readable",
     `the ${source.logOnly ? "source has changes but no tables" : "destination takes changes, and cannot be read back"}, so there is nothing to compare.`,
-    "Verify and `audit` work only between two databases. `syncflow tail` shows what was delivered.",
+    "Verify and `audit` work only between two databases. The pipeline's changes show what was delivered.",
   );
 }
 

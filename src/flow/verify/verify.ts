@@ -91,7 +91,7 @@ function named(patterns: readonly string[] | undefined): Choice {
     ];
     const unknown = patterns?.find((pattern) => !shapes.some(tableMatcher([pattern])));
     if (unknown !== undefined) {
-      const fix = "Use the source's name, as `syncflow status` lists it for this pipeline.";
+      const fix = "Use the source's name, as the pipeline's list of tables has it.";
       throw inputError("pipeline.unknown-table", `${unknown} matches no table that the pipeline captures`, fix);
     }
     const chosen = tableMatcher(patterns ?? ["*"]);

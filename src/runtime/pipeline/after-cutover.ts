@@ -29,7 +29,7 @@ export function requireNotCutOver({ id, lifecycle }: Pipeline, action: string, f
     "conflict",
     "pipeline.cut-over",
     `the pipeline ${id} was cut over at ${new Date(lifecycle.cutOver).toISOString()}, so ${action} could overwrite what the application has written to the new database.`,
-    "Delete the pipeline if the migration is done. If the new database is not in use, add --force, or ?force=true.",
+    "Delete the pipeline if the migration is done. If the new database is not in use, force the request.",
   );
 }
 

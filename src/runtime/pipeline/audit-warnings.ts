@@ -4,10 +4,10 @@ import { counted, formatCount } from "../../lib/counts.ts";
 import { withoutPasswords } from "../log.ts";
 
 /** They count the rows that differ and show no key, because the status and the log hold no row's values. */
-export function auditWarnings(pipelineId: string, { tables }: VerifyReport): Finding[] {
+export function auditWarnings({ tables }: VerifyReport): Finding[] {
   return tables.flatMap((verdict): Finding[] => {
     const { table, problem, repair } = verdict;
-    const problems = differingRows(verdict) > 0 ? [difference(pipelineId, verdict)] : [];
+    const problems = differingRows(verdict) > 0 ? [difference(verdict)] : [];
     if (problem?.code === "pipeline.table-suspended") problems.push(notCompared(table));
     else if (problem && !(repair?.mended && problems.length > 0)) problems.push(problem);
     return problems.map((each) => ({ level: "warning", table, ...each }));
@@ -25,21 +25,20 @@ function notCompared(table: string): Problem {
   return { code: "pipeline.table-unsettled", message, fix: "Verify it once it is back, or wait for the next audit." };
 }
 
-function difference(pipelineId: string, verdict: TableVerdict): Problem {
+function difference(verdict: TableVerdict): Problem {
   const { table, missing, extra, different, repair } = verdict;
   const counts = `${formatCount(missing)} missing, ${formatCount(extra)} extra, ${formatCount(different)} different`;
   const outcome = repair ? (repair.mended ? ", and repaired the table" : ", and could not repair the table") : "";
   return {
     code: "pipeline.audit-difference",
     message: `the audit found ${counted(differingRows(verdict), "difference")} in ${table} (${counts})${outcome}.`,
-    fix: advice(pipelineId, verdict),
+    fix: advice(verdict),
   };
 }
 
-function advice(pipelineId: string, { deadLetters, repair }: TableVerdict): string {
+function advice({ deadLetters, repair }: TableVerdict): string {
   if (repair?.mended) return "Look for another writer in the destination. This warning ends when an audit finds none.";
-  if (deadLetters > 0) return `See the table's dead letters with \`syncflow dlq list ${pipelineId}\`.`;
-  if (repair)
-    return `List the rows with \`syncflow verify ${pipelineId}\`, and look for another writer in the destination.`;
-  return `List the rows with \`syncflow verify ${pipelineId}\`, and mend them with --repair unless the audit does.`;
+  if (deadLetters > 0) return "See the table's dead letters.";
+  if (repair) return "Verify, to list the rows, and look for another writer in the destination.";
+  return "Verify, to list the rows, and repair them unless the audit does.";
 }

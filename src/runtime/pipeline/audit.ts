@@ -88,7 +88,7 @@ class StandingAudit {
   }
 
   #resultOf(report: VerifyReport): AuditResult {
-    const warnings = auditWarnings(this.pipeline.id, report);
+    const warnings = auditWarnings(report);
     return { at: new Date().toISOString(), ok: report.ok, revision: this.#revision, warnings };
   }
 

@@ -2,8 +2,8 @@ import type { CutoverRequest } from "../../domain/cutover.ts";
 import { messageOf, type Problem } from "../../domain/errors.ts";
 import type { RemoveOptions } from "../../domain/pipeline-flow.ts";
 import type { Watch } from "../../domain/task.ts";
-import type { VerifyReport, VerifyRequest } from "../../domain/verification.ts";
-import type { CutoverReply, UnfreezeReply } from "../../protocol/status.ts";
+import type { CutoverReport, VerifyReport, VerifyRequest } from "../../domain/verification.ts";
+import type { CutoverReply, CutoverResult, StoredCutoverReply, UnfreezeReply } from "../../protocol/status.ts";
 import { refuse } from "../refusal.ts";
 import { catchUp } from "./catch-up.ts";
 import { command, waitUntilReleased } from "./commands.ts";
@@ -28,21 +28,34 @@ export async function cutOver(
   requireActive(pipeline, "cannot cut over");
   await catchUp(pipeline, timeoutMs, signal);
   const call = { kind: "cutover", ...request, timeoutMs } as const;
-  const { sequences, warnings } = await callRun(pipeline, call, { signal, progressed() {} }).catch(
-    async (error: unknown) => {
-      // The owner may have died after it had stored the cutover. Its report is lost, and the next owner finishes.
-      await pipeline.refresh();
-      const { cutOver: at, frozen, reverse } = pipeline.lifecycle.state.context;
-      if (at === null || (request.freeze && !frozen) || (request.reverse && !reverse)) throw error;
-      await callRun(pipeline, { kind: "closeCutover" }, UNWATCHED).catch(() => {});
-      return { sequences: [], warnings: [] };
-    },
-  );
+  const report = await callRun(pipeline, call, { signal, progressed() {} }).catch(async (error: unknown) => {
+    // The owner may have died after it had stored the cutover. The next owner finishes it.
+    await pipeline.refresh();
+    const { cutOver: at, frozen, reverse } = pipeline.lifecycle.state.context;
+    if (at === null || (request.freeze && !frozen) || (request.reverse && !reverse)) throw error;
+    await callRun(pipeline, { kind: "closeCutover" }, UNWATCHED).catch(() => {});
+    return storedReport(pipeline) ?? { sequences: [], warnings: [] };
+  });
   await pipeline.lifecycle.refresh().catch(() => {});
   const status = await statusOf(pipeline);
   const reverse = status.migration?.reverse ?? null;
-  const sequencesSet = sequences.filter(({ set }) => set.length > 0).length;
-  return { ...status, warnings: [...status.warnings, ...warnings], sequences, sequencesSet, reverse };
+  return { ...status, ...resultOf(report), warnings: [...status.warnings, ...report.warnings], reverse };
+}
+
+export async function storedCutover(pipeline: Pipeline): Promise<StoredCutoverReply> {
+  await pipeline.refresh();
+  const [at, report] = [pipeline.lifecycle.cutOver, storedReport(pipeline)];
+  return { cutOver: at === null ? null : new Date(at).toISOString(), result: report && resultOf(report) };
+}
+
+/** After a restore of the control database, the cutover in effect may be a later one than the log has. */
+function storedReport({ lifecycle }: Pipeline): CutoverReport | null {
+  const { cutoverReport: report } = lifecycle.state.context;
+  return report?.at === lifecycle.cutOver ? report : null;
+}
+
+function resultOf({ sequences, warnings }: CutoverReport): CutoverResult {
+  return { sequences, sequencesSet: sequences.filter(({ set }) => set.length > 0).length, warnings };
 }
 
 export async function unfreeze(pipeline: Pipeline): Promise<UnfreezeReply> {
@@ -76,7 +89,7 @@ export async function settleBeforeDelete(pipeline: Pipeline, { force, finish }: 
   );
   if (!look?.warning || (look.wasKnown && !finish)) return;
   const { code, message, fix } = look.warning;
-  throw refuse("conflict", code, message, `${fix} To delete the pipeline anyway, add --force.`);
+  throw refuse("conflict", code, message, `${fix} To delete the pipeline anyway, force the delete.`);
 }
 
 /** A repair travels in the stream. So this runs the pipeline for as long as it takes, and leaves it cut over. */

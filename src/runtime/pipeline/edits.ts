@@ -6,8 +6,8 @@ import type { Finding } from "../../domain/errors.ts";
 import { InputError } from "../../domain/input-error.ts";
 import type { RemoveOptions } from "../../domain/pipeline-flow.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
-import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
-import type { DiffReply, ResyncReply } from "../../protocol/pipelines.ts";
+import { formatTableName, parseTableName, tableMatcher } from "../../domain/table-name.ts";
+import type { DiffReply, ResyncPlanReply, ResyncReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, noSuchPipeline } from "../refusal.ts";
 import { requireNotCutOver } from "./after-cutover.ts";
 import { command, wrongStage } from "./commands.ts";
@@ -100,6 +100,14 @@ export async function resync(
   const known = (await progressOf(pipeline)).tables.flatMap(({ table }) => parseTableName(table) ?? []);
   const unmatched = known.length === 0 ? [] : (tables ?? []).filter((name) => !known.some(tableMatcher([name])));
   return { id, tables, warnings: unmatched.map(noSuchTable) };
+}
+
+/** Tells what `resync` would do with the tables that are captured so far. */
+export async function planResync(pipeline: Pipeline, tables: readonly string[] | null): Promise<ResyncPlanReply> {
+  await pipeline.refresh();
+  const known = (await progressOf(pipeline)).tables.flatMap(({ table }) => parseTableName(table) ?? []);
+  const chosen = tables ? known.filter(tableMatcher(tables)) : known;
+  return { items: pipeline.flow.planCopies(chosen.map(formatTableName)) };
 }
 
 function noSuchTable(table: string): Finding {

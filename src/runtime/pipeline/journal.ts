@@ -64,7 +64,7 @@ export class Journal {
     if (this.#unlogged.size === 0 || now - this.#deadLettersLoggedAt < DEAD_LETTERS_EVERY_MS) return;
     this.#deadLettersLoggedAt = now;
     const { pipeline, log } = this;
-    const fix = `See them with \`syncflow dlq list ${pipeline}\`.`;
+    const fix = "See the pipeline's dead letters.";
     const tallies = [...this.#unlogged.values()].sort((a, b) => b.count - a.count);
     this.#unlogged.clear();
     for (const { table, code, count } of tallies.splice(0, MOST_DEAD_LETTER_LINES))

@@ -45,14 +45,22 @@ export async function verifyAsStage(
   }
 }
 
-export function migrationStatus(pipeline: Pipeline, { stage }: Progress): StatusReply["migration"] {
+export function migrationStatus(pipeline: Pipeline, progress: Progress): StatusReply["migration"] {
   const { openCutover, cutOver, returned, frozen, reverse } = pipeline.lifecycle.state.context;
   const at = (name: NonNullable<StatusReply["migration"]>["stage"]) => ({ stage: name, frozen, reverse });
   if (openCutover) return at("cutting-over");
   if (cutOver !== null) return at(returned ? "returned" : "cut-over");
   if (!isMigration(pipeline)) return frozen ? at("following") : null;
   if (isVerifying(pipeline)) return at("verifying");
-  return at(stage === "done" ? "following" : (stage ?? "structure"));
+  const stage = progress.stage ?? (pipeline.lifecycle.active ? "structure" : stageLeftAt(progress));
+  return at(stage === "done" ? "following" : stage);
+}
+
+/** Only a run knows its stage. The stored offset tells how far the rows have come. */
+function stageLeftAt({ tables, phase, caughtUpAt }: Progress): StructureStage {
+  if (tables.length === 0) return "structure";
+  if (phase === "snapshot") return "rows";
+  return caughtUpAt === undefined ? "indexes" : "done";
 }
 
 function isMigration({ lifecycle }: Pipeline): boolean {

@@ -126,7 +126,8 @@ async function store(
     const prepared = await work();
     crashPoint("cutover-prepared");
     mayBeStored = true;
-    if (await lifecycle.record({ type: "CUT_OVER" }, () => lifecycle.active && isOurs())) return prepared;
+    const event = { type: "CUT_OVER", report: prepared.report } as const;
+    if (await lifecycle.record(event, () => lifecycle.active && isOurs())) return prepared;
     throw interrupted(pipeline);
   } catch (error) {
     // The application must not wait for the control database, unless only that can tell whether the cutover is stored.

@@ -46,6 +46,7 @@ interface StatusCache {
   /** The warnings of the latest check. */
   warnings: readonly Finding[];
   audit: AuditOutcome | null;
+  deadLettersByTable?: ReadonlyMap<string, number>;
   /** Why the open cutover could not yet be undone or finished. */
   unfinishedCutover?: Finding | undefined;
   /** Set during the check before a start, whose waits are named under it. */

@@ -51,7 +51,7 @@ async function measure(pipeline: Pipeline): Promise<void> {
   const error: Problem = {
     code: "source.log-released",
     message: `the source held ${formatSize(bytes)} of log for this pipeline, more than maxRetained (${formatSize(limitOf(pipeline))}), so its slot was released.`,
-    fix: `Copy the tables again with \`syncflow resync ${pipeline.id}\`, then start the pipeline.`,
+    fix: "Ask for a resync, which copies every table again, then start the pipeline.",
   };
   await lifecycle.record({ type: "RETENTION_EXCEEDED", error }, () => lifecycle.owned);
 }

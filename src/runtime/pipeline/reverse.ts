@@ -36,10 +36,9 @@ export async function planReverse(
       `the pipeline ${id} exists, and the way back needs that id.`,
       "Delete it first.",
     );
-  if (destination.merge) throw notReversible("the destination's tables hold the rows of other tenants too");
+  const obstacle = whyNoWayBack(lifecycle.definition);
+  if (obstacle) throw notReversible(obstacle);
   const [old, fresh] = [connectorFor(source.url), connectorFor(destination.url)];
-  if (old !== fresh && !fresh?.source?.holdsAllTypes)
-    throw notReversible("the destination's types do not hold the source's values as they are");
 
   const reverses = { id: pipeline.id, instance: lifecycle.summary.instance };
   const draft: PipelineDefinition = { id, ...wayBack.definition, ...(settings && { settings }), reverses };
@@ -65,6 +64,14 @@ export async function planReverse(
       throw notReversible(`${formatTableName(from)} cannot be captured into ${formatTableName(to)}`);
   }
   return definition;
+}
+
+/** Null if the kinds of the two ends allow a reverse pipeline. Its mappings and its check may still refuse one. */
+export function whyNoWayBack({ source, destination }: PipelineDefinition): string | null {
+  if (destination.merge) return "the destination's tables hold the rows of other tenants too";
+  const [old, fresh] = [connectorFor(source.url), connectorFor(destination.url)];
+  if (old === fresh || fresh?.source?.holdsAllTypes) return null;
+  return "the destination's types do not hold the source's values as they are";
 }
 
 export function beginAtLogEnd(reverse: Pipeline, signal: AbortSignal): Promise<object> {
@@ -139,6 +146,6 @@ function notReversible(why: string): Refusal {
     "conflict",
     "pipeline.not-reversible",
     `there can be no way back: ${why}.`,
-    "Cut over without --reverse.",
+    "Cut over without a reverse pipeline.",
   );
 }

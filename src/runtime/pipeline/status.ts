@@ -5,7 +5,7 @@ import { groupFindings, latestFindings } from "../../domain/findings.ts";
 import type { Progress } from "../../domain/pipeline-flow.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { type NamedWait, waitsOf } from "../../domain/waits.ts";
-import type { PipelineReply } from "../../protocol/pipelines.ts";
+import type { PipelineReply, TablesReply } from "../../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { succeedsWithin } from "../attempt.ts";
 import { fetchOwnerStatus } from "../cluster/owner-status.ts";
@@ -34,6 +34,15 @@ export async function statusWithTables(pipeline: Pipeline): Promise<StatusReply 
 
 export async function progressOf(pipeline: Pipeline): Promise<Progress> {
   return progressFrom(pipeline, await fetchOwnerStatus(pipeline, true));
+}
+
+export async function tablesOf(pipeline: Pipeline): Promise<TablesReply> {
+  const { statusCache, store } = pipeline;
+  const count = async () => (statusCache.deadLettersByTable = await store.countPendingDeadLettersByTable());
+  const [{ tables }] = await Promise.all([progressOf(pipeline), readIfReachable(pipeline, count)]);
+  return {
+    items: tables.map((each) => ({ ...each, deadLetters: statusCache.deadLettersByTable?.get(each.table) ?? 0 })),
+  };
 }
 
 /** Logs the waits that have lasted, whether or not anyone reads the status. */

@@ -19,7 +19,7 @@ export const FAULTS = {
   },
   privilege: {
     name: "privilege",
-    fix: "Grant that privilege to the URL's user; `syncflow check` gives the statement.",
+    fix: "Grant that privilege to the URL's user; the pipeline's check gives the statement.",
   },
   diskFull: { name: "disk-full", fix: "Free some space on the server." },
   contention: {
@@ -32,7 +32,7 @@ export const FAULTS = {
   },
   schemaMismatch: {
     name: "schema-mismatch",
-    fix: "Make the destination's table fit the source's, and mend any trigger of it. `syncflow resync` makes a missing table or column again.",
+    fix: "Make the destination's table fit the source's, and mend any trigger of it. A resync makes a missing table or column again.",
   },
   unavailable: { name: "unavailable", fix: "If this lasts, check that the server is up, and look at its log." },
   /** For an error that no list has. Nothing says that it passes. */

@@ -5,7 +5,7 @@ import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 const CHECK_LOCKS_EVERY_MS = 1000;
 
 /** The fix for every error that says that the log no longer holds the pipeline's changes. */
-export const RESYNC = "Run `syncflow resync` to copy every table again, then start the pipeline.";
+export const RESYNC = "Ask for a resync, which copies every table again, then start the pipeline.";
 
 /** The report of a check that could not be finished, as when the server is unreachable. */
 export function failedCheck(error: unknown): SourceReport {

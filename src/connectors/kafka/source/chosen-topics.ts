@@ -22,14 +22,14 @@ export function unmatchedPatternWarnings(patterns: readonly string[], topics: re
 
 export function offsetsLostError(what: string): FlowError {
   const fix =
-    "Run `syncflow resync` and start the pipeline, to go on from the oldest record kept. Then have the tables published again at their origin, since changes are missing.";
+    "Ask for a resync and start the pipeline, to go on from the oldest record kept. Then have the tables published again at their origin, since changes are missing.";
   return new FlowError("source.offsets-lost", `${what}.`, fix);
 }
 
 export function tombstonesLostError(topic: string, partition: number, tombstoneMs: number): FlowError {
   const message = `partition ${partition} of the topic ${topic} was compacted while it went unread for longer than its delete.retention.ms of ${tombstoneMs}, so deletes may be missing.`;
   const fix =
-    "Run `syncflow resync` and start the pipeline, to go on without them. Then empty the topic's tables in the destination, and have them published again at their origin. Raise delete.retention.ms to allow longer stops.";
+    "Ask for a resync and start the pipeline, to go on without them. Then empty the topic's tables in the destination, and have them published again at their origin. Raise delete.retention.ms to allow longer stops.";
   return new FlowError("source.offsets-lost", message, fix);
 }
 

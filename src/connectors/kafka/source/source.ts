@@ -86,7 +86,7 @@ async function openSession(
       const offset = parseOffset(text);
       if (offset.cluster !== cluster) {
         const fix =
-          "Correct source.url. To read this cluster's topics from their start, run `syncflow resync` and start the pipeline.";
+          "Correct source.url. To read this cluster's topics from their start, resync the pipeline and start it.";
         const message = "the source is not the Kafka cluster that the pipeline read before.";
         throw new FlowError("source.replaced", message, fix);
       }

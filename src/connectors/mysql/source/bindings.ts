@@ -72,7 +72,7 @@ export class Bindings {
       throw new FlowError(
         "source.row-metadata",
         `rows of ${formatTableName(name)} were logged without the names and character sets of their columns.`,
-        "SET GLOBAL binlog_row_metadata = FULL, in the server's configuration too; then run `syncflow resync`.",
+        "SET GLOBAL binlog_row_metadata = FULL, in the server's configuration too; then resync the pipeline.",
       );
     }
     if (table && !matches(table.catalog.definition, map, context.charsets)) tracker.outdate(table, sink);

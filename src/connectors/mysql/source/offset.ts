@@ -43,7 +43,7 @@ export function parseOffset(text: string): Offset {
   throw new FlowError(
     "source.replaced",
     "the checkpoint does not hold a binlog position that this build can read.",
-    "Point the pipeline at the database that it read, or run `syncflow resync` to copy every table from this one.",
+    "Point the pipeline at the database that it read, or resync it to copy every table from this one.",
   );
 }
 

@@ -249,7 +249,7 @@ export class MysqlStream implements ChangeStream {
     return new FlowError(
       "source.undecodable",
       `the event that ends at ${this.#file}:${this.#position} cannot be read: ${cause}.`,
-      "Start the pipeline to try again. To get past the event, run `syncflow resync`, which copies every table again.",
+      "Start the pipeline to try again. To get past the event, ask for a resync, which copies every table again.",
     );
   }
 }

@@ -234,6 +234,6 @@ function loggedAsStatement(database: string): FlowError {
   return new FlowError(
     "source.statement-format",
     `a write to the database ${database} was logged as a statement, so the binlog does not have its rows.`,
-    "Have the server and every session use binlog_format = ROW. Then run `syncflow resync` and start the pipeline.",
+    "Have the server and every session use binlog_format = ROW. Then resync the pipeline and start it.",
   );
 }

@@ -35,7 +35,7 @@ async function similarTables(
     const [target, name] = [missing[place]!, formatTableName(similar)];
     if (isTaken(name)) return [];
     const message = `${formatTableName(target)} will be created, although the destination has ${name}, whose name differs only in case or separators.`;
-    const fix = "To use that table, set destination.names (--names) to lower or snake, or name it in a mapping's `to`.";
+    const fix = "To use that table, set destination.names to lower or snake, or name it in a mapping's `to`.";
     return finding("warning", "destination.similar-table", target, message, fix);
   });
 }

@@ -198,7 +198,8 @@ export class Levelling {
   }
 
   #refused(id: string, what: string, { message }: FlowError): void {
-    const fix = "Remove the cause. `syncflow structure --sql` prints the statement, and each catch-up tries it again.";
+    const fix =
+      "Remove the cause. A comparison of the structures gives the statement, and each catch-up tries it again.";
     this.#refusals.set(
       id,
       finding("warning", "destination.structure-refused", null, `${what} was refused: ${message}`, fix),

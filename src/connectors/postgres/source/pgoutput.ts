@@ -54,7 +54,7 @@ export function undecodable(what: string): FlowError {
   return new FlowError(
     "source.undecodable",
     `the source sent ${what}.`,
-    "Start the pipeline to read it again. If this repeats, report it, and run `syncflow resync` to get past it.",
+    "Start the pipeline to read it again. If this repeats, report it, and resync the pipeline to get past it.",
   );
 }
 

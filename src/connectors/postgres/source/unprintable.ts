@@ -22,6 +22,6 @@ export function inLog(error: FlowError, described: readonly number[], { byOid, k
   return new FlowError(
     error.code,
     `the source's log has a value that it cannot print, in a change to ${names.join(" or ") || "a table"}: ${error.message}`,
-    `${error.fix} The log cannot be read past it, so run \`syncflow resync\` for all tables, and start the pipeline.`,
+    `${error.fix} The log cannot be read past it, so resync all tables, and start the pipeline.`,
   );
 }

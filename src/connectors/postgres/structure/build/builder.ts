@@ -234,6 +234,6 @@ function refused({ entry }: Step, error: FlowError): Finding {
     "destination.structure-refused",
     null,
     `the ${kind} ${name} cannot be made as the source has it: ${error.message}`,
-    "Remove the cause, or have a role with more rights run the statement, which `syncflow structure ID --sql` prints.",
+    "Remove the cause, or have a role with more rights run the statement, which a comparison of the structures gives.",
   );
 }

@@ -123,6 +123,6 @@ function notRefreshed(view: Relation, { message }: FlowError): FlowError {
   return new FlowError(
     "pipeline.structure-differs",
     `the materialized view ${formatTableName(view)} cannot be refreshed: ${message}`,
-    "Remove the cause. Or, at the source, drop the view or refresh it WITH NO DATA. Then cut over. --force goes ahead without it.",
+    "Remove the cause. Or, at the source, drop the view or refresh it WITH NO DATA. Then cut over. A forced cutover goes ahead without it.",
   );
 }

@@ -164,7 +164,7 @@ function notCopied(tables: readonly TableName[], refusal: FlowError | null): Unc
   const error = new FlowError(
     "pipeline.structure-differs",
     `the rows of ${names.join(", ")}, which the log does not carry, cannot be copied: ${refusal.message}`,
-    "Remove the cause, or copy them yourself. Then try again. --force goes ahead without them.",
+    "Remove the cause, or copy them yourself. Then try again. A forced cutover goes ahead without them.",
   );
   return names.map((name) => ({ kind: "rows of", name, error }));
 }
