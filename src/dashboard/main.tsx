@@ -6,6 +6,7 @@ import { Overview } from "./pages/overview.tsx";
 import { PipelinePage } from "./pages/pipeline.tsx";
 import { TokenPage } from "./pages/token.tsx";
 import { Badge } from "./parts/badges.tsx";
+import { formatTime } from "./parts/format.ts";
 import { Empty, Loading } from "./parts/notices.tsx";
 import { follow } from "./state/address.ts";
 import { connect, setToken } from "./state/connection.ts";
@@ -31,7 +32,7 @@ function App(): VNode {
       </header>
       {connection === "lost" && (
         <p class="banner" role="alert">
-          SyncFlow does not answer. Trying again{latest && "; these figures are the last that were received"}.
+          SyncFlow does not answer. Trying again.{latest && ` Nothing below is newer than ${formatTime(latest.at)}.`}
         </p>
       )}
       {connection === "live" && !latest?.control && (
@@ -78,7 +79,10 @@ addEventListener("popstate", () => {
   if (path === location.pathname || mayLeave()) store.trigger.navigated();
   else history.pushState(null, "", path + search);
 });
-document.addEventListener("visibilitychange", connect);
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden) store.trigger.shownAgain();
+  connect();
+});
 // The address that the service prints may carry a generated token, which must not stay in the address bar.
 const carried = new URLSearchParams(location.hash.slice(1)).get("token");
 if (carried) {

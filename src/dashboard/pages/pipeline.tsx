@@ -5,10 +5,11 @@ import { formatCount } from "../../lib/counts.ts";
 import type { DemoState } from "../../protocol/demo.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
 import { mayCommand } from "../definition/before-start.ts";
-import { Cutover } from "../migration/cutover.tsx";
+import { type CutoverAttempt, useCutoverAttempt } from "../migration/attempt.ts";
+import { Migration } from "../migration/migration.tsx";
 import { StatusBadges } from "../parts/badges.tsx";
 import { Button } from "../parts/controls.tsx";
-import { Empty, Failed, Findings, Notice } from "../parts/notices.tsx";
+import { Empty, Failed } from "../parts/notices.tsx";
 import { Changes } from "../pipeline/changes.tsx";
 import { DeadLetters } from "../pipeline/dead-letters.tsx";
 import { DemoFaults } from "../pipeline/demo-faults.tsx";
@@ -16,10 +17,11 @@ import { Gauges } from "../pipeline/gauges.tsx";
 import { Inspector } from "../pipeline/inspector.tsx";
 import { Manage } from "../pipeline/manage.tsx";
 import { Tables } from "../pipeline/tables.tsx";
+import { Troubles } from "../pipeline/troubles.tsx";
 import { Verify } from "../pipeline/verify.tsx";
 import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
-import type { Sample } from "../state/store.ts";
+import { type Sample, useIsLive } from "../state/store.ts";
 
 const TABS = {
   "": "Overview",
@@ -35,7 +37,8 @@ const COMMANDS: Readonly<Record<Command["type"], string>> = {
   PAUSE: "Pause",
   STOP: "Stop",
 };
-const FORCE_QUESTION = "This pipeline was cut over. Start it, and overwrite what the application has written since?";
+const FORCE_QUESTION =
+  "This pipeline was cut over. A forced start delivers every change made in the old database since, and can overwrite what the application has written to the new one. Start it?";
 
 interface Props {
   readonly status: LiveStatus;
@@ -46,8 +49,10 @@ interface Props {
 
 export function PipelinePage(props: Props): VNode {
   const { status, tab, demo } = props;
-  const { pipelineId: id, state, error, deadLetters } = status;
-  const action = useAction();
+  const { pipelineId: id, state, deadLetters } = status;
+  const isLive = useIsLive();
+  const action = useAction([status.sequence]);
+  const cutover = useCutoverAttempt(status);
   const forces = (type: string): true | undefined => (type === "START" && status.cutOver !== null) || undefined;
   // Only top-level states handle commands, so that state alone says which buttons work.
   const { ownEvents } = pipelineMachine.states[typeof state === "string" ? state : Object.keys(state)[0]!]!;
@@ -60,7 +65,7 @@ export function PipelinePage(props: Props): VNode {
           {Object.entries(COMMANDS).map(([type, label]) => (
             <Button
               action={action}
-              unavailable={!ownEvents.includes(type as Command["type"])}
+              unavailable={!isLive || !ownEvents.includes(type as Command["type"])}
               question={forces(type) && FORCE_QUESTION}
               work={async () =>
                 (await mayCommand(id, type)) &&
@@ -69,45 +74,51 @@ export function PipelinePage(props: Props): VNode {
                   : client[type.toLowerCase() as Lowercase<Command["type"]>](id))
               }
             >
-              {label}
+              {forces(type) ? "Force a start" : label}
             </Button>
           ))}
         </div>
       </div>
       <nav class="tabs" aria-label="Pipeline">
-        {Object.entries(TABS).map(([name, label]) => (
-          <a href={`/pipelines/${id}${name && `/${name}`}`} aria-current={name === tab ? "page" : undefined}>
-            {label}
-            {name === "dead-letters" && deadLetters > 0 && (
-              <span class="badge" data-word="pending">
-                {formatCount(deadLetters)}
-              </span>
-            )}
-          </a>
-        ))}
+        {Object.entries(TABS)
+          .filter(([name]) => isOffered(name, status))
+          .map(([name, label]) => (
+            <a href={`/pipelines/${id}${name && `/${name}`}`} aria-current={name === tab ? "page" : undefined}>
+              {label}
+              {name === "dead-letters" && deadLetters > 0 && (
+                <span class="badge" data-word="pending">
+                  {formatCount(deadLetters)}
+                </span>
+              )}
+            </a>
+          ))}
       </nav>
       {demo && <DemoFaults demo={demo} deadLetters={deadLetters} />}
       <Failed failure={action.failure} />
-      {error && <Notice problem={error} level={status.status === "FAILED" ? "error" : "warning"} />}
-      <Tab {...props} />
+      <Troubles status={status} withWarnings={tab === "" || tab === "migration"} />
+      <Tab {...props} cutover={cutover} />
     </>
   );
 }
 
-function Tab({ status, samples, tab }: Props): VNode {
+function isOffered(tab: string, { can }: LiveStatus): boolean {
+  return { verify: can.verify, migration: can.cutOver }[tab] ?? true;
+}
+
+function Tab({ status, samples, tab, cutover }: Props & { readonly cutover: CutoverAttempt }): VNode {
   const id = status.pipelineId;
+  if (!isOffered(tab, status)) return <Empty title="This page is for a pipeline between two databases" />;
   if (tab === "changes") return <Changes id={id} />;
   if (tab === "dead-letters") return <DeadLetters status={status} />;
   if (tab === "verify") return <Verify status={status} />;
-  if (tab === "migration") return <Cutover id={id} />;
+  if (tab === "migration") return <Migration status={status} attempt={cutover} />;
   if (tab === "manage") return <Manage id={id} />;
   if (tab !== "") return <Empty title="There is no such page" />;
   return (
     <>
       <Gauges status={status} samples={samples} />
-      <Findings findings={status.warnings} />
       <Inspector status={status} />
-      <Tables id={id} />
+      <Tables status={status} />
     </>
   );
 }

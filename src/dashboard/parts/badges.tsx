@@ -1,26 +1,27 @@
 import type { VNode } from "preact";
 import type { StatusReply } from "../../protocol/status.ts";
+import { useIsLive } from "../state/store.ts";
+import { type Label, pipelineLabels } from "../status/health.ts";
 
-/** The style sheet picks the colour from the word. */
-export function Badge({ word }: { readonly word: string }): VNode {
+/** Without a tone, the style sheet picks the colour from the word. */
+export function Badge({ word, tone }: Readonly<{ word: string; tone?: Label["tone"] }>): VNode {
   return (
-    <span class="badge" data-word={word}>
+    <span class={tone ? `badge ${tone}` : "badge"} data-word={tone ? undefined : word}>
       {word}
     </span>
   );
 }
 
-export function StatusBadges({ status }: { readonly status: StatusReply }): VNode {
-  const running = status.status === "RUNNING";
+export function Badges({ labels }: { readonly labels: readonly Label[] }): VNode {
   return (
     <span class="badges">
-      <Badge word={status.status.toLowerCase()} />
-      {running && status.error && <Badge word={status.breaker === "closed" ? "outage" : "breaker open"} />}
-      {running && !status.error && status.phase === "snapshot" && <Badge word="copying" />}
-      {status.cutOver && <Badge word="cut over" />}
-      {status.audit?.ok === false && <Badge word="audit not passed" />}
-      {status.warnings.length > 0 && <Badge word="warnings" />}
-      {status.backpressure === "throttled" && <Badge word="throttled" />}
+      {labels.map((label) => (
+        <Badge {...label} />
+      ))}
     </span>
   );
+}
+
+export function StatusBadges({ status }: { readonly status: StatusReply }): VNode {
+  return <Badges labels={pipelineLabels(status, useIsLive())} />;
 }

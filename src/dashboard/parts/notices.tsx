@@ -1,8 +1,15 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Failure } from "../../client/failure.ts";
 import type { Finding, Problem } from "../../domain/errors.ts";
+import { RemedyLink } from "./remedy-link.tsx";
 
-export function Notice({ problem, level = "error" }: Readonly<{ problem: Problem; level?: Finding["level"] }>): VNode {
+interface NoticeProps {
+  /** The cause of a lag has no fix. */
+  readonly problem: Omit<Problem, "fix"> & { readonly fix?: string };
+  readonly level?: Finding["level"];
+}
+
+export function Notice({ problem, level = "error" }: NoticeProps): VNode {
   return (
     <div class={`notice ${level}`} role={level === "error" ? "alert" : undefined}>
       <p>
@@ -10,7 +17,7 @@ export function Notice({ problem, level = "error" }: Readonly<{ problem: Problem
       </p>
       {problem.fix && (
         <p>
-          <b>Fix:</b> {problem.fix}
+          <b>Fix:</b> {problem.fix} <RemedyLink code={problem.code} />
         </p>
       )}
     </div>

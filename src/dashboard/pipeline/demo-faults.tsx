@@ -6,7 +6,7 @@ import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
 
 export function DemoFaults({ demo, deadLetters }: { readonly demo: DemoState; readonly deadLetters: number }): VNode {
-  const action = useAction();
+  const action = useAction([demo.down, demo.slow]);
   const button = (name: DemoAction, label: string, unavailable = demo.down): VNode => (
     <Button action={action} unavailable={unavailable} work={() => client.demo(name)}>
       {label}

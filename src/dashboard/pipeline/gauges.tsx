@@ -6,7 +6,7 @@ import type { StatusReply } from "../../protocol/status.ts";
 import type { WithChildren } from "../parts/controls.tsx";
 import { formatTime } from "../parts/format.ts";
 import { peak, Trend } from "../parts/trend.tsx";
-import type { Sample } from "../state/store.ts";
+import { type Sample, useIsLive } from "../state/store.ts";
 
 export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samples: readonly Sample[] }>): VNode {
   const { lag, queue, eventCount, audit, cutOver } = status;
@@ -19,7 +19,8 @@ export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samp
       </Gauge>
       <Gauge name="Lag" value={formatDuration(lag.ms)} note={`peak ${formatDuration(peak(samples, "lagMs"))}`}>
         <Trend samples={samples} measure="lagMs" minScale={100} />
-        {cause && (
+        {/* Once the wait has lasted, a warning above says the same. */}
+        {cause && !status.warnings.some(({ code }) => code === cause.code) && (
           <small>
             <code>{cause.code}</code> {cause.message}
           </small>
@@ -29,34 +30,26 @@ export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samp
         <Trend samples={samples} measure="depth" minScale={queue.capacity} />
       </Gauge>
       <Gauge name="Retained log" value={formatSize(lag.retainedBytes)} note="at the source">
-        <small>
-          {counted(eventCount, "event")} handled
-          <br />
-          {counted(status.deadLetters, "dead letter")} pending
-          {audit && (
-            <>
-              <br />
-              Audit {audit.ok ? "passed" : "found problems"} at {formatTime(audit.at)}
-            </>
-          )}
-          {cutOver && (
-            <>
-              <br />
-              Cut over at {formatTime(cutOver)}
-            </>
-          )}
-        </small>
+        <small>{counted(eventCount, "event")} handled</small>
+        <small>{counted(status.deadLetters, "dead letter")} pending</small>
+        {audit && (
+          <small class={audit.ok ? undefined : "bad"}>
+            Audit {audit.ok ? "passed" : "found problems"} at {formatTime(audit.at)}
+          </small>
+        )}
+        {cutOver && <small>Cut over at {formatTime(cutOver)}</small>}
       </Gauge>
     </div>
   );
 }
 
 function Gauge({ name, value, note, children }: WithChildren<{ name: string; value: string; note: string }>): VNode {
+  const isLive = useIsLive();
   return (
     <section class="card gauge">
       <h2>{name}</h2>
       <p>
-        <b>{value}</b> <span class="quiet">{note}</span>
+        <b>{isLive ? value : "unknown"}</b> <span class="quiet">{isLive ? note : `was ${value}`}</span>
       </p>
       {children}
     </section>

@@ -41,6 +41,9 @@ export const store = createStore({
   on: {
     navigated: (state): DashboardState => ({ ...state, path: location.pathname, search: location.search }),
     lost: (state): DashboardState => ({ ...state, connection: "lost" }),
+    // A hidden tab receives no statuses, so the ones that it has are old when it is shown again.
+    shownAgain: (state): DashboardState =>
+      state.connection === "live" ? { ...state, connection: "connecting" } : state,
     locked: (state): DashboardState => ({ ...state, connection: "locked", latest: null }),
     tokenGiven: (state, { token }: { token: string | null }): DashboardState => ({
       ...state,
@@ -65,6 +68,11 @@ export function useDashboard(): DashboardState {
     return () => subscription.unsubscribe();
   }, []);
   return state;
+}
+
+/** Whether the statuses on the page are those of now. */
+export function useIsLive(): boolean {
+  return useDashboard().connection === "live";
 }
 
 export function navigate(address: string): void {

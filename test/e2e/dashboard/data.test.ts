@@ -81,10 +81,12 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
 
   await destination.sql("update guests set name = 'wrong'");
   await follow("Overview");
-  await page.getByRole("row", { name: "guests" }).getByRole("button", { name: "Copy again" }).click();
+  await page.getByRole("row", { name: "guests" }).getByRole("button", { name: "Resync" }).click();
+  await press("Request the resync");
   await namesBecome("ada,bob");
   await destination.sql("delete from guests");
-  await press("Copy everything again");
+  await press("Resync all");
+  await press("Request the resync");
   await namesBecome("ada,bob");
 
   await follow("Manage");
@@ -100,12 +102,13 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
 
   await follow("Migration");
   await press("Cut over");
-  await shows("Cut over, with 1 sequence");
+  await press("Cut over now");
+  await shows("1 of 1 sequence set");
   expect(await destination.value("insert into guests (name) values ('cy') returning id")).toBe(3);
   expect((await mirror.status()).status).toBe("STOPPED");
   await shows(/^cut over$/);
   await follow("Overview");
   await shows(/Cut over at \d/);
-  await press("Start");
+  await press("Force a start");
   await until("the forced start", async () => (await mirror.status()).cutOver === null);
 });

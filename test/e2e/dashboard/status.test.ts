@@ -13,7 +13,7 @@ test("a copy that does not pass its audit stands out in the list of pipelines", 
   const { page, follow, shows } = await dashboard.open();
   await page
     .getByRole("row", { name: /audit not passed/ })
-    .getByText("warnings")
+    .getByText("1 warning")
     .waitFor();
   await follow(pipeline.id);
   await shows("the audit found 1 difference in public.items");

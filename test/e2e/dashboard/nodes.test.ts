@@ -1,0 +1,59 @@
+import { expect, test } from "vitest";
+import { sharedDashboard } from "../../support/dashboard.ts";
+import { addItems, postgresPair } from "../../support/postgres-pair.ts";
+import { startService } from "../../support/service.ts";
+import { startTlsProxy } from "../../support/tls-proxy.ts";
+
+const dashboard = sharedDashboard();
+const TOKEN = "a-long-token-for-tests";
+
+/** Another node of the shared service's cluster. */
+const startPeer = (more = {}) =>
+  startService({
+    SYNCFLOW_DATABASE_URL: dashboard.service.env.SYNCFLOW_DATABASE_URL,
+    SYNCFLOW_NODE_ID: "peer",
+    ...more,
+  });
+
+test("a node that is not the owner shows the live status and changes, and takes jobs and commands", async () => {
+  const { pipeline, write } = await postgresPair(dashboard.service);
+  const peer = await startPeer();
+  const { page, press, follow, shows, lit } = await dashboard.open(`${peer.url}/pipelines/${pipeline.id}`);
+  await shows("node peer");
+  await page.getByRole("row", { name: /items streaming/ }).waitFor();
+  await write(addItems(11, 12));
+  await shows("12 events handled");
+  await follow("Changes");
+  await write("insert into items values (13, 13, 'seen from afar')");
+  await shows("seen from afar");
+  await follow("Migration");
+  await press("Verify now");
+  await shows("the verify found 1 table equal");
+  expect((await pipeline.status()).node).not.toBe("peer");
+  await follow("Overview");
+  await press("Pause");
+  await lit("paused");
+  await pipeline.reaches({ status: "PAUSED" });
+});
+
+test("behind a TLS proxy the page takes a token and commands, and shows nothing as current once it is cut off", async () => {
+  const { pipeline } = await postgresPair(dashboard.service);
+  const peer = await startPeer({ SYNCFLOW_HTTP_TOKEN: TOKEN });
+  const proxy = await startTlsProxy(peer.url);
+  const { page, press, follow, shows, lit } = await dashboard.open(proxy, { ignoreHTTPSErrors: true });
+  await page.getByLabel("Token").fill(TOKEN);
+  await press("Unlock");
+  await follow(pipeline.id);
+  await press("Pause");
+  await lit("paused");
+  await press("Resume");
+  await page.getByRole("row", { name: /items streaming/ }).waitFor();
+  await shows(/^running$/);
+
+  await peer.stop();
+  await shows(/Nothing below is newer than \d/);
+  await page.getByRole("row", { name: /items last seen: / }).waitFor();
+  expect(await page.locator(".good").count()).toBe(0);
+  expect(await page.locator(".gauge b").allInnerTexts()).toEqual(Array(4).fill("unknown"));
+  expect(await page.getByRole("group", { name: "Commands" }).getByRole("button", { disabled: false }).count()).toBe(0);
+});
