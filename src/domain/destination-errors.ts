@@ -35,7 +35,7 @@ export function columnGone(table: TableName, name: string): FlowError {
   return new FlowError(
     "destination.schema-mismatch",
     `${formatTableName(table)} has no column ${name} any more.`,
-    "Put it back, or run `syncflow resync` for this table to make it again.",
+    "Put it back, or resync this table to make it again.",
   );
 }
 
