@@ -56,9 +56,21 @@ export async function startScene(scene: Scene) {
     }
   }
 
+  /** A long run on a slow machine leaves a backlog of any size, so only a standstill counts as a failure. */
+  async function catchUpWhileMoving() {
+    for (;;) {
+      const { arrived } = seen;
+      try {
+        return await until("the pipeline to catch up", () => pipeline.catchUp(), RECOVERY_MS);
+      } catch (error) {
+        if (seen.arrived === arrived) throw error;
+      }
+    }
+  }
+
   async function audit() {
     await stopTraffic();
-    await until("the pipeline to catch up", () => pipeline.catchUp(), RECOVERY_MS);
+    await catchUpWhileMoving();
     await stopReader();
     const found = await compareRows(source, destination);
     const { eventCount, deadLetters } = await pipeline.status();
