@@ -6,7 +6,7 @@ import { formatCount } from "../../lib/counts.ts";
 import { Columns } from "./columns.tsx";
 import { fateOf } from "./draft/hiding.ts";
 import { shortList } from "./draft/outcome.ts";
-import { canonical, selectionOf, withChosen } from "./draft/selection.ts";
+import { canonical, isFound, selectionOf, withChosen } from "./draft/selection.ts";
 import { useEditing } from "./editing.ts";
 import { Mistakes, Tick } from "./fields.tsx";
 import { describeColumn, describeTable } from "./summaries.ts";
@@ -21,7 +21,7 @@ export function TableList({ listing, reload }: Readonly<{ listing: SourceListing
   const [{ search, limit }, setView] = useState({ search: "", limit: FIRST_PAGE });
   const { isChosen, barredBy } = useMemo(() => selectionOf(source, listing), [source, listing]);
   const chosen = useMemo(() => items.filter(({ name }) => isChosen(name)).length, [isChosen]);
-  const found = useMemo(() => matching(items, search), [items, search]);
+  const found = useMemo(() => items.filter(({ name }) => isFound(name, search)), [items, search]);
   const places = useMemo(() => new Map(mappings?.map(({ table }, index) => [canonical(table), index])), [mappings]);
   const choose = (tables: readonly ListedTable[], on: boolean): void =>
     change((now) =>
@@ -123,10 +123,4 @@ function Row({ table, chosen, barrier, place, choose }: RowProps): VNode {
       {chosen && open && <Columns table={table} mapping={mapping} field={field} />}
     </li>
   );
-}
-
-function matching(items: readonly ListedTable[], search: string): readonly ListedTable[] {
-  const wanted = search.trim().toLowerCase();
-  const has = (text: string): boolean => text.toLowerCase().includes(wanted);
-  return items.filter(({ name }) => has(name) || has(name.replaceAll('"', "")));
 }

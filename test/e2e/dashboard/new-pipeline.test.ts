@@ -65,7 +65,7 @@ test("tables with odd names are found and ticked among many, and columns hidden 
   await shows("16 more are not shown");
   await field("Search the tables").fill("BULK_");
   await press("Untick all found");
-  await shows("6 of 36 ticked");
+  await shows("30 found · 6 of 36 ticked");
   await field("Search the tables").fill("");
   await tick("Include all tables that are made later").uncheck();
   await shows("Later tables are not included.");

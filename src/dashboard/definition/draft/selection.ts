@@ -16,6 +16,13 @@ export function canonical(text: string): string {
   return isOneTable(text) ? formatTableName(parseTableName(text)!) : text;
 }
 
+/** A search may spell a name as the list does, with its quotes, or as the database does. */
+export function isFound(name: string, search: string): boolean {
+  const table = parseTableName(name);
+  const spellings = table ? [name, `${table.schema}.${table.name}`] : [name];
+  return spellings.some((each) => each.toLowerCase().includes(search.trim().toLowerCase()));
+}
+
 export function selectionOf(source: SourceDefinition, listing: SourceListing): Selection {
   if (listing.kind === "topics") {
     const [names, patterns] = [new Set(source.topics), source.topics?.filter(hasStar) ?? []];
