@@ -1,17 +1,14 @@
 import type { VNode } from "preact";
-import type { StatusReply } from "../../protocol/status.ts";
-import { useDashboard } from "../state/store.ts";
 import { asText } from "./draft/draft.ts";
-import type { Session } from "./session.ts";
+import { isIdle, type Session } from "./session.ts";
 
 type Save = readonly [label: string, start: boolean];
 
 /** Stays in view. A save is offered only under the plan of this very draft. */
 export function Actions({ session }: { readonly session: Session }): VNode {
   const { draft, stored, unsaved, outcome, working, theirs } = session;
-  const status = useDashboard().latest?.items.find(({ pipelineId }) => pipelineId === stored?.definition.id);
   const plan = outcome?.plan;
-  const saves = plan ? savesFor(session, plan.ok, status) : [];
+  const saves = plan ? savesFor(session, plan.ok) : [];
   const blocked = working !== undefined || theirs !== undefined || draft.unreadable !== undefined;
   const isText = draft.text !== undefined;
   const switchView = (): void => session.change((now) => (isText ? { ...now, text: undefined } : asText(now)));
@@ -75,9 +72,8 @@ function Conflict({ session }: { readonly session: Session }): VNode {
 }
 
 /** As with `apply`, an edit that fails its check does not stop a pipeline. The first is the usual one. */
-function savesFor({ stored, unsaved }: Session, ok: boolean, status: StatusReply | undefined): Save[] {
+function savesFor({ stored, unsaved, status }: Session, ok: boolean): Save[] {
   const state = status?.status ?? "STOPPED";
-  const isIdle = state === "STOPPED" || state === "FAILED";
   if (!stored)
     return ok
       ? [
@@ -87,8 +83,8 @@ function savesFor({ stored, unsaved }: Session, ok: boolean, status: StatusReply
       : [["Create anyway", false]];
   const mayStart = ok && !status?.cutOver;
   if (!unsaved && status?.error?.code !== "control.restored")
-    return isIdle && mayStart ? [["Start pipeline", true]] : [];
-  if (!ok) return isIdle ? [["Save anyway", false]] : [];
+    return isIdle(status) && mayStart ? [["Start pipeline", true]] : [];
+  if (!ok) return isIdle(status) ? [["Save anyway", false]] : [];
   const stop: Save = [state === "STOPPED" ? "Save" : "Save and stop", false];
   if (!mayStart) return [stop];
   return state === "STOPPED" || state === "PAUSED"

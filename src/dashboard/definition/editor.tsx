@@ -25,7 +25,7 @@ export function NewPipeline(): VNode {
 /** Without `loaded`, it makes a new pipeline. It follows later edits by itself, so `loaded` counts only at first. */
 export function Editor({ loaded }: { readonly loaded?: Stored }): VNode {
   const session = useSession(loaded);
-  const { draft, stored, outcome, unsaved, working } = session;
+  const { draft, stored, outcome, working } = session;
   const form = useRef<HTMLFormElement>(null);
   useEffect(() => {
     const find = (selector: string) => form.current?.querySelector<HTMLElement>(selector);
@@ -44,7 +44,7 @@ export function Editor({ loaded }: { readonly loaded?: Stored }): VNode {
           {!stored && draft.text === undefined && <JobChoice />}
           {hasBegun && (draft.text === undefined ? <Controls /> : <AsText />)}
         </fieldset>
-        {outcome && <Review outcome={outcome} unsaved={unsaved} />}
+        <Review session={session} />
         {hasBegun && <Actions session={session} />}
       </form>
     </EditingContext.Provider>

@@ -4,19 +4,20 @@ import { counted } from "../../lib/counts.ts";
 import type { PlanReply } from "../../protocol/pipelines.ts";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
 import { rowEffects, shortList, withPageFixes } from "./draft/outcome.ts";
-import type { Outcome } from "./session.ts";
+import type { Session } from "./session.ts";
 
 const ORDER = { error: 0, warning: 1, info: 2 };
 
-export function Review({ outcome, unsaved }: Readonly<{ outcome: Outcome; unsaved: boolean }>): VNode | null {
+export function Review({ session: { outcome, unsaved, status } }: { readonly session: Session }): VNode | null {
+  if (!outcome) return null;
   const { of: definition, plan, failure, saved } = outcome;
   if (!plan && !failure && !saved) return null;
   return (
     <section class="card review" aria-label="Result" tabindex={-1}>
       {saved && (
         <Success>
-          Saved. <a href={`/pipelines/${definition.id}`}>{definition.id}</a>{" "}
-          {saved === "started" ? "is started with this definition." : failure ? "could not start." : "is stopped."}
+          Saved. <a href={`/pipelines/${definition.id}`}>{definition.id}</a> is{" "}
+          {status?.status.toLowerCase() ?? "stopped"}.
         </Success>
       )}
       <Failed failure={failure} />

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { PipelineDefinition, Rule } from "../../domain/pipeline.ts";
 import type { SourceListing } from "../../domain/source-listing.ts";
 import { counted } from "../../lib/counts.ts";
@@ -20,6 +20,7 @@ export function Rules({ listing }: { readonly listing: SourceListing | undefined
     () => (listing?.kind === "tables" ? columnsByRule(definition, listing) : undefined),
     [definition.rules, mappings, source, listing],
   );
+  const adder = useRef<HTMLButtonElement>(null);
   const setRules = (edited: readonly Rule[]): void => edit((now) => withValue(now, ["rules"], unlessEmpty(edited)));
   return (
     <Section
@@ -32,11 +33,15 @@ export function Rules({ listing }: { readonly listing: SourceListing | undefined
           {...{ rule, index }}
           matched={matches?.[index]}
           set={(edited) => setRules(rules.with(index, edited))}
-          remove={() => setRules(rules.toSpliced(index, 1))}
+          remove={() => (setRules(rules.toSpliced(index, 1)), adder.current?.focus())}
           raise={() => setRules(rules.toSpliced(index - 1, 2, rule, rules[index - 1]!))}
         />
       ))}
-      <button type="button" onClick={() => setRules([...rules, { columns: [], transforms: [{ type: "mask" }] }])}>
+      <button
+        ref={adder}
+        type="button"
+        onClick={() => setRules([...rules, { columns: [], transforms: [{ type: "mask" }] }])}
+      >
         Add a rule
       </button>
     </Section>
@@ -60,8 +65,12 @@ function RuleRow({ rule, index, matched, set, remove, raise }: RowProps): VNode 
     isSame([each.tables, each.columns], [rule.tables, rule.columns]),
   );
   const others = otherTransforms(rule);
+  const row = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    if (rule.columns.length === 0) row.current?.querySelector("textarea")?.focus();
+  }, []);
   return (
-    <div class="rule" role="group" aria-label={`Rule ${index + 1}`}>
+    <div ref={row} class="rule" role="group" aria-label={`Rule ${index + 1}`}>
       <div class="bar">
         <b>Rule {index + 1}</b>
         <HidingChoice

@@ -3,8 +3,9 @@ import { Failure, isRefusal } from "../../client/failure.ts";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import type { PlanReply } from "../../protocol/pipelines.ts";
 import type { FieldIssue } from "../../protocol/problem.ts";
+import type { StatusReply } from "../../protocol/status.ts";
 import { client, toFailure } from "../state/api.ts";
-import { navigate } from "../state/store.ts";
+import { navigate, store, useDashboard } from "../state/store.ts";
 import { setUnsaved } from "../state/unsaved.ts";
 import { combine } from "./draft/combine.ts";
 import { asText, BLANK, differs, type Draft, type Stored } from "./draft/draft.ts";
@@ -15,12 +16,13 @@ import { readDefinition, storeDefinition } from "./saving.ts";
 
 const LOOK_EVERY_MS = 3000;
 
-/** What came of a check or a save. It is shown only while the draft is still `of`. */
+/** What came of a check or a save. It is shown only while the draft is still `of`, and the pipeline as idle or not. */
 export interface Outcome {
   readonly of: PipelineDefinition;
+  readonly wasIdle: boolean;
   readonly plan?: PlanReply;
   readonly failure?: Failure;
-  readonly saved?: "stopped" | "started";
+  readonly saved?: true;
 }
 
 interface State {
@@ -32,6 +34,8 @@ interface State {
 }
 
 export interface Session extends Editing {
+  /** Undefined until the pipeline is created. */
+  readonly status: StatusReply | undefined;
   readonly unsaved: boolean;
   readonly theirs: Stored | undefined;
   readonly outcome: Outcome | undefined;
@@ -49,7 +53,10 @@ export function useSession(loaded: Stored | undefined): Session {
   const { draft, stored, theirs } = state;
   const { definition } = draft;
   const unsaved = isUnsaved(state);
-  const outcome = state.outcome?.of === definition && !draft.unreadable && !theirs ? state.outcome : undefined;
+  const statusIn = ({ latest }: ReturnType<typeof useDashboard>): StatusReply | undefined =>
+    latest?.items.find(({ pipelineId }) => pipelineId === stored?.definition.id);
+  const status = statusIn(useDashboard());
+  const outcome = currentOutcome(state, status);
 
   useLayoutEffect(() => {
     setUnsaved(unsaved);
@@ -72,8 +79,8 @@ export function useSession(loaded: Stored | undefined): Session {
     });
   }
 
-  const report = (found: Omit<Outcome, "of">, of = definition): void =>
-    setState((now) => ({ ...now, outcome: { ...found, of } }));
+  const report = (found: Omit<Outcome, "of" | "wasIdle">, of = definition): void =>
+    setState((now) => ({ ...now, outcome: { ...found, of, wasIdle: isIdle(statusIn(store.getSnapshot().context)) } }));
 
   function run(kind: Session["working"], work: () => Promise<void>): void {
     if (working || theirs || draft.unreadable) return;
@@ -100,9 +107,9 @@ export function useSession(loaded: Stored | undefined): Session {
     try {
       if (start) await client.start(definition.id, { ifMatch: saved.etag });
       if (start && !loaded) navigate(`/pipelines/${definition.id}`);
-      else report({ saved: start ? "started" : "stopped" }, saved.definition);
+      else report({ saved: true }, saved.definition);
     } catch (error) {
-      report({ saved: "stopped", failure: toFailure(error) }, saved.definition);
+      report({ saved: true, failure: toFailure(error) }, saved.definition);
     }
   }
 
@@ -111,6 +118,7 @@ export function useSession(loaded: Stored | undefined): Session {
     draft,
     stored,
     theirs,
+    status,
     unsaved,
     outcome,
     working,
@@ -129,6 +137,16 @@ export function useSession(loaded: Stored | undefined): Session {
         basedOn(now, now.theirs!, combine(now.stored!.definition, now.draft.definition, now.theirs!.definition)),
       ),
   };
+}
+
+export function isIdle(status: StatusReply | undefined): boolean {
+  return !status || status.status === "STOPPED" || status.status === "FAILED";
+}
+
+/** That a save was made stays true whatever the pipeline does next. A plan or a refusal does not. */
+function currentOutcome({ outcome, draft, theirs }: State, status: StatusReply | undefined): Outcome | undefined {
+  if (outcome?.of !== draft.definition || draft.unreadable || theirs) return undefined;
+  return outcome.wasIdle === isIdle(status) || (outcome.saved && !outcome.failure) ? outcome : undefined;
 }
 
 function isUnsaved({ draft, stored }: State): boolean {

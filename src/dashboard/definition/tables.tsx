@@ -40,8 +40,8 @@ export function Tables({ listed }: { readonly listed: Listed }): VNode {
         </div>
       )}
       <Later kind={kind} listing={listing} />
-      <OtherMappings listing={listing} />
-      <Patterns kind={kind} />
+      {(listing ?? failure) && <OtherMappings listing={listing} />}
+      <Patterns kind={kind} isOnlyView={failure !== undefined} />
     </Section>
   );
 }
@@ -77,7 +77,7 @@ function Later({ kind, listing }: Props): VNode {
   );
 }
 
-/** The mappings that no ticked row shows: of a Kafka source, or of a table that is gone or left out. */
+/** The mappings that no ticked row shows: of a source that lists no tables, or of a table that is gone or left out. */
 function OtherMappings({ listing }: Pick<Props, "listing">): VNode[] {
   const { draft, edit } = useEditing();
   const { source, mappings = [] } = draft.definition;
@@ -85,13 +85,13 @@ function OtherMappings({ listing }: Pick<Props, "listing">): VNode[] {
   const isChosen = listing && selectionOf(source, listing).isChosen;
   return mappings.flatMap((mapping, index) => {
     const table = canonical(mapping.table);
-    if (!listing || (listed.has(table) && isChosen!(table))) return [];
+    if (listed.has(table) && isChosen!(table)) return [];
     return (
       <div class="bar" key={table}>
         <span>
           Mapping of <code>{table}</code>
           <small>
-            {[...(listing.kind === "tables" ? ["not among the ticked tables"] : []), ...describeMapping(mapping)].join(
+            {[...(listing?.kind === "tables" ? ["not among the ticked tables"] : []), ...describeMapping(mapping)].join(
               " · ",
             )}
           </small>
@@ -110,12 +110,12 @@ function OtherMappings({ listing }: Pick<Props, "listing">): VNode[] {
   });
 }
 
-function Patterns({ kind }: Pick<Props, "kind">): VNode {
+function Patterns({ kind, isOnlyView }: Pick<Props, "kind"> & { readonly isOnlyView: boolean }): VNode {
   const { draft, issues } = useEditing();
   const { tables, topics } = draft.definition.source;
   const isWrong = ["tables", "exclude", "topics"].some((name) => issuesAt(issues, `source.${name}`).length > 0);
   const [wasOpened, setOpen] = useState(false);
-  const open = wasOpened || isWrong;
+  const open = wasOpened || isWrong || isOnlyView;
   return (
     <details open={open} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
       <summary>The same choice as names and patterns</summary>

@@ -97,7 +97,7 @@ test("a migration is filtered by time, repaired, copied again, edited and cut ov
   await press("Check both ends");
   await shows("Copied again, which overwrites the rows there: public.guests");
   await press("Save and start");
-  await shows("is started");
+  await shows(/Saved.* is running/);
   await namesBecome("ADA,BOB");
 
   await follow("Migration");

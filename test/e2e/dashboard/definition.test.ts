@@ -141,7 +141,7 @@ test("a check goes with its draft, and a start or leaving asks about unsaved cha
   expect(await pipeline.eventTypes()).not.toContain("START");
 
   await press("Save and start");
-  await shows("is started");
+  await shows(/Saved.* is running/);
   expect(await unloads()).toBe(true);
   await pipeline.catchUp();
   expect(await destination.value("select card from people")).toBe("****");
@@ -183,7 +183,7 @@ test("an edit of a running pipeline shows its plan, restarts it, and changes not
   );
   expect(await pipeline.eventTypes()).not.toContain("STOP");
   await press("Save and restart");
-  await shows("is started");
+  await shows(/Saved.* is running/);
   await pipeline.catchUp();
   expect(await destination.sql("select pan, mail from people")).toEqual([{ pan: "**11", mail: hash }]);
   before.source.exclude.push("public.old");
