@@ -84,7 +84,7 @@ function remarksOn({ key, generated }: ListedColumn, { treatment, by }: Fate, is
     typeof by === "number" && `by rule ${by + 1}`,
     by === "unlisted" && (isRefused ? "the mapping does not list it, and refuses it" : "the mapping does not list it"),
     others.length > 0 && `with ${others.join(", ")}`,
-    key && hiding === "hash" && "hash the columns that refer to it too, with the same key",
+    key && hiding === "hash" && by === "entry" && "hash the columns that refer to it too, with the same key",
     key &&
       hiding !== "hash" &&
       (hiding === "copy" ? "a key can only be hashed" : "a key must be copied or hashed, or the check fails"),

@@ -156,6 +156,7 @@ test("a feed's secrets are hidden after a save, and outlast an edit of another f
   for (const secret of ["-secret", `:${new URL(source.url).password}@`])
     expect(values + (await page.content())).not.toContain(secret);
 
+  await field("Format").selectOption("plain");
   await field("Begin with").selectOption("never");
   await check();
   await press("Save and start");
@@ -165,6 +166,7 @@ test("a feed's secrets are hidden after a save, and outlast an edit of another f
     source: { url: source.url, snapshot: "never" },
     destination: {
       url: `${receiver.url}/path-secret`,
+      format: "plain",
       secret: "signing-secret",
       headers: { "X-Token": "header-secret" },
     },
@@ -174,6 +176,24 @@ test("a feed's secrets are hidden after a save, and outlast an edit of another f
   await source.sql("insert into notes values (2, 'c@d')");
   await pipeline.catchUp();
   expect(receiver.offered.at(-1)).toMatchObject({ url: "/in/path-secret", headers: { "x-token": "header-secret" } });
+});
+
+test("a table is made an outbox by choosing its columns", async () => {
+  const [source, receiver] = [await createDatabase(), await startReceiver()];
+  await source.sql(
+    "create table events (id int primary key, aggregatetype text, aggregateid text, type text, body jsonb)",
+  );
+  const { begin, field, press, check } = await openEditor(dashboard);
+  await begin("Feed", "events", source.url, receiver.url);
+  await press("Columns of public.events");
+  await field("This table sends").selectOption("outbox");
+  await field("Payload").selectOption("body");
+  await check();
+  await press("Create and start");
+  const pipeline = await whenCaughtUp("events");
+  await source.sql(`insert into events values (1, 'order', '7', 'placed', '{"a": "b"}')`);
+  await pipeline.catchUp();
+  expect(receiver.accepted).toMatchObject([{ route: "order", type: "placed", payload: { a: "b" } }]);
 });
 
 test("a Kafka source's topics are ticked", async () => {
