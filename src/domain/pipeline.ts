@@ -32,6 +32,10 @@ export interface SourceDefinition {
   readonly wholeRows?: boolean;
   /** The topics that a kafka:// source reads, as names or `*` patterns. */
   readonly topics?: readonly string[];
+  /** Whether a kafka:// source's records are envelopes, as by default, or flattened. */
+  readonly format?: "debezium" | "flat";
+  /** The URL of the schema registry for a kafka:// source's Avro records. */
+  readonly registry?: string;
   readonly snapshot?: "initial" | "never";
   /** The most that a copy or a verify reads, such as `20MB/s`. */
   readonly copyRate?: string;
@@ -83,6 +87,10 @@ export interface DestinationDefinition {
   readonly topic?: string;
   /** Wraps records in `{schema, payload}`. */
   readonly schemas?: boolean;
+  /** The URL of a schema registry, which makes Kafka's records Avro. */
+  readonly registry?: string;
+  /** How Avro holds decimals: as bytes by default, or as text. */
+  readonly decimals?: "precise" | "string";
 }
 
 export interface SyncSettings {

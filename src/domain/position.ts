@@ -42,6 +42,11 @@ export function formatOrdinal(ordinal: number): string {
   return hex(ordinal, 12);
 }
 
+/** Whether the position is that of a row read at a cut. */
+export function isAtCut(position: string): boolean {
+  return position[MOMENT_LENGTH - 1] === "0";
+}
+
 export function isPosition(text: string): boolean {
   return /^[\da-f]{4,}-[\da-f]{16}-[01][\da-f]{12}$/.test(text);
 }

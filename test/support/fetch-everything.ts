@@ -15,6 +15,7 @@ import {
   say,
   TINYPROXY,
 } from "./programs.ts";
+import { registryArchive } from "./schema-registry.ts";
 
 const STEPS = {
   Postgres: postgresPrograms,
@@ -25,6 +26,7 @@ const STEPS = {
   promtool: () => addToPath(PROMTOOL),
   Kafka: kafkaClassPath,
   Debezium: debeziumClassPath,
+  "the schema registry": registryArchive,
   ClickHouse: clickHouseLibrary,
   Chromium: findChromium,
   MariaDB: () => findMysql("mariadb"),

@@ -22,7 +22,7 @@ export function javaSource(name: string): string {
 
 /**
  * Puts Java on PATH, and gives a class path with these `group:artifact:version`s and their dependencies. Maven fetches
- * them into the cache once.
+ * them into the cache once. With `:type:classifier`, it fetches that archive alone.
  */
 export async function mavenClassPath(artifacts: readonly string[]): Promise<string> {
   await addToPath(JAVA);
@@ -73,6 +73,8 @@ ${artifacts.map((artifact) => `<dependency>${coordinates(artifact)}</dependency>
 }
 
 function coordinates(artifact: string): string {
-  const [group, name, version] = artifact.split(":");
-  return `<groupId>${group}</groupId><artifactId>${name}</artifactId><version>${version}</version>`;
+  const [group, name, version, type, classifier] = artifact.split(":");
+  const named = `<groupId>${group}</groupId><artifactId>${name}</artifactId><version>${version}</version>`;
+  const alone = "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>";
+  return type ? `${named}<type>${type}</type><classifier>${classifier}</classifier>${alone}` : named;
 }

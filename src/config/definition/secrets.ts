@@ -14,7 +14,8 @@ type KeyChange = (key: string, place: string, path: Path) => string;
 
 /** What to do with each kind of secret that a definition can hold. */
 interface SecretChanges {
-  readonly url: (url: string, end: PipelineEnd) => string;
+  /** `name` is `url`, or that of an option which is a URL. */
+  readonly url: (url: string, end: PipelineEnd, name: string) => string;
   readonly option: (value: unknown, end: PipelineEnd, name: string) => unknown;
   /** For an option that is sent to the server. `entry` is the value's name, if the option is an object. */
   readonly sent: (value: unknown, end: PipelineEnd, name: string, entry?: string) => unknown;
@@ -43,7 +44,7 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
   if (stored)
     mapSecrets(stored, { url: (url) => url, option: (value) => value, sent: (value) => value, hashKey: note });
   return mapSecrets(edited, {
-    url: (url, end) => keepUrlSecrets(url, end, stored),
+    url: (url, end, name) => keepUrlSecrets(url, end, stored, name),
     // Unlike a password, an option is kept when the URL changes. A webhook's secret signs requests and is never sent.
     option: (value, end, name) =>
       value === REDACTED
@@ -62,11 +63,16 @@ export function keepSecrets(edited: PipelineDefinition, stored: PipelineDefiniti
   });
 }
 
-/** As `keepSecrets`, for the URL of one end. */
-export function keepUrlSecrets(url: string, end: PipelineEnd, stored?: PipelineDefinition | null): string {
+/** As `keepSecrets`, for the URL of one end, or its option of this name. */
+export function keepUrlSecrets(
+  url: string,
+  end: PipelineEnd,
+  stored?: PipelineDefinition | null,
+  name = "url",
+): string {
   return (
-    restoreUrl(url, ofSameConnector(url, stored?.[end].url)) ??
-    refuse([end, "url"], "a part of it is redacted, and none is stored for this host, port and user")
+    restoreUrl(url, ofSameConnector(url, optionOf(stored?.[end], name) as string | undefined)) ??
+    refuse([end, name], "a part of it is redacted, and none is stored for this host, port and user")
   );
 }
 
@@ -113,10 +119,11 @@ function mapSecrets(definition: PipelineDefinition, change: SecretChanges): Pipe
   const changeEnd = <End extends PipelineEnd>(end: End): PipelineDefinition[End] => {
     const options = Object.entries(optionsOf(end)).flatMap(([name, { secret }]) => {
       const value = optionOf(definition[end], name);
+      if (secret === "url" && typeof value === "string") return [[name, change.url(value, end, name)] as const];
       if (secret === "sent" && value !== undefined) return [[name, changeSent(value, end, name)] as const];
       return secret && value !== undefined ? [[name, change.option(value, end, name)] as const] : [];
     });
-    return { ...definition[end], ...Object.fromEntries(options), url: change.url(definition[end].url, end) };
+    return { ...definition[end], ...Object.fromEntries(options), url: change.url(definition[end].url, end, "url") };
   };
   const { mappings, rules } = definition;
   return {

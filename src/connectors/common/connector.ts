@@ -31,9 +31,10 @@ export interface Option {
   readonly schema: Schema.Codec<unknown, unknown>;
   /**
    * A secret is shown as `***`, and an edit that sends `***` back keeps the stored value. One that is `sent` to the
-   * server is kept only for the same server, and if it is an object, each of its values is a secret of its own.
+   * server is kept only for the same server, and if it is an object, each of its values is a secret of its own. A `url` is
+   * that of another server, and has the secrets that any URL has.
    */
-  readonly secret?: boolean | "sent";
+  readonly secret?: boolean | "sent" | "url";
   /** The fix for a pipeline that gives the option to another connector. The default is "Remove it." */
   readonly fixIfMisplaced?: string;
 }

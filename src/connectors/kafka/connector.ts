@@ -1,6 +1,8 @@
-import type { SourceDefinition } from "../../domain/pipeline.ts";
+import * as Schema from "effect/Schema";
+import type { DestinationDefinition, SourceDefinition } from "../../domain/pipeline.ts";
 import { list, rule, text } from "../../lib/fields.ts";
 import { type Connector, type FieldMistake, urlMistake } from "../common/connector.ts";
+import { REGISTRY_OPTION } from "../common/formats/avro/registry-option.ts";
 import { TOPIC_OPTIONS } from "../common/records/topics.ts";
 import { parseKafkaUrl } from "./address.ts";
 import { KAFKA_SETTINGS, type KafkaSettings } from "./settings.ts";
@@ -22,13 +24,19 @@ export const kafka: Connector<KafkaSettings> = {
   source: {
     options: {
       topics: { schema: list(TopicPattern, MAX_TOPICS, 1), fixIfMisplaced: "Remove it, and choose with tables." },
+      format: { schema: Schema.Literals(["debezium", "flat"]) },
+      registry: REGISTRY_OPTION,
     },
     validate: validateSource,
     load: async () => (await import("./source/source.ts")).createKafkaSource,
   },
   recordSink: {
-    options: TOPIC_OPTIONS,
-    validate: ({ url }) => urlMistake(() => parseKafkaUrl(url, "destination")),
+    options: {
+      ...TOPIC_OPTIONS,
+      registry: REGISTRY_OPTION,
+      decimals: { schema: Schema.Literals(["precise", "string"]) },
+    },
+    validate: validateDestination,
     async load() {
       const { createKafkaSink } = await import("./record-sink.ts");
       return (pipeline, definition, settings) => createKafkaSink(pipeline, settings, definition);
@@ -49,4 +57,22 @@ function validateSource(source: SourceDefinition): FieldMistake | undefined {
   const field = DATABASE_FIELDS.find((name) => name in source);
   if (field) return { field, message: "is not for kafka://", fix: "Remove it." };
   return urlMistake(() => parseKafkaUrl(source.url, "source"));
+}
+
+function validateDestination({
+  url,
+  registry,
+  format,
+  schemas,
+  decimals,
+}: DestinationDefinition): FieldMistake | undefined {
+  if (registry && format === "plain") {
+    const message = "cannot be plain with a registry, since plain records are JSON";
+    return { field: "format", message, fix: "Use flat or debezium, or remove registry." };
+  }
+  if (registry && schemas !== undefined)
+    return { field: "schemas", message: "is only for JSON, and a registry makes the records Avro", fix: "Remove it." };
+  if (!registry && decimals)
+    return { field: "decimals", message: "is only for Avro", fix: "Remove it, or set registry." };
+  return urlMistake(() => parseKafkaUrl(url, "destination"));
 }

@@ -5,6 +5,8 @@ import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipel
 import type { ChangeRecord, DirectSender, RecordSink } from "../../domain/record.ts";
 import type { Shape } from "../../domain/table.ts";
 import { withScope } from "../../lib/signals.ts";
+import { openAvroWriter } from "../common/formats/avro/open.ts";
+import { SchemaRegistry } from "../common/formats/avro/registry.ts";
 import { Header, TABLE_IDENTIFIER } from "../common/formats/debezium/vocabulary.ts";
 import { DEFAULT_EVENT_TOPIC, topicOfTables } from "../common/formats/outbox/topics.ts";
 import { recordColumns, recordKey } from "../common/records/encoder.ts";
@@ -46,7 +48,7 @@ export function createKafkaSink(
 ): RecordSink {
   const side = destination ? "destination" : "queue";
   const address = destination ? parseKafkaUrl(destination.url, side) : kafka;
-  const { topic, hasOutbox, schemas = kafka.schemas } = destination ?? {};
+  const { topic, hasOutbox, registry, decimals, schemas = !!registry || kafka.schemas } = destination ?? {};
   const { topicPrefix, partitions, replicationFactor } = kafka;
   const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(
     topicOfTables(topic) ?? DEFAULT_TOPIC,
@@ -57,6 +59,7 @@ export function createKafkaSink(
   const eventTopics = new EventTopics(topic ?? DEFAULT_EVENT_TOPIC, id, kafka);
   // A pipeline with an outbox may have no other table, and no right to their topic.
   const certainTopic = hasOutbox ? null : fixed;
+  const isFlat = destination?.format === "flat";
   const specOf = (name: string): TopicSpec => ({ name, partitions, replicationFactor });
 
   return {
@@ -73,6 +76,7 @@ export function createKafkaSink(
       withScope(async (signal) => {
         const client = new KafkaClient(address, side, signal);
         await client.describe([]);
+        if (registry) await new SchemaRegistry(registry, "destination", signal).check();
         for (const outbox of tables.filter(isOutboxTable)) await eventTopics.check(client, outbox);
         const others = tables.filter((table) => !isOutboxTable(table));
         const names = certainTopic === null ? [...new Set(others.map((table) => nameFor(table)))] : [certainTopic];
@@ -85,31 +89,44 @@ export function createKafkaSink(
       if (certainTopic !== null) await producer.topic(specOf(certainTopic));
       const routes = new Routes<Route>();
       const direct = directSender(producer, routes);
+      const avro = registry ? await openAvroWriter(registry, { perTable, decimals }, signal) : undefined;
 
       const send = async (records: readonly ChangeRecord[]): Promise<void> => {
         // Check every record first, since none may be sent if one is rejected.
-        const headers: Headers[] = [];
+        const checked: (readonly [sent: ChangeRecord, headers: Headers])[] = [];
         for (const record of records) {
           const { table } = record;
           const route =
             routes.get(table, record.route) ??
-            routes.set(table, record.route, await openRoute(producer, specOf(nameFor(table, record.route)), table));
-          headers.push(checkedHeaders(record, keyFor(record, route.writer, schemas), route, side));
+            routes.set(
+              table,
+              record.route,
+              await openRoute(producer, specOf(nameFor(table, record.route)), table, isFlat),
+            );
+          const keyed = { ...record, key: keyFor(record, route.writer, schemas) };
+          const sent = avro ? await avro.rewrite(keyed, route.topic) : keyed;
+          checked.push([sent, checkedHeaders(sent, sent.key, route, side)]);
         }
         for (const [index, record] of records.entries()) {
-          const { table, key, value, truncates } = record;
+          const { table, key, truncates } = record;
+          const [sent, headers] = checked[index]!;
           const { writer } = routes.get(table, record.route)!;
           // A plain record tells of a delete itself. Only compaction needs the tombstone.
-          if (value === null && destination?.format === "plain" && !writer.compacted) continue;
+          if (sent.value === null && destination?.format === "plain" && !writer.compacted) continue;
           // A truncate goes to one partition but affects them all. Flush around it, so that it is stored in order.
           if (truncates) await producer.flush();
           for (let partition = 0; partition < (record.toAll ? writer.partitions : 1); partition++)
-            writer.send(keyFor(record, writer, schemas), value, headers[index], key === null ? partition : undefined);
+            writer.send(sent.key, sent.value, headers, key === null ? partition : undefined);
           if (truncates) await producer.flush();
         }
         await direct.waitForRoom();
       };
-      return { limits: LIMITS, send: eventTopics.sender(producer, send), flush: () => producer.flush(), direct };
+      return {
+        limits: LIMITS,
+        send: eventTopics.sender(producer, send),
+        flush: () => producer.flush(),
+        direct: avro ? undefined : direct,
+      };
     },
   };
 }
@@ -163,7 +180,7 @@ function checkedHeaders(
   throw tooLargeError(side, topic, sizes, fix);
 }
 
-async function openRoute(producer: Producer, spec: TopicSpec, table: Shape): Promise<Route> {
+async function openRoute(producer: Producer, spec: TopicSpec, table: Shape, isFlat: boolean): Promise<Route> {
   const key = recordKey(table);
   const columns = recordColumns(table).map((index) => {
     const { name, type } = table.columns[index]!;
@@ -171,6 +188,8 @@ async function openRoute(producer: Producer, spec: TopicSpec, table: Shape): Pro
   });
   const headers: [Buffer, Buffer][] = [[Buffer.from(Header.columns), Buffer.from(JSON.stringify(columns))]];
   if (table.types.length > 0) headers.push([Buffer.from(Header.types), Buffer.from(JSON.stringify(table.types))]);
+  // A flat record has no envelope to name its table.
+  if (isFlat) headers.push([Buffer.from(Header.table), Buffer.from(JSON.stringify([table.schema, table.name]))]);
   const directHeaders: Route["directHeaders"] = [[ID_HEADER, ""], [POSITION_HEADER, ""], ...headers];
   return { topic: spec.name, headers, directHeaders, writer: await producer.topic(spec) };
 }

@@ -19,6 +19,8 @@ export interface Entry {
 
 export interface Decoding {
   readonly reader: EventReader;
+  /** Fetches what the reader needs for these keys and values. */
+  readonly prepare: (parts: Iterable<Buffer | null>) => Promise<void> | undefined;
   readonly tables: KnownTables;
   /** Whether the pipeline wants this change. */
   readonly selects: (event: ChangeEvent) => boolean;
@@ -72,6 +74,11 @@ export class Partition {
 
   peek(ahead = 0): Entry | undefined {
     return this.entries[this.taken + ahead];
+  }
+
+  /** Whether a record that can be read is among those that are fetched. */
+  get holdsChange(): boolean {
+    return this.entries.findLastIndex(({ event }) => !(event instanceof Malformed)) >= this.taken;
   }
 
   /** True if no change is left, or only half of a key change, which is waiting for its other half. */
@@ -135,7 +142,7 @@ export class Partition {
 
   private decode(record: KafkaRecord, { reader, tables }: Decoding): ChangeEvent | Malformed | null {
     const { key, value, time } = record;
-    const message = { key, value, time, header: (name: string) => headerOf(record, name) };
+    const message = { topic: this.topic, key, value, time, header: (name: string) => headerOf(record, name) };
     try {
       if (value === null && key && !this.tombstones.repeatsDelete(key))
         return reader.readTombstone(message, (identifier) => this.tombstones.tableOf(identifier, tables));

@@ -3,6 +3,8 @@ import type { PipelineIdentity, SourceDefinition } from "../../../domain/pipelin
 import type { NeedsEveryChange, Source, SourceSession } from "../../../domain/source.ts";
 import { tableSelector } from "../../../domain/table-name.ts";
 import { withScope } from "../../../lib/signals.ts";
+import { openAvroReader } from "../../common/formats/avro/open.ts";
+import { SchemaRegistry } from "../../common/formats/avro/registry.ts";
 import { EventTables } from "../../common/formats/debezium/decode/event-tables.ts";
 import { EventReader } from "../../common/formats/debezium/decode/event.ts";
 import { parseKafkaUrl } from "../address.ts";
@@ -25,6 +27,8 @@ export function createKafkaSource({ instance }: PipelineIdentity, definition: So
     async check(_, abandoned) {
       try {
         const { id, topics } = await withScope((signal) => chosenTopics(clientFor(signal), patterns), abandoned);
+        const { registry } = definition;
+        if (registry) await withScope((signal) => new SchemaRegistry(registry, "source", signal).check(), abandoned);
         return { identity: `kafka ${id}`, tables: [], findings: unmatchedPatternWarnings(patterns, topics) };
       } catch (error) {
         return { identity: null, tables: [], findings: [toFinding(error)] };
@@ -90,15 +94,18 @@ async function openSession(
         const message = "the source is not the Kafka cluster that the pipeline read before.";
         throw new FlowError("source.replaced", message, fix);
       }
-      const decoding = {
-        reader: new EventReader(),
+      const avro = definition.registry ? await openAvroReader(definition.registry, signal) : undefined;
+      const decoding: Decoding = {
+        reader: new EventReader(definition.format, avro),
+        prepare: (parts) => avro?.prepare(parts),
         tables: new KnownTables(tables.map(({ shape }) => shape)),
         selects,
         needsEveryChange,
       };
       subscription = new Subscription(client, patterns, decoding, warnings, offset.topics);
       await subscription.ends();
-      return (stream = new KafkaStream(subscription, new EventTables(tables, warnings), offset, epoch, signal));
+      const events = new EventTables(tables, warnings);
+      return (stream = new KafkaStream(subscription, events, decoding.tables, offset, epoch, signal));
     },
     tables: async () => [],
     catalogChanged: async () => false,

@@ -1,13 +1,15 @@
 import { isUtf8 } from "node:buffer";
 import type { ChangeStream, LogSink } from "../../../domain/change-stream.ts";
+import { FlowError } from "../../../domain/errors.ts";
 import { joinPoint, type LogPoint, splitPoint } from "../../../domain/position.ts";
 import { Wakeup } from "../../../lib/wakeup.ts";
 import type { EventTables } from "../../common/formats/debezium/decode/event-tables.ts";
 import type { ChangeEvent } from "../../common/formats/debezium/decode/event.ts";
-import { Malformed } from "../../common/formats/debezium/decode/malformed.ts";
+import { Malformed, Misread, UnknownSchema } from "../../common/formats/debezium/decode/malformed.ts";
 import type { PartitionMerger, NextChange } from "./merge.ts";
 import { firstPoint, type KafkaOffset } from "./offset.ts";
 import type { Subscription } from "./subscription.ts";
+import type { KnownTables } from "./tombstones.ts";
 
 const NO_TOPIC_WAIT_MS = 250;
 /** How often an idle stream has its offset stored, which records that nothing was unread at that time. */
@@ -31,6 +33,7 @@ export class KafkaStream implements ChangeStream {
   constructor(
     private readonly subscription: Subscription,
     private readonly tables: EventTables,
+    private readonly known: KnownTables,
     private readonly start: KafkaOffset,
     epoch: number,
     signal: AbortSignal,
@@ -122,6 +125,7 @@ export class KafkaStream implements ChangeStream {
   private passChange(sink: LogSink, merger: PartitionMerger, change: NextChange) {
     const { partition, entry, removal } = change;
     const { event } = entry;
+    if (event instanceof Misread) this.refuseUnlessStray(change, event);
     sink.begin(this.high, this.low, event instanceof Malformed ? Date.now() * 1000 : event.committedAt);
     try {
       if (event instanceof Malformed) throw event;
@@ -136,6 +140,18 @@ export class KafkaStream implements ChangeStream {
     partition.take();
     this.advance();
     sink.commit();
+  }
+
+  /** A dead letter of a record cannot be replayed, so a wrong setting must not turn whole topics into them. */
+  private refuseUnlessStray(change: NextChange, cause: Misread) {
+    // A registry that has lost its schemas fails every record from some point on, whatever was read before.
+    if (cause instanceof UnknownSchema ? change.partition.holdsChange : !this.known.isEmpty) return;
+    const fix = `${cause.fix} Then start the pipeline. If it is a stray record, do that once a change follows it.`;
+    throw new FlowError(
+      "source.record-format",
+      `the record at ${placeOf(change)} cannot be read: ${cause.message}.`,
+      fix,
+    );
   }
 
   private checkTruncateOrder({ partitions }: PartitionMerger, { partition }: NextChange, event: ChangeEvent) {
@@ -165,14 +181,18 @@ function refuseIfSentAgain({ partitions }: PartitionMerger, event: ChangeEvent) 
   throw new Malformed(reason, fix);
 }
 
-function reject(sink: LogSink, { partition, entry: { record, event } }: NextChange, cause: Malformed) {
-  const { topic, index } = partition;
-  const where = `offset ${record.offset} of partition ${index} of the topic ${topic}`;
+function placeOf({ partition: { topic, index }, entry: { record } }: NextChange): string {
+  return `offset ${record.offset} of partition ${index} of the topic ${topic}`;
+}
+
+function reject(sink: LogSink, change: NextChange, cause: Malformed) {
+  const { topic, index } = change.partition;
+  const { record, event } = change.entry;
   sink.reject({
     table: event instanceof Malformed ? { schema: "kafka", name: topic } : event.table,
     problem: {
       code: "source.malformed-record",
-      message: `the record at ${where} is not used: ${cause.message}.`,
+      message: `the record at ${placeOf(change)} is not used: ${cause.message}.`,
       fix: cause.fix,
     },
     place: { topic, partition: String(index), offset: String(record.offset) },

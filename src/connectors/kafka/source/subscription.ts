@@ -108,6 +108,7 @@ export class Subscription {
       const askedAt = Date.now();
       const replies = (await Promise.all(leaders.map(fetchFromLeader))).flat();
       await this.checkNothingLost(replies);
+      await this.decoding.prepare(keysAndValues(replies));
       for (const fetched of replies) this.partitionOf(fetched).receive(fetched, round, askedAt, this.decoding);
       this.lastRoundHadRecords = replies.some(({ records }) => records.length > 0);
       return toFetch.length > 0;
@@ -169,4 +170,8 @@ export class Subscription {
     const fix = "Have the tables published again at their origin, with a resync or a new snapshot.";
     this.warnings.set(`late ${topic}`, finding("warning", "source.topic-partial", null, message, fix));
   }
+}
+
+function* keysAndValues(replies: readonly Fetched[]): Iterable<Buffer | null> {
+  for (const { records } of replies) for (const { key, value } of records) yield* [key, value];
 }

@@ -55,6 +55,10 @@ export class KnownTables {
     for (const { schema, name } of stored) this.add({ schema, name });
   }
 
+  get isEmpty(): boolean {
+    return this.#tables.size === 0;
+  }
+
   add(table: TableName): void {
     if (!this.#last || !sameTable(this.#last, table)) this.#tables.set(formatTableName(table), (this.#last = table));
   }

@@ -22,7 +22,7 @@ async function decode(values: string[], outline: object | null = null) {
   } as unknown as LogSink;
   const [reader, tables] = [new EventReader(), new EventTables([], new Map())];
   for (const value of values) {
-    const event = reader.read({ key: null, value: Buffer.from(value), time: 1, header: () => undefined });
+    const event = reader.read({ topic: "t", key: null, value: Buffer.from(value), time: 1, header: () => undefined });
     if (event && !tables.isOpen(event.table)) await tables.open(sink, event);
     if (event) tables.pass(sink, event);
   }

@@ -5,10 +5,12 @@ export const OPS = { snapshot: "r", insert: "c", update: "u", delete: "d", trunc
 export const Header = {
   id: "id",
   position: "syncflow.position",
+  table: "syncflow.table",
   columns: "syncflow.columns",
   types: "syncflow.types",
   exact: "syncflow.exact",
   replayed: "syncflow.replayed",
+  op: "__op",
   oldKey: "__debezium.oldkey",
   newKey: "__debezium.newkey",
 } as const;
@@ -16,6 +18,7 @@ export const Header = {
 /** Stands for a large value that did not change, and that the log therefore does not carry. */
 export const PLACEHOLDER = "__debezium_unavailable_value";
 export const PLACEHOLDER_BYTES = Buffer.from(PLACEHOLDER);
+export const PLACEHOLDER_BASE64 = PLACEHOLDER_BYTES.toString("base64");
 /** The placeholder in an array of UUIDs. Java derives it from the bytes of PLACEHOLDER. */
 export const PLACEHOLDER_UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 

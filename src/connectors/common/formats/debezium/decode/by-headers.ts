@@ -1,5 +1,6 @@
 import * as Option from "effect/Option";
 import * as Schema from "effect/Schema";
+import type { TableName } from "../../../../../domain/table-name.ts";
 import type { UserType } from "../../../../../domain/table.ts";
 import { BUILT_IN_TYPE, USER_TYPE, USER_TYPE_NAME } from "../../../../../values/type-names.ts";
 import { parseType, userTypeOf } from "../../../../../values/type.ts";
@@ -9,6 +10,8 @@ import { Malformed } from "./malformed.ts";
 
 /** What the headers of SyncFlow's own records say of their table. */
 export interface OwnLayout {
+  /** Only flat records name it here. */
+  readonly table: TableName | null;
   readonly columns: Declared;
   readonly key: readonly string[];
   readonly types: readonly UserType[];
@@ -30,15 +33,18 @@ const Types = Schema.Array(
     Schema.Struct({ ...named, kind: Schema.Literal("extension"), extension: Schema.String }),
   ]),
 );
+const Table = Schema.NullOr(Schema.Tuple([Schema.String, Schema.String]));
 const Columns = Schema.Array(Schema.Tuple([Schema.String, Schema.String, Schema.Boolean]));
 
 /**
- * Reads the headers `syncflow.columns` and `syncflow.types`. A type that is neither built in nor defined becomes text.
+ * Reads the headers `syncflow.columns`, `.types` and `.table`. A type that is neither built in nor defined becomes text.
  */
-export function layoutOfHeaders(columnsText: string, typesText = "[]"): OwnLayout {
+export function layoutOfHeaders(columnsText: string, typesText = "[]", tableText = "null"): OwnLayout {
   const columns = Schema.decodeUnknownOption(Schema.fromJsonString(Columns))(columnsText);
   const types = Schema.decodeUnknownOption(Schema.fromJsonString(Types))(typesText);
-  if (Option.isNone(columns) || Option.isNone(types)) throw new Malformed("its syncflow headers are damaged");
+  const table = Schema.decodeUnknownOption(Schema.fromJsonString(Table))(tableText);
+  if (Option.isNone(table) || Option.isNone(columns) || Option.isNone(types))
+    throw new Malformed("its syncflow headers are damaged");
   const readings = columns.value.map(([name, text]) => {
     const written = parseType(text, types.value);
     const isKnown = BUILT_IN_TYPE.test(text) || (USER_TYPE.test(text) && userTypeOf(written) !== undefined);
@@ -46,5 +52,6 @@ export function layoutOfHeaders(columnsText: string, typesText = "[]"): OwnLayou
     return [name, { type: type.text, read: readerOfType(type, "source") }] as const;
   });
   const key = columns.value.filter(([, , isKey]) => isKey).map(([name]) => name);
-  return { columns: new Map(readings), key, types: types.value };
+  const name = table.value && { schema: table.value[0], name: table.value[1] };
+  return { table: name, columns: new Map(readings), key, types: types.value };
 }

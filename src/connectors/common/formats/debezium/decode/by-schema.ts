@@ -63,7 +63,12 @@ const MYSQL_TIMES = new Map([
 export function columnsOfSchema(envelope: Json): Declared {
   const part = (name: string) => fieldsOf(envelope).find((field) => memberOf(field, "field") === name);
   const isMysql = /\.(mysql|mariadb)\./.test(textOf(memberOf(part("source"), "name")) ?? "");
-  const fields = fieldsOf(part("after") ?? part("before"));
+  return columnsOfRow(part("after") ?? part("before"), isMysql);
+}
+
+/** Reads the columns from the schema of a row or a key. */
+export function columnsOfRow(row: Json | undefined, isMysql = false): Declared {
+  const fields = fieldsOf(row);
   return new Map(fields.map((field) => [textOf(memberOf(field, "field")) ?? "", readingOf(field, isMysql)]));
 }
 

@@ -48,6 +48,8 @@ export class EventTables {
     const { truncated, copied } = table.state;
     // A record from before the last truncate can still arrive, from another partition or because it was sent again.
     if (position && truncated?.startsWith(own.instance) && position <= truncated) return;
+    // A tombstone would make a table of its key's columns alone.
+    if (event.origin === null && !event.columns && table.isUnknown) return;
     table.fit(event);
     // Nothing is known of the table, here or in the destination, so there is nothing to empty.
     if (table.shape.columns.length === 0 && !event.after) return;
@@ -65,7 +67,9 @@ export class EventTables {
     if (isNewCopy) table.state = { ...table.state, copied: cut };
     this.announce(sink, followed);
     if (replaces) sink.truncate(table.shape.id);
-    sink.change(table.shape.id, moved ? "update" : operation, rows);
+    // Only an update leaves a value out.
+    const isUpdate = moved || (event.mayUpdate && rows.partial);
+    sink.change(table.shape.id, isUpdate ? "update" : operation, rows);
   }
 
   warnerOf(name: TableName): Warn {

@@ -70,14 +70,21 @@ export class LearnedTable {
     return { shape: this.shape, basis: JSON.stringify(this.state) };
   }
 
+  /** Whether neither a record nor the destination has shown a column. */
+  get isUnknown(): boolean {
+    return this.shape.columns.length === 0 && this.existing.size === 0;
+  }
+
   /** Adapts the table to an event. `shape` and `state` become new objects only if they change. */
   fit(event: ChangeEvent): void {
     const known = this.shape.columns.length;
     const row = event.after ?? event.before ?? event.key;
+    // A tombstone or a truncate shows too little of a table that nothing else has shown.
+    if (known === 0 && !event.columns && (!row || event.origin === null))
+      for (const [name, type] of this.existing) this.setType(name, type, false);
     if (this.outline?.nameOf) this.takeNames(event.columns ?? row);
     if (event.columns) this.fitDeclared(event, event.columns);
     else if (row) this.fitValues(row);
-    else if (known === 0) for (const [name, type] of this.existing) this.setType(name, type, false);
     this.noteSuccessors(event.columns ?? row, known);
     this.lastOffered = event.columns ?? event.after ?? this.lastOffered;
     this.fitKey(event);
@@ -88,14 +95,16 @@ export class LearnedTable {
       const fix = "For a rename or a default, update those rows, or publish the table again.";
       this.warn("columns-changed", message, fix);
     }
+    if (event.origin !== null && this.state.origin === "") this.state = { ...this.state, origin: event.origin };
     if (event.origin !== null && event.origin !== this.state.origin) {
       const message = "comes from several databases, whose rows overwrite each other where keys are equal";
       this.warn("table-shared", message, "Read each database's topics in a pipeline of its own.");
     }
   }
 
-  readerOf({ name, type }: Column, { columns, own }: ChangeEvent): Reader {
-    const declared = columns?.get(name);
+  readerOf({ name, type }: Column, { columns, keyColumns, own }: ChangeEvent): Reader {
+    // A guessed column holds its values as the JSON has them, whatever a key's schema says.
+    const declared = (columns ?? (keyColumns && !this.state.inferred.includes(name) ? keyColumns : null))?.get(name);
     if (declared) return !own && declared === BARE_TEXT && this.holdsDecimals(type) ? decimalText : declared.read;
     const cached = this.readers.get(name);
     if (cached) return cached;

@@ -13,6 +13,15 @@ export class Malformed extends Error {
   }
 }
 
+/**
+ * A record in a format that the pipeline's settings do not read. It may be a stray one, but if nothing else can be read
+ * either, the settings are wrong.
+ */
+export class Misread extends Malformed {}
+
+/** A record whose schema the registry lacks. */
+export class UnknownSchema extends Misread {}
+
 /** Parses JSON from a record. Throws Malformed. */
 export function parseRecordJson(text: string): Json {
   try {

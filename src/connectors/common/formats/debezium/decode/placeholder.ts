@@ -1,8 +1,8 @@
 import { JsonNumber, type Json } from "../../../../../values/json.ts";
-import { PLACEHOLDER, PLACEHOLDER_BYTES as BYTES, PLACEHOLDER_UUID } from "../vocabulary.ts";
+import { PLACEHOLDER, PLACEHOLDER_BASE64, PLACEHOLDER_BYTES as BYTES, PLACEHOLDER_UUID } from "../vocabulary.ts";
 
 /** The placeholder as text, as bytes and as an hstore. */
-const SPELLINGS = new Set([PLACEHOLDER, BYTES.toString("base64"), JSON.stringify({ [PLACEHOLDER]: PLACEHOLDER })]);
+const SPELLINGS = new Set([PLACEHOLDER, PLACEHOLDER_BASE64, JSON.stringify({ [PLACEHOLDER]: PLACEHOLDER })]);
 const MAX_LENGTH = 2 * PLACEHOLDER.length + 8;
 
 /** Whether the value is what Debezium writes in place of a large value that did not change. */

@@ -12,6 +12,10 @@ const NEEDS_OLD_ROW =
 /** The rows of an event that the table was fitted to. In a key change, `moved` is the delete of the old key. */
 export function rowsOf(table: LearnedTable, event: ChangeEvent, moved?: ChangeEvent): RowImage {
   const keyed = table.shape.key.length > 0;
+  if (event.mayUpdate && !keyed) {
+    const fix = "Give the table a primary key, or add op to the transform's add.fields. Then publish the table again.";
+    throw new Malformed("it has no key and no __op, so it may be a new row or a changed one", fix);
+  }
   const after = event.after && newFields(table, event, moved ?? event);
   let before: string[] | null = null;
   if (moved || event.operation === "delete" || event.operation === "update")
@@ -24,8 +28,8 @@ export function rowsOf(table: LearnedTable, event: ChangeEvent, moved?: ChangeEv
 }
 
 function newFields(table: LearnedTable, event: ChangeEvent, earlier: ChangeEvent): string[] {
-  const { operation, own, otherKey, after } = event;
-  const mayBePartial = operation === "update" || (operation === "insert" && (!own || otherKey !== null));
+  const { operation, own, otherKey, after, mayUpdate } = event;
+  const mayBePartial = operation === "update" || (operation === "insert" && (!own || !!mayUpdate || otherKey !== null));
   return table.shape.columns.map(({ name }, index) => {
     const value = after!.get(name) ?? null;
     const isAbsent = mayBePartial && isPlaceholder(value) && exactText(event, "after", name) === undefined;
@@ -64,10 +68,10 @@ function fieldOf(
   index: number,
   value: Json,
 ): string {
-  if (value === null) return NULL_FIELD;
   const column = table.shape.columns[index]!;
   try {
-    const text = exactText(event, side, column.name) ?? table.readerOf(column, event)(value);
+    const text = exactText(event, side, column.name) ?? (value === null ? null : table.readerOf(column, event)(value));
+    if (text === null) return NULL_FIELD;
     return (table.rounds(column, text) ? UNFIT_MARK : "") + encodeValue(text);
   } catch (error) {
     if (!(error instanceof Malformed)) throw error;

@@ -82,7 +82,8 @@ export class DirectEncoder {
     const { layout } = this;
     if ((before && layout.row.losesAny(before)) || (after && layout.row.losesAny(after))) return true;
     if (before && after && !layout.key.every((column) => before.hasSame(column, after))) return true;
-    return after !== null && change.operation === "update" && mayHoldLookalike(after.bytes, start, end);
+    if (layout.marksUpdate(change.operation)) return true;
+    return after !== null && layout.mayBeUpdate(change.operation) && mayHoldLookalike(after.bytes, start, end);
   }
 
   #setMoment(moment: Moment): void {

@@ -45,7 +45,9 @@ export class RecordEncoder {
     const key = this.#keyOf(after);
     if (!before || this.layout.key.every((column) => before[column] === after[column])) {
       const value = this.#value(OPS[operation], position, before, after, edgeMarker(change, ordinal));
-      return [this.#record(id, position, key, value, this.#exact(before, after, operation === "update"))];
+      const exact = this.#exact(before, after, this.layout.mayBeUpdate(operation));
+      const headers = this.layout.marksUpdate(operation) ? { ...exact, [Header.op]: OPS.update } : exact;
+      return [this.#record(id, position, key, value, headers)];
     }
 
     // A new key may belong to another partition, so the row is deleted under the old key and inserted again.

@@ -1,3 +1,4 @@
+import type { Operation } from "../../../../../domain/change.ts";
 import type { Moment } from "../../../../../domain/position.ts";
 import type { RecordFormat } from "../../../../../domain/record.ts";
 import type { Shape } from "../../../../../domain/table.ts";
@@ -52,6 +53,16 @@ export class RecordLayout {
     const flag = (deleted: boolean): string => joined(columns.length > 0 ? "," : "", `"${DELETED}":"${deleted}"`, end);
     this.flat = format.style === "flat" ? { start, present: flag(false), deleted: flag(true) } : null;
     this.hasTombstones = format.tombstones && !this.flat;
+  }
+
+  /** Whether a reader may take the record for an update. A flat insert looks like one. */
+  mayBeUpdate(operation: Operation): boolean {
+    return operation === "update" || (operation === "insert" && this.flat !== null);
+  }
+
+  /** Whether the record needs a header, lest a reader add it as a new row. */
+  marksUpdate(operation: Operation): boolean {
+    return operation === "update" && this.flat !== null && this.key.length === 0;
   }
 
   /** What comes between the new row and the position. */

@@ -1,0 +1,219 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { request } from "node:http";
+import { createServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import avsc from "avsc";
+import { expect, test } from "vitest";
+import { framed } from "../../../../src/connectors/common/formats/avro/framing.ts";
+import { Producer } from "../../../../src/connectors/kafka/producer.ts";
+import { ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
+import { cleanUp, temporaryFolder } from "../../../support/cleanup.ts";
+import { expectMirrored } from "../../../support/expect-mirrored.ts";
+import { anyKafka, clientOf, uniqueName } from "../../../support/kafka.ts";
+import { createMirror, startMirror } from "../../../support/mirror.ts";
+import { createDatabase } from "../../../support/postgres.ts";
+import { startRegistry } from "../../../support/schema-registry.ts";
+import { spawnService, startService } from "../../../support/service.ts";
+import { readCases, runScript } from "../../../support/sql-cases.ts";
+
+const [kafka, registry] = await Promise.all([anyKafka(), startRegistry()]);
+const service = await startService({ SYNCFLOW_KAFKA_PARTITIONS: "1" });
+const client = clientOf(kafka);
+
+const write = (source: { url: string }, destination: object, more = {}) =>
+  startMirror(service, source, kafka, { ...more, destination: { registry: registry.url, ...destination } });
+const read = (destination: { url: string }, topic: string, source = {}) =>
+  startMirror(service, kafka, destination, { source: { topics: [topic], registry: registry.url, ...source } });
+
+test.for([["one topic", "debezium", ""]])(
+  "values of every kind come exactly through %s in the format %s",
+  async ([, format, ending]) => {
+    const names =
+      /^(array-|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|toast-)/;
+    // A flat record has no old row, by which to find one that has no key.
+    const isCarried = (name: string) => names.test(name) && !(format === "flat" && name.includes("no-key"));
+    const cases = readCases().filter(({ name, since }) => isCarried(name) && since <= 15);
+    const inOwnSchema = (part: "setup" | "changes") =>
+      cases
+        .map((each, index) => `create schema if not exists c${index};\nset search_path = c${index};\n${each[part]}`)
+        .join("\n");
+    const [source, destination, prefix] = [await createDatabase(), await createDatabase(), uniqueName()];
+    await runScript(source, inOwnSchema("setup"));
+    await source.sql(`create table public."1 odd-name" ("the key" numeric(5,1) primary key, "größe" numeric, "2nd" int[],
+      "__proto__" point, there point, rounded numeric(3,-2), sums numeric[], n int);
+    alter table public."1 odd-name" alter sums set storage external;
+    insert into public."1 odd-name" values (1.5, 'NaN', '{{1,2},{3,NULL}}', '(1,2)', '(NaN,-0)', 12800, '{Infinity,-128}'),
+      (2, -0.001, '{}', null, null, null, array(select generate_series(1, 2000)))`);
+    const writer = await write(source, { topic: prefix + ending, format });
+    await writer.settle();
+    await runScript(source, inOwnSchema("changes"));
+    await source.sql(`update public."1 odd-name" set n = 1; update public."1 odd-name" set "the key" = "the key" + 10`);
+    await writer.settle();
+    await (await read(destination, `${prefix}*`, { format })).settle();
+    await expectMirrored(source, destination);
+  },
+);
+
+test("a schema change is a new version, and one that is refused fails the pipeline and loses nothing", async () => {
+  const [source, destination, prefix] = [await createDatabase(), await createDatabase(), uniqueName()];
+  await source.sql("create table notes (id int primary key, n int); insert into notes values (1, 1)");
+  const writer = await write(source, { topic: `${prefix}.{table}` });
+  await writer.settle();
+  const subject = `${prefix}.notes-value`;
+  await registry.call("PUT", `/config/${subject}`, { compatibility: "BACKWARD" });
+  await source.sql("alter table notes add body text; insert into notes values (2, 2, 'b')");
+  await writer.settle();
+  expect(await registry.call("GET", `/subjects/${subject}/versions`)).toEqual([1, 2]);
+
+  await source.sql(
+    "insert into notes values (3, 3); alter table notes alter n type text; insert into notes values (4, 'd')",
+  );
+  expect(await writer.failure()).toMatchObject({
+    code: "destination.schema-incompatible",
+    fix: expect.stringContaining(`/config/${subject}`),
+  });
+  await registry.call("PUT", `/config/${subject}`, { compatibility: "NONE" });
+  await writer.command("start");
+  await writer.settle();
+  await (await read(destination, `${prefix}.notes`)).settle();
+  const rows = "select t::text from notes t order by id";
+  expect(await destination.sql(rows)).toEqual(await source.sql(rows));
+});
+
+test("tables that share a compacted topic have subjects of their own, and names that fall together are refused", async () => {
+  const [source, destination, topic] = [await createDatabase(), await createDatabase(), uniqueName()];
+  await ensureTopic(client, {
+    name: topic,
+    partitions: 1,
+    replicationFactor: 1,
+    config: { "cleanup.policy": "compact" },
+  });
+  await source.sql(`create table keyless (n numeric); insert into keyless values ('NaN');
+    create table pairs (id int, "a b" int, a_b int, far interval, primary key (id, far));
+    insert into pairs values (1, 2, 3, '1 hour'), (2, 0, 0, '1000000 years')`);
+  const writer = await write(source, { topic, decimals: "string" });
+  expect(await writer.failure()).toMatchObject({
+    code: "destination.avro-names",
+    message: expect.stringContaining("a b and a_b"),
+  });
+  const mappings = [{ table: "public.pairs", columns: { "a b": { to: "ab" } } }];
+  await writer.backlog(() => writer.call("PUT", "", { ...writer.definition, mappings }));
+  expect(await writer.catchUp()).toMatchObject({ deadLetters: 1 });
+  expect((await writer.items("/dead-letters"))[0].error.message).toContain("Avro cannot hold the value of far");
+
+  const subjects = (await registry.call("GET", "/subjects")).filter((name: string) => name.startsWith(topic));
+  const names = ["public.keyless.Envelope", "public.pairs.Envelope", "public.pairs.Key"].map(
+    (name) => `${topic}.${name}`,
+  );
+  expect(subjects.toSorted()).toEqual([...names, "syncflow.RecordKey"].map((name) => `${topic}-${name}`).toSorted());
+  await (await read(destination, topic)).settle();
+  expect(await destination.sql("select k::text, p::text from keyless k, pairs p")).toEqual([
+    { k: "(NaN)", p: "(1,2,3,01:00:00)" },
+  ]);
+});
+
+test("a schema's references are followed, and records that cannot be read say why", async () => {
+  const [destination, topic] = [await createDatabase(), `${uniqueName()}.shop.items`];
+  const register = async (subject: string, schema: object | string, more = {}) => {
+    const text = typeof schema === "string" ? schema : JSON.stringify(schema);
+    return (await registry.call("POST", `/subjects/${topic}-${subject}/versions`, { schema: text, ...more })).id;
+  };
+  const size = { type: "enum", name: "shop.Size", symbols: ["S", "L"] };
+  const item = (type: unknown) => ({
+    type: "record",
+    name: "Item",
+    fields: [
+      { name: "size", type },
+      { name: "__op", type: "string" },
+    ],
+  });
+  await register("size", size);
+  const id = await register("value", item(size.name), {
+    references: [{ name: size.name, subject: `${topic}-size`, version: 1 }],
+  });
+  const protobuf = await register("other", 'syntax = "proto3"; message Item { int32 id = 1; }', {
+    schemaType: "PROTOBUF",
+  });
+  const good = framed(id, avsc.Type.forSchema(item(size) as avsc.Schema).toBuffer({ size: "L", __op: "c" }));
+  const producer = await Producer.open(client);
+  const topicWriter = await producer.topic({ name: topic, partitions: 1, replicationFactor: 1 });
+  const send = (...values: Buffer[]) => (values.forEach((value) => topicWriter.send(null, value)), producer.flush());
+
+  await send(good, framed(protobuf, Buffer.from([0, 8, 1])), good.subarray(0, -1), Buffer.from("words"));
+  const pipeline = await read(destination, topic, { format: "flat" });
+  await pipeline.catchUp();
+  await send(framed(987_654, Buffer.from([2])));
+  expect(await pipeline.failure()).toMatchObject({ message: expect.stringContaining("no schema with the id 987654") });
+  await send(good);
+  await pipeline.command("start");
+  await pipeline.catchUp();
+  expect(await destination.sql("select * from shop.items")).toEqual([{ size: "L" }, { size: "L" }]);
+  expect((await pipeline.items("/dead-letters")).map(({ error }) => error.message)).toEqual(
+    ["is for Protobuf", "is not Avro of its schema", "neither Avro", "no schema with the id"].map((part) =>
+      expect.stringContaining(part),
+    ),
+  );
+});
+
+test("a registry behind HTTPS and a password is checked first, waited for while it is down, and its secret kept", async () => {
+  const folder = await temporaryFolder();
+  const [certificate, key] = ["certificate", "key"].map((name) => join(folder, `${name}.pem`));
+  const make =
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry -addext subjectAltName=IP:127.0.0.1";
+  await promisify(execFile)("openssl", [...make.split(" "), "-keyout", key, "-out", certificate]);
+  let refusedMethods: string[] = [];
+  const gateway = createServer({ cert: await readFile(certificate), key: await readFile(key) }, (incoming, reply) => {
+    const { method, headers, url } = incoming;
+    if (refusedMethods.includes(method!)) return void incoming.destroy();
+    if (headers.authorization !== `Basic ${btoa("app:s3cret/word")}`) return void reply.writeHead(401).end();
+    const forwarded = request(new URL(url!, registry.url), { method, headers });
+    incoming.pipe(
+      forwarded.on("response", (answer) => answer.pipe(reply.writeHead(answer.statusCode!, answer.headers))),
+    );
+  });
+  await once(gateway.listen(0, "127.0.0.1"), "listening");
+  cleanUp(() => (gateway.close(), gateway.closeAllConnections()));
+  const host = `127.0.0.1:${(gateway.address() as AddressInfo).port}`;
+  const url = `https://app:s3cret%2Fword@${host}${new URL(registry.url).pathname}/`;
+
+  const [source, destination, topic] = [await createDatabase(), await createDatabase(), uniqueName()];
+  await source.sql("create table notes (id int primary key)");
+  const node = await spawnService({ NODE_EXTRA_CA_CERTS: certificate });
+  for (const [checker, wrong, code] of [
+    [service, url, "registry-unreachable"],
+    [node, url.replace("s3cret", "other"), "registry-unauthorized"],
+    [node, url.replace("ccompat", "other"), "registry-unreachable"],
+  ] as const) {
+    const ends = { source: { topics: [topic], registry: wrong }, destination: { registry: wrong } };
+    const pipeline = await createMirror(checker, kafka, kafka, ends);
+    const { findings } = await pipeline.call("POST", "/check");
+    expect(findings.map((each) => each.code)).toEqual(
+      expect.arrayContaining([`source.${code}`, `destination.${code}`]),
+    );
+    await pipeline.remove();
+  }
+
+  const writer = await startMirror(node, source, kafka, { destination: { topic, registry: url } });
+  await writer.settle();
+  const reader = await startMirror(node, kafka, destination, { source: { topics: [topic], registry: url } });
+  await reader.settle();
+  const waits = (pipeline: typeof writer, code: string) =>
+    expect.poll(async () => (await pipeline.status()).error?.code, { timeout: 60_000 }).toBe(code);
+  refusedMethods = ["GET", "POST"];
+  await source.sql("insert into notes values (1)");
+  await waits(writer, "destination.registry-unreachable");
+  refusedMethods = [];
+  await writer.settle();
+  await reader.settle();
+  refusedMethods = ["GET"];
+  await source.sql("alter table notes add n int; insert into notes values (2, 2)");
+  await waits(reader, "source.registry-unreachable");
+  refusedMethods = [];
+  await reader.settle();
+  await expectMirrored(source, destination);
+  expect(JSON.stringify([await writer.call("GET"), await reader.call("GET"), node.output()])).not.toContain("s3cret");
+});
