@@ -14,6 +14,7 @@ import type { Altering, DdlLocks } from "./ddl-locks.ts";
 import { describeTable, whyImpossible } from "./description.ts";
 import { addPrimaryKey, dropDuplicates, dropKey, keyChanged } from "./keys.ts";
 import { columnOf, type Layout, readLayout, scopeOf } from "./layout.ts";
+import { LiftedIndexes } from "./lifted-indexes.ts";
 import { whyLocaleDiffers } from "./locale-check.ts";
 import { ensureSchema } from "./own-tables.ts";
 import { detachPartition } from "./partitions.ts";
@@ -81,6 +82,7 @@ export class PostgresDefiner implements TableDefiner {
     const { previous, target, created } = change;
     await this.makeWay(target, change);
     return this.altering(async () => {
+      if (touchesIndexes(change)) await new LiftedIndexes(this.connection, this.instance).putBackOn(target);
       const layout = await this.#layoutOf(target);
       // A primary key that the table's owner chose stays as it is.
       const keyIsOurs = created || !layout.primaryKey || dropKey(previous, layout, false).length > 0;
@@ -144,4 +146,9 @@ export class PostgresDefiner implements TableDefiner {
   async #layoutOf(table: TableName): Promise<Layout> {
     return (await readLayout(this.connection, table))!;
   }
+}
+
+function touchesIndexes({ previous, target, kept, dropped, displaced }: TableChange): boolean {
+  const redefines = kept.some(({ old, column }) => old.name !== column.name || old.type !== column.type);
+  return redefines || dropped.length + displaced.length > 0 || keyChanged(previous, target);
 }

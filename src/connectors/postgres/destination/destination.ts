@@ -30,6 +30,7 @@ import { becomeReplica } from "./enforcement.ts";
 import { ForeignKeys } from "./foreign-keys.ts";
 import { inspect } from "./inspection.ts";
 import { readLayout } from "./layout.ts";
+import { LiftedIndexes } from "./lifted-indexes.ts";
 import { dropOwnTables, ensureFreshnessTable, ensureOwnTables, hasFreshnessTable, hasOwnTables } from "./own-tables.ts";
 import { identifyOwnPublished } from "./published.ts";
 import { advanceSequences } from "./sequences.ts";
@@ -84,6 +85,9 @@ export function createPostgresDestination(
     const state = new SqlStateStore(own, epoch, writer.transaction, () => Connection.open(options).then(sqlClient));
     await state.takeOver();
     await outwaitEarlierLanes(connection, own);
+    // An edit may have taken `structure` away in the middle of the first copy.
+    if (!sameEngine || (definition.structure ?? "keys") === "keys")
+      await new LiftedIndexes(connection, pipeline.instance).putAllBack();
     const identity = (await describeServer(connection)).running;
     const freshness = new SqlFreshnessStore(own, connection, () => ensureFreshnessTable(connection));
     const lanes = copiesAhead
@@ -111,6 +115,7 @@ export function createPostgresDestination(
   async function remove(connection: Connection): Promise<void> {
     await endEarlierRuns(connection, pipeline, "destination", Number.MAX_SAFE_INTEGER);
     if (!(await hasOwnTables(connection))) return;
+    await new LiftedIndexes(connection, pipeline.instance).putAllBack();
     if (await hasFreshnessTable(connection))
       await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");

@@ -94,6 +94,20 @@ export async function ensureLiftedChecksTable(connection: Connection): Promise<v
   await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${LIFTED_CHECKS}`);
 }
 
+// Only a first copy into prepared tables needs it.
+const LIFTED_INDEXES = `create table if not exists syncflow.lifted_indexes (
+  instance text, relation regclass, name text, definition text not null, primary key (instance, relation, name))`;
+
+export function hasLiftedIndexesTable(connection: Connection): Promise<boolean> {
+  return connection.value(
+    "select coalesce(has_table_privilege(to_regclass('syncflow.lifted_indexes'), 'select'), false)",
+  );
+}
+
+export async function ensureLiftedIndexesTable(connection: Connection): Promise<void> {
+  await connection.script(`select pg_advisory_xact_lock(${SET_UP_LOCK}); ${LIFTED_INDEXES}`);
+}
+
 // Only a pipeline that carries a structure from MySQL needs it.
 const CARRIED_PARTS = `create table if not exists syncflow.carried_parts (
   instance text, relation regclass, kind text, name text, wanted text, printed text, shortfall text,

@@ -4,6 +4,7 @@ import type { DestinationDefinition, PipelineDefinition } from "../../../domain/
 import type { StructureDestination } from "../../../domain/structure.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { type BuilderParts, DumpedStructureBuilder } from "./build/builder.ts";
+import { mayLiftIndexes } from "./build/prepared-indexes.ts";
 import type { WorkersParts } from "./build/workers.ts";
 import { DestinationReader } from "./destination-reader.ts";
 import { compareIndexes, IndexBuilder, withoutSizes } from "./indexes/builder.ts";
@@ -76,16 +77,18 @@ export async function withSourcePath(
 export function withIndexes(
   session: SetSession,
   parts: Omit<WorkersParts, "connections">,
-  { copyConnections = BUILDING_CONNECTIONS }: DestinationDefinition,
+  definition: DestinationDefinition,
 ): SetSession {
-  return { ...session, structure: new IndexBuilder({ ...parts, connections: copyConnections }) };
+  const { copyConnections: connections = BUILDING_CONNECTIONS } = definition;
+  return { ...session, structure: new IndexBuilder({ ...parts, connections }, mayLiftIndexes(definition)) };
 }
 
 export function withDumpedStructure(
   session: SetSession,
-  parts: Omit<BuilderParts, "connections" | "replacesObjects">,
-  { copyConnections = BUILDING_CONNECTIONS, existing = "fail" }: DestinationDefinition,
+  parts: Omit<BuilderParts, "connections" | "replacesObjects" | "liftsIndexes">,
+  definition: DestinationDefinition,
 ): SetSession {
+  const { copyConnections = BUILDING_CONNECTIONS, existing = "fail" } = definition;
   const { lanes } = session;
   return {
     ...session,
@@ -94,6 +97,7 @@ export function withDumpedStructure(
       ...parts,
       connections: copyConnections,
       replacesObjects: existing !== "fail",
+      liftsIndexes: mayLiftIndexes(definition),
     }),
   };
 }

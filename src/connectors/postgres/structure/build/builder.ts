@@ -10,6 +10,7 @@ import type {
 import type { TableName } from "../../../../domain/table-name.ts";
 import { withScope } from "../../../../lib/signals.ts";
 import { Connection } from "../../connection.ts";
+import { LiftedIndexes } from "../../destination/lifted-indexes.ts";
 import { identifyOwnPublished } from "../../destination/published.ts";
 import { qualified } from "../../quote.ts";
 import { analyzeTables, refreshViews } from "../data/derived.ts";
@@ -28,6 +29,7 @@ import type { DumpedStructure } from "../source.ts";
 import type { MirrorWriter } from "../writing/mirror-writer.ts";
 import { build } from "./indexes.ts";
 import { matchesOf } from "./matches.ts";
+import { liftIndexes, restoreIndexes, type Unrestored } from "./prepared-indexes.ts";
 import { refusalOf, Workers, type WorkersParts } from "./workers.ts";
 
 /** Some differences show only once others are mended, such as the name of a new NOT NULL. */
@@ -37,6 +39,7 @@ export interface BuilderParts extends WorkersParts {
   readonly writer: MirrorWriter;
   /** Large objects that the destination had before may be overwritten. */
   readonly replacesObjects: boolean;
+  readonly liftsIndexes: boolean;
 }
 
 /** Builds, in one Postgres, the structure that pg_dump has read from another. */
@@ -63,7 +66,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
         mend === "create" && !entry.afterRows ? creating(entry) : [],
       );
       await workers.run(steps);
-      await this.#learn(dumped, steps, workers, ledger);
+      const prepared = await this.#learn(dumped, steps, workers, ledger);
       // The first refusal is the likely cause of the others.
       const refusals = [...workers.refusals.values()];
       const table = refusals.find(({ step }) => step.entry.kind === "TABLE");
@@ -71,6 +74,8 @@ export class DumpedStructureBuilder implements StructureBuilder {
       if (cause) throw FlowError.of(refused(cause.step, cause.error), "fatal");
       const [lacking] = await this.#withEnds(dumped, workers, (ends) => carryExtensionRows(ends, "needed by rows"));
       if (lacking) throw lacking.error;
+      if (this.parts.liftsIndexes)
+        await liftIndexes(workers, this.parts.own.pipeline.instance, sharedIndexes(prepared));
     });
   }
 
@@ -80,12 +85,20 @@ export class DumpedStructureBuilder implements StructureBuilder {
       await this.#followSearchPath(dumped, workers, ledger);
       if (options.recopied) await ledger.keepOnly("stale", []);
       try {
+        const unrestored = await restoreIndexes(workers, this.parts.own.pipeline.instance, options.entered);
         const { comparison, plan } = await this.#level(dumped, options, workers, ledger);
         const { items } = await this.#reader.report(dumped, comparison, plan);
         const left = new Set([...plan.labels, ...plan.reshaping, ...plan.building].map(({ entry }) => entry.key));
         const warnings = [...workers.refusals].flatMap(([key, { step, error }]) =>
           left.has(key) ? refused(step, error) : [],
         );
+        for (const each of unrestored) {
+          if (options.matchesRows && isSuperseded(each, comparison))
+            await workers.main.script(
+              new LiftedIndexes(workers.main, this.parts.own.pipeline.instance).forgetting(each.index),
+            );
+          else warnings.push(each.warning);
+        }
         const stale = Array.from(await ledger.notes("stale"), (note) => JSON.parse(note) as TableName);
         this.parts.writer.levelled();
         return { items, warnings, stale };
@@ -214,6 +227,21 @@ export class DumpedStructureBuilder implements StructureBuilder {
       return work({ source, destination: workers.main });
     }, this.parts.options.signal);
   }
+}
+
+/** The OIDs of the destination's indexes that the source has in the same form, so that its rows fit them. */
+function sharedIndexes({ wanted, destination, same }: Comparison): number[] {
+  return wanted.filter(isIndex).flatMap(({ key, create, host }) => {
+    const present = destination.get(key);
+    return host?.kind === "TABLE" && present && same(create, present.create) ? (present.part?.index ?? []) : [];
+  });
+}
+
+/** The source has dropped or replaced the index since, and the table has followed it. */
+function isSuperseded({ index }: Unrestored, comparison: Comparison): boolean {
+  const table = comparison.destination.entryOf({ oid: index.relation });
+  const isMissing = comparison.missing.some(({ host, part }) => host?.key === table?.key && part?.name === index.name);
+  return !table || (comparison.wantedAs(table) !== undefined && !isMissing);
 }
 
 /** All that is safe while the rows may be of another moment than the structure. */

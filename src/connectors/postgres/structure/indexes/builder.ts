@@ -9,13 +9,15 @@ import type {
 import { formatTableName, type TableName } from "../../../../domain/table-name.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
+import { LiftedIndexes } from "../../destination/lifted-indexes.ts";
 import { hasState } from "../../errors.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
+import { liftIndexes, restoreIndexes } from "../build/prepared-indexes.ts";
 import { refusalOf, Workers, type WorkersParts } from "../build/workers.ts";
 import { bodyOf, type IndexedTables } from "./read.ts";
 
 const PRESENT = `
-  select place::int - 1 as place, c.relname as name, pg_get_indexdef(indexrelid) as sql, obj_description(c.oid, 'pg_class') as comment,
+  select place::int - 1 as place, c.oid, indisunique as "isUnique", c.relname as name, pg_get_indexdef(indexrelid) as sql, obj_description(c.oid, 'pg_class') as comment,
     pg_relation_size(t.oid)::float8 as bytes
   from unnest($1::name[], $2::name[]) with ordinality wanted (schema, name, place)
   join pg_namespace n on nspname = schema join pg_class t on t.relnamespace = n.oid and t.relname = wanted.name
@@ -25,7 +27,9 @@ const NAMES = `select nspname as schema, relname as name from pg_class join pg_n
 
 interface PresentIndex {
   readonly place: number;
-  /** Null, like `sql`, for a table without any index. */
+  /** Null, like the next three, for a table without any index. */
+  readonly oid: number | null;
+  readonly isUnique: boolean | null;
   readonly name: string | null;
   readonly sql: string | null;
   readonly comment: string | null;
@@ -42,11 +46,8 @@ export async function compareIndexes(
   { tables, indexes }: IndexedTables,
 ): Promise<IndexItem[]> {
   const schemas = tables.map(({ schema }) => schema);
-  const [rows, names] = await Connection.use({ ...options, setUp: "set search_path = pg_catalog" }, (connection) =>
-    Promise.all([
-      connection.query<PresentIndex>(PRESENT, [schemas, tables.map(({ name }) => name)]),
-      connection.query<TableName>(NAMES, [schemas]),
-    ]),
+  const [rows, names] = await Connection.use(plainly(options), (connection) =>
+    Promise.all([readPresent(connection, tables), connection.query<TableName>(NAMES, [schemas])]),
   );
   const taken = new Set([...names, ...tables].map(formatTableName));
   const present = new Map<TableName, PresentIndex[]>(tables.map((table) => [table, []]));
@@ -88,14 +89,29 @@ export function withoutSizes(items: readonly IndexItem[]): StructureItem[] {
 export class IndexBuilder implements StructureBuilder {
   readonly disturbed = false;
 
-  constructor(private readonly parts: WorkersParts) {}
+  constructor(
+    private readonly parts: WorkersParts,
+    private readonly liftsIndexes: boolean,
+  ) {}
 
-  async prepare(): Promise<void> {}
+  /** A unique index is the owner's rule, and must go on rejecting rows. One that the source has too can take them all. */
+  async prepare(structure: SourceStructure): Promise<void> {
+    if (!this.liftsIndexes) return;
+    const { options, own } = this.parts;
+    const { tables, indexes } = structure as IndexedTables;
+    const wanted = new Set(indexes.map(({ table, body }) => `${formatTableName(table)} ${body}`));
+    const present = await Connection.use(plainly(options), (connection) => readPresent(connection, tables));
+    const twins = present.flatMap(({ oid, isUnique, place, sql }) =>
+      sql !== null && !isUnique && wanted.has(`${formatTableName(tables[place]!)} ${bodyOf(sql)}`) ? oid! : [],
+    );
+    if (twins.length > 0)
+      await Workers.use(this.parts, (workers) => liftIndexes(workers, own.pipeline.instance, twins));
+  }
 
   async level(structure: SourceStructure, { entered }: LevelOptions): Promise<LevelOutcome> {
     const { options, own } = this.parts;
     const compare = () => compareIndexes(options, own.pipeline.instance, structure as IndexedTables);
-    const warnings: Finding[] = [];
+    const warnings = await this.#restore(entered);
     const run = async (connection: Connection, { name, sql }: StructureItem): Promise<void> => {
       const error = await refusalOf(connection.script(sql));
       if (!error) return;
@@ -129,4 +145,22 @@ export class IndexBuilder implements StructureBuilder {
   async carryUnlogged(): Promise<never[]> {
     return [];
   }
+
+  async #restore(entered: LevelOptions["entered"]): Promise<Finding[]> {
+    const { instance } = this.parts.own.pipeline;
+    const owed = await Connection.use(this.parts.options, (connection) =>
+      new LiftedIndexes(connection, instance).list(),
+    );
+    if (owed.length === 0) return [];
+    const unrestored = await Workers.use(this.parts, (workers) => restoreIndexes(workers, instance, entered));
+    return unrestored.map(({ warning }) => warning);
+  }
+}
+
+function plainly(options: ConnectionOptions): ConnectionOptions {
+  return { ...options, setUp: "set search_path = pg_catalog" };
+}
+
+function readPresent(connection: Connection, tables: readonly TableName[]): Promise<PresentIndex[]> {
+  return connection.query(PRESENT, [tables.map(({ schema }) => schema), tables.map(({ name }) => name)]);
 }
