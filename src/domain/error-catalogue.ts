@@ -219,6 +219,7 @@ export const ERROR_CATALOGUE = {
   "destination.index-building": "warning",
   "destination.freshness-unwritten": "warning",
   "destination.triggers-enforced": "warning",
+  "destination.row-security": "warning",
   "destination.check-invalid": "warning",
   "destination.foreign-key-invalid": "warning",
   "destination.left-behind": "warning",

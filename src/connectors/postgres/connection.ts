@@ -106,7 +106,8 @@ export class Connection extends SqlConnection {
 
   /** Prepares the statement once, under `name`. Use it where a statement runs often and planning is most of its cost. */
   async prepared<Row>(name: string, text: string, values: unknown[]): Promise<Row[]> {
-    return this.#run(async () => (await this.watched(this.client.query({ name, text, values }))).rows as Row[]);
+    const query = { name: this.#prepared.prefix + name, text, values };
+    return this.#run(async () => (await this.watched(this.client.query(query))).rows as Row[]);
   }
 
   async one<Row>(text: string, values?: readonly unknown[]): Promise<Row> {

@@ -1,4 +1,4 @@
-import { type Finding, finding } from "../../domain/errors.ts";
+import { type Finding, finding, toFinding } from "../../domain/errors.ts";
 import type { RemoveOptions } from "../../domain/pipeline-flow.ts";
 import type { Source } from "../../domain/source.ts";
 import { orAborted, withScope } from "../../lib/signals.ts";
@@ -80,7 +80,10 @@ export async function removeFootprint(parts: FlowParts, { force, finish }: Remov
   ] as const)
     await part.remove().catch((error: unknown) => {
       if (hasRun && !force) throw error;
-      if (hasRun) passOver(where, [what]);
+      // This one has the statement of an index that the destination's owner is owed.
+      const cause = toFinding(error);
+      if (cause.code === "destination.structure-refused") left.push({ ...cause, level: "warning" });
+      else if (hasRun) passOver(where, [what]);
     });
   if (finish) await destination.dropOwnTables?.().catch((error: unknown) => (force ? null : Promise.reject(error)));
   for (const { source: former, location } of formerSources) {

@@ -123,10 +123,22 @@ export function leftBehind(items: readonly StructureItem[], data: readonly Subje
       : [];
   const listed = "Compare the structures, for their statements.";
   const notCarried = items.filter(({ state }) => state === "not-carried");
+  // `syncflow migrate` removes its pipeline after the cutover, so the reply is the last place for these statements.
+  const nullable = notCarried.filter(({ kind }) => kind === "not null");
+  const mends = nullable.map(({ sql }) => sql.replace(/^(?:-- .*\r?\n)+/, ""));
   return [
     ...warn(items.filter(isLacking), "the destination lacks these, or has them in another form", listed),
     ...warn(data, "the destination lacks data that the log does not carry", "Copy it, if the application needs it."),
-    ...warn(notCarried, "SyncFlow does not carry these", listed),
+    ...warn(
+      notCarried.filter((item) => !nullable.includes(item)),
+      "SyncFlow does not carry these",
+      listed,
+    ),
+    ...warn(
+      nullable,
+      "these columns allow NULL, which stands for the source's zero dates",
+      ["To refuse NULL, give those rows a date in the destination:", ...mends].join("\n"),
+    ),
   ];
 }
 

@@ -3,6 +3,7 @@ import type { Stage } from "../../../actors/pipeline.ts";
 import { toFinding, type Finding } from "../../domain/errors.ts";
 import { groupFindings } from "../../domain/findings.ts";
 import { starting, waiting } from "../../domain/waits.ts";
+import { allowingForCutover } from "../../flow/migration/unlogged-tables.ts";
 import { withScope } from "../../lib/signals.ts";
 import type { CheckReply } from "../../protocol/pipelines.ts";
 import { beingDeleted, Refusal, refuse } from "../refusal.ts";
@@ -76,7 +77,8 @@ export async function check(pipeline: Pipeline, signal?: AbortSignal): Promise<C
       level === "warning" &&
       !["pipeline.table-suspended", "source.nothing-excluded", "pipeline.rule-unmet"].includes(code),
   );
-  return { ok: findings.every((finding) => finding.level !== "error"), findings: groupFindings(findings) };
+  const shown = allowingForCutover(findings, pipeline.lifecycle.definition, pipeline.lifecycle.cutOver !== null);
+  return { ok: findings.every((finding) => finding.level !== "error"), findings: groupFindings(shown) };
 }
 
 export function wrongStage({ id, lifecycle }: Pipeline, consequence: string, fix?: string): Refusal {

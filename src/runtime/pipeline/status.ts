@@ -5,6 +5,7 @@ import { groupFindings, latestFindings } from "../../domain/findings.ts";
 import type { Progress } from "../../domain/pipeline-flow.ts";
 import { parseTableName, tableMatcher } from "../../domain/table-name.ts";
 import { type NamedWait, waitsOf } from "../../domain/waits.ts";
+import { allowingForCutover } from "../../flow/migration/unlogged-tables.ts";
 import type { PipelineReply, TablesReply } from "../../protocol/pipelines.ts";
 import type { StatusName, StatusReply } from "../../protocol/status.ts";
 import { succeedsWithin } from "../attempt.ts";
@@ -68,6 +69,15 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
   const cause = lagCause({ ...context, status, waits, now: Date.now() });
   const lacksReport = !live && context.error === null && (status === "STARTING" || status === "RUNNING");
   const unreported = waitForReport(pipeline, lacksReport);
+  const warnings = latestFindings(
+    statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
+    progress.suspended ?? [],
+    owner?.warnings ?? [],
+    live?.warnings ?? [],
+    waitWarnings(waits ?? unreported),
+    audit?.latest?.warnings ?? [],
+    [audit?.failure ?? null, ...cutoverWarnings(pipeline), retentionWarning(pipeline)].filter((each) => each !== null),
+  );
   return {
     pipelineId: pipeline.id,
     status,
@@ -82,19 +92,7 @@ async function statusFrom(pipeline: Pipeline, owner: OwnerStatus | null): Promis
     cutOver: timestamp(context.cutOver),
     migration: migrationStatus(pipeline, progress),
     node: lifecycle.summary.node,
-    warnings: groupFindings(
-      latestFindings(
-        statusCache.warnings.filter((warning) => !hasFoundTable(warning, progress)),
-        progress.suspended ?? [],
-        owner?.warnings ?? [],
-        live?.warnings ?? [],
-        waitWarnings(waits ?? unreported),
-        audit?.latest?.warnings ?? [],
-        [audit?.failure ?? null, ...cutoverWarnings(pipeline), retentionWarning(pipeline)].filter(
-          (each) => each !== null,
-        ),
-      ),
-    ),
+    warnings: groupFindings(allowingForCutover(warnings, lifecycle.definition, context.cutOver !== null)),
     error: context.error,
   };
 }

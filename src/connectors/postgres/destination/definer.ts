@@ -19,6 +19,7 @@ import { whyLocaleDiffers } from "./locale-check.ts";
 import { ensureSchema } from "./own-tables.ts";
 import { detachPartition } from "./partitions.ts";
 import { identifyPublished } from "./published.ts";
+import { forcing, unforcing } from "./row-security.ts";
 import { PostgresSwaps } from "./swaps.ts";
 import { TypeKeeper } from "./types.ts";
 
@@ -84,6 +85,8 @@ export class PostgresDefiner implements TableDefiner {
     return this.altering(async () => {
       if (touchesIndexes(change)) await new LiftedIndexes(this.connection, this.instance).putBackOn(target);
       const layout = await this.#layoutOf(target);
+      const forced = layout.hidesRows && layout.owned ? [qualified(target)] : [];
+      await this.connection.runAll(forced.map(unforcing));
       // A primary key that the table's owner chose stays as it is.
       const keyIsOurs = created || !layout.primaryKey || dropKey(previous, layout, false).length > 0;
       const replacesKey = keyChanged(previous, target) && keyIsOurs && layout.owned;
@@ -93,6 +96,7 @@ export class PostgresDefiner implements TableDefiner {
       }
       await new ColumnChanges(this.connection, change, replacesKey ? await this.#layoutOf(target) : layout).apply();
       if (replacesKey) await this.connection.runAll(dropDuplicates(target, await this.#layoutOf(target)));
+      await this.connection.runAll(forced.map(forcing));
       return { keyPending: replacesKey };
     }, target);
   }

@@ -115,7 +115,6 @@ export function createPostgresDestination(
   async function remove(connection: Connection): Promise<void> {
     await endEarlierRuns(connection, pipeline, "destination", Number.MAX_SAFE_INTEGER);
     if (!(await hasOwnTables(connection))) return;
-    await new LiftedIndexes(connection, pipeline.instance).putAllBack();
     if (await hasFreshnessTable(connection))
       await connection.attempt(`delete from syncflow.freshness where ${own.ours}`, NOT_PERMITTED);
     await connection.script("begin");
@@ -128,6 +127,8 @@ export function createPostgresDestination(
     await leaveMysqlStructure(connection, pipeline.instance);
     // The rows of the other own tables go with it, by their foreign keys.
     await connection.script(`delete from syncflow.checkpoints where ${own.ours}; commit`);
+    // It comes last, so that an index that is refused keeps nothing else from being undone.
+    await new LiftedIndexes(connection, pipeline.instance).putAllBack();
   }
 
   const structure = sameEngine

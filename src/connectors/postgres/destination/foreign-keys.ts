@@ -6,6 +6,7 @@ import { FOREIGN_KEY_VIOLATION, hasState } from "../errors.ts";
 import { identifier, literal } from "../quote.ts";
 import { WITH_PARTITIONS } from "../rule-queries.ts";
 import { type DdlLocks, isRefusal } from "./ddl-locks.ts";
+import { forcedAmong, seeingAllRows } from "./row-security.ts";
 
 /** The tables of the pipeline `$1` and their partitions, each with the table that is written, and whether that is being copied. */
 export const OWNED_TABLES = `
@@ -115,21 +116,27 @@ export class ForeignKeys {
   /** Puts back the keys between tables that are not being copied; with `all`, every one. One that fails is tried again later. */
   async restore(all: boolean): Promise<void> {
     this.liftedUntilCommit = false;
-    const keys = await this.connection.query<{ table: string; name: string; definition: string; present: boolean }>(
-      `select referencing::text as table, name, definition,
+    const keys = await this.connection.query<{
+      table: string;
+      name: string;
+      definition: string;
+      present: boolean;
+      forced: string[];
+    }>(
+      `select referencing::text as table, name, definition, ${forcedAmong("array[referencing, referenced]::oid[]")} as forced,
          (select count(*) from unnest(array[referencing, referenced]) one join pg_class on oid = one) = 2 as present
        from syncflow.lifted_keys
        where instance = $1 and ($2 or not exists (select from (${OWNED_TABLES}) owned where copying and oid in (referencing, referenced)))`,
       [this.instance, all],
     );
-    for (const { table, name, definition, present } of keys) {
+    for (const { table, name, definition, present, forced } of keys) {
       const [, comment] = KEPT_COMMENT.exec(definition) ?? [];
       const commenting = comment
         ? [`comment on constraint ${identifier(name)} on ${table} is ${literal(JSON.parse(comment) as string)}`]
         : [];
       const add = `alter table ${table} add constraint ${identifier(name)} ${definition.replace(KEPT_COMMENT, "")}`;
       const replace = `alter table ${table} drop constraint if exists ${identifier(name)}; ${add}`;
-      if (!present || (await this.#attempt([replace, ...commenting]))) {
+      if (!present || (await this.#attempt(seeingAllRows(forced, [replace, ...commenting])))) {
         this.#warnings.delete(`${table} ${name}`);
         const forget = "delete from syncflow.lifted_keys where referencing::text = $1 and name = $2";
         await this.connection.query(forget, [table, name]);

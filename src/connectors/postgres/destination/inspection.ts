@@ -43,7 +43,7 @@ export async function inspect(
   const isReplica = await becomeReplica(connection);
   const unowned = targets.flatMap((target, place) => {
     const layout = layouts[place];
-    const isReadable = layout?.writable && (layout.kind === "r" || layout.kind === "p");
+    const isReadable = layout?.writable && !layout.hidesRows && (layout.kind === "r" || layout.kind === "p");
     return isReadable && !target.tenant && !owners?.has(formatTableName(target)) ? { target, layout } : [];
   });
   const descriptions = describeTables(connection, unowned);
@@ -52,11 +52,13 @@ export async function inspect(
     // A composite type that this pipeline made does not count, since it is renamed if a table needs its name.
     const layout = layouts[place] && !ownTypes.includes(layouts[place].oid) ? layouts[place] : null;
     const cause = await whyImpossible(connection, target);
-    const denial = layout?.writable === false ? unwritable(target, server) : null;
+    const owner = owners?.get(formatTableName(claimName(target)));
+    const hiding = layout?.hidesRows && !owner?.isThisPipeline ? hidden(target, server) : null;
+    const denial = layout?.writable === false ? unwritable(target, server) : hiding;
     tables.push({
       target,
       obstacle: cause ? tableImpossible(target, cause) : (denial ?? (await whyLocaleDiffers(connection, target))),
-      owner: owners?.get(formatTableName(claimName(target))),
+      owner,
       description: layout ? (descriptions.get(target) ?? describeTable(connection, target, layout)) : null,
       isOwnPartition: !!layout && ownPartitions.includes(layout.oid),
       warnings: layout ? warningsFor(target, layout, isReplica, server, isReverse) : [],
@@ -80,6 +82,14 @@ function unwritable(target: Target, { user }: Server): Problem {
     code: "destination.privilege",
     message: `${user} may not write to ${formatTableName(target)}.`,
     fix: `GRANT USAGE ON SCHEMA ${identifier(target.schema)} TO ${user}; GRANT SELECT, INSERT, UPDATE, DELETE ON ${qualified(target)} TO ${user};`,
+  };
+}
+
+function hidden(target: Target, { user }: Server): Problem {
+  return {
+    code: "destination.privilege",
+    message: `${formatTableName(target)} has row-level security in the destination that would hide rows from ${user}.`,
+    fix: `ALTER ROLE ${user} BYPASSRLS; or ALTER TABLE ${qualified(target)} DISABLE ROW LEVEL SECURITY; which structure: full enables again after the copy, if the source has it.`,
   };
 }
 

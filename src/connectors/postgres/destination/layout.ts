@@ -47,6 +47,8 @@ export interface Layout {
   readonly statementTriggers: boolean;
   readonly rules: boolean;
   readonly owned: boolean;
+  /** Its row-level security applies to our role. */
+  readonly hidesRows: boolean;
   readonly writable: boolean;
 }
 
@@ -81,7 +83,7 @@ const FIELDS = `
     exists (select from pg_constraint where conrelid = any (${WITH_PARTITIONS}) and contype = 'f') as "references",
     exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
     exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0) as "statementTriggers",
-    pg_has_role(c.relowner, 'usage') as owned,
+    pg_has_role(c.relowner, 'usage') as owned, c.relrowsecurity and row_security_active(c.oid) as "hidesRows",
     has_schema_privilege(n.oid, 'usage') and (select bool_and(has_table_privilege(c.oid, what))
       from unnest(array['select', 'insert', 'update', 'delete']) what) as writable`;
 

@@ -87,6 +87,7 @@ export class LiftedIndexes {
 
   /** For a pipeline that will build no more indexes. It fails if one cannot be made, once the others are back. */
   async putAllBack(): Promise<void> {
+    if (!(await hasLiftedIndexesTable(this.connection))) return;
     const failures: FlowError[] = [];
     for (const index of await this.list())
       await this.connection.script(this.#whole(index)).catch((error: unknown) => {
@@ -94,8 +95,8 @@ export class LiftedIndexes {
         failures.push(notPutBack(index, error as FlowError));
       });
     if (failures[0]) throw failures[0];
-    if (await hasLiftedIndexesTable(this.connection))
-      await this.connection.query("delete from syncflow.lifted_indexes where instance = $1", [this.instance]);
+    // What is left are the notes on tables that have been dropped.
+    await this.connection.query("delete from syncflow.lifted_indexes where instance = $1", [this.instance]);
   }
 
   #whole(index: LiftedIndex): string {

@@ -62,7 +62,11 @@ export async function dropOwnTables(connection: Connection): Promise<void> {
   const lock = `begin; set local lock_timeout = '2s'; select pg_advisory_xact_lock(${SET_UP_LOCK}); lock syncflow.checkpoints`;
   const unused =
     (await connection.attempt(lock, ...inTheWay)) && !(await connection.findsRows("select from syncflow.checkpoints"));
-  const dropped = unused && (await connection.attempt(`drop table ${tables.join()}`, ...inTheWay));
+  const owesIndexes =
+    unused &&
+    (await hasLiftedIndexesTable(connection)) &&
+    (await connection.findsRows("select from syncflow.lifted_indexes limit 1"));
+  const dropped = unused && !owesIndexes && (await connection.attempt(`drop table ${tables.join()}`, ...inTheWay));
   await connection.script(dropped ? "commit" : "rollback");
   if (dropped) await connection.attempt("drop schema syncflow", ...inTheWay);
 }

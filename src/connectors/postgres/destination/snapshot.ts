@@ -27,6 +27,7 @@ import { namesOf } from "./keys.ts";
 import { columnOf, type Layout, readLayout, readLayouts } from "./layout.ts";
 import { withoutRounding } from "./narrow-columns.ts";
 import { currentRowsQuery } from "./reading.ts";
+import { unforcing } from "./row-security.ts";
 import { isAsInSnapshot, LOCKED_OR_ALTERED, sumTogether } from "./small-sums.ts";
 
 /** The source's snapshot stays open while a read waits here. */
@@ -49,7 +50,7 @@ export class PostgresSnapshot implements SnapshotReader {
 
   static async take(options: ConnectionOptions, own: OwnTables): Promise<PostgresSnapshot> {
     const connection = await Connection.open({ ...options, setUp: `${options.setUp}; ${PLAIN_PATH}; ${LOCK_TIMEOUT}` });
-    const [, found] = await connection.script(`begin read only isolation level repeatable read;
+    const [, found] = await connection.script(`begin isolation level repeatable read;
       select current_setting('server_encoding') = 'UTF8' as unicode; savepoint unlocked`);
     return new PostgresSnapshot(connection, options, own, (found!.rows[0] as { unicode: boolean }).unicode);
   }
@@ -91,7 +92,7 @@ export class PostgresSnapshot implements SnapshotReader {
       const [{ target, key, rows }, layout] = [table, layouts[place]];
       // A history, or a table with rows of its own, may be far larger than its source.
       const holdsMore = target.mode === "append" || owners.get(formatTableName(claimName(target)))?.ownership.keptRows;
-      if (!layout || !hasColumns(layout, target) || holdsMore) return [];
+      if (!layout || !hasColumns(layout, target) || holdsMore || layout.hidesRows) return [];
       const columns = comparedColumns(table, layout);
       if (!columns.every(({ type }) => type)) return [];
       const values = columns.map(({ name }) => identifier(name));
@@ -120,6 +121,8 @@ export class PostgresSnapshot implements SnapshotReader {
   async #withLock<Result>(target: Target, layout: Layout, read: () => Promise<Result>): Promise<Result | "changed"> {
     let result: Result | "changed" = "changed";
     try {
+      // The rollback below forces it again.
+      if (layout.hidesRows && layout.owned) await this.connection.script(unforcing(qualified(target)));
       const lock = `lock ${qualified(target)} in access share mode; select ${isAsInSnapshot(target, layout)} as same`;
       const [, found] = await this.connection.script([lock, ...loadIndexes([target])].join("; "));
       if ((found!.rows[0] as { same: boolean }).same) result = await read();

@@ -39,7 +39,8 @@ export function switchesOf(
        from pg_class where ${silenced === "all"} and relforcerowsecurity and row_security_active(oid)
      ) switch (relation, off, back) join pg_class c on c.oid = relation,
        concat(case when relkind <> 'p' or current_setting('server_version_num')::int >= 150000 then 'only ' end, relation::regclass) target
-     where pg_has_role(relowner, 'usage') and coalesce(pg_partition_root(relation)::oid, relation) in (${tables})`,
+     where pg_has_role(relowner, 'usage') and coalesce(pg_partition_root(relation)::oid, relation) in (${tables})
+     order by relation`,
     values,
   );
 }

@@ -31,8 +31,14 @@ export function addColumnParts(context: TableContext, origin: MysqlColumn, parts
     parts.leaveOut("column type", table, origin, "Look-ups do not ignore case, since the destination lacks citext.");
   }
 
-  const notNull = clauseForm(`alter ${name} set not null`, { printed: "" });
-  if (!origin.nullable) add("not null", notNull, "Some rows hold NULL for a date that Postgres lacks.");
+  if (!origin.nullable) {
+    const forms = [clauseForm(`alter ${name} set not null`, { printed: "" })] as const;
+    const mend = mendNotNull(qualified(table.target), column, isZeroDate(origin.default, column));
+    parts.add(
+      { kind: "not null", table, name: column.name, origin, forms, mend },
+      "Some rows hold NULL for a date that Postgres lacks.",
+    );
+  }
   const { default: written } = origin;
   if (!isZeroDate(written, column)) {
     const value = written && context.asTyped(origin.name) && ifTranslatable(() => defaultValue(written, column));
@@ -65,18 +71,32 @@ export function constraintForms(clause: string, printed?: string): Part["forms"]
   ];
 }
 
-function isZeroDate(value: Expression | undefined, column: Column): boolean {
-  const isDate = ["date", "datetime"].includes(typeOfColumn(column));
-  return isDate && value?.kind === "string" && /^0000-00-00[ 0:.]*$/.test(value.value);
+function isDate(column: Column): boolean {
+  return ["date", "datetime"].includes(typeOfColumn(column));
 }
 
-/**
- * A column that refuses NULL needs a real date in place of the zero date. It gets the earliest that MySQL's type holds,
- * so that a reverse pipeline can write it. The statement fails where the column has NULLs for zero dates already.
- */
+/** Postgres lacks a date whose year, month or day alone is zero too. */
+function isZeroDate(value: Expression | undefined, column: Column): boolean {
+  return isDate(column) && value?.kind === "string" && /^(0000-|\d{4}-00-|\d{4}-\d\d-00)/.test(value.value);
+}
+
+/** It stands for the zero date. It is the earliest that MySQL's type holds, so that a reverse pipeline can write it. */
+function earliestDate(column: Column): string {
+  return parseType(column.type).kind === "timestamptz" ? "1970-01-01 00:00:01+00" : "0001-01-01";
+}
+
+/** Without the default, an insert that leaves the column out would fail from then on. */
+function mendNotNull(table: string, column: Column, hasZeroDefault: boolean): string {
+  const [name, earliest] = [identifier(column.name), literal(earliestDate(column))];
+  const filling = isDate(column) ? `update ${table} set ${name} = ${earliest} where ${name} is null; ` : "";
+  const withDefault = hasZeroDefault ? `, alter ${name} set default ${earliest}` : "";
+  return `${filling}alter table ${table} alter ${name} set not null${withDefault};`;
+}
+
+/** A column that refuses NULL needs a real date. The statement fails where it has NULLs for zero dates already. */
 function zeroDefaultForm(column: Column): Form {
   const name = identifier(column.name);
-  const earliest = parseType(column.type).kind === "timestamptz" ? "1970-01-01 00:00:01+00" : "0001-01-01";
+  const earliest = earliestDate(column);
   return {
     sql: (table) =>
       `${failIfAny(table, `${name} is null`)}; alter table ${table} alter ${name} set default ${literal(earliest)}`,

@@ -31,6 +31,8 @@ export interface Part {
   readonly forms: readonly [Form, ...Form[]];
   /** Why it is not carried, if the rows fit none of the forms. */
   readonly lacking: string;
+  /** The statements that change the rows so that it fits them, and then make it. They are for a person to run. */
+  readonly mend?: string;
 }
 
 export interface Form {

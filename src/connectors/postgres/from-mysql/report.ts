@@ -24,12 +24,7 @@ export function reportOn(comparison: Comparison): Omit<StructureReport, "ok"> {
       .map((each) => item(each.kind, joined(each.table, each.name), "extra", dropping(each, comparison))),
     ...parts.flatMap((each) => partItem(each, comparison)),
   ];
-  const left = [
-    ...parts.flatMap(({ state, part, record }) =>
-      state === "short" ? notCarried(part.originKind ?? part.kind, part.table, part.origin, record!.shortfall!) : [],
-    ),
-    ...comparison.notCarried,
-  ];
+  const left = [...parts.filter(({ state }) => state === "short").map(shortItem), ...comparison.notCarried];
   const asComment = ({ kind, name, sql }: StructureItem): string =>
     `Not carried: ${kind} ${name}\n${sql}`.replace(/^(?:-- )?/gm, "-- ");
   const script = [...mending.map(({ sql }) => sql), ...left.map(asComment)].map((text) => `${text}\n`).join("");
@@ -63,6 +58,11 @@ function partItem(compared: Compared, comparison: Comparison): StructureItem[] {
   if (state === "misnamed") return [item(part.kind, nameOf(compared), "different", [renaming(compared)])];
   if (state !== "missing" && state !== "different") return [];
   return [item(part.kind, nameOf(compared), state, making(compared, part.forms[0], comparison))];
+}
+
+function shortItem({ part, record }: Compared): StructureItem {
+  const listed = notCarried(part.originKind ?? part.kind, part.table, part.origin, record!.shortfall!);
+  return part.mend ? { ...listed, sql: `${listed.sql.replace(/^(?:-- )?/gm, "-- ")}\n${part.mend}` } : listed;
 }
 
 function tableItems({ target }: MysqlTable, layout: Layout | null): StructureItem[] {

@@ -2,6 +2,7 @@ import type { Inspection, SetSession } from "../../../domain/destination.ts";
 import { type Finding, finding } from "../../../domain/errors.ts";
 import type { DestinationDefinition, PipelineDefinition } from "../../../domain/pipeline.ts";
 import type { StructureDestination } from "../../../domain/structure.ts";
+import { formatTableName, type TableName, tableSelector } from "../../../domain/table-name.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { type BuilderParts, DumpedStructureBuilder } from "./build/builder.ts";
 import { mayLiftIndexes } from "./build/prepared-indexes.ts";
@@ -19,6 +20,12 @@ export const BUILDING_CONNECTIONS = 4;
 
 const UNAVAILABLE =
   "select name from unnest($1::text[]) name where name not in (select name from pg_available_extensions)";
+
+const FORCING = `select nspname as schema, relname as name from pg_class join pg_namespace n on n.oid = relnamespace
+  where relrowsecurity and relforcerowsecurity and not relispartition order by 1, 2`;
+
+const ROLE_UNDER_POLICIES =
+  "select quote_ident(rolname) from pg_roles where rolname = current_user and not (rolsuper or rolbypassrls)";
 
 /** A Postgres destination's side of a structure that comes from another Postgres. */
 export function dumpedStructureDestination(
@@ -40,10 +47,13 @@ export function dumpedStructureDestination(
       if (refusals.length > 0) return refusals;
       await source.program(await version(signal), signal);
       const extensions = await (await source.connection(signal)).column("select extname::text from pg_extension");
-      const lacking = await Connection.use({ ...options, signal }, (connection) =>
-        connection.column(UNAVAILABLE, [extensions]),
+      const forcing = await (await source.connection(signal)).query<TableName>(FORCING);
+      const [lacking, [role]] = await Connection.use({ ...options, signal }, (connection) =>
+        Promise.all([connection.column(UNAVAILABLE, [extensions]), connection.column(ROLE_UNDER_POLICIES)]),
       );
-      return lacking.map(extensionMissing);
+      const selects = tableSelector(definition.source);
+      const forced = forcing.flatMap((table) => (role && selects(table) ? securityForced(table, role) : []));
+      return [...lacking.map(extensionMissing), ...forced];
     },
     async compare(read, signal) {
       if (structure === "indexes") {
@@ -142,4 +152,10 @@ function refuseOptions({ mappings = [], rules = [], source, destination }: Pipel
 function extensionMissing(name: string): Finding {
   const message = `the source has the extension ${name}, which the destination's server lacks.`;
   return finding("warning", "destination.structure-refused", null, message, "Install its package on that server.");
+}
+
+function securityForced(table: TableName, role: string): Finding {
+  const message = `${formatTableName(table)} forces row-level security on its owner. SyncFlow will switch that off within its own transactions in the destination, and the table's readers wait for each.`;
+  const fix = `No action is needed for a migration, but a way back needs this in the destination, which also ends the waits: ALTER ROLE ${role} BYPASSRLS;`;
+  return finding("warning", "destination.row-security", table, message, fix);
 }

@@ -17,8 +17,9 @@ const TABLE = `create table if not exists syncflow.structure_notes (
  * - `object`: the OID of a large object that came from the source.
  * - `lacked`: the digest of something that prepared tables lacked at the start, if the source is not Postgres.
  * - `stale`: a table that must be copied again, as JSON.
+ * - `reshaped`: objects may have been made anew, and the values that name them are yet to be looked at.
  */
-export type NoteKind = "carried" | "made" | "path" | "match" | "refreshed" | "object" | "lacked" | "stale";
+export type NoteKind = "carried" | "made" | "path" | "match" | "refreshed" | "object" | "lacked" | "stale" | "reshaped";
 
 /** Whose table one of the destination's is. */
 export interface Claim extends TableName {

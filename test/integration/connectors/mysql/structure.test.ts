@@ -240,6 +240,25 @@ test("a zero date as the default becomes the earliest date, or NULL where a row 
   );
 });
 
+test("a NOT NULL that zero dates have cost is listed with its mend, and inserts work before and after that", async () => {
+  const { destination, pipeline, refuses } = await move(`set sql_mode = '';
+    create table t (id int primary key, held datetime not null default 0, bare date not null, partly date not null default '2020-00-00');
+    insert into t values (1, 0, 0, '2020-01-01')`);
+  const items = (await pipeline.items("/structure")).filter(({ kind }) => kind === "not null");
+  expect(items).toHaveLength(2);
+  const { warnings } = await pipeline.call("POST", "/cutover");
+  const { message, fix } = warnings.find((warning) => warning.message.includes("allow NULL"));
+  for (const { name, sql } of items) {
+    expect(message).toContain(name);
+    expect(fix).toContain(sql.split("\n").at(-1));
+  }
+  await destination.sql("insert into t (id, bare) values (2, '2021-01-01')");
+  await destination.sql(fix.slice(fix.indexOf("\n")));
+  await destination.sql("insert into t (id, bare) values (3, '2021-01-01')");
+  await refuses("update t set held = null");
+  await refuses("update t set bare = null");
+});
+
 test("a cutover finds an orphan that a replica's write has let in", async () => {
   const { destination, pipeline, change, notCarried } = await move(
     `create table a (id int primary key);

@@ -19,7 +19,9 @@ test("what no log carries arrives by the end of the cutover, which also mends th
     select lo_put(9001, 0, 'E'), lo_unlink(9002); update cache set hits = 2; refresh materialized view sizes`);
   await pipeline.catchUp();
   await destination.sql("drop index by_body");
-  await pipeline.call("POST", "/cutover");
+  const unlogged = ({ warnings }) => warnings.filter(({ code }) => code === "source.unlogged-table");
+  expect(unlogged(await pipeline.status())).toMatchObject([{ fix: expect.stringContaining("A cutover copies") }]);
+  expect(unlogged(await pipeline.call("POST", "/cutover"))).toEqual([]);
 
   const contents = `select (select json_agg(md5(lo_get(oid)) || oid order by oid) from pg_largeobject_metadata) as objects,
     (select json_agg(cache) from cache) as cache, (table sizes) as size, (select last_value from files_id_seq),
@@ -163,4 +165,45 @@ test("a newer server that prints an object differently has it all the same, and 
   await pipeline.expectMirrored();
   expect(await differences()).toEqual([]);
   expect(await destination.sql(objects)).toEqual(before);
+});
+
+test("forced row security arrives, and hides no row from an ordinary owner's writes, keys, views or verify", async () => {
+  const force = (table) => `alter table ${table} enable row level security, force row level security;
+    create policy few on ${table} using (id = 1);`;
+  const { source, destination, pipeline, differences } = await structurePair(service, {
+    source: await createDatabase(),
+    atSource: `${ITEMS} ${addItems(1, 5)} create table marks (id int primary key, item int references items on delete cascade, other int);
+      insert into marks values (1, 1, 1), (2, 2, 3); create unlogged table cache (id int); insert into cache values (1), (2);
+      create materialized view total as select count(*)::int from items; ${["items", "marks", "cache"].map(force).join("")}`,
+  });
+  await source.sql(`update items set amount = 9; delete from items where id = 1;
+    alter table marks add foreign key (other) references items, add made float8 default random(), alter item type bigint;
+    refresh materialized view total`);
+  await pipeline.settle();
+  await pipeline.call("POST", "/resync", { tables: ["public.marks"] }, 202);
+  await pipeline.settle();
+  expect(await differences()).toEqual([]);
+  expect(await pipeline.call("POST", "/verify", {})).toMatchObject({ ok: true });
+  const codes = (await pipeline.status()).warnings.map(({ code }) => code);
+  expect(codes.filter((code) => code.startsWith("destination."))).toEqual(["destination.row-security"]);
+  expect(await pipeline.call("POST", "/cutover?reverse=true", undefined, 422)).toMatchObject({
+    fix: expect.stringContaining("BYPASSRLS"),
+  });
+  await pipeline.call("POST", "/cutover");
+  expect(await destination.value("select count(*)::int from items")).toBe(0);
+  await destination.sql("reset role");
+  expect(await destination.sql("select (table total) as total, count(*)::int as cached from cache")).toEqual([
+    { total: 4, cached: 2 },
+  ]);
+});
+
+test("a prepared table whose policies hide rows is refused by the check", async () => {
+  const { pipeline } = await structurePair(service, {
+    atDestination: `${ITEMS} alter table items enable row level security, force row level security`,
+    start: false,
+  });
+  expect(await pipeline.call("POST", "/capture/start", undefined, 422)).toMatchObject({
+    code: "destination.privilege",
+    fix: expect.stringContaining("BYPASSRLS"),
+  });
 });

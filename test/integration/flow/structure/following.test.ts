@@ -79,3 +79,19 @@ test("as a replica too, no trigger or rule fires, and what rejects a valid row g
   await expectLevel();
   expect(await destination.value(index)).toBe(before);
 });
+
+test("values that name an object follow its new name", async () => {
+  const { source, destination, pipeline, expectLevel } = await structurePair(service, {
+    atSource: `create text search configuration plain (copy = simple); create function one() returns int return 1;
+      create table docs (id int primary key, config regconfig); insert into docs values (1, 'plain'), (2, 'english');
+      create table jobs (id int primary key, steps regprocedure[]); insert into jobs values (1, '{now(),one()}');
+      create table calm (id int primary key, config regconfig); insert into calm values (1, 'english')`,
+  });
+  const before = await destination.value("select xmin::text from calm");
+  await pipeline.backlog(() =>
+    source.sql(`alter text search configuration plain rename to bare; alter function one rename to first;
+      insert into docs values (3, 'bare')`),
+  );
+  await expectLevel();
+  expect(await destination.value("select xmin::text from calm")).toBe(before);
+});

@@ -15,3 +15,7 @@ test("long statements are bounded by their text", () => {
   const names = ["a", "b", "c"].map((letter) => prepared.add(letter.repeat(400_000)));
   expect(prepared.obsolete).toEqual([names[0]]);
 });
+
+test("two connections give one statement different names", () => {
+  expect(new PreparedStatements().add("select 1")).not.toBe(new PreparedStatements().add("select 1"));
+});

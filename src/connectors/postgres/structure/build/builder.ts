@@ -15,6 +15,7 @@ import { identifyOwnPublished } from "../../destination/published.ts";
 import { qualified } from "../../quote.ts";
 import { analyzeTables, refreshViews } from "../data/derived.ts";
 import { carryLargeObjects, type Ends, largeObjectsOf } from "../data/large-objects.ts";
+import { tablesWithDanglingNames } from "../data/named-objects.ts";
 import { carryExtensionRows, carryUnloggedTables } from "../data/rows.ts";
 import { DestinationReader } from "../destination-reader.ts";
 import { Ledger, usingSourcePath } from "../ledger.ts";
@@ -99,6 +100,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
             );
           else warnings.push(each.warning);
         }
+        await this.#noteDanglingNames(workers, ledger);
         const stale = Array.from(await ledger.notes("stale"), (note) => JSON.parse(note) as TableName);
         this.parts.writer.levelled();
         return { items, warnings, stale };
@@ -168,6 +170,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
         "stale",
         stale.map((table) => JSON.stringify(table)),
       );
+      if (reshaping.length > 0) await ledger.add("reshaped", [""]);
       for (const step of labels) await workers.run([step]);
       const isReshaped = await workers.runTogether(reshaping);
       const built = isReshaped ? building : onlyMissingIndexes(plan).building;
@@ -178,6 +181,16 @@ export class DumpedStructureBuilder implements StructureBuilder {
           this.#unanalyzed.add(qualified(entry.host.relation));
       comparison = await this.#learn(dumped, isReshaped ? steps : built, workers, ledger);
     }
+  }
+
+  async #noteDanglingNames({ main }: Workers, ledger: Ledger): Promise<void> {
+    if ((await ledger.notes("reshaped")).size === 0) return;
+    const tables = await tablesWithDanglingNames(main, this.parts.own.pipeline.instance);
+    await ledger.add(
+      "stale",
+      tables.map((table) => JSON.stringify(table)),
+    );
+    await ledger.keepOnly("reshaped", []);
   }
 
   /** Notes what the steps have carried, and how the destination prints it. */

@@ -1,6 +1,7 @@
 import type { StructureStage } from "../../../../domain/structure.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import type { Connection } from "../../connection.ts";
+import { forcedAmong, seeingAllRows } from "../../destination/row-security.ts";
 import { qualified } from "../../quote.ts";
 import type { Step } from "../plan/plan.ts";
 import { keyFromIndex, validation, withoutValidation } from "../plan/statements.ts";
@@ -14,6 +15,9 @@ const SMALL_TABLES_PER_JOB = 25;
 const WORKERS_ONLY_IF_LARGE = "set local min_parallel_table_scan_size = '256MB'";
 
 const SIZES = `select coalesce(pg_relation_size(to_regclass(name)), 0)::float8 from unnest($1::text[]) with ordinality t (name, place) order by place`;
+
+const FORCED = `select ${forcedAmong("array(select to_regclass(name)::oid from json_array_elements_text(names) name)")}
+  from unnest($1::json[]) with ordinality t (names, place) order by place`;
 
 /** Runs a plan's `building` steps: whatever reads a whole table side by side, the largest table first. */
 export async function build(
@@ -44,8 +48,29 @@ export async function build(
   if (indexes.length > 0) entered("indexes");
   await sideBySide(indexes.map((step) => ({ ...step, sql: `${WORKERS_ONLY_IF_LARGE}; ${step.sql}` })));
   if (inOrder.length + validations.length > 0) entered("constraints");
-  await workers.run(inOrder);
-  await sideBySide(validations);
+  const unforcedInOrder = await withoutForcedSecurity(workers.main, inOrder);
+  await workers.run(inOrder.map((step) => unforcedInOrder.get(step) ?? step));
+  const unforced = await withoutForcedSecurity(workers.main, validations);
+  await sideBySide(validations.filter((step) => !unforced.has(step)));
+  // These lock both of their tables, so side by side they could deadlock.
+  for (const step of unforced.values()) await workers.run([step]);
+}
+
+/** Other steps for those foreign keys whose validation would be refused, since a policy hides rows from it. */
+async function withoutForcedSecurity(connection: Connection, steps: readonly Step[]): Promise<Map<Step, Step>> {
+  const keys = steps.filter(({ entry }) => entry.kind === "FK CONSTRAINT");
+  if (keys.length === 0) return new Map();
+  const tables = keys.map(({ entry }) =>
+    JSON.stringify(entry.needs.flatMap(({ relation, host }) => relation ?? host?.relation ?? []).map(qualified)),
+  );
+  const forced = await connection.column<string[]>(FORCED, [tables]);
+  return new Map(
+    keys.flatMap((step, place) =>
+      forced[place]!.length > 0
+        ? [[step, { ...step, sql: seeingAllRows(forced[place]!, [step.sql]).join(";\n") }] as const]
+        : [],
+    ),
+  );
 }
 
 /** Before Postgres 18, a partitioned table's foreign key cannot be NOT VALID. */

@@ -4,6 +4,7 @@ import { formatTableName } from "../../../../domain/table-name.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import type { Connection } from "../../connection.ts";
+import { forcedAmong, seeingAllRows } from "../../destination/row-security.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
 import { refusalOf, type Workers } from "../build/workers.ts";
 import type { Ledger } from "../ledger.ts";
@@ -23,6 +24,9 @@ const UNANALYZED = `
     from unnest($1::text[]) name join pg_class c on c.oid = to_regclass(name)
     where pg_stat_get_last_analyze_time(c.oid) is null or name = any ($2))
   select name, pages::int from due where root = oid or root not in (select oid from due) order by pages desc`;
+
+const OWNER_BYPASSES = `select from pg_class c join pg_roles r on r.oid = relowner where c.oid = $1 and (rolsuper or rolbypassrls)`;
+const FORCED = `select ${forcedAmong("array(select to_regclass(name)::oid from unnest($1::text[]) name)")}`;
 
 type Entered = (stage: StructureStage) => void;
 
@@ -88,7 +92,11 @@ export async function refreshViews(
         shortDigest([name, theirs, await destination.value(`select ${file}`)]);
       if (!known.has(await noteNow())) {
         await beforeRefresh();
-        await destination.script(refreshing(dumped.structure, view));
+        // A refresh sees what the view's owner does. At the source, that may be more than the policies show.
+        const forcing = carriedRelations(dumped, ["r", "p"]).filter(({ forcesRowSecurity }) => forcesRowSecurity);
+        const seesAll = forcing.length > 0 && (await source.findsRows(OWNER_BYPASSES, [view.oid]));
+        const forced = seesAll ? await destination.value<string[]>(FORCED, [forcing.map(qualified)]) : [];
+        await destination.runAll(seeingAllRows(forced, [refreshing(dumped.structure, view)]));
       }
       notes.push(await noteNow());
       await ledger.add("refreshed", notes.slice(-1));

@@ -121,7 +121,12 @@ async function replaceRows(ends: Ends, tables: readonly Rows[]): Promise<Uncarri
   const [differing, left]: [Rows[], UncarriedData[]] = [[], []];
   for (const table of tables) {
     const compare = async (): Promise<void> => {
-      const [theirs, ours] = await Promise.all([ends.source, ends.destination].map((end) => sumOf(end, table)));
+      // Forced row security refuses the sum, but not the copy, which switches it off.
+      const unknown = (error: unknown) => (hasState(error, "42501") ? null : Promise.reject(error));
+      const [theirs, ours] = await Promise.all([
+        sumOf(ends.source, table),
+        sumOf(ends.destination, table).catch(unknown),
+      ]);
       if (theirs !== ours) differing.push(table);
     };
     left.push(...notCopied([table], await refusalOf(compare())));

@@ -1,5 +1,7 @@
+import type { ValueFilter } from "../../../../domain/cascade.ts";
 import { FlowError, isKind } from "../../../../domain/errors.ts";
 import type { OwnedTable } from "../../../../domain/ownership.ts";
+import type { Row } from "../../../../domain/row.ts";
 import type { TableName } from "../../../../domain/table-name.ts";
 import type { BatchCommit, GroupWriter, TableDefiner, Write } from "../../../../domain/table-writer.ts";
 import { shapeNamed, type Target } from "../../../../domain/table.ts";
@@ -7,6 +9,7 @@ import type { SqlTransaction } from "../../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
 import { withChecksRun } from "../../destination/foreign-keys.ts";
 import { ensureSchema } from "../../destination/own-tables.ts";
+import { readingAllRows } from "../../destination/row-security.ts";
 import { PostgresWriter, type WriterParts } from "../../destination/writer.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
 import { isRefusal } from "../build/workers.ts";
@@ -83,6 +86,19 @@ export class MirrorWriter extends PostgresWriter {
     commit: BatchCommit,
   ): Promise<boolean> {
     return !this.disturbed && super.commitBatch(writes, tableOf, commit);
+  }
+
+  override latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null> {
+    return readingAllRows(this.connection, table.current, () => super.latestRow(table, key, values));
+  }
+
+  override findRows(
+    table: OwnedTable,
+    key: readonly number[],
+    filters: readonly ValueFilter[],
+    limit: number,
+  ): Promise<Row[]> {
+    return readingAllRows(this.connection, table.current, () => super.findRows(table, key, filters, limit));
   }
 
   override async startCopy(table: OwnedTable): Promise<void> {
