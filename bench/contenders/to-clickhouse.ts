@@ -1,14 +1,11 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { cleanUp } from "../../test/support/cleanup.ts";
 import { startClickHouse } from "../../test/support/clickhouse.ts";
 import { startInFolder } from "../postgres-server.ts";
 import { processTree } from "../processes.ts";
+import { requireEqual } from "../race.ts";
 import type { Rig } from "../rig.ts";
 import type { Contender, Instance } from "./contender.ts";
 import { serve } from "./syncflow.ts";
-
-/** A query costs ClickHouse several milliseconds, which count towards its figure. */
-const POLL_MS = 100;
 
 /** The same checksum over every column of every row, in each engine's SQL. */
 const SOURCE_SUM = `select count(*) || ' ' || sum(('x' || left(md5(concat_ws('|', id, depot, trim_scale(weight), stage, tracking,
@@ -22,6 +19,29 @@ export const toClickHouse: Contender = {
   launch: (rig, signal) => startInFolder(() => launch(rig, signal)),
 };
 
+/**
+ * The same into Postgres. Both are timed from the start until a catch-up returns, since polling would cost ClickHouse
+ * several milliseconds a query, and one table there does not show that the others are written.
+ */
+export const toPostgres: Contender = {
+  name: "syncflow-to-postgres",
+  async launch(rig, signal) {
+    const service = await serve(rig, signal, {});
+    return {
+      ...service,
+      async createReplication(source, destination) {
+        const replication = await service.createReplication(source, destination);
+        return {
+          ...replication,
+          drain: () => replication.copy(),
+          check: async (origin) =>
+            requireEqual("parcels", await origin.fingerprint("parcels"), await destination.fingerprint("parcels")),
+        };
+      },
+    };
+  },
+};
+
 async function launch(rig: Rig, signal: AbortSignal): Promise<Omit<Instance, "stop">> {
   const server = await startClickHouse();
   const service = await serve(rig, signal, {});
@@ -33,13 +53,7 @@ async function launch(rig: Rig, signal: AbortSignal): Promise<Omit<Instance, "st
       const replication = await service.createReplication(source, { name, url });
       return {
         ...replication,
-        async drain(_, timeout) {
-          await replication.resume();
-          while ((await lines("select id from finish")).length === 0)
-            await sleep(POLL_MS, undefined, { signal: timeout });
-          // The last batch's tables are written one after another.
-          await replication.pause();
-        },
+        drain: () => replication.copy(),
         async check(origin) {
           const [wanted, [found]] = await Promise.all([origin.value(SOURCE_SUM), lines(DESTINATION_SUM)]);
           if (wanted !== found) throw new Error(`parcels has the sum ${String(found)}, and not ${String(wanted)}`);

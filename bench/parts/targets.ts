@@ -7,7 +7,7 @@ import { native } from "../contenders/native.ts";
 import { recordsByDebezium, recordsBySyncFlow } from "../contenders/records.ts";
 import { decoding, reading } from "../contenders/source-only.ts";
 import { syncflow } from "../contenders/syncflow.ts";
-import { toClickHouse } from "../contenders/to-clickhouse.ts";
+import { toClickHouse, toPostgres } from "../contenders/to-clickhouse.ts";
 import { toMariadb } from "../contenders/to-mariadb.ts";
 import { bulkInserts, inserts200k, inserts2m, smallTransactions, updates } from "../workloads/backlogs.ts";
 import { bank, documents, tables30, tables300 } from "../workloads/everyday.ts";
@@ -84,7 +84,7 @@ export const PARTS: readonly Part[] = [
   memory,
   tenfold,
   againstPlain("kafka", [bulkInserts], { "over Kafka": syncflowOverKafka }, 0.6),
-  againstPlain("clickhouse", BACKLOGS, { "into ClickHouse": toClickHouse }, 1),
+  againstPlain("clickhouse", BACKLOGS, { "into ClickHouse": toClickHouse }, 1, toPostgres),
   againstPlain("into-mariadb", BACKLOGS, { "into MariaDB": toMariadb }, 0.7),
   againstPlain("mariadb", [bulkInserts], { "from MariaDB": fromMariadb }, 0.5),
   againstPlain("mapped", [firstCopy, bulkInserts, updates], { "five transforms": syncflowMapped }, 0.5),
@@ -140,14 +140,15 @@ function againstPlain(
   workloads: readonly Workload[],
   variants: Readonly<Record<string, Entry["contender"]>>,
   least: number,
+  plain: Entry["contender"] = syncflow,
 ): Part {
   return {
     name,
-    entries: pairs(workloads, syncflow, ...Object.values(variants)),
+    entries: pairs(workloads, plain, ...Object.values(variants)),
     judge: (figures) =>
       workloads.flatMap((workload) =>
         Object.entries(variants).map(([label, variant]) =>
-          atLeast(`${workload.name}, ${label}: rate beside plain`, figures.speed(workload, variant, syncflow), least),
+          atLeast(`${workload.name}, ${label}: rate beside plain`, figures.speed(workload, variant, plain), least),
         ),
       ),
   };
