@@ -133,6 +133,8 @@ export class Transaction {
 
   async commit(): Promise<void> {
     try {
+      // Until then, a table that waits for its turn has no draft yet.
+      await this.#sending;
       // One statement publishes all of a table's rows, so that a truncate comes together with the rows that followed it.
       await this.#send(({ layout: { storage } }) => this.#drafts.has(storage) || this.#spilled.has(storage));
       await this.#sending;
