@@ -65,6 +65,7 @@ export async function* changePages(
     // Without the first page's bound, a reader that is slower than the source would never end.
     if (!follow && (!more || (after ?? "") >= (first.newest ?? ""))) return;
     if (more || remaining <= 0) continue;
+    if (range.through && (after ?? "") >= range.through) return;
     // A page that is not full ends before the newest change only if a change past the range has come.
     if ((range.until ?? range.before ?? range.through) && (after ?? "") < (newest ?? "")) return;
     await pause(POLL_MS, signal);

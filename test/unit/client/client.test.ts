@@ -170,6 +170,10 @@ describe("changes", () => {
     expect(await read({ follow, until: "then" }, page("a"), page("b", { newest: "c" }))).toBe("ab");
   });
 
+  test("a follower ends at `through`, though no later change comes", async () => {
+    expect(await read({ follow, through: "b" }, page("a"), page("b"))).toBe("ab");
+  });
+
   test("the next page is asked for only when the last is used up", async () => {
     const server = await scripted(page("ab", { more: true, newest: "c" }), page("c"));
     const asked: number[] = [];
