@@ -83,6 +83,17 @@ test("a feed's edit is remembered by its source, though the broker is lost too",
   await restored.reaches(RESTORED);
 });
 
+test("a feed runs after an edit to a user who does not own its publication", async () => {
+  const { source, pipeline } = await backedUp(await startReceiver());
+  const role = `${source.name}_next`;
+  await source.sql(`create role ${role} login replication password 'next'; alter table items owner to ${role}`);
+  const url = Object.assign(new URL(source.url), { username: role, password: "next" }).href;
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", { ...(await pipeline.call("GET")), source: { url } });
+  await pipeline.command("start");
+  await pipeline.catchUp();
+});
+
 test("apply stores a definition again after a restore, though it is unchanged, and starts the pipeline", async () => {
   const { source, destination, pipeline, restore, url } = await backedUp();
   await pipeline.command("stop");

@@ -101,8 +101,11 @@ export class Publications {
     return !this.definition.publication && comment?.startsWith(REVISION) ? Number(comment.slice(REVISION.length)) : 0;
   }
 
+  /** Only its owner may comment on it. An edit can bring another user, who can read it all the same. */
   async noteRevision(connection: Connection, revision: number): Promise<void> {
-    if (this.definition.publication || (await this.revision(connection)) === revision) return;
+    if (this.definition.publication || (await this.revision(connection)) >= revision) return;
+    const owned = "select from pg_publication where pubname = $1 and pg_has_role(pubowner, 'usage')";
+    if (!(await connection.findsRows(owned, [this.names[0]]))) return;
     await connection.script(`comment on publication ${identifier(this.names[0]!)} is ${literal(REVISION + revision)}`);
   }
 
