@@ -93,6 +93,8 @@ export interface ChangeSink {
   holdsRows(tableId: string): boolean;
   /** Whether a mapping goes by the names of the table's columns, so that a wrong name could expose a hidden value. */
   mapsColumns(tableId: string): boolean;
+  /** Whether a column that the table gains may have to be hidden, by its name or by a foreign key. */
+  mayHideNewColumns?(tableId: string): boolean;
   commit(): void;
 }
 

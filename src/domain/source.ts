@@ -26,6 +26,8 @@ import type { Shape } from "./table.ts";
 
 export interface ColumnName extends TableName {
   readonly column: string;
+  /** As in the table's shape. Absent if the source's catalog does not know those ids. */
+  readonly ids?: { readonly table: string; readonly column: number };
 }
 
 /** One pair of a foreign key's columns. */

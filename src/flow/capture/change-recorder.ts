@@ -157,6 +157,10 @@ export class ChangeRecorder implements LogSink {
     return Boolean(table.ruledNames?.columns.length) || this.tables.planner.mapsColumns(table.source.shape);
   }
 
+  mayHideNewColumns(tableId: string): boolean {
+    return this.foreignKeys.isNeeded || this.mapsColumns(tableId);
+  }
+
   commit(): void {
     this.#inTransaction = false;
     this.committed();

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { SourceSession } from "../../domain/source.ts";
 import type { Shape } from "../../domain/table.ts";
+import { withEarlierNames } from "../tables/foreign-keys.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 import { namesIn } from "./inherited-names.ts";
 
@@ -8,26 +9,30 @@ import { namesIn } from "./inherited-names.ts";
 export class ForeignKeyWatch {
   /** A column has come that may reference a hidden one. No change may be read until `refresh` has told. */
   isStale = false;
-  readonly #isNeeded: boolean;
+  readonly isNeeded: boolean;
 
   constructor(
     private readonly tables: CapturedTables,
     private readonly source: SourceSession,
   ) {
-    this.#isNeeded = tables.planner.rules.count > 0 && source.columnReferences !== undefined;
+    this.isNeeded = tables.planner.rules.count > 0 && source.columnReferences !== undefined;
   }
 
   noteReshape(known: Shape, current: Shape): void {
     this.isStale ||=
-      this.#isNeeded && current.columns.some(({ name }) => !known.columns.some((column) => column.name === name));
+      this.isNeeded && current.columns.some(({ name }) => !known.columns.some((column) => column.name === name));
   }
 
-  /** `present` has the tables that capture is about to follow, if those are not the present ones. */
-  async refresh(present?: readonly Shape[]): Promise<void> {
-    if (!this.#isNeeded) return;
+  /** `coming` has the tables that capture is about to follow. */
+  async refresh(coming: readonly Shape[] = []): Promise<void> {
+    if (!this.isNeeded) return;
     const { tables } = this;
-    const shapes = present ?? tables.all().map(({ source }) => source.shape);
-    const references = await this.source.columnReferences!(shapes);
+    // A cut may lack a locked table, whose columns can be hidden by earlier names. One without a digest is from
+    // another database.
+    const ids = new Set(coming.map(({ id }) => id));
+    const others = tables.all().filter(({ source, mapping }) => mapping !== "" && !ids.has(source.shape.id));
+    const shapes = [...others.map(({ source }) => source.shape), ...coming];
+    const references = withEarlierNames(await this.source.columnReferences!(shapes), shapes);
     const ruled = shapes.map((shape) => {
       const table = tables.get(shape.id);
       return { shape, names: table ? namesIn(table, shape) : tables.namesToInherit(shape) };

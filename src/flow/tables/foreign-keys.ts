@@ -21,6 +21,21 @@ export function asLastRuled(shapes: readonly Shape[], offset: StoredOffset | nul
   return shapes.map((shape) => ({ shape, names: offset?.hiding?.[formatTableName(shape)]?.ruledNames }));
 }
 
+/** The catalog may be ahead of the log. Adds each reference once more where `shapes` have earlier names for it. */
+export function withEarlierNames(references: readonly ColumnReference[], shapes: readonly Shape[]): ColumnReference[] {
+  const byId = new Map(shapes.map((shape) => [shape.id, shape]));
+  const earlier = (present: ColumnName): ColumnName => {
+    const shape = present.ids && byId.get(present.ids.table);
+    if (!shape) return present;
+    const column = shape.columns.find(({ id }) => id === present.ids!.column)?.name ?? present.column;
+    return { ...present, schema: shape.schema, name: shape.name, column };
+  };
+  return references.flatMap((reference) => {
+    const renamed = { child: earlier(reference.child), parent: earlier(reference.parent) };
+    return isDeepStrictEqual(renamed, reference) ? reference : [reference, renamed];
+  });
+}
+
 /** Ids below this belong to no column of a source. */
 const UNKNOWN_IDS = -1000;
 

@@ -201,7 +201,8 @@ export class Bindings {
     const current = (await this.readTable(known)) ?? known;
     this.#outdate(current, sink);
     const sentTypes = await readSentTypes(this.control, message);
-    const match = matchAsLogged(message, { known, current }, sentTypes, sink.mapsColumns(id));
+    const hiding = { mapped: sink.mapsColumns(id), hidesNew: sink.mayHideNewColumns?.(id) ?? false };
+    const match = matchAsLogged(message, { known, current }, sentTypes, hiding);
     if (!match.complete) sink.gap(id);
     this.#reshape(match.table, sink);
     return match;

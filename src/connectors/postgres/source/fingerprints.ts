@@ -11,7 +11,6 @@ const CATALOG_SUMS = [
   sumOfRows(`pg_attribute where attnum > 0 and ${userTable("attrelid")}`),
   sumOfRows(`pg_index where (indisprimary or indisreplident) and ${userTable("indrelid")}`),
   sumOfRows(`pg_type where oid >= ${FIRST_USER_OID} and typtype in ('e', 'd', 'r')`),
-  sumOfRows("pg_constraint where contype = 'f'"),
   sumOfRows("pg_enum"),
   sumOfRows("pg_inherits"),
   sumOfRows("pg_publication"),
@@ -21,10 +20,12 @@ const CATALOG_SUMS = [
   sumOfRows("pg_auth_members"),
   "(select (rolsuper, rolbypassrls, rolinherit)::text from pg_roles where rolname = current_user)",
 ];
+const FOREIGN_KEYS_SUM = sumOfRows("pg_constraint where contype = 'f'");
 
 /** A cheap digest of the catalog. It changes with any DDL that affects capture, which gives some row a new `xmin`. */
-export function readFingerprint(connection: Connection): Promise<string> {
-  return connection.value(`select concat_ws(' ', ${CATALOG_SUMS.join(", ")})`);
+export function readFingerprint(connection: Connection, withForeignKeys: boolean): Promise<string> {
+  const sums = withForeignKeys ? [...CATALOG_SUMS, FOREIGN_KEYS_SUM] : CATALOG_SUMS;
+  return connection.value(`select concat_ws(' ', ${sums.join(", ")})`);
 }
 
 /** A digest that changes with these enums' labels or composites' fields. The stream announces neither. */

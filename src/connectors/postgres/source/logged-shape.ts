@@ -36,18 +36,20 @@ export async function readSentTypes(connection: Connection, { columns }: Relatio
 /**
  * Gives the table the message's columns. With `mapped`, a mapping goes by the columns' names. A column that was away for
  * a while then stays, as NULL, so that the mapping still fits. One that may be a hidden column under a temporary name is
- * left out, and `complete` is false.
+ * left out, and `complete` is false. With `hidesNew`, that goes for a new column too.
  */
 export function matchAsLogged(
   logged: RelationMessage,
   { known, current }: { readonly known: SourceTable; readonly current: SourceTable },
   sentTypes: SentTypes,
-  mapped: boolean,
+  { mapped, hidesNew }: { readonly mapped: boolean; readonly hidesNew: boolean },
 ): RelationMatch & { readonly complete: boolean } {
   const [before, now] = [catalogStateOf(known), catalogStateOf(current)];
   const message = mapped ? withKnownKeyNames(logged, known, current) : logged;
   const guesses = guessIds(message, known, current);
   const loggedBefore = known.shape.columns.filter(({ unlogged }) => !unlogged).length;
+  // A migration often fills a new column, drops the old one, and gives the new one its name.
+  const mayBeRenamed = columnDifference(known.shape, current.shape).added.some(({ id }) => !guesses.includes(id));
   const isKey = ({ inIdentity }: SentColumn): boolean => inIdentity && !message.fullIdentity;
   let lastId = Math.max(MAX_COLUMN_NUMBER, ...known.shape.columns.map(({ id }) => id));
   const ids = guesses.map((id) => id ?? ++lastId);
@@ -63,7 +65,8 @@ export function matchAsLogged(
   const newTypeOids: number[] = [];
 
   for (const [index, sent] of message.columns.entries()) {
-    if (mapped && guesses[index] === undefined && index < loggedBefore) continue;
+    const mayBeHidden = (mapped && index < loggedBefore) || (hidesNew && mayBeRenamed && !isKey(sent));
+    if (mayBeHidden && guesses[index] === undefined) continue;
     const id = ids[index]!;
     const same = hasType(sent, before.columns[id]) ? columnOf(known, id) : undefined;
     const fill = (same ?? (hasType(sent, now.columns[id]) ? columnOf(current, id) : undefined))?.fill;

@@ -156,7 +156,7 @@ export class PostgresSession implements SourceSession {
       const unproven = { lsn: offset.lsn, committedAt: null };
       const { last = unproven } = offset;
       const end = parseLsn(offset.lsn);
-      if (isFirst && confirmed < end) {
+      if (isFirst && confirmed < end && parseLsn(last.lsn) < end) {
         await Connection.use({ ...options, replication: true, setUp }, (another) =>
           requireSameLog(
             { ...parts, connection: another, decoding: { ...decoding, messages: offset.messages } },
@@ -218,7 +218,7 @@ export class PostgresSession implements SourceSession {
     if (await identities.mayTryAgain(control)) this.#lastUnchanged = { fingerprint: "", snapshot: "" };
     // If no transaction has ended, the catalog cannot have changed, and that is far cheaper to check.
     if (snapshot === this.#lastUnchanged.snapshot) return false;
-    const fingerprint = await readFingerprint(control);
+    const fingerprint = await readFingerprint(control, this.#references !== null);
     if (fingerprint !== this.#lastUnchanged.fingerprint) {
       await this.#requirePublications();
       const plan = await this.#publish();

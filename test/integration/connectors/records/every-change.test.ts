@@ -53,6 +53,40 @@ test("a hashed key stays hashed while the log has it under a temporary name", as
   expect(JSON.stringify(receiver.accepted)).not.toContain("SECRET");
 });
 
+const HASH = { transforms: [{ type: "hash", key: "k" }] };
+
+test.for([
+  ["a mapping", "", { mappings: [{ table: "public.posts", columns: { author: HASH } }] }],
+  ["a foreign key", "references people", { rules: [{ columns: ["mail"], ...HASH }] }],
+] as const)("a column that replaces another does not show on the way, if %s hides it", async ([, key, more]) => {
+  const { source, pipeline, receiver, logged } = await feed(
+    `create table people (mail text primary key); insert into people values ('SECRET');
+     create table posts (id int primary key, author text); insert into posts values (1, null)`,
+    more,
+  );
+  await source.sql(`alter table posts add spare text ${key}; update posts set spare = 'SECRET';
+    alter table posts drop author; alter table posts rename spare to author`);
+  await pipeline.settle();
+  expect(logged("posts")).toEqual(["u1"]);
+  expect(JSON.stringify(receiver.accepted)).not.toContain("SECRET");
+});
+
+test("a foreign key's new child is hidden, though the backlog goes on to rename both sides", async () => {
+  const { receiver, inserted, whileStopped } = await feed(
+    `create table people (mail text primary key); insert into people values ('SECRET');
+     create table posts (id int primary key)`,
+    { rules: [{ columns: ["mail"], ...HASH }] },
+  );
+  await whileStopped(
+    "alter table posts add author text references people",
+    "insert into posts values (1, 'SECRET')",
+    "alter table people rename mail to contact",
+    "alter table posts rename to articles",
+  );
+  expect(inserted("posts")).toEqual([{ id: 1, author: expect.stringMatching(/^[0-9a-f]{64}$/) }]);
+  expect(JSON.stringify(receiver.accepted)).not.toContain("SECRET");
+});
+
 const MIGRATIONS = {
   relabelled: ["alter type relabelled_plan rename value 'free' to 'basic'", "(4, 'basic', 'x')"],
   replaced: ["alter table replaced drop name, add name varchar(200)", "(4, 'pro', 'x')"],
