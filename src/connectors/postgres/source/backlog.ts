@@ -224,7 +224,7 @@ export class Backlog {
     const [row] = await connection.query<Row>(`
       select restart_lsn as restart, confirmed_flush_lsn as confirmed, pg_current_wal_flush_lsn() as end,
              current_setting('max_replication_slots')::int - (select count(*)::int from pg_replication_slots) as "freeSlots",
-             coalesce((pg_stat_get_replication_slot(slot_name)).stream_txns, 0)::int as streamed,
+             coalesce((select stream_txns from pg_stat_get_replication_slot(slot_name)), 0)::int as streamed,
              coalesce(current_setting('synchronized_standby_slots', true), '') <> '' as "awaitsStandbys",
              exists (select from pg_replication_slots where slot_name = ${literal(this.parts.slot)}
                      and (safe_wal_size < ${MIN_HEADROOM_BYTES} or wal_status = 'unreserved')) as "nearWalLimit"
