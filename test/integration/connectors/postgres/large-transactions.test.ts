@@ -54,7 +54,8 @@ test.each(["live", "backlog"])("interleaved transactions arrive without what was
   if (mode === "backlog") await source.sql(BACKLOG).then(() => pipeline.command("start"));
 
   expect((await expectSame()).eventCount).toBe(2015 + 1 + 13_002 + 1);
-  if (mode === "live") await until("the statistics", () => statistic(source, "stream_txns >= 3"));
+  // The server need not stream the transaction that it knows to have been rolled back.
+  if (mode === "live") await until("the statistics", () => statistic(source, "stream_txns >= 2"));
 });
 
 test("a subtransaction that the server spilled and then streamed is left out once it is rolled back", async () => {

@@ -41,7 +41,9 @@ test("the comparison gives SQL before the first start, and lists owners and gran
   });
   const report = await pipeline.call("GET", "/structure");
   expect(report.ok).toBe(false);
-  expect(report.items.map(({ state, kind, name }) => `${state} ${kind} ${name}`)).toEqual([
+  // Postgres 14 grants everyone the schema public.
+  const items = report.items.filter(({ name }) => name !== "SCHEMA public");
+  expect(items.map(({ state, kind, name }) => `${state} ${kind} ${name}`)).toEqual([
     "extra table public.own",
     "different table public.items",
     "missing table public.notes",
@@ -68,15 +70,17 @@ test("the comparison gives SQL before the first start, and lists owners and gran
 
 test("functions find what they name without a schema, and odd tables and views arrive", async () => {
   const source = await createDatabase();
+  // From Postgres 17 on, the server builds indexes and materialized views without the database's search path.
+  const app = (await source.value("select current_setting('server_version_num')::int >= 170000")) ? "app." : "";
   const { destination, pipeline, differences } = await structurePair(service, {
     source,
     atSource: `create schema app; create schema util; create extension ltree schema util;
       alter database ${source.name} set search_path = app, util; set search_path = app, util;
       create function low(t text) returns text language sql immutable as 'select lower(t)';
-      create function plain(t text) returns text language plpgsql immutable as 'begin return low(t); end';
+      create function plain(t text) returns text language plpgsql immutable as 'begin return ${app}low(t); end';
       create table words (path ltree primary key, word text, shown text generated always as (plain(word)) stored);
       create index on words (plain(word)); insert into words values ('a.b', 'A');
-      create function total() returns bigint language sql as 'select count(*) from words';
+      create function total() returns bigint language sql as 'select count(*) from ${app}words';
       create materialized view emptied as select total(); create materialized view filled as table emptied;
       refresh materialized view emptied with no data;
       create table parent (a int primary key, b int); create table child (b int, a int primary key); alter table child inherit parent;
