@@ -76,7 +76,7 @@ export function stampOf(relation: string): string {
 }
 
 // Older servers lack these two columns of the catalog. Read from JSON, they are then NULL.
-const PUBLISHED_IN_PART = `
+export const PUBLISHED_IN_PART = `
   c.oid in (select prrelid from pg_publication_rel r join pg_publication p on p.oid = prpubid
             where (pubupdate or pubdelete) and to_jsonb(r) ->> 'prattrs' is not null)
   or exists (select from pg_publication p where (pubupdate or pubdelete) and to_jsonb(p) ->> 'pubgencols' = 'n')

@@ -109,8 +109,17 @@ function lacksWholeRows(
   if (!definition.wholeRows || leaf.toast === 0 || leaf.identity === "f" || isOutbox(definition, table)) return false;
   // Under FULL, nothing tells any more that the identity's index was the table's key.
   const losesKey = leaf === table && leaf.identity === "i" && !hasIdentity({ ...leaf, identity: "d" }, rules);
-  const blocksWrites = leaf.publishedInPart || table.publishedInPart || !canBeFull(leaf, rules);
-  return isIdentified(tree, leaf, rules) && !losesKey && !blocksWrites;
+  return isIdentified(tree, leaf, rules) && !losesKey && !fullBlocksWrites(tree, leaf, rules);
+}
+
+/** Whether the leaf's FULL makes Postgres refuse its updates and deletes, and its key would do in its place. */
+export function mustLoseFull(tree: TableTree, leaf: Relation, rules: PublishingRules): boolean {
+  const hasKey = isIdentified(tree, { ...leaf, identity: "d" }, rules);
+  return leaf.identity === "f" && hasKey && fullBlocksWrites(tree, leaf, rules);
+}
+
+function fullBlocksWrites({ table }: TableTree, leaf: Relation, rules: PublishingRules): boolean {
+  return leaf.publishedInPart || table.publishedInPart || !canBeFull(leaf, rules);
 }
 
 function mayAlter({ owned }: Relation, { mayCreate }: Server): boolean {

@@ -4,8 +4,8 @@ import { Connection, type ConnectionOptions } from "../connection.ts";
 import { needsIdentity, WITH_PUBLISHED } from "../identity-queries.ts";
 import { identifier, literal, qualified } from "../quote.ts";
 import type { Server } from "../server.ts";
-import { LOCKED_OR_CHANGED, type Relation } from "./catalog.ts";
-import { getsFull, reliesOnFull } from "./identity-checks.ts";
+import { LOCKED_OR_CHANGED, PUBLISHED_IN_PART, type Relation } from "./catalog.ts";
+import { getsFull, mustLoseFull, reliesOnFull } from "./identity-checks.ts";
 import { ownObjectName } from "./slot.ts";
 import type { PublishingRules, TableTree } from "./tables.ts";
 
@@ -40,12 +40,22 @@ const CAN_DO_WITHOUT = `identity <> 'n'
   and not exists (select from pg_publication_rel r where to_jsonb(r) ->> 'prqual' is not null
     and (prrelid = c.oid or prrelid in (select pg_partition_ancestors(c.oid))))`;
 
+const TABLE_AND_CLAUSE = `c.oid::regclass::text as table, case identity when 'n' then 'nothing' else coalesce(
+    (select 'using index ' || quote_ident(i.relname) from pg_index join pg_class i on i.oid = indexrelid
+     where indrelid = c.oid and indexrelid::text = identity), 'default') end as clause`;
+
+const WAY_BACK = `select ${TABLE_AND_CLAUSE} from (${RECORDS}) records join pg_class c using (oid)
+  where c.oid = $1 and identity <> 'n' limit 1`;
+
+const MAY_BLOCK_WRITES = `
+  with altered as (select oid from (${RECORDS}) records join pg_class using (oid) where relreplident = 'f')
+  select from pg_class c where c.oid in (select oid from altered union select pg_partition_root(oid) from altered)
+    and (${PUBLISHED_IN_PART} or c.oid in (select attrelid from pg_attribute where attgenerated = 'v')) limit 1`;
+
 // While any publication has the updates or deletes of a table without a key, taking FULL away would make them fail.
 const RESTORATIONS = `
   ${WITH_PUBLISHED}
-  select c.oid::regclass::text as table, case identity when 'n' then 'nothing' else coalesce(
-    (select 'using index ' || quote_ident(i.relname) from pg_index join pg_class i on i.oid = indexrelid
-     where indrelid = c.oid and indexrelid::text = identity), 'default') end as clause
+  select ${TABLE_AND_CLAUSE}
   from (${RECORDS}) records join pg_class c using (oid)
   where record = $1 and relreplident = 'f' and pg_has_role(relowner, 'usage')
     and (not ${needsIdentity("c")} or ${CAN_DO_WITHOUT})`;
@@ -61,13 +71,14 @@ interface CapturedTrees {
 
 /**
  * Sets REPLICA IDENTITY FULL on the tables whose updates and deletes could not be captured otherwise, or not as whole
- * rows where those are needed, and puts their settings back in the end.
+ * rows where those are needed, and puts their settings back in the end, or as soon as FULL makes the application's
+ * writes fail.
  *
  * What they had is recorded at the source, in the comment of an empty publication, where other pipelines can read it.
  * Each pipeline that relies on such a table's FULL copies the entry, so that whichever is deleted last can put it back.
  */
 export class ReplicaIdentities {
-  /** The tables that still lack their identity, because they could not be locked. */
+  /** The tables that are still to be altered, because they could not be locked. */
   #waiting: readonly Relation[] = [];
   readonly #record: string;
   /** The transactions that were in the way. No table that they have locked is tried again until they end. */
@@ -101,14 +112,24 @@ export class ReplicaIdentities {
     const ours = records.filter(({ record }) => record === this.#record);
     const isNeeded = ({ oid, identity }: Original): boolean => full.has(oid) && (identity === "n" || full.get(oid)!);
     const adopted = records.filter((entry) => isNeeded(entry) && !ours.some(({ oid }) => oid === entry.oid));
-    const unblocked = await this.#unblocked(control, lacking);
+    const harmed = plan.trees
+      .flatMap((tree) => tree.leaves.filter((leaf) => leaf.owned && mustLoseFull(tree, leaf, plan.rules)))
+      .filter((leaf) => records.some(({ oid, identity }) => oid === leaf.oid && identity !== "n"));
+    // The application's writes are failing, so these come first.
+    this.#waiting = [...harmed, ...lacking];
+    const unblocked = await this.#unblocked(control, this.#waiting);
     if (adopted.length === 0 && unblocked.length === 0) return false;
 
     const altered = await Connection.use(options, (connection) =>
-      this.#setFull(connection, unblocked, [...ours, ...adopted]),
+      this.#alter(connection, unblocked, [...ours, ...adopted]),
     );
-    this.#waiting = lacking.filter(({ oid }) => !altered.has(oid));
+    this.#waiting = this.#waiting.filter(({ oid }) => !altered.has(oid));
     return altered.size > 0;
+  }
+
+  /** A cheap test for whether `ensure` may have a FULL to take back. */
+  mayBlockWrites(connection: Connection): Promise<boolean> {
+    return connection.findsRows(MAY_BLOCK_WRITES);
   }
 
   /** Whether `ensure` would now try a table that waits for its lock. */
@@ -128,12 +149,8 @@ export class ReplicaIdentities {
     return connection.query(RESTORATIONS, [this.#record]);
   }
 
-  /** Returns the OIDs of the tables that were altered. */
-  async #setFull(
-    connection: Connection,
-    tables: readonly Relation[],
-    known: readonly Original[],
-  ): Promise<Set<number>> {
+  /** Sets FULL, or takes it back from a table that has it. Returns the OIDs of the tables that were altered. */
+  async #alter(connection: Connection, tables: readonly Relation[], known: readonly Original[]): Promise<Set<number>> {
     const originals = await connection.query<Original>(ORIGINALS, [tables.map(({ oid }) => oid)]);
     // The record comes first, so that a crash cannot leave a table altered and forgotten.
     await this.#write(connection, [...known, ...originals]);
@@ -141,7 +158,8 @@ export class ReplicaIdentities {
     for (let left = tables; left.length > 0;) {
       const table = left[0]!;
       left = left.slice(1);
-      if (await alterIdentity(connection, qualified(table), "full")) {
+      const [back] = table.identity === "f" ? await connection.query<{ clause: string }>(WAY_BACK, [table.oid]) : [];
+      if (await alterIdentity(connection, qualified(table), back?.clause ?? "full")) {
         altered.add(table.oid);
       } else {
         const holders = await connection.query<{ holder: string }>(LOCK_HOLDERS, [[table.oid]]);
@@ -150,8 +168,14 @@ export class ReplicaIdentities {
         left = await this.#unblocked(connection, left);
       }
     }
-    if (altered.size < tables.length)
-      await this.#write(connection, [...known, ...originals.filter(({ oid }) => altered.has(oid))]);
+    const notFull = new Set(
+      tables.flatMap(({ oid, identity }) => (altered.has(oid) === (identity === "f") ? oid : [])),
+    );
+    if (notFull.size > 0)
+      await this.#write(
+        connection,
+        [...known, ...originals].filter(({ oid }) => !notFull.has(oid)),
+      );
     return altered;
   }
 

@@ -117,7 +117,7 @@ export function createPostgresSource(
       withConnection(async (connection) => {
         const server = await describeServer(connection);
         await publications.publishGenerated(connection, server);
-        if (!(await publications.blocksWrites(connection))) return;
+        if (!(await publications.blocksWrites(connection)) && !(await identities.mayBlockWrites(connection))) return;
         const plan = () => publicationsWith(selection).plan(connection, server);
         await identities.ensure(connection, optionsFor(null), server, await plan());
         await publications.apply(connection, await plan());
