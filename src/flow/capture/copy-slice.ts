@@ -22,6 +22,8 @@ import { streamHeld } from "./table-warnings.ts";
 export const KEYS_PER_READ = 1000;
 /** A frame that waits to learn whether its row is the last takes in the empty tables that follow, up to so many. */
 const MAX_TABLES_WHILE_WAITING = 500;
+/** The first look for more rows reads this much, and each further one twice as much as the one before. */
+const FIRST_LOOK_BYTES = 64 * 1024;
 
 /** Takes one part of a table's copy. */
 interface PartReader extends RowReader {
@@ -33,6 +35,7 @@ interface PartReader extends RowReader {
 export class CopySlice {
   /** A part has ended, and its frame is left open until the next rows come, or the slice ends. */
   #owesClosing = false;
+  readonly #ended = new Set<CapturedTable>();
 
   constructor(
     private readonly cut: Cut,
@@ -71,7 +74,23 @@ export class CopySlice {
       for (const table of await this.#copyTogether(group))
         if (!(await this.#copy(table, deadline))) unreadable.add(table);
     }
+    if (unreadable.size === 0) await this.#lookForEnd(uncopied, deadline + milliseconds);
     return unreadable;
+  }
+
+  /**
+   * The latest row can be marked as the last only at this cut. So when the time is up, the copies go on as long as they
+   * find nothing to send, as in empty pages, empty tables, or rows that a filter removes.
+   */
+  async #lookForEnd(tables: readonly CapturedTable[], deadline: number): Promise<void> {
+    for (const table of tables) {
+      // A table without a key would be read whole.
+      const isDear = table.source.shape.key.length === 0 && this.cut.estimateRows(table.source) > 0;
+      for (let bytes = FIRST_LOOK_BYTES; !this.#ended.has(table); bytes *= 2) {
+        if (isDear || !this.#waitsForLastRow || !(await this.throttle.waitBefore(deadline))) return;
+        if (!(await this.#copyPart(table, bytes))) return;
+      }
+    }
   }
 
   // This comes before the rows that are read again. To the destination, an extra key such as 1.0 may equal the key 1.00
@@ -137,11 +156,7 @@ export class CopySlice {
   /** Resolves to false if no part could be read. A table that is altered after some were is not stalled. */
   async #copy(table: CapturedTable, deadline: number): Promise<boolean> {
     for (let parts = 0; await this.throttle.waitBefore(deadline); parts++) {
-      const place = {
-        ...placeOf(table.source.shape),
-        cursor: table.copy.name === "copying" ? table.copy.cursor : null,
-      };
-      if (!(await this.#copyPart(table).catch(blameRead(place)))) return parts > 0;
+      if (!(await this.#copyPart(table))) return parts > 0;
       await this.#endPart();
       // A copy that must follow this one waits for a later cut, which shows what this one missed.
       if (table.copy.name !== "copying") break;
@@ -149,24 +164,36 @@ export class CopySlice {
     return true;
   }
 
-  async #copyPart(table: CapturedTable): Promise<boolean> {
+  /** Resolves to whether the copy got further. With `lookBytes`, a part that has a row to send is left for a later cut. */
+  async #copyPart(table: CapturedTable, lookBytes?: number): Promise<boolean> {
     const { cut, tables, throttle } = this;
     const { copy, plan, source } = table;
     const part = this.#partReader(table);
-    // A table without a key is one part, however large. Only a wait between its rows can keep it to the rate.
-    const take: RowReader["take"] = (rows) => throttle.wait().then(() => part.take(rows));
     const hasKey = source.shape.key.length > 0;
-    const reader = hasKey ? part : { maxRows: part.maxRows, take };
-    const cursor = copy.name === "copying" ? openCursor(plan!, copy.cursor) : null;
+    let isLeft = false;
+    const take = async (rows: Rows): Promise<void> => {
+      // A table without a key is one part, however large. Only a wait between its rows can keep it to the rate.
+      if (!hasKey) await throttle.wait();
+      isLeft ||= lookBytes !== undefined && mapRows(plan!, rows).count > 0;
+      if (isLeft) throttle.count(rows.bytes.length);
+      else await part.take(rows);
+    };
+    const sealed = copy.name === "copying" ? copy.cursor : null;
+    const maxBytes = Math.min(throttle.bytesPerRead, lookBytes ?? Infinity);
     // A record's id comes from its place in the copy, so a part that is sent again must have the same order.
-    const limits = { maxBytes: throttle.bytesPerRead, anyOrder: tables.planner.capabilities.atomicWrites };
-    const reading = cut.copy(source, cursor, reader, limits);
+    const limits = { maxBytes, anyOrder: tables.planner.capabilities.atomicWrites };
     const holdsStream = !hasKey && (throttle.limits || tables.hasStreaming);
-    const read = await (holdsStream
-      ? waiting(this.signal, streamHeld(source.shape, throttle.limits), reading)
-      : reading);
-    if (read !== "changed") part.end(read.next);
-    return read !== "changed";
+    const readPart = async (): Promise<boolean> => {
+      const cursor = sealed === null ? null : openCursor(plan!, sealed);
+      const reading = cut.copy(source, cursor, { maxRows: part.maxRows, take }, limits);
+      const read = await (holdsStream
+        ? waiting(this.signal, streamHeld(source.shape, throttle.limits), reading)
+        : reading);
+      if (read === "changed" || isLeft) return false;
+      part.end(read.next);
+      return true;
+    };
+    return readPart().catch(blameRead({ ...placeOf(source.shape), cursor: sealed }));
   }
 
   #partReader(table: CapturedTable): PartReader {
@@ -220,7 +247,9 @@ export class CopySlice {
         if (finishes) sender.writer.table("finish-copy", plan.shape, this.#bound("copy-end", begunAt));
         const sealed = next === null ? null : sealCursor(plan, next);
         tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now(), begunAt, awaitsFirstRow });
-        if (next === null) edges.copyEnded(table, finishes && begunAt !== undefined);
+        if (next !== null) return;
+        this.#ended.add(table);
+        edges.copyEnded(table, finishes && begunAt !== undefined);
       },
     };
   }
