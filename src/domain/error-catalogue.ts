@@ -290,6 +290,7 @@ export const ERROR_CATALOGUE = {
   "pipeline.stream-held": "warning",
   "pipeline.waiting": "warning",
   "pipeline.mapping-unmet": "warning",
+  "pipeline.outbox-column-renamed": "warning",
   "pipeline.unknown-table": "warning",
   "pipeline.rule-bypassed": "warning",
   "pipeline.rule-unmet": "warning",

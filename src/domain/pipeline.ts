@@ -28,7 +28,10 @@ export interface SourceDefinition {
   readonly mapped?: readonly string[];
   /** The tables of which only inserts are needed. It is filled in, as `mapped` is. */
   readonly outboxes?: readonly string[];
-  /** The destination needs the whole of each changed row. It is filled in too. */
+  /**
+   * The destination needs the whole of each changed row, except an outbox's. The stream then gives an `unlogged` column
+   * its value, or makes it absent. It is filled in too.
+   */
   readonly wholeRows?: boolean;
   /** The topics that a kafka:// source reads, as names or `*` patterns. */
   readonly topics?: readonly string[];

@@ -44,10 +44,10 @@ export class Wire {
   }
 
   /** The end of the next message, or 0 if it has not all arrived. */
-  messageEnd(): number {
-    if (this.end - this.start < HEADER_BYTES) return 0;
-    const end = this.start + 1 + this.bytes.readInt32BE(this.start + 1);
-    if (end < this.start + HEADER_BYTES) {
+  messageEnd(start = this.start): number {
+    if (this.end - start < HEADER_BYTES) return 0;
+    const end = start + 1 + this.bytes.readInt32BE(start + 1);
+    if (end < start + HEADER_BYTES) {
       const fix = "If this repeats, check any proxy between SyncFlow and the server.";
       throw new FlowError(`${this.side}.garbled`, `the ${this.side} sent a message of an impossible length.`, fix);
     }

@@ -21,7 +21,7 @@ import { sealCursor } from "./cursor-seal.ts";
 import { type CutFacts, howToReread } from "./decisions.ts";
 import { InheritedNames, namesIn } from "./inherited-names.ts";
 import { RepeatedCopies } from "./repeated-copies.ts";
-import { clearStepOfChange, keyColumns, planChange } from "./shape-change.ts";
+import { clearStepOfChange, keyColumns, outdatesSentRows, planChange } from "./shape-change.ts";
 import { cannotCopy, historyGap, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
 
 export interface CapturedTablesParts {
@@ -129,6 +129,7 @@ export class CapturedTables {
     return [
       ...this.#warnings.values(),
       ...this.#repeats.warnings(),
+      ...this.planner.outboxWarnings(),
       ...unmet.map(mappingUnmet),
       ...this.droppedMappedTables().map(mappedTableDropped),
     ];
@@ -441,6 +442,8 @@ export class CapturedTables {
     this.#update(table, { plan, rules: this.planner.rulesDigest(plan.ruling) });
     this.parts.writer.table("define", plan.shape);
     if (changed.length > 0 || losesDefault(known, shape, plan)) this.#startOver(table);
+    else if (!this.logOnly && this.planner.sendsWholeRows(shape) && outdatesSentRows(before.shape, plan.shape))
+      this.#startOver(table);
   }
 
   /** This run knows that its copy meets no row twice. A run that resumes the copy does not. */

@@ -1,6 +1,7 @@
 // What a change of a table's shape means for its plan, its old values and its copy.
 
 import type { HiddenColumn } from "../../domain/hidden-column.ts";
+import { sameTable } from "../../domain/table-name.ts";
 import type { Column, Shape } from "../../domain/table.ts";
 import type { ClearedShape } from "../frames/format.ts";
 import { goneColumns } from "../tables/hidden-columns.ts";
@@ -30,6 +31,15 @@ export function clearStepOfChange(
   const isCertain = changed.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
   const hidden = plan.hidden.filter(({ id }) => changed.some((column) => column.id === id));
   return isCertain ? clearStep(before.hidden, { shape: plan.shape, hidden }, copies) : null;
+}
+
+/** Whether the rows that a feed's readers hold now lack a value, or are under a name that has gone. No record tells that. */
+export function outdatesSentRows(before: Shape, after: Shape): boolean {
+  const names = new Map(before.columns.map(({ id, name }) => [id, name]));
+  return (
+    !sameTable(before, after) ||
+    after.columns.some(({ id, name, fill }) => (names.has(id) ? names.get(id) !== name : fill !== undefined))
+  );
 }
 
 export function keyColumns({ key, columns }: Shape): string {

@@ -1,4 +1,4 @@
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, finding, FlowError } from "../../domain/errors.ts";
 import { type EventPart, OUTBOX_COLUMNS, type OutboxPlaces } from "../../domain/outbox.ts";
 import type { Mapping } from "../../domain/pipeline.ts";
 import { formatTableName } from "../../domain/table-name.ts";
@@ -9,6 +9,7 @@ export class OutboxColumns {
   /** The ids that the mapping's names had when the run began. By them, the backlog's columns are found under older names. */
   readonly #ids = new Map<string, number>();
   readonly #names: readonly (readonly [EventPart, string | null])[];
+  readonly #renames = new Map<EventPart, Finding>();
 
   constructor({ outbox }: Mapping) {
     this.#names = Object.entries({ ...OUTBOX_COLUMNS, ...outbox }) as [EventPart, string | null][];
@@ -32,13 +33,24 @@ export class OutboxColumns {
     }
   }
 
-  /** Fails if a column is dropped, unless it is known to come back. The events in between are then dead letters. */
+  /**
+   * Fails if a column is dropped, unless it is known to come back. The events in between are then dead letters. A rename
+   * only gets a warning, since a backlog in which the name goes and comes back must be readable.
+   */
   checkChange(known: Shape, current: Shape): void {
     for (const [part, name] of this.#names) {
-      const before = name === null ? undefined : known.columns[this.#placeOf(known, name)];
-      if (!before || this.#placeOf(current, name!) >= 0) continue;
-      if ((this.#ids.get(`${known.id} ${name}`) ?? before.id) === before.id) throw missing(current, part, name!);
+      if (name === null) continue;
+      const [before, now] = [known, current].map((shape) => shape.columns[this.#placeOf(shape, name)]);
+      if (now?.name === name) this.#renames.delete(part);
+      else if (now && before && now.name !== before.name && (before.name === name || this.#renames.has(part)))
+        this.#renames.set(part, renamed(current, part, name, now.name));
+      if (before && !now && (this.#ids.get(`${known.id} ${name}`) ?? before.id) === before.id)
+        throw missing(current, part, name);
     }
+  }
+
+  warnings(): Finding[] {
+    return [...this.#renames.values()];
   }
 
   placesIn(shape: Shape): OutboxPlaces {
@@ -46,9 +58,10 @@ export class OutboxColumns {
     return Object.fromEntries(places) as OutboxPlaces;
   }
 
+  /** The name comes first: a column that has taken it over is the one that the application writes. */
   #placeOf({ id: tableId, columns }: Shape, name: string): number {
-    const place = columns.findIndex(({ id }) => id === this.#ids.get(`${tableId} ${name}`));
-    return place >= 0 ? place : columns.findIndex((column) => column.name === name);
+    const place = columns.findIndex((column) => column.name === name);
+    return place >= 0 ? place : columns.findIndex(({ id }) => id === this.#ids.get(`${tableId} ${name}`));
   }
 }
 
@@ -61,6 +74,16 @@ function missing(table: Shape, part: EventPart, name: string): FlowError {
     "pipeline.mapping-missing-column",
     `the outbox ${formatTableName(table)} has no column "${name}" for its events' ${part}.`,
     `Add the column, or name another in the mapping: outbox: { ${part}: ${lookalike?.name ?? "COLUMN"} }${orNone}.`,
+  );
+}
+
+function renamed(table: Shape, part: EventPart, name: string, now: string): Finding {
+  return finding(
+    "warning",
+    "pipeline.outbox-column-renamed",
+    table,
+    `the column "${name}" of the outbox ${formatTableName(table)} was renamed to "${now}". Its events go on, but the next start or reconnect will fail.`,
+    `Name the column in the mapping: outbox: { ${part}: ${now} }. That edit sends nothing again.`,
   );
 }
 

@@ -1,7 +1,7 @@
 import { createHash, scryptSync } from "node:crypto";
 import type { RuledNames } from "../../domain/checkpoint.ts";
 import type { Capabilities } from "../../domain/destination.ts";
-import { FlowError } from "../../domain/errors.ts";
+import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { HiddenColumn } from "../../domain/hidden-column.ts";
 import { type Naming, spell } from "../../domain/naming.ts";
 import type { Mapping, PipelineDefinition, Transform } from "../../domain/pipeline.ts";
@@ -64,6 +64,10 @@ export class Planner {
   /** Undefined unless the table's mapping has the mode `outbox`. */
   outboxOf(table: TableName): OutboxColumns | undefined {
     return this.#outboxes.get(this.mappingOf(table));
+  }
+
+  outboxWarnings(): Finding[] {
+    return [...this.#outboxes.values()].flatMap((outbox) => outbox.warnings());
   }
 
   get hasOutbox(): boolean {
@@ -139,7 +143,11 @@ export class Planner {
   }
 
   /** The mapping may go on naming the `gone` columns, which it left out until the source dropped them. */
-  plan(source: Shape, gone: readonly HiddenColumn[] = [], names?: RuledNames): TablePlan {
+  plan(logged: Shape, gone: readonly HiddenColumn[] = [], names?: RuledNames): TablePlan {
+    // See `SourceDefinition.wholeRows`.
+    const source: Shape = this.sendsWholeRows(logged)
+      ? { ...logged, columns: logged.columns.map(({ unlogged: _unlogged, ...column }) => column) }
+      : logged;
     const { mapping: own, omitted } = withoutGoneColumns(this.mappingOf(source), source, gone);
     const ruling = this.ruling(source, names);
     checkRuling(source, own, ruling);
@@ -174,7 +182,7 @@ export class Planner {
   /** `shape` is one from the queue. */
   target(shape: Shape): Target {
     const mapping = this.mappingOf(shape);
-    // A replay may write an outbox's kept inserts into a table.
+    // A replay may write an outbox's kept inserts into a table, and a later copy must not remove them.
     const mode = mapping?.mode === "outbox" ? "mirror" : (mapping?.mode ?? "mirror");
     const outbox = this.capabilities.takes === "changes" && this.outboxOf(shape)?.placesIn(shape);
     const { columns, types } = withNewNames(shape, mapping, this.naming);
@@ -188,7 +196,7 @@ export class Planner {
       columns: [...columns, ...MODE_COLUMNS[mode]],
       mode,
       ...(outbox && { outbox }),
-      keepsRows: (mapping?.ignore?.length ?? 0) > 0,
+      keepsRows: (mapping?.ignore?.length ?? 0) > 0 || (mapping?.mode === "outbox" && !outbox),
     };
     const { merge } = this.definition.destination;
     return merge ? asTenant(target, merge, shape) : target;

@@ -5,6 +5,7 @@ import { Connection } from "../connection.ts";
 import { catalogStateOf, leafOf } from "./catalog-state.ts";
 import { enumLabelCheck, readLabels, withLabelsOf, withNewLabelsNoted, withNoLabelSeen } from "./enum-labels.ts";
 import { readTypeFingerprint } from "./fingerprints.ts";
+import { GeneratedValues } from "./generated-values.ts";
 import { matchAsLogged, readSentTypes } from "./logged-shape.ts";
 import { findRoots } from "./partitions.ts";
 import type { RelationMessage, TupleLayout } from "./pgoutput.ts";
@@ -20,6 +21,8 @@ export interface Binding extends TupleLayout {
   readonly tableId: string;
   /** Tests whether the destination could apply a change. Null if it can apply them all. */
   readonly canDeliver: ((isInsert: boolean, image: RowImage, xid: number) => boolean) | null;
+  /** Null unless the rows must be whole, and the log lacks a generated column. */
+  readonly generated: GeneratedValues | null;
 }
 
 /**
@@ -57,7 +60,7 @@ export class Bindings {
 
   constructor(
     private readonly control: Connection,
-    private readonly publications: Pick<Publications, "names" | "onlyByRoot" | "isOutbox">,
+    private readonly publications: Pick<Publications, "names" | "onlyByRoot" | "isOutbox" | "sendsWholeRows">,
     private readonly needsEveryChange: NeedsEveryChange,
     /** Reads a table as it is now, which may be newer than the change that the stream is reading. */
     private readonly readTable: (known: SourceTable) => Promise<SourceTable | undefined>,
@@ -272,8 +275,10 @@ export class Bindings {
     sink.outdate(current);
   }
 
-  #set(oid: number, binding: Binding): void {
-    this.byOid.set(oid, binding);
+  #set(oid: number, binding: Omit<Binding, "generated">): void {
+    const { shape } = this.#tables.get(binding.tableId)!;
+    const computes = shape.columns.some(({ unlogged }) => unlogged) && this.publications.sendsWholeRows(shape);
+    this.byOid.set(oid, { ...binding, generated: computes ? new GeneratedValues(this.control, shape) : null });
     this.#bound.set(binding.tableId, (this.#bound.get(binding.tableId) ?? new Set<number>()).add(oid));
   }
 
@@ -293,7 +298,11 @@ export class Bindings {
   }
 }
 
-function bindingOf({ table, ids }: RelationMatch, message: RelationMessage, doubtsLabels: boolean): Binding {
+function bindingOf(
+  { table, ids }: RelationMatch,
+  message: RelationMessage,
+  doubtsLabels: boolean,
+): Omit<Binding, "generated"> {
   const { id: tableId, columns, key } = table.shape;
   const places = new Map(ids.map((id, place) => [id, place]));
   const sources = columns.map(({ id }) => places.get(id) ?? -1);

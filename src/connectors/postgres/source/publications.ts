@@ -131,6 +131,10 @@ export class Publications {
     return isOutbox(this.definition, table);
   }
 
+  sendsWholeRows(table: TableName): boolean {
+    return this.definition.wholeRows === true && !this.isOutbox(table);
+  }
+
   async drop(connection: Connection): Promise<void> {
     if (!this.definition.publication)
       await connection.script(`drop publication if exists ${this.names.map(identifier).join()}`);

@@ -6,6 +6,7 @@ import { FAULTS } from "../../common/sql/error-policy.ts";
 import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, READY } from "../wire.ts";
 import type { Bindings } from "./bindings.ts";
 import { type Commit, readStreamCommit, timeAt } from "./commit-record.ts";
+import { LookAhead, messagesIn, startInRound } from "./look-ahead.ts";
 import { formatLsn, type Offset, parseLsn, parseOffset } from "./offset.ts";
 import {
   BEGIN,
@@ -39,8 +40,6 @@ import type { Replay, StreamedTransactions } from "./streamed-transactions.ts";
 import { inLog, withDescribed } from "./unprintable.ts";
 
 const COMMAND_COMPLETE = 0x43;
-/** Rounds arrive as a binary COPY: the first byte and length of its header, and the bytes before a row's value. */
-const [SIGNATURE_START, FILE_HEADER_BYTES, ROW_HEADER_BYTES] = [0x50, 19, 6];
 const BEHIND_MS = 1000;
 
 /** From this version on, the server leaves out a transaction without a published change, unless it streams it. */
@@ -48,14 +47,15 @@ const SKIPS_EMPTY_TRANSACTIONS = 150_000;
 
 /**
  * Why decoding stopped at a message. The catalog must be asked: to bind a relation, to bind it anew for a change that
- * does not fit, to resolve a truncate, or to check the types. Or a spool must be written or read. Or the next commit is
- * not below `until`, or the round is over.
+ * does not fit, to resolve a truncate, or to check the types. Or generated values must be computed. Or a spool must be
+ * written or read. Or the next commit is not below `until`, or the round is over.
  */
 type Pause =
   | { readonly bind: number }
   | { readonly misfit: number }
   | { readonly truncated: readonly number[]; readonly end: number }
   | "types"
+  | "generated"
   | { readonly spool: Spool; readonly message: Buffer; readonly end: number }
   | { readonly commit: Commit; readonly end: number }
   | "replayed"
@@ -81,6 +81,7 @@ export class PostgresStream implements ChangeStream {
   /** A streamed transaction that has committed. No other message is read until it has been passed on. */
   #committed: { readonly commit: Commit; readonly replay: Replay } | null = null;
   readonly #decoder: TupleDecoder;
+  readonly #lookAhead: LookAhead;
 
   constructor(
     private readonly reader: SlotReader,
@@ -92,6 +93,7 @@ export class PostgresStream implements ChangeStream {
   ) {
     [this.#high, this.#low] = splitPoint(parseLsn(start.lsn));
     this.#decoder = new TupleDecoder(server.sendsRawBytes);
+    this.#lookAhead = new LookAhead(bindings, this.#decoder);
   }
 
   get urgent(): boolean {
@@ -160,6 +162,8 @@ export class PostgresStream implements ChangeStream {
     if (pause === "types") {
       await this.bindings.checkTypes(sink);
       this.#typesChecked = true;
+    } else if (pause === "generated") {
+      await this.#lookAhead.compute(this.#committed?.replay.ahead() ?? messagesIn(wire, this.reader.inRound));
     } else if (pause === "replayed") {
       if (!(await this.#committed!.replay.fill())) this.#endReplay(sink);
     } else if ("misfit" in pause) {
@@ -228,8 +232,7 @@ export class PostgresStream implements ChangeStream {
       const type = bytes[wire.start];
       if (type === ERROR) throw wire.error(end);
       if (type === READY) return "round";
-      const row = wire.start + HEADER_BYTES;
-      const at = row + ROW_HEADER_BYTES + (bytes[row] === SIGNATURE_START ? FILE_HEADER_BYTES : 0);
+      const at = startInRound(bytes, wire.start);
       const pause = type === COPY_DATA && at < end ? this.#handleMessage(bytes, at, end, sink, until) : null;
       if (pause) return pause;
     }
@@ -329,7 +332,10 @@ export class PostgresStream implements ChangeStream {
         this.#decoder.decode(type, bytes, at + 4, end, binding);
         if (binding.canDeliver && !binding.canDeliver(type === INSERT, this.#decoder, this.#xid))
           return { misfit: oid };
-        sink.change(binding.tableId, type === INSERT ? "insert" : type === UPDATE ? "update" : "delete", this.#decoder);
+        const image = binding.generated ? binding.generated.fill(this.#decoder) : this.#decoder;
+        if (image === "wanted") return "generated";
+        if (image === "lost") sink.invalidate(binding.tableId);
+        else sink.change(binding.tableId, type === INSERT ? "insert" : type === UPDATE ? "update" : "delete", image);
         return null;
       }
       case RELATION:

@@ -1,6 +1,7 @@
 // The server sends a large transaction in blocks while it is still open, between other transactions. Its messages wait
 // in a spool, and are read again at its commit. Each has the id of its transaction or subtransaction after its type.
 
+import type { Message } from "./look-ahead.ts";
 import { readRelation, RELATION, type RelationMessage, uint32At } from "./pgoutput.ts";
 import { LENGTH_BYTES, Spool } from "./spool.ts";
 
@@ -125,6 +126,13 @@ export class Replay {
         this.#abortedRelations.set(uint32At(bytes, this.at), readRelation(bytes, this.at, this.end));
     }
     return false;
+  }
+
+  /** The messages that the buffer holds, from the current one on. Some may have been rolled back. */
+  *ahead(): Generator<Message> {
+    const { spool, bytes } = this;
+    for (let start = spool.start, end: number; (end = spool.messageEnd(start)) > 0; start = end)
+      yield { type: bytes[start + LENGTH_BYTES]!, bytes, at: start + BODY_AT, end };
   }
 
   consume(): void {

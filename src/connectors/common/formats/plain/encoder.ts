@@ -27,7 +27,7 @@ export class PlainEncoder implements TableEncoder {
   readonly #name: string;
   readonly #members: readonly { readonly label: string; readonly json: ToJson }[];
   readonly #all: readonly number[];
-  /** The columns that the log has no value for. A row from the log has NULL in their place. */
+  /** The columns that the log has no value for. A change that was captured for another format has NULL there. */
   readonly #unlogged: readonly number[];
   #time = { microseconds: NaN, text: "" };
 
@@ -69,7 +69,8 @@ export class PlainEncoder implements TableEncoder {
   }
 
   #known(fields: string[], { moment }: Change<unknown>): string[] {
-    if (!moment.atCut) for (const place of this.#unlogged) fields[place] = ABSENT_FIELD;
+    if (!moment.atCut)
+      for (const place of this.#unlogged) if (fields[place] === NULL_FIELD) fields[place] = ABSENT_FIELD;
     return fields;
   }
 
