@@ -13,9 +13,11 @@ import { spawnService, startService } from "../support/service.ts";
 import { until } from "../support/until.ts";
 import { startReceiver } from "../support/webhook.ts";
 
+const TRIES_IN_A_RUN = 3;
+
 const inProject = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-test("a reader is exact after crashes, retries, resyncs and edited filters, whether or not it drops repeats", async () => {
+test("a reader is exact after a crash, outages, retries, resyncs and edited filters, whether or not it drops repeats", async () => {
   const dice = fc.sample(fc.noBias(fc.nat(1_000_000)), { seed: 19, numRuns: 10_000 });
   let thrown = 0;
   const random = (below: number) => dice[thrown++ % dice.length] % below;
@@ -39,24 +41,32 @@ test("a reader is exact after crashes, retries, resyncs and edited filters, whet
       insert into items values (${nextId++}, ${random(10)}, ''); insert into twins values (${random(10)});
       delete from twins where ctid = (select min(ctid) from twins where n = ${random(10)})`);
 
-  /** The receiver takes the post that `fatal` picks, and the service never hears of that. */
-  async function crashAt(fatal: (record) => boolean, cause: () => Promise<unknown>) {
-    let armed = true;
+  /**
+   * The receiver takes the post that each of `fatals` picks in turn, and the service never hears of that. Its run ends,
+   * since the post and its quick retries fail. With `crashes`, the last one kills the process instead.
+   */
+  async function interruptAt(fatals: ((record) => boolean)[], cause: () => Promise<unknown>, crashes = false) {
+    let refusals = 0;
     receiver.answer = async ({ events }) => {
-      if (armed && events.some(fatal)) {
-        armed = false;
-        await service.kill();
-      } else if (random(8) === 0) {
+      if (refusals === 0 && fatals.length > 0 && events.some(fatals[0])) {
+        fatals = fatals.slice(1);
+        if (crashes && fatals.length === 0) return service.kill().then(() => 204);
+        receiver.accepted.push(...events);
+        refusals = TRIES_IN_A_RUN;
+      }
+      if (refusals > 0) return (refusals--, 503);
+      if (random(8) === 0) {
         receiver.accepted.push(...events.slice(0, random(events.length + 1)));
         return 503;
       }
       await change();
       return 204;
     };
-    await cause().catch((error: unknown) => (armed ? Promise.reject(error) : null));
-    await service.exited();
+    await cause().catch((error: unknown) => (crashes && fatals.length === 0 ? null : Promise.reject(error)));
+    await until("the interruptions", () => fatals.length === 0 && refusals === 0);
+    if (crashes) await service.exited();
     await change();
-    await service.start();
+    if (crashes) await service.start();
   }
   async function expectExact(hidden: number) {
     receiver.answer = () => 204;
@@ -76,16 +86,12 @@ test("a reader is exact after crashes, retries, resyncs and edited filters, whet
     record.table === `public.${table}` && record.operation === wanted;
 
   await expectExact(0);
-  const fatals = [
-    is("items", "copy-begin"),
-    (record) => is("items", "snapshot")(record) && record.key.id > 700,
-    is("items", "copy-end"),
-    is("twins", "snapshot"),
-  ];
-  for (const [round, fatal] of fatals.entries()) {
+  const midway = (record) => is("items", "snapshot")(record) && record.key.id > 700;
+  const rounds = [[is("items", "copy-begin"), midway], [midway], [is("items", "copy-end")], [is("twins", "snapshot")]];
+  for (const [round, fatals] of rounds.entries()) {
     const edit = () => pipeline.call("PUT", "", { ...pipeline.definition, mappings: mappings(round + 1) });
-    await crashAt(fatal, () => pipeline.backlog(edit));
-    if (round === 0) await crashAt(fatals[1], async () => {}).then(resync);
+    await interruptAt(fatals, () => pipeline.backlog(edit), round === 0);
+    if (round === 0) await resync();
     await expectExact(round + 1);
   }
   expect(receiver.distinct().length).toBeLessThan(receiver.accepted.length);

@@ -7,6 +7,8 @@ import { createDatabase, startPostgres } from "../../../support/postgres.ts";
 import { expectRoundTrip } from "../../../support/round-trip.ts";
 import { startService } from "../../../support/service.ts";
 import { readCases } from "../../../support/sql-cases.ts";
+import { until } from "../../../support/until.ts";
+import { startReceiver } from "../../../support/webhook.ts";
 
 // These differ most between versions. SYNCFLOW_TEST_ALL_CASES=1 runs every case.
 const cases = readCases().filter(
@@ -33,6 +35,40 @@ describe("with every transaction streamed", () => {
     readCases().filter(({ name }) => process.env.SYNCFLOW_TEST_ALL_CASES || chosen.test(name)),
     { source: () => streaming },
   );
+
+  test("a plain feed takes FULL back once it would block writes, running or stopped, and stays whole", async () => {
+    const [source, receiver] = [await createDatabase(streaming), await startReceiver()];
+    await source.sql(`create table listed (id int primary key, n int, body text); create table grown (like listed including all);
+      alter table listed alter body set storage external; insert into listed values (1, 0, repeat('x', 9000))`);
+    const pipeline = await startMirror(await startService(), source, receiver, { destination: { format: "plain" } });
+    const identities = (wanted: string) =>
+      until(wanted, async () => {
+        // Reading the status has a stopped pipeline look at its source sooner.
+        await pipeline.status();
+        const found = `select string_agg(relreplident::text, '' order by relname) from pg_class where relname in ('grown', 'listed')`;
+        return (await source.value(found)) === wanted;
+      });
+    await pipeline.settle();
+    await identities("ff");
+    await source.sql("create publication theirs for table listed (id, n)");
+    await identities("fd");
+    await source.sql("update listed set n = 1");
+    await pipeline.settle();
+    expect(receiver.accepted.at(-1)).toMatchObject({ after: { n: 1, body: "x".repeat(9000) } });
+
+    await pipeline.backlog(async () => {
+      await source.sql("alter table grown add twice int generated always as (2 * n) virtual");
+      await identities("dd");
+    });
+    await pipeline.settle();
+    await source.sql("insert into grown values (1, 1), (2, 2); update grown set n = 3 where id = 1");
+    await pipeline.settle();
+    expect(receiver.accepted.slice(-3).map(({ operation, after }) => `${operation} ${after.twice}`)).toEqual([
+      "insert 2",
+      "insert 4",
+      "update 6",
+    ]);
+  });
 });
 
 test.for(["to", "from"])("random values arrive as they are %s the newest Postgres", async (direction) => {

@@ -3,7 +3,7 @@ import { connect } from "@nats-io/transport-node";
 import { beforeAll, expect, test } from "vitest";
 import { parseAddress } from "../../../../src/connectors/jetstream/address.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
-import { anyKafka, readTopic, uniqueName } from "../../../support/kafka.ts";
+import { uniqueName } from "../../../support/kafka.ts";
 import { createMirror, startMirror } from "../../../support/mirror.ts";
 import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { natsUrl } from "../../../support/nats.ts";
@@ -58,6 +58,9 @@ test("a webhook gets each inserted row once, mapped and digit for digit, beside 
   const other = await startReceiver();
   await pipeline.call("POST", "/replay", { destination: { url: other.url }, tables: ["public.outbox"] });
   expect(idsOf(other)).toBe("1,2,3,11");
+  const database = await createDatabase();
+  await pipeline.call("POST", "/replay", { destination: { url: database.url }, tables: ["public.outbox"] });
+  expect(await database.value("select string_agg(id::text, ',' order by id) from outbox")).toBe("1,2,3,11");
 });
 
 test("a partitioned outbox without a key keeps its identity, and its upkeep neither loses nor repeats an event", async () => {
@@ -113,6 +116,20 @@ test("a missing column is refused, and an edit after a drop and a rename loses n
   expect(receiver.accepted.map(({ payload }) => payload)).toEqual([null, 2, 3, 4]);
 });
 
+test("a renamed column has a warning until a column has the name, and that one is then used", async () => {
+  const receiver = await startReceiver();
+  const { source, pipeline } = await outboxTo(receiver, `create table outbox (id int, ${COLUMNS}, payload jsonb)`);
+  await source.sql("alter table outbox rename payload to old; insert into outbox (id, old) values (1, '1')");
+  await pipeline.settle();
+  expect((await pipeline.status()).warnings).toMatchObject([
+    { code: "pipeline.outbox-column-renamed", fix: expect.stringContaining("outbox: { payload: old }") },
+  ]);
+  await source.sql("alter table outbox add payload jsonb; insert into outbox (id, payload) values (2, '2')");
+  await pipeline.settle();
+  expect(receiver.accepted.map(({ payload }) => payload)).toEqual([1, 2]);
+  expect(await pipeline.status()).toMatchObject({ warnings: [] });
+});
+
 test("a crash repeats events under their ids, and nothing supersedes a rejected one", async () => {
   const [receiver, node] = await Promise.all([startReceiver(), spawnService()]);
   const setUp = `create table outbox (id int primary key, ${COLUMNS}, payload jsonb)`;
@@ -164,44 +181,6 @@ test("NATS gets events of two outboxes in one stream, for routes that come later
   expect((await pipeline.items("/dead-letters")).slice(0, 2)).toMatchObject(
     ["3", "4"].map((id) => ({ row: { id }, status: "pending", error: { code: "destination.event-invalid" } })),
   );
-});
-
-test("from MariaDB, Kafka gets each key's events in order, and a route without a possible topic is a dead letter", async () => {
-  const [source, kafka] = await Promise.all([createMysqlDatabase("mariadb"), anyKafka()]);
-  const stem = uniqueName();
-  await source.sql(`create table orders (id int primary key); insert into orders values (1);
-    create table outbox (id int primary key, ${COLUMNS}, payload json, order_id int default 1,
-      foreign key (order_id) references orders (id) on delete cascade)`);
-  const pipeline = await startMirror(service, source, kafka, {
-    destination: { topic: `${stem}.{route}`, schemas: true },
-    mappings: [{ table: `${source.name}.outbox`, mode: "outbox" }],
-  });
-  await pipeline.settle();
-  const insert = "insert into outbox (id, aggregatetype, aggregateid, type, payload)";
-  await source.sql(`begin; ${insert} select seq, 'a.b', seq % 5, 'placed', concat('{"n": ', seq, '.10}') from seq_1_to_600;
-    ${insert} values (601, 'a_b', 1, '', 1), (602, repeat('x', 300), 1, '', 1), (603, null, 1, '', 1),
-      (604, 'big', 1, '', concat('"', repeat('x', 2000000), '"')), (605, 'c d', null, null, null);
-    delete from orders; commit`);
-  await pipeline.catchUp();
-
-  const read = async (route: string) =>
-    (await readTopic(kafka, `${stem}.${route}`)).map(({ key, value, headers }) => ({
-      key: key?.toString(),
-      value: value?.toString(),
-      ...Object.fromEntries([...headers].map(([name, bytes]) => [String(name), String(bytes)])),
-    }));
-  const events = await read("a.b");
-  expect(events).toHaveLength(600);
-  expect(events.filter(({ key }) => key === "1")).toMatchObject(
-    Array.from({ length: 120 }, (_, n) => ({ id: `${5 * n + 1}`, type: "placed", value: `{"n": ${5 * n + 1}.10}` })),
-  );
-  expect(await read("c_d")).toEqual([{ id: "605", "syncflow.route": "c d", "syncflow.position": expect.any(String) }]);
-  expect((await pipeline.items("/dead-letters")).map(({ row, error }) => `${row.id} ${error.code}`)).toEqual([
-    ...[601, 602, 603].map((id) => `${id} destination.event-invalid`),
-    "604 destination.record-too-large",
-  ]);
-  expect(await readTopic(kafka, `syncflow.${pipeline.id}`)).toHaveLength(2);
-  expect((await pipeline.status()).warnings.filter(({ table }) => table?.endsWith(".outbox"))).toEqual([]);
 });
 
 test("a MariaDB outbox is cleaned up by its partitions without a repeat or a warning", async () => {

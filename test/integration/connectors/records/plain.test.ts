@@ -1,3 +1,4 @@
+import pg from "pg";
 import { beforeAll, expect, test } from "vitest";
 import type { ApiClient } from "../../../support/api-client.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
@@ -190,6 +191,15 @@ test("a row that leaves the filter is deleted, and an edited filter or a dropped
   expect(operations(attached)).toEqual(["snapshot"]);
 });
 
+test("a new default or name brings a copy, and a column of NULLs does not", async () => {
+  const { receiver, recordsOf } = await feed("create table t (id int primary key); insert into t values (1)");
+  expect(await recordsOf("alter table t add empty int")).toEqual([]);
+  await recordsOf("alter table t add n int default 5");
+  expect(rowsAfter(receiver.accepted, "public.t")).toEqual([{ id: 1, empty: null, n: 5 }]);
+  await recordsOf("alter table t rename to u");
+  expect(rowsAfter(receiver.accepted, "public.u")).toEqual([{ id: 1, empty: null, n: 5 }]);
+});
+
 test("tables that can hold large values get FULL, also later ones, until the last plain feed is deleted", async () => {
   const { source, pipeline, recordsOf, identityOf } = await feed(`${POSTS}; create table small (id int primary key);
     create table parted (id int primary key, body text) partition by list (id); create table part partition of parted default`);
@@ -233,18 +243,73 @@ test("after an edit to plain, a backlog that lacks large values is read again, a
   );
 });
 
-test("where FULL would lose the key or block writes, and for a generated column, rows are read again", async () => {
-  const { source, receiver, recordsOf, identityOf } = await feed(`${POSTS};
-    create table indexed (like posts including storage); insert into indexed table posts;
-    create unique index by_id on indexed (id); alter table indexed replica identity using index by_id;
-    create table doubled (id int primary key, n int, twice int generated always as (2 * n) stored);
-    do $$ begin if current_setting('server_version_num')::int >= 150000 then
-      execute 'create publication theirs for table posts (id, n)'; end if; end $$`);
-  await recordsOf("update posts set n = 1; update indexed set n = 1; insert into doubled values (1, 2)");
-  expect(await identityOf("indexed")).toBe("i");
-  expect(["posts", "indexed", "doubled"].flatMap((table) => rowsAfter(receiver.accepted, `public.${table}`))).toEqual([
-    ...(await source.sql("table posts union all table indexed")),
-    { id: 1, n: 2, twice: 4 },
+test("where FULL would lose the key, rows are read again", async () => {
+  const { recordsOf, identityOf } = await feed(`${POSTS}; alter table posts drop constraint posts_pkey;
+    create unique index by_id on posts (id); alter table posts replica identity using index by_id`);
+  expect(gist(await recordsOf("update posts set n = 1"))).toEqual([
+    ["snapshot", { id: 1 }, null, { id: 1, n: 1, body: BODY }],
+  ]);
+  expect(await identityOf("posts")).toBe("i");
+});
+
+test("FULL waits for its lock under a warning, and rows are whole meanwhile", async () => {
+  const { source, pipeline, recordsOf, identityOf } = await feed(POSTS);
+  const reader = new pg.Client(source.url);
+  await reader.connect();
+  cleanUp(() => reader.end());
+  await pipeline.backlog(async () => {
+    await source.sql("alter table posts replica identity default");
+    await reader.query("begin; lock posts in access share mode");
+  });
+  expect(await recordsOf("update posts set n = 1")).toMatchObject([{ after: { n: 1, body: BODY } }]);
+  await pipeline.reaches({ warnings: [{ code: "source.whole-rows-waiting", table: "public.posts" }] });
+  await reader.query("commit");
+  await pipeline.reaches({ warnings: [] });
+  expect(await identityOf("posts")).toBe("f");
+});
+
+test("each change has its generated values, as they were then", async () => {
+  const { source, pipeline, recordsOf } = await feed(
+    `create function shout(text) returns text immutable language sql as 'select upper($1)';
+     create table lines (id int primary key, n int, note varchar(9),
+       twice numeric(9, 1) generated always as (2 * n) stored, big boolean generated always as (n > 1) stored,
+       loud text generated always as (shout(note)) stored);
+     create table twins (n int, twice int generated always as (2 * n) stored)`,
+    { mappings: [{ table: "public.lines", where: [{ column: "twice", op: "lt", value: 9000 }] }] },
+  );
+  const records =
+    await recordsOf(String.raw`insert into lines values (1, 1, E'a\tb'); update lines set n = 2, note = null;
+    update lines set n = 5000; insert into twins values (1); update twins set n = null; delete from twins`);
+  expect(records.map(({ operation, before, after }) => [operation, after ?? before])).toEqual([
+    ["insert", { id: 1, n: 1, note: "a\tb", twice: "2.0", big: false, loud: "A\tB" }],
+    ["update", { id: 1, n: 2, note: null, twice: "4.0", big: true, loud: null }],
+    ["delete", { id: 1, n: 2, note: null, twice: "4.0", big: true, loud: null }],
+    ["insert", { n: 1, twice: 2 }],
+    ["update", { n: null, twice: null }],
+    ["delete", { n: null, twice: null }],
+  ]);
+  const backlog = await recordsOf(() =>
+    pipeline.backlog(() =>
+      source.sql(`insert into lines select n, n from generate_series(2, 4001) n;
+        alter table lines rename note to remark; update lines set remark = 'x' where id = 2`),
+    ),
+  );
+  expect(backlog.slice(0, 4001).map(({ operation, after }) => [operation, after.twice, after.loud])).toEqual([
+    ...Array.from({ length: 4000 }, (_, index) => ["insert", `${2 * index + 4}.0`, null]),
+    ["update", "4.0", "X"],
+  ]);
+});
+
+test("a lesser role's function is not run, so its rows are read again", async () => {
+  const role = await createPlainRole();
+  const column = "twice int generated always as (doubled(n)) stored";
+  const { receiver, recordsOf } = await feed(`create function doubled(int) returns int immutable return 2 * $1;
+    alter function doubled owner to ${role};
+    create table lines (n int primary key, ${column}); create table twins (n int, ${column}); insert into twins values (1), (2)`);
+  await recordsOf("insert into lines values (1); delete from twins where n = 1");
+  expect(["lines", "twins"].flatMap((table) => rowsAfter(receiver.accepted, `public.${table}`))).toEqual([
+    { n: 1, twice: 2 },
+    { n: 2, twice: 4 },
   ]);
 });
 
