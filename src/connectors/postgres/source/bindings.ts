@@ -54,7 +54,7 @@ export class Bindings {
   readonly #reshaped = new Set<string>();
   /** By table id, the OIDs that have been bound to it. */
   readonly #bound = new Map<string, Set<number>>();
-  /** By table id, what `readTable` gave for `known`, some time after `reading`. It serves all of its partitions. */
+  /** By table id, what `#readTable` gave for `known`, some time after `reading`. It serves all of its partitions. */
   readonly #lastRead = new Map<string, { known: SourceTable; reading: Reading; current: SourceTable | undefined }>();
   readonly #stamps: Stamps;
 
@@ -62,8 +62,8 @@ export class Bindings {
     private readonly control: Connection,
     private readonly publications: Pick<Publications, "names" | "onlyByRoot" | "isOutbox" | "sendsWholeRows">,
     private readonly needsEveryChange: NeedsEveryChange,
-    /** Reads a table as it is now, which may be newer than the change that the stream is reading. */
-    private readonly readTable: (known: SourceTable) => Promise<SourceTable | undefined>,
+    /** Reads tables as they are now, which may be newer than the change that the stream is reading. By table id. */
+    private readonly readTables: (known: readonly SourceTable[]) => Promise<ReadonlyMap<string, SourceTable>>,
     /** Hears of each relation in the stream that belongs to no followed table. */
     private readonly onUnfollowed: (message: RelationMessage) => void,
   ) {
@@ -149,11 +149,12 @@ export class Bindings {
   async checkTypes(sink: ChangeSink): Promise<void> {
     const fingerprint = await readTypeFingerprint(this.control, this.mutableTypes);
     const ids = fingerprint === this.#typeFingerprint ? [...this.#reshaped] : [...this.#tables.keys()];
-    for (const id of ids) {
-      const known = this.#tables.get(id)!;
-      const { types } = known.shape;
-      if (!types.some(isMutable)) continue;
-      const present = await this.readTable(known);
+    const affected = ids.map((id) => this.#tables.get(id)!).filter(({ shape }) => shape.types.some(isMutable));
+    const together = affected.length > 1 ? await this.readTables(affected) : null;
+    for (const known of affected) {
+      const { id } = known.shape;
+      // A table that has become a partition of another shows only when it is read alone.
+      const present = together?.get(id) ?? (await this.#readTable(known));
       if (!present) {
         this.#gone.add(id);
         this.#unbind(id);
@@ -190,18 +191,22 @@ export class Bindings {
     return { ...match, table };
   }
 
+  async #readTable(known: SourceTable): Promise<SourceTable | undefined> {
+    return (await this.readTables([known])).get(known.shape.id);
+  }
+
   /** Reads the table at some moment at which the transaction `xid` is visible, as it was in `reading`. */
   async #readAfter(known: SourceTable, xid: number, reading: Reading): Promise<SourceTable | undefined> {
     const last = this.#lastRead.get(known.shape.id);
     if (last?.known === known && last.reading.shows(xid)) return last.current;
-    const current = await this.readTable(known);
+    const current = await this.#readTable(known);
     this.#lastRead.set(known.shape.id, { known, reading, current });
     return current;
   }
 
   async #matchAsLogged(id: string, message: RelationMessage, sink: ChangeSink): Promise<RelationMatch> {
     const known = this.#tables.get(id)!;
-    const current = (await this.readTable(known)) ?? known;
+    const current = (await this.#readTable(known)) ?? known;
     this.#outdate(current, sink);
     const sentTypes = await readSentTypes(this.control, message);
     const hiding = { mapped: sink.mapsColumns(id), hidesNew: sink.mayHideNewColumns?.(id) ?? false };
@@ -212,7 +217,7 @@ export class Bindings {
   }
 
   async #takeCurrentLabels(id: string, sink: ChangeSink): Promise<void> {
-    const current = await this.readTable(this.#tables.get(id)!);
+    const current = await this.#readTable(this.#tables.get(id)!);
     // Tables share their types, and one that kept the old labels would have the destination rename them back.
     for (const other of current ? new Set([id, ...this.#outdated]) : [])
       this.#reshape(withLabelsOf(this.#tables.get(other)!, current!), sink);
@@ -222,7 +227,7 @@ export class Bindings {
     const others = [...this.#tableIds].filter(([oid, of]) => of === id && oid !== Number(id) && !truncated.has(oid));
     if (others.length === 0 || !this.#needsEveryChange(id)) return others.length > 0;
     // The rows of a partition that has left the table since are gone either way.
-    const parts = new Set((await this.readTable(this.#tables.get(id)!))?.parts);
+    const parts = new Set((await this.#readTable(this.#tables.get(id)!))?.parts);
     return others.some(([oid]) => parts.has(String(oid)));
   }
 

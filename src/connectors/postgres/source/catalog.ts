@@ -123,9 +123,10 @@ const RELATIONS = `
   from ${USER_RELATIONS} and (c.relkind in ('r', 'p') or c.relkind = 'f' and c.relispartition)
     and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')`;
 
-/** Reads every user table, or only the one with the OID `only` and its partitions. */
-export async function readRelations(connection: Connection, only?: number): Promise<Relation[]> {
+/** Reads every user table, or only those with the OIDs `only` and their partitions. */
+export async function readRelations(connection: Connection, only?: readonly number[]): Promise<Relation[]> {
   if (only === undefined) return connection.query<Relation>(`${RELATIONS} order by c.oid`);
-  const tree = `array(select relid::oid from pg_partition_tree(${only}::regclass)) || ${only}::oid`;
+  const oids = `'{${only.join()}}'::oid[]`;
+  const tree = `array(select relid::oid from unnest(${oids}) chosen, pg_partition_tree(chosen)) || ${oids}`;
   return connection.query<Relation>(`${RELATIONS} and c.oid = any (${tree}) order by c.oid`);
 }

@@ -155,7 +155,7 @@ export class Publications {
   }
 
   /** Changes nothing. With `only`, it looks at just the table with that OID. */
-  async plan(connection: Connection, server: Server, only?: number): Promise<PublicationPlan> {
+  async plan(connection: Connection, server: Server, only?: readonly number[]): Promise<PublicationPlan> {
     const relations = await readRelations(connection, only);
     const { publication } = this.definition;
     const userPublication = publication ? await readUserPublication(connection, publication) : null;

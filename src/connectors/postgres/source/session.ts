@@ -77,11 +77,12 @@ export class PostgresSession implements SourceSession {
     const { control, server, publications, needsEveryChange } = parts;
     this.identity = server.running;
     this.#waits = new LockWaits(control, parts.options.signal);
-    const readTable = async ({ shape }: SourceTable): Promise<SourceTable | undefined> => {
-      const plan = await publications.plan(control, server, Number(shape.id));
-      return (await this.#describe(control, plan)).find((table) => table.shape.id === shape.id);
+    const readTables = async (known: readonly SourceTable[]): Promise<Map<string, SourceTable>> => {
+      const oids = known.map(({ shape }) => Number(shape.id));
+      const tables = await this.#describe(control, await publications.plan(control, server, oids));
+      return new Map(tables.map((table) => [table.shape.id, table]));
     };
-    this.#bindings = new Bindings(control, publications, needsEveryChange, readTable, (message) => {
+    this.#bindings = new Bindings(control, publications, needsEveryChange, readTables, (message) => {
       // The stream is read up to a cut before its tables are taken up, so an excluded one can still be taken out.
       if (publications.selection.noteLoggedName(message.oid, message) && this.#lastCut)
         this.#lastCut.tables = this.#lastCut.tables.filter(({ shape }) => shape.id !== String(message.oid));

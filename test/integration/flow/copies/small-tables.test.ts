@@ -28,6 +28,9 @@ test.each([
     atDestination,
     definition: { source: { url: from.url }, destination: { url: to.url } },
   });
+  // The first change after a cut has the tables' enums read again.
+  await source.sql("update t0 set state = 'new' where id = 1");
+  await pipeline.catchUp();
   const trips = () => from.roundTrips() + to.roundTrips();
   const copying = trips();
   expect(copying).toBeLessThan(600);
