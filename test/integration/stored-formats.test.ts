@@ -5,7 +5,7 @@ import { restoreState } from "../../actors/restore-state.ts";
 import { parseDefinition } from "../../src/config/definition/parse.ts";
 import { createMysqlDestination } from "../../src/connectors/mysql/destination/destination.ts";
 import { createPostgresDestination } from "../../src/connectors/postgres/destination/destination.ts";
-import { catalogStateOf } from "../../src/connectors/postgres/source/catalog-state.ts";
+import { catalogStateOf } from "../../src/connectors/postgres/source/catalog/catalog-state.ts";
 import { parseOffset } from "../../src/connectors/postgres/source/offset.ts";
 import { loadCipher } from "../../src/control/cipher.ts";
 import { ControlDatabase } from "../../src/control/database.ts";

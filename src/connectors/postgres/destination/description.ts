@@ -5,7 +5,7 @@ import type { Column, Target, UserType } from "../../../domain/table.ts";
 import { chunksOf } from "../../../lib/chunks.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, qualified } from "../quote.ts";
-import { namesOf } from "./keys.ts";
+import { namesOf } from "./ddl/keys.ts";
 import { columnOf, isIndexed, type Layout, ofTenant, scopeOf } from "./layout.ts";
 
 const NAME_BYTES = 63;

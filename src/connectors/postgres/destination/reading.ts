@@ -3,7 +3,7 @@ import { decodeRow, eachRow, type Row } from "../../../domain/row.ts";
 import { DELETED_AT, type Target } from "../../../domain/table.ts";
 import type { Connection } from "../connection.ts";
 import { columnList, identifier, literal, qualified } from "../quote.ts";
-import { namesOf } from "./keys.ts";
+import { namesOf } from "./ddl/keys.ts";
 import { isIndexed, type Layout, ofTenant, scopeOf } from "./layout.ts";
 
 const ROWS_PER_READ = 1000;

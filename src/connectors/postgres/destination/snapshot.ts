@@ -21,13 +21,13 @@ import { isCitextType, standsForCollation } from "../from-mysql/caseless.ts";
 import { loadIndexes } from "../index-loading.ts";
 import { canBound, RangeQueries, SUM_METHOD } from "../key-ranges.ts";
 import { identifier, qualified } from "../quote.ts";
+import { namesOf } from "./ddl/keys.ts";
 import { ownershipStore, sqlClient } from "./dialect.ts";
-import { KeptRows } from "./kept-rows.ts";
-import { namesOf } from "./keys.ts";
+import { unforcing } from "./enforcement/row-security.ts";
 import { columnOf, type Layout, readLayout, readLayouts } from "./layout.ts";
-import { withoutRounding } from "./narrow-columns.ts";
 import { currentRowsQuery } from "./reading.ts";
-import { unforcing } from "./row-security.ts";
+import { KeptRows } from "./rows/kept-rows.ts";
+import { withoutRounding } from "./rows/narrow-columns.ts";
 import { isAsInSnapshot, LOCKED_OR_ALTERED, sumTogether } from "./small-sums.ts";
 
 /** The source's snapshot stays open while a read waits here. */

@@ -3,7 +3,7 @@ import type { MysqlStructure } from "../../../domain/mysql-structure.ts";
 import type { LevelOptions, LevelOutcome, StructureStage } from "../../../domain/structure.ts";
 import { FAULTS } from "../../common/sql/error-policy.ts";
 import type { Connection } from "../connection.ts";
-import { briefly, isLockTimeout } from "../destination/ddl-locks.ts";
+import { briefly, isLockTimeout } from "../destination/ddl/ddl-locks.ts";
 import { hasState } from "../errors.ts";
 import { qualified } from "../quote.ts";
 import { refusalOf, type Workers } from "../structure/build/workers.ts";

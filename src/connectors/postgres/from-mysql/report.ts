@@ -1,9 +1,9 @@
 import type { MysqlTable } from "../../../domain/mysql-structure.ts";
 import type { StructureItem, StructureReport } from "../../../domain/structure.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
-import { columnDefinition } from "../destination/columns.ts";
-import { createTable } from "../destination/definer.ts";
-import { addPrimaryKey } from "../destination/keys.ts";
+import { columnDefinition } from "../destination/ddl/columns.ts";
+import { createTable } from "../destination/ddl/definer.ts";
+import { addPrimaryKey } from "../destination/ddl/keys.ts";
 import { columnOf, type Layout } from "../destination/layout.ts";
 import { identifier, qualified } from "../quote.ts";
 import type { Compared, Comparison } from "./comparison.ts";

@@ -6,8 +6,8 @@ import { formatTableName, type TableName } from "../../../domain/table-name.ts";
 import type { Connection } from "../connection.ts";
 import { qualified } from "../quote.ts";
 import { describeServer } from "../server.ts";
-import { catalogStateOf } from "./catalog-state.ts";
-import type { Publications } from "./publications.ts";
+import { catalogStateOf } from "./catalog/catalog-state.ts";
+import type { Publications } from "./publishing/publications.ts";
 
 interface Sequence extends TableName, Pick<SourceCounter, "descending" | "columns"> {
   readonly readable: boolean;

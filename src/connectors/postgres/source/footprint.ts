@@ -2,8 +2,8 @@ import type { PipelineIdentity } from "../../../domain/pipeline.ts";
 import type { Footprint } from "../../../domain/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { describeServer } from "../server.ts";
-import type { Publications } from "./publications.ts";
-import { type ReplicaIdentities, requireIdentity } from "./replica-identities.ts";
+import type { Publications } from "./publishing/publications.ts";
+import { type ReplicaIdentities, requireIdentity } from "./publishing/replica-identities.ts";
 import { ownObjectName, type Slot } from "./slot.ts";
 
 /** The run's own locks do not count, since it is stopped before anything is removed. */

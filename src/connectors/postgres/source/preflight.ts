@@ -6,7 +6,7 @@ import { noTables } from "../../common/sql/source.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import type { Server } from "../server.ts";
 import { hostingOf } from "./hosting.ts";
-import type { Publications, PublicationPlan } from "./publications.ts";
+import type { Publications, PublicationPlan } from "./publishing/publications.ts";
 import type { Slot } from "./slot.ts";
 
 interface Settings {

@@ -10,18 +10,18 @@ import { createFreezer } from "../freeze.ts";
 import { ASK_FOR_RAW_BYTES } from "../invalid-text.ts";
 import { checkServer, describeServer, endEarlierRuns } from "../server.ts";
 import { PostgresStructureSource } from "../structure/source.ts";
-import { readColumnReferences } from "./column-references.ts";
+import { readColumnReferences } from "./catalog/column-references.ts";
+import { listTables } from "./catalog/listing.ts";
+import { readTableRules } from "./catalog/table-rules.ts";
+import { describeTables } from "./catalog/tables.ts";
 import { readCutoverState } from "./cutover-state.ts";
 import { createFootprint } from "./footprint.ts";
-import { getsIdentity } from "./identity-checks.ts";
-import { listTables } from "./listing.ts";
 import { checkReplicationThroughProxy, checkSettings, checkTablePatterns, requireAsynchronous } from "./preflight.ts";
-import { Publications } from "./publications.ts";
-import { ReplicaIdentities } from "./replica-identities.ts";
+import { getsIdentity } from "./publishing/identity-checks.ts";
+import { Publications } from "./publishing/publications.ts";
+import { ReplicaIdentities } from "./publishing/replica-identities.ts";
 import { PostgresSession } from "./session.ts";
 import { Slot } from "./slot.ts";
-import { readTableRules } from "./table-rules.ts";
-import { describeTables } from "./tables.ts";
 
 const ALL_TABLES = `select nspname as schema, relname as name from pg_class join pg_namespace n on n.oid = relnamespace
   where relkind in ('r', 'p', 'f', 'm', 'v')`;

@@ -4,7 +4,7 @@ import { createDatabase } from "../../../support/postgres.ts";
 import { startService } from "../../../support/service.ts";
 
 // The tests' server is a recent one, so SyncFlow is told that it is not.
-vi.mock(import("../../../../src/connectors/postgres/source/renewing-stream.ts"), async (original) => ({
+vi.mock(import("../../../../src/connectors/postgres/source/wal/renewing-stream.ts"), async (original) => ({
   ...(await original()),
   decoderGoesStale: () => true,
 }));

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Feedback } from "../../../../src/connectors/postgres/source/feedback.ts";
+import { Feedback } from "../../../../src/connectors/postgres/source/wal/feedback.ts";
 
 test.each([
   ["is idle", async () => false],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { postponeLate } from "../../../../src/connectors/postgres/source/late-tables.ts";
+import { postponeLate } from "../../../../src/connectors/postgres/source/cuts/late-tables.ts";
 
 const relation = (oid: number, name: string, root: number | null = null) => ({ oid, schema: "public", name, root });
 const plain = (oid: number, name: string) => ({ table: relation(oid, name), leaves: [relation(oid, name)] });

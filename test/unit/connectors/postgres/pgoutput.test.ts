@@ -6,7 +6,7 @@ import {
   readTruncate,
   TupleDecoder,
   UPDATE,
-} from "../../../../src/connectors/postgres/source/pgoutput.ts";
+} from "../../../../src/connectors/postgres/source/wal/pgoutput.ts";
 import { Wire } from "../../../../src/connectors/postgres/wire.ts";
 import { decodeRow } from "../../../../src/domain/row.ts";
 

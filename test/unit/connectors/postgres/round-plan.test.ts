@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MB, outcomeOf, planRound } from "../../../../src/connectors/postgres/source/round-plan.ts";
+import { MB, outcomeOf, planRound } from "../../../../src/connectors/postgres/source/wal/round-plan.ts";
 
 const after = (megabytes, outcome = "plain", long = false) => ({ bytes: megabytes * MB, outcome, long });
 

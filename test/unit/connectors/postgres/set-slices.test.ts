@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sliceSet } from "../../../../src/connectors/postgres/destination/set-slices.ts";
+import { sliceSet } from "../../../../src/connectors/postgres/destination/rows/set-slices.ts";
 
 const row = fc.nat(30).map((length) => `${"x".repeat(length)}\n`);
 const runs = fc.array(fc.array(row, { minLength: 1 }));

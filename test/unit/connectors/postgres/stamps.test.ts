@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Stamps } from "../../../../src/connectors/postgres/source/stamps.ts";
+import { Stamps } from "../../../../src/connectors/postgres/source/wal/stamps.ts";
 
 const OIDS = Array.from({ length: 2000 }, (_, place) => 20_000 + place);
 

@@ -1,10 +1,10 @@
 import { readdir, readFile, readlink } from "node:fs/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { INSERT, RELATION } from "../../../../src/connectors/postgres/source/pgoutput.ts";
-import { Spool } from "../../../../src/connectors/postgres/source/spool.ts";
-import { StreamedTransactions } from "../../../../src/connectors/postgres/source/streamed-transactions.ts";
-import { EndedTransactions } from "../../../../src/connectors/postgres/source/transactions.ts";
+import { INSERT, RELATION } from "../../../../src/connectors/postgres/source/wal/pgoutput.ts";
+import { Spool } from "../../../../src/connectors/postgres/source/wal/spool.ts";
+import { StreamedTransactions } from "../../../../src/connectors/postgres/source/wal/streamed-transactions.ts";
+import { EndedTransactions } from "../../../../src/connectors/postgres/source/wal/transactions.ts";
 import { temporaryFolder } from "../../../support/cleanup.ts";
 
 const TOP = 100;

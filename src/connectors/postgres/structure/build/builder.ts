@@ -10,8 +10,8 @@ import type {
 import type { TableName } from "../../../../domain/table-name.ts";
 import { withScope } from "../../../../lib/signals.ts";
 import { Connection } from "../../connection.ts";
-import { LiftedIndexes } from "../../destination/lifted-indexes.ts";
-import { identifyOwnPublished } from "../../destination/published.ts";
+import { LiftedIndexes } from "../../destination/ddl/lifted-indexes.ts";
+import { identifyOwnPublished } from "../../destination/ddl/published.ts";
 import { qualified } from "../../quote.ts";
 import { analyzeTables, refreshViews } from "../data/derived.ts";
 import { carryLargeObjects, type Ends, largeObjectsOf } from "../data/large-objects.ts";

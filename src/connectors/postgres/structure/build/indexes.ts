@@ -1,7 +1,7 @@
 import type { StructureStage } from "../../../../domain/structure.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import type { Connection } from "../../connection.ts";
-import { forcedAmong, seeingAllRows } from "../../destination/row-security.ts";
+import { forcedAmong, seeingAllRows } from "../../destination/enforcement/row-security.ts";
 import { qualified } from "../../quote.ts";
 import type { Step } from "../plan/plan.ts";
 import { keyFromIndex, validation, withoutValidation } from "../plan/statements.ts";

@@ -5,7 +5,7 @@ import type { DestinationDefinition } from "../../../../domain/pipeline.ts";
 import type { StructureStage } from "../../../../domain/structure.ts";
 import { formatTableName } from "../../../../domain/table-name.ts";
 import type { Connection } from "../../connection.ts";
-import { isLockTimeout } from "../../destination/ddl-locks.ts";
+import { isLockTimeout } from "../../destination/ddl/ddl-locks.ts";
 import {
   building,
   finishing,
@@ -13,7 +13,7 @@ import {
   type LiftedIndex,
   LiftedIndexes,
   notPutBack,
-} from "../../destination/lifted-indexes.ts";
+} from "../../destination/ddl/lifted-indexes.ts";
 import { ensureLiftedIndexesTable } from "../../destination/own-tables.ts";
 import { literal } from "../../quote.ts";
 import { refusalOf, type Workers } from "./workers.ts";

@@ -4,7 +4,7 @@ import { chunksOf } from "../../../../lib/chunks.ts";
 import type { OwnTables } from "../../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
 import { openSpareConnections } from "../../copy-connections.ts";
-import { becomeReplica } from "../../destination/enforcement.ts";
+import { becomeReplica } from "../../destination/enforcement/enforcement.ts";
 import { hasState, PostgresError } from "../../errors.ts";
 import type { Step } from "../plan/plan.ts";
 

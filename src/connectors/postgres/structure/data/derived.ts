@@ -4,7 +4,7 @@ import { formatTableName } from "../../../../domain/table-name.ts";
 import { chunksOf } from "../../../../lib/chunks.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import type { Connection } from "../../connection.ts";
-import { forcedAmong, seeingAllRows } from "../../destination/row-security.ts";
+import { forcedAmong, seeingAllRows } from "../../destination/enforcement/row-security.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
 import { refusalOf, type Workers } from "../build/workers.ts";
 import type { Ledger } from "../ledger.ts";

@@ -9,7 +9,7 @@ import type {
 import { formatTableName, type TableName } from "../../../../domain/table-name.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
-import { LiftedIndexes } from "../../destination/lifted-indexes.ts";
+import { LiftedIndexes } from "../../destination/ddl/lifted-indexes.ts";
 import { hasState } from "../../errors.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
 import { liftIndexes, restoreIndexes } from "../build/prepared-indexes.ts";

@@ -2,7 +2,7 @@ import type { ExternalProgram } from "../../../common/connector.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
 import { hasState } from "../../errors.ts";
 import { identifier, qualified } from "../../quote.ts";
-import { recordedIdentities } from "../../source/replica-identities.ts";
+import { recordedIdentities } from "../../source/publishing/replica-identities.ts";
 import type { ArchiveEntry } from "./archive.ts";
 import { type Facts, readFacts } from "./facts.ts";
 import { type DumpOptions, dumpStructure, LOCK_WAIT_MS, structureInUse } from "./pg-dump.ts";

@@ -4,7 +4,7 @@ import { formatTableName } from "../../../../domain/table-name.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import { withScope } from "../../../../lib/signals.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
-import { USER_RELATIONS } from "../../source/catalog.ts";
+import { USER_RELATIONS } from "../../source/catalog/relations.ts";
 import type { Ends } from "../data/large-objects.ts";
 import { DestinationReader } from "../destination-reader.ts";
 import { Ledger } from "../ledger.ts";

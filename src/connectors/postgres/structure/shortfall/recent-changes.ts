@@ -2,7 +2,7 @@
 // a pipeline began, and nothing had to be noted at the time. Some upkeep, such as a GRANT, looks like a change too.
 
 import type { Connection } from "../../connection.ts";
-import { FIRST_USER_OID } from "../../source/catalog.ts";
+import { FIRST_USER_OID } from "../../source/catalog/relations.ts";
 import type { Entry } from "../read/structure.ts";
 
 /** The object as a whole, its comment, or one of a table's or domain's parts. */

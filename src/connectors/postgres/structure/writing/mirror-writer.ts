@@ -7,9 +7,9 @@ import type { BatchCommit, GroupWriter, TableDefiner, Write } from "../../../../
 import { shapeNamed, type Target } from "../../../../domain/table.ts";
 import type { SqlTransaction } from "../../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
-import { withChecksRun } from "../../destination/foreign-keys.ts";
+import { withChecksRun } from "../../destination/enforcement/foreign-keys.ts";
+import { readingAllRows } from "../../destination/enforcement/row-security.ts";
 import { ensureSchema } from "../../destination/own-tables.ts";
-import { readingAllRows } from "../../destination/row-security.ts";
 import { PostgresWriter, type WriterParts } from "../../destination/writer.ts";
 import { identifier, literal, qualified } from "../../quote.ts";
 import { isRefusal } from "../build/workers.ts";

@@ -6,7 +6,7 @@ import { formatTableName } from "../../../../domain/table-name.ts";
 import { targetsOf, type Write } from "../../../../domain/table-writer.ts";
 import { shortDigest } from "../../../../lib/digest.ts";
 import type { Connection } from "../../connection.ts";
-import { namesOf } from "../../destination/keys.ts";
+import { namesOf } from "../../destination/ddl/keys.ts";
 import { hasState, PostgresError } from "../../errors.ts";
 import { identifier, qualified } from "../../quote.ts";
 import type { Drop, Ledger } from "../ledger.ts";

@@ -6,7 +6,7 @@ import type { TableChange } from "../../../../domain/table-writer.ts";
 import type { Column, Target } from "../../../../domain/table.ts";
 import { parseType, userTypeOf } from "../../../../values/type.ts";
 import type { Connection } from "../../connection.ts";
-import { keyChanged, namesOf } from "../../destination/keys.ts";
+import { keyChanged, namesOf } from "../../destination/ddl/keys.ts";
 import { identifier, qualified } from "../../quote.ts";
 import { carriedNote, type Drop, type Ledger } from "../ledger.ts";
 import { keyOf } from "../read/structure.ts";

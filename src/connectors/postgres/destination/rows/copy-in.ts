@@ -1,0 +1,30 @@
+import type { RowWrite } from "../../../../domain/table-writer.ts";
+import { coalesced } from "../../copy.ts";
+import { columnList } from "../../quote.ts";
+import type { Statement } from "../../round-trip.ts";
+import { BinaryCopy } from "../binary/binary-copy.ts";
+import type { LayoutColumn } from "../layout.ts";
+
+interface CopiedColumn {
+  readonly name: string;
+  /** The column of a layout that has the same type, if there is one. */
+  readonly like: LayoutColumn | undefined;
+}
+
+/** Binary values carry no type, so these statements must follow a check of the layout. See `LayoutGuards`. */
+export function copyIn(
+  table: string,
+  columns: readonly CopiedColumn[],
+  { rows, count }: Pick<RowWrite, "rows" | "count">,
+  mayUseBinary = true,
+): Statement[] {
+  const text = `copy ${table} ${columns.length > 0 ? `(${columnList(columns.map(({ name }) => name))})` : ""} from stdin`;
+  const types = columns.map(({ like }) => like?.binaryOid ?? 0);
+  const converted = mayUseBinary && BinaryCopy.of(types, rows, count);
+  if (!converted) return [{ text, copy: coalesced(rows) }];
+  // The second COPY takes the rows from the first one that cannot be converted.
+  return [
+    { text: `${text} (format binary)`, copy: converted.binary() },
+    { text, copy: converted.text() },
+  ];
+}
