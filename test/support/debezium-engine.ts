@@ -17,13 +17,18 @@ const ARTIFACTS = [
 
 export const debeziumClassPath = () => mavenClassPath(ARTIFACTS);
 
+/** Apicurio's Avro converter. It comes after Debezium's jars, whose Kafka and Jackson are newer. */
+export const converterClassPath = () => mavenClassPath(["io.apicurio:apicurio-registry-utils-converter:2.6.13.Final"]);
+
 export interface EngineOptions {
   /** The source's URL, in the form that a pipeline uses. */
   readonly url: string;
   /** Holds the compiled runner and the offsets. An engine started on the same folder resumes from them. */
   readonly folder: string;
-  /** See DebeziumRunner.java. */
-  readonly output: readonly ["print"] | readonly ["count"] | readonly ["kafka" | "produce", broker: string];
+  /** A Java file of this folder that runs in place of DebeziumRunner.java, and the other jars that it needs. */
+  readonly runner?: { readonly name: string; readonly jars: string };
+  /** The runner's arguments, which its file explains. */
+  readonly output: readonly string[];
   /** These override the properties derived from `url`. */
   readonly properties?: Readonly<Record<string, string>>;
   readonly jvm?: readonly string[];
@@ -36,26 +41,22 @@ export interface Engine {
   assertRunning(): void;
   /** The most recent warnings and errors. */
   log(): string;
+  /** Writes a line to the runner's input. */
+  send(line: string): void;
   /** Shuts the engine down cleanly, so that it stores its offsets. */
   stop(): Promise<void>;
   kill(): Promise<void>;
 }
 
 /** Debezium's embedded engine in its own JVM, which exits when this process does. */
-export async function launchDebezium({ url, folder, output, properties, jvm, onLine }: EngineOptions): Promise<Engine> {
-  const jars = await debeziumClassPath();
+export async function launchDebezium(options: EngineOptions): Promise<Engine> {
+  const { url, folder, runner, output, properties, jvm, onLine } = options;
+  const main = runner?.name ?? "DebeziumRunner";
+  const jars = (await debeziumClassPath()) + (runner ? delimiter + runner.jars : "");
   const lean = LEAN_JVM.map((flag) => `-J${flag}`);
-  await promisify(execFile)("javac", [
-    ...lean,
-    "-proc:none",
-    "-cp",
-    jars,
-    "-d",
-    folder,
-    javaSource("DebeziumRunner.java"),
-  ]);
+  await promisify(execFile)("javac", [...lean, "-proc:none", "-cp", jars, "-d", folder, javaSource(`${main}.java`)]);
   const flags = [...(jvm ?? [...LEAN_JVM, "-Xmx256m"]), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"];
-  const child = spawn("java", [...flags, "-cp", `${folder}${delimiter}${jars}`, "DebeziumRunner", ...output]);
+  const child = spawn("java", [...flags, "-cp", `${folder}${delimiter}${jars}`, main, ...output]);
   let log = "";
   let ended = false;
   const closed = once(child, "close").then(() => void (ended = true));
@@ -71,6 +72,7 @@ export async function launchDebezium({ url, folder, output, properties, jvm, onL
       if (ended) throw new Error(`Debezium ended:\n${log}`);
     },
     log: () => log,
+    send: (line) => void child.stdin.write(`${line}\n`),
     stop: () => (child.stdin.end(), closed),
     kill: () => (child.kill("SIGKILL"), closed),
   };

@@ -1,5 +1,5 @@
 import { cleanUp, temporaryFolder } from "./cleanup.ts";
-import { type EngineOptions, launchDebezium } from "./debezium-engine.ts";
+import { type Engine, type EngineOptions, launchDebezium } from "./debezium-engine.ts";
 import { until } from "./until.ts";
 
 /** A record as JSON text, so that no number is rounded. */
@@ -29,22 +29,24 @@ export async function startDebezium(source: { url: string }, { kafka, folder, pr
   });
   cleanUp(() => engine.kill());
 
-  /** Waits for a condition, and fails at once if Debezium does. */
-  async function waitFor(what: string, holds: () => unknown) {
-    const isOver = async () => {
-      try {
-        engine.assertRunning();
-      } catch {
-        return true;
-      }
-      return holds();
-    };
-    await until(what, isOver).catch((cause: unknown) =>
-      Promise.reject(new Error(`Debezium is stuck:\n${engine.log()}`, { cause })),
-    );
-    engine.assertRunning();
-  }
+  const waitFor = (what: string, holds: () => unknown) => waitForEngine(engine, what, holds);
   return { records, waitFor, stop: () => engine.stop() };
+}
+
+/** Waits for a condition, and fails at once if Debezium does. */
+export async function waitForEngine(engine: Engine, what: string, holds: () => unknown) {
+  const isOver = async () => {
+    try {
+      engine.assertRunning();
+    } catch {
+      return true;
+    }
+    return holds();
+  };
+  await until(what, isOver).catch((cause: unknown) =>
+    Promise.reject(new Error(`Debezium is stuck:\n${engine.log()}`, { cause })),
+  );
+  engine.assertRunning();
 }
 
 /** Parses JSON with each integer of 16 digits or more kept as `"<digits>n"`. */

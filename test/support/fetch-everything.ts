@@ -1,6 +1,6 @@
 import { messageOf } from "../../src/domain/errors.ts";
 import { clickHouseLibrary } from "./clickhouse.ts";
-import { debeziumClassPath } from "./debezium-engine.ts";
+import { converterClassPath, debeziumClassPath } from "./debezium-engine.ts";
 import { kafkaClassPath } from "./kafka-broker.ts";
 import { postgresPrograms } from "./local-servers.ts";
 import {
@@ -26,6 +26,7 @@ const STEPS = {
   promtool: () => addToPath(PROMTOOL),
   Kafka: kafkaClassPath,
   Debezium: debeziumClassPath,
+  "the Avro converter": converterClassPath,
   "the schema registry": registryArchive,
   ClickHouse: clickHouseLibrary,
   Chromium: findChromium,

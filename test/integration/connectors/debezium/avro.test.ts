@@ -7,18 +7,22 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import avsc from "avsc";
-import { expect, test } from "vitest";
-import { framed } from "../../../../src/connectors/common/formats/avro/framing.ts";
+import { beforeAll, describe, expect, test } from "vitest";
+import { framed, schemaIdOf } from "../../../../src/connectors/common/formats/avro/framing.ts";
 import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
+import { startAvroPeer } from "../../../support/avro-peer.ts";
 import { cleanUp, temporaryFolder } from "../../../support/cleanup.ts";
 import { expectMirrored } from "../../../support/expect-mirrored.ts";
-import { anyKafka, clientOf, uniqueName } from "../../../support/kafka.ts";
+import { anyKafka, clientOf, readTopic, uniqueName } from "../../../support/kafka.ts";
 import { createMirror, startMirror } from "../../../support/mirror.ts";
 import { createDatabase } from "../../../support/postgres.ts";
+import { columnSchemas, essence } from "../../../support/record-comparison.ts";
 import { startRegistry } from "../../../support/schema-registry.ts";
 import { spawnService, startService } from "../../../support/service.ts";
 import { readCases, runScript } from "../../../support/sql-cases.ts";
+import { SET_UP, TYPES } from "./postgres-types.ts";
+import { createTable, insertRows } from "./typed-table.ts";
 
 const [kafka, registry] = await Promise.all([anyKafka(), startRegistry()]);
 const service = await startService({ SYNCFLOW_KAFKA_PARTITIONS: "1" });
@@ -28,35 +32,164 @@ const write = (source: { url: string }, destination: object, more = {}) =>
   startMirror(service, source, kafka, { ...more, destination: { registry: registry.url, ...destination } });
 const read = (destination: { url: string }, topic: string, source = {}) =>
   startMirror(service, kafka, destination, { source: { topics: [topic], registry: registry.url, ...source } });
+const schemaOf = async (bytes: Buffer | null) =>
+  JSON.parse((await registry.call("GET", `/schemas/ids/${schemaIdOf(bytes)}`)).schema);
 
-test.for([["one topic", "debezium", ""]])(
-  "values of every kind come exactly through %s in the format %s",
-  async ([, format, ending]) => {
-    const names =
-      /^(array-|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|toast-)/;
-    // A flat record has no old row, by which to find one that has no key.
-    const isCarried = (name: string) => names.test(name) && !(format === "flat" && name.includes("no-key"));
-    const cases = readCases().filter(({ name, since }) => isCarried(name) && since <= 15);
-    const inOwnSchema = (part: "setup" | "changes") =>
-      cases
-        .map((each, index) => `create schema if not exists c${index};\nset search_path = c${index};\n${each[part]}`)
-        .join("\n");
-    const [source, destination, prefix] = [await createDatabase(), await createDatabase(), uniqueName()];
-    await runScript(source, inOwnSchema("setup"));
-    await source.sql(`create table public."1 odd-name" ("the key" numeric(5,1) primary key, "größe" numeric, "2nd" int[],
+describe("beside Debezium and Java's converter", () => {
+  const prefix = uniqueName();
+  // As bytes, Debezium cannot write NaN, and drops the zeros at the end of a number without a fixed scale.
+  const types = {
+    ...TYPES,
+    numeric: ["0.1", "-12345678901234567890.123456789", "128"],
+    "numeric(12,2)": ["0.1", "-5"],
+  };
+  const things = `create table things (
+    id bigint, part numeric(6,0), price numeric(12,2), free numeric, ratio float8, small real, day date, at timestamp,
+    coarse timestamp(3), zoned timestamptz, clock time, span interval, blob bytea, tags text[], counts int[], doc json,
+    code uuid, flags bit(10), yes boolean, stock smallint default 5, status text, more numeric, large text, primary key (id, part))`;
+  let source: Awaited<ReturnType<typeof createDatabase>>;
+  let peer: Awaited<ReturnType<typeof startAvroPeer>>;
+  let ours: Awaited<ReturnType<typeof startMirror>>;
+  const topicOf = (form: string, table: string) =>
+    `${form}${prefix}.${table === "things" ? "public" : "other"}.${table}`;
+  const javaReads = async (topic: string) => {
+    const records = [];
+    for (const { key, value } of await readTopic(kafka, topic))
+      records.push({ topic, key: await peer.read(key), value: await peer.read(value) });
+    return records;
+  };
+
+  beforeAll(async () => {
+    source = await createDatabase();
+    await source.sql(`create schema other; set search_path = other; ${SET_UP} ${createTable("typed", types)};
+      create table first (id int primary key); create table last (id int primary key); insert into first values (1);
+      create table taken (id int primary key, name text not null, price numeric(8,2) default 1); reset search_path;
+      ${things}; alter table things alter large set storage external`);
+    for (const form of ["avro", "flatavro", "flatjson", "flatbare"])
+      for (const table of ["typed", "things", "taken", "first", "last"]) {
+        const partitions = table === "things" ? 3 : 1;
+        await ensureTopic(client, { name: topicOf(form, table), partitions, replicationFactor: 1 });
+      }
+    const properties = {
+      "topic.prefix": prefix,
+      "decimal.handling.mode": "precise",
+      "field.name.adjustment.mode": "avro",
+      "message.prefix.exclude.list": "syncflow",
+    };
+    peer = await startAvroPeer(source, { broker: kafka.broker, registry: registry.ownUrl, properties });
+    await peer.hasSent(`${prefix}.other.first`);
+    // Once this arrives, the snapshot is over, and tables may be altered.
+    await source.sql("insert into other.taken values (1, 'a', 2)");
+    await peer.hasSent(`${prefix}.other.taken`);
+    ours = await write(source, { topic: `${prefix}.{schema}.{table}` }, { source: { tables: ["other.typed"] } });
+    await ours.settle();
+
+    await source.sql(`set search_path = other; ${insertRows("typed", types, 1)}; update typed set integer = 1;
+      delete from typed where id = 1; reset search_path`);
+    await source.sql(`insert into things values (9223372036854775807, 1, -12.30, 123456789012345678901234567890.000000001,
+        0.1, 0.1, '1969-12-31', '2024-02-29 23:59:59.999999', '1901-01-01 00:00:00.001', '2024-06-01 12:00:00.5+02',
+        '23:59:59.000001', '100:00:01.5', '\\x00ff', '{"a,b","",NULL,"NULL"}', '{1,NULL}', '{"b": 1,  "a": 1e400}',
+        gen_random_uuid(), '0000000101', true, 7, 'END', -0.5, repeat('x', 9000));
+      insert into things (id, part, day, ratio) values (1, 1, 'infinity', '-Infinity'), (2, 123456, null, null);
+      update things set yes = false; delete from things where id = 2`);
+    await source.sql(
+      "alter table things add note text; update things set note = 'new'; insert into other.last values (1)",
+    );
+    await peer.hasSent(`${prefix}.other.last`);
+    await ours.settle();
+  });
+
+  test.for([
+    ["avro", "debezium"],
+    ["flatavro", "flat"],
+    ["flatjson", "flat"],
+    ["flatbare", "flat"],
+  ])("its records in the form %s are mirrored, through a schema change", async ([form, format]) => {
+    const destination = await createDatabase();
+    // Without schemas the types come from the table, and a decimal's bytes need a scale.
+    if (form === "flatbare") await destination.sql(`${things}; alter table things add note text`);
+    await (await read(destination, topicOf(form, "things"), { format })).settle();
+    const rows = "select t::text from things t order by id";
+    expect(await destination.sql(rows)).toEqual(await source.sql(rows));
+  });
+
+  test.for([
+    ["avro", { registry: undefined }, "Set source.registry", {}],
+    ["avro", { format: "flat" }, "Remove source.format", {}],
+    ["flatavro", {}, "Set source.format to flat", { format: "flat" }],
+    ["flatbare", {}, "Set source.format to flat", { format: "flat" }],
+  ] as const)("the form %s read with %j fails with its fix, and loses nothing", async ([form, wrong, fix, right]) => {
+    const destination = await createDatabase();
+    const pipeline = await read(destination, topicOf(form, "first"), wrong);
+    expect(await pipeline.failure()).toMatchObject({ code: "source.record-format", fix: expect.stringContaining(fix) });
+    const corrected = { url: kafka.url, topics: [topicOf(form, "first")], registry: registry.url, ...right };
+    await pipeline.backlog(() => pipeline.call("PUT", "", { ...pipeline.definition, source: corrected }));
+    await pipeline.settle();
+    expect(await destination.value("select id::int from other.first")).toBe(1);
+  });
+
+  test("Java reads the same keys, rows and columns' schemas from our records as from Debezium's", async () => {
+    const [mine, theirs] = [await javaReads(topicOf("", "typed")), await javaReads(topicOf("avro", "typed"))];
+    expect(theirs.length).toBeGreaterThan(10);
+    expect(mine.map(essence)).toEqual(theirs.map(essence));
+    expect(columnSchemas(mine[0])).toEqual(columnSchemas(theirs[0]));
+  });
+
+  test("our schemas are Debezium's, and a key has the same bytes", async () => {
+    const [[mine], [theirs]] = [
+      await readTopic(kafka, topicOf("", "typed")),
+      await readTopic(kafka, topicOf("avro", "typed")),
+    ];
+    expect(mine.key).toEqual(theirs.key);
+    const [envelope, expected] = [await schemaOf(mine.value), await schemaOf(theirs.value)];
+    expect(envelope.fields[2].type.fields.pop()).toEqual({ name: "position", type: ["null", "string"], default: null });
+    // Each of our arrays may hold nulls, and a respelled field keeps its column's name.
+    const comparable = (name: string, value: unknown) =>
+      name === "syncflow.column" ? undefined : name === "items" && Array.isArray(value) ? value[1] : value;
+    expect(JSON.parse(JSON.stringify(envelope), comparable)).toEqual(JSON.parse(JSON.stringify(expected), comparable));
+    expect(await registry.call("GET", `/subjects/${topicOf("", "typed")}-key/versions`)).toEqual([1]);
+  });
+
+  test("a subject that holds Debezium's schema takes ours as a compatible version", async () => {
+    const [{ value }] = await readTopic(kafka, topicOf("avro", "taken"));
+    const subject = `${topicOf("", "taken")}-value`;
+    await registry.call("POST", `/subjects/${subject}/versions`, { schema: JSON.stringify(await schemaOf(value)) });
+    await registry.call("PUT", `/config/${subject}`, { compatibility: "BACKWARD" });
+    await (
+      await write(source, { topic: `${prefix}.{schema}.{table}` }, { source: { tables: ["other.taken"] } })
+    ).settle();
+    expect(await registry.call("GET", `/subjects/${subject}/versions`)).toEqual([1, 2]);
+  });
+});
+
+test.for([
+  ["one topic", "debezium", ""],
+  ["a topic for each table", "flat", ".{schema}.{table}"],
+])("values of every kind come exactly through %s in the format %s", async ([, format, ending]) => {
+  const names =
+    /^(array-|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|toast-)/;
+  // A flat record has no old row, by which to find one that has no key.
+  const isCarried = (name: string) => names.test(name) && !(format === "flat" && name.includes("no-key"));
+  const cases = readCases().filter(({ name, since }) => isCarried(name) && since <= 15);
+  const inOwnSchema = (part: "setup" | "changes") =>
+    cases
+      .map((each, index) => `create schema if not exists c${index};\nset search_path = c${index};\n${each[part]}`)
+      .join("\n");
+  const [source, destination, prefix] = [await createDatabase(), await createDatabase(), uniqueName()];
+  await runScript(source, inOwnSchema("setup"));
+  await source.sql(`create table public."1 odd-name" ("the key" numeric(5,1) primary key, "größe" numeric, "2nd" int[],
       "__proto__" point, there point, rounded numeric(3,-2), sums numeric[], n int);
     alter table public."1 odd-name" alter sums set storage external;
     insert into public."1 odd-name" values (1.5, 'NaN', '{{1,2},{3,NULL}}', '(1,2)', '(NaN,-0)', 12800, '{Infinity,-128}'),
       (2, -0.001, '{}', null, null, null, array(select generate_series(1, 2000)))`);
-    const writer = await write(source, { topic: prefix + ending, format });
-    await writer.settle();
-    await runScript(source, inOwnSchema("changes"));
-    await source.sql(`update public."1 odd-name" set n = 1; update public."1 odd-name" set "the key" = "the key" + 10`);
-    await writer.settle();
-    await (await read(destination, `${prefix}*`, { format })).settle();
-    await expectMirrored(source, destination);
-  },
-);
+  const writer = await write(source, { topic: prefix + ending, format });
+  await writer.settle();
+  await runScript(source, inOwnSchema("changes"));
+  await source.sql(`update public."1 odd-name" set n = 1; update public."1 odd-name" set "the key" = "the key" + 10`);
+  await writer.settle();
+  await (await read(destination, `${prefix}*`, { format })).settle();
+  await expectMirrored(source, destination);
+});
 
 test("a schema change is a new version, and one that is refused fails the pipeline and loses nothing", async () => {
   const [source, destination, prefix] = [await createDatabase(), await createDatabase(), uniqueName()];
