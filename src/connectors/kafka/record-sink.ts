@@ -4,9 +4,11 @@ import { isOutboxTable } from "../../domain/outbox.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
 import type { ChangeRecord, DirectSender, RecordSink } from "../../domain/record.ts";
 import type { Shape } from "../../domain/table.ts";
+import { ChangedValueCounter } from "../../domain/unfit.ts";
 import { withScope } from "../../lib/signals.ts";
 import { openAvroWriter } from "../common/formats/avro/open.ts";
 import { SchemaRegistry } from "../common/formats/avro/registry.ts";
+import type { AvroRecord } from "../common/formats/avro/writer.ts";
 import { Header, TABLE_IDENTIFIER } from "../common/formats/debezium/vocabulary.ts";
 import { DEFAULT_EVENT_TOPIC, topicOfTables } from "../common/formats/outbox/topics.ts";
 import { recordColumns, recordKey } from "../common/records/encoder.ts";
@@ -48,7 +50,7 @@ export function createKafkaSink(
 ): RecordSink {
   const side = destination ? "destination" : "queue";
   const address = destination ? parseKafkaUrl(destination.url, side) : kafka;
-  const { topic, hasOutbox, registry, decimals, schemas = !!registry || kafka.schemas } = destination ?? {};
+  const { topic, hasOutbox, registry, decimals, unfit, schemas = !!registry || kafka.schemas } = destination ?? {};
   const { topicPrefix, partitions, replicationFactor } = kafka;
   const { perTable, fixed, stem, wildcard, nameFor } = topicPattern(
     topicOfTables(topic) ?? DEFAULT_TOPIC,
@@ -89,11 +91,12 @@ export function createKafkaSink(
       if (certainTopic !== null) await producer.topic(specOf(certainTopic));
       const routes = new Routes<Route>();
       const direct = directSender(producer, routes);
-      const avro = registry ? await openAvroWriter(registry, { perTable, decimals }, signal) : undefined;
+      const avro = registry ? await openAvroWriter(registry, { perTable, decimals, unfit }, signal) : undefined;
+      const replaced = new ChangedValueCounter();
 
       const send = async (records: readonly ChangeRecord[]): Promise<void> => {
         // Check every record first, since none may be sent if one is rejected.
-        const checked: (readonly [sent: ChangeRecord, headers: Headers])[] = [];
+        const checked: (readonly [sent: ChangeRecord & Partial<AvroRecord>, headers: Headers])[] = [];
         for (const record of records) {
           const { table } = record;
           const route =
@@ -118,6 +121,7 @@ export function createKafkaSink(
           for (let partition = 0; partition < (record.toAll ? writer.partitions : 1); partition++)
             writer.send(sent.key, sent.value, headers, key === null ? partition : undefined);
           if (truncates) await producer.flush();
+          if (sent.replaced) for (const column of sent.replaced) replaced.add(table, column, 1);
         }
         await direct.waitForRoom();
       };
@@ -125,6 +129,7 @@ export function createKafkaSink(
         limits: LIMITS,
         send: eventTopics.sender(producer, send),
         flush: () => producer.flush(),
+        warnings: () => replaced.warnings(),
         direct: avro ? undefined : direct,
       };
     },

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { request } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
@@ -8,14 +8,16 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import avsc from "avsc";
 import { beforeAll, describe, expect, test } from "vitest";
-import { framed, schemaIdOf } from "../../../../src/connectors/common/formats/avro/framing.ts";
+import { FRAME_BYTES, framed, schemaIdOf } from "../../../../src/connectors/common/formats/avro/framing.ts";
 import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
 import { startAvroPeer } from "../../../support/avro-peer.ts";
 import { cleanUp, temporaryFolder } from "../../../support/cleanup.ts";
+import { openShell } from "../../../support/cli.ts";
 import { expectMirrored } from "../../../support/expect-mirrored.ts";
 import { anyKafka, clientOf, readTopic, uniqueName } from "../../../support/kafka.ts";
 import { createMirror, startMirror } from "../../../support/mirror.ts";
+import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { createDatabase } from "../../../support/postgres.ts";
 import { columnSchemas, essence } from "../../../support/record-comparison.ts";
 import { startRegistry } from "../../../support/schema-registry.ts";
@@ -34,6 +36,16 @@ const read = (destination: { url: string }, topic: string, source = {}) =>
   startMirror(service, kafka, destination, { source: { topics: [topic], registry: registry.url, ...source } });
 const schemaOf = async (bytes: Buffer | null) =>
   JSON.parse((await registry.call("GET", `/schemas/ids/${schemaIdOf(bytes)}`)).schema);
+
+/** Reads a topic's values as a consumer does that knows nothing of SyncFlow. */
+async function consume(topic: string) {
+  const rows = [];
+  for (const { value } of await readTopic(kafka, topic)) {
+    const type = avsc.Type.forSchema(await schemaOf(value), { wrapUnions: "never" });
+    rows.push(type.fromBuffer(value!.subarray(FRAME_BYTES)));
+  }
+  return rows;
+}
 
 describe("beside Debezium and Java's converter", () => {
   const prefix = uniqueName();
@@ -182,13 +194,80 @@ test.for([
     alter table public."1 odd-name" alter sums set storage external;
     insert into public."1 odd-name" values (1.5, 'NaN', '{{1,2},{3,NULL}}', '(1,2)', '(NaN,-0)', 12800, '{Infinity,-128}'),
       (2, -0.001, '{}', null, null, null, array(select generate_series(1, 2000)))`);
-  const writer = await write(source, { topic: prefix + ending, format });
+  const writer = await write(source, { topic: prefix + ending, format, unfit: "replace" });
   await writer.settle();
   await runScript(source, inOwnSchema("changes"));
   await source.sql(`update public."1 odd-name" set n = 1; update public."1 odd-name" set "the key" = "the key" + 10`);
   await writer.settle();
   await (await read(destination, `${prefix}*`, { format })).settle();
   await expectMirrored(source, destination);
+});
+
+test("a value that Avro cannot hold is a dead letter, until it is corrected or may be replaced", async () => {
+  const [source, topic] = [await createDatabase(), uniqueName()];
+  await source.sql(`create table sums (id int primary key, sum numeric(5,2), grid int[]);
+    alter table sums replica identity full;
+    insert into sums values (1, 1, '{1}'), (2, 'NaN', null), (3, 3, '{{1},{2}}'), (4, 'NaN', null)`);
+  const writer = await write(source, { topic });
+  expect(await writer.catchUp()).toMatchObject({ deadLetters: 3 });
+  await source.sql("update sums set sum = 2 where id = 2");
+  await writer.catchUp();
+  const sent = async () => (await consume(topic)).map(({ after }) => [after.id, after.grid]);
+  expect(await sent()).toEqual([
+    [1, [1]],
+    [2, null],
+  ]);
+
+  const destination = { ...writer.definition.destination, unfit: "replace" };
+  await writer.backlog(() => writer.call("PUT", "", { ...writer.definition, destination }));
+  await writer.catchUp();
+  await writer.call("POST", "/dead-letters/replay");
+  await writer.settle();
+  expect((await sent()).slice(2)).toEqual([
+    [3, [1, 2]],
+    [4, null],
+  ]);
+  expect((await writer.status()).warnings).toMatchObject(
+    ["grid", "sum"].map((column) => ({
+      code: "destination.values-replaced",
+      message: expect.stringContaining(`${column} of public.sums could not hold 1 of`),
+    })),
+  );
+});
+
+test.for(["debezium", "flat"])("MySQL's values and cascades come through the format %s", async (format) => {
+  const [source, destination, prefix] = [await createMysqlDatabase("mariadb"), await createDatabase(), uniqueName()];
+  await source.sql(`create table shops (id bigint unsigned primary key);
+    create table sales (id int primary key, shop bigint unsigned, n int not null, price decimal(6,2), yes bit(1), tiny tinyint,
+      made year, took time, size enum('s', 'l'), at datetime(6), foreign key (shop) references shops (id) on delete cascade);
+    create table staff (id int primary key, shop bigint unsigned, age int not null,
+      foreign key (shop) references shops (id) on delete set null);
+    insert into shops values (1), (2); insert into staff values (1, 1, 30);
+    insert into sales (id, shop, n) values (1, 1, 5)`);
+  const writer = await write(source, { topic: `${prefix}.{table}`, format });
+  await writer.settle();
+  await source.sql(`delete from shops where id = 1;
+    insert into sales values (2, 2, 6, -0.5, 1, -128, 2024, '-838:59:59', 'l', '2024-02-29 01:02:03.000004')`);
+  await writer.settle();
+  await (await read(destination, `${prefix}.*`, { format })).settle();
+  const rows = `select t::text from ${source.name}.sales t union all select t::text from ${source.name}.staff t`;
+  expect((await destination.sql(rows)).map(({ t }) => t)).toEqual([
+    '(2,2,6,-0.50,1,-128,2024,-838:59:59,l,"2024-02-29 01:02:03.000004")',
+    "(1,,30)",
+  ]);
+});
+
+test("an outbox's events stay as they are stored, beside another table's Avro", async () => {
+  const [source, route] = [await createDatabase(), uniqueName()];
+  await source.sql(`create table items (id int primary key);
+    create table outbox (id int primary key, aggregatetype text, aggregateid text, type text, payload json)`);
+  const writer = await write(source, {}, { mappings: [{ table: "public.outbox", mode: "outbox" }] });
+  await writer.settle();
+  await source.sql(`insert into items values (7); insert into outbox values (1, '${route}', '7', 'new', '{"n":  1}')`);
+  await writer.settle();
+  const events = await readTopic(kafka, `outbox.event.${route}`);
+  expect(events.map(({ key, value }) => [String(key), String(value)])).toEqual([["7", '{"n":  1}']]);
+  expect(await consume(`syncflow.${writer.id}`)).toMatchObject([{ op: "c", after: { id: 7 } }]);
 });
 
 test("a schema change is a new version, and one that is refused fails the pipeline and loses nothing", async () => {
@@ -349,4 +428,29 @@ test("a registry behind HTTPS and a password is checked first, waited for while 
   await reader.settle();
   await expectMirrored(source, destination);
   expect(JSON.stringify([await writer.call("GET"), await reader.call("GET"), node.output()])).not.toContain("s3cret");
+});
+
+test("a file sets the registry and the format, and an edit of what the API shows keeps them", async () => {
+  const [source, shell, id] = [await createDatabase(), await openShell(), uniqueName()];
+  await source.sql("create table notes (id int primary key); insert into notes values (1)");
+  const withPassword = (password: string) => registry.url.replace("//", `//app:${password}@`);
+  const destination = { url: kafka.url, topic: id, format: "flat", registry: withPassword("${PASSWORD}") };
+  await writeFile(join(shell.folder, "feed.json"), JSON.stringify({ id, source: { url: source.url }, destination }));
+  const pipeline = service.pipeline(id);
+  cleanUp(() => service.request("DELETE", `${pipeline.path}?force=true`));
+  const apply = () =>
+    shell.run(["apply", "feed.json", "--start", "--json", "--url", service.url], { PASSWORD: "s3cret" });
+  const created = await apply();
+  expect(created).toMatchObject({ code: 0 });
+  await pipeline.catchUp();
+
+  const { status: _, ...shown } = await pipeline.call("GET");
+  await pipeline.command("stop");
+  await pipeline.call("PUT", "", shown);
+  await pipeline.command("start");
+  await source.sql("insert into notes values (2)");
+  await pipeline.catchUp();
+  expect(await consume(id)).toMatchObject([1, 2].map((each) => ({ id: each, __deleted: "false" })));
+  expect(JSON.parse((await apply()).stdout).items).toMatchObject([{ change: "unchanged" }]);
+  expect(JSON.stringify([created, shown, await pipeline.items("/history"), service.logged])).not.toContain("s3cret");
 });

@@ -9,6 +9,7 @@ import { PLACEHOLDER } from "../../../../src/connectors/common/formats/debezium/
 import { RowCursor } from "../../../../src/connectors/common/records/row-cursor.ts";
 import type { LogSink } from "../../../../src/domain/change-stream.ts";
 import { ABSENT_FIELD } from "../../../../src/domain/row.ts";
+import { printJson } from "../../../../src/values/json.ts";
 
 interface Options {
   readonly style?: "debezium" | "flat";
@@ -16,10 +17,16 @@ interface Options {
   readonly key?: number[];
   /** The column's MySQL type. */
   readonly native?: string;
+  readonly unfit?: "replace";
+  /** The value's field in the old row. */
+  readonly old?: string;
 }
 
-/** Writes a row with one value as Avro, and reads it again. Gives the operation and the value's field. */
-async function relay(type: string, field: string, { style, operation = "insert", key = [0], native }: Options = {}) {
+const rowOf = (field: string | undefined) => (field === undefined ? null : Buffer.from(`1\t${field}\n`));
+
+/** Writes a row with one value as Avro. Without `field`, there is no new row. */
+async function write(type: string, field: string | undefined, options: Options) {
+  const { style, operation = "insert", key = [0], native, unfit, old } = options;
   const columns = [
     { id: 1, name: "id", type: "integer" },
     { id: 2, name: "a value", type, native: native && { type: native } },
@@ -28,14 +35,29 @@ async function relay(type: string, field: string, { style, operation = "insert",
   const origin = { instance: "i", connector: native ? "mysql" : "postgresql", database: null };
   const layout = new RecordLayout(table, origin, { style, name: "n", keys: "row", tombstones: true, schemas: true });
   const moment = { generation: 1, high: 0, low: 1, atCut: operation === "snapshot", committedAt: 1000 };
-  const change = { operation, moment, ordinal: 0, count: 1, before: null, after: Buffer.from(`1\t${field}\n`) };
+  const change = { operation, moment, ordinal: 0, count: 1, before: rowOf(old), after: rowOf(field) };
   const [record] = new RecordEncoder(layout).encode(new RowCursor([change]));
 
   const schemas: string[] = [];
   const register = async (_subject: string, schema: string) => schemas.push(schema) - 1;
-  const sent = await new AvroWriter({ register }, { perTable: true, decimals: undefined }).rewrite(record, "t");
+  const sent = await new AvroWriter({ register }, { perTable: true, decimals: undefined, unfit }).rewrite(record, "t");
   const avro = new AvroReader({ schemaOf: async (id) => ({ type: "AVRO", text: schemas[id], referenced: [] }) });
   await avro.prepare([sent.key, sent.value]);
+  return { columns, sent, avro };
+}
+
+/** What a consumer reads who knows nothing of SyncFlow's headers, and which columns count as replaced. */
+async function consume(type: string, field: string | undefined, options: Options) {
+  const { sent, avro } = await write(type, field, options);
+  const payload = JSON.parse(printJson(avro.read(sent.value, true).payload));
+  const values = options.style === "flat" ? [payload] : [payload.before, payload.after].filter(Boolean);
+  return { values: values.map((row) => row["a value"]), replaced: [...sent.replaced] };
+}
+
+/** Writes such a row, and reads it as a Kafka source does. Gives the operation and the value's field. */
+async function relay(type: string, field: string, options: Options = {}) {
+  const { style, key = [0] } = options;
+  const { columns, sent, avro } = await write(type, field, options);
   const headers = {
     ...sent.headers,
     id: sent.id,
@@ -58,14 +80,13 @@ async function relay(type: string, field: string, { style, operation = "insert",
 
 test.for([
   ["numeric", "-128.00"],
-  ["numeric(5,2)", "NaN"],
   ["numeric(3,-2)", "-12800"],
-  ["numeric(4,1)[]", "{{12.8,NaN},{NULL,-12.9}}"],
+  ["numeric(4,1)[]", "{12.8,NULL,-12.9}"],
   ["money", "-0.07"],
   ["real", "-0"],
   ["bigint", "-9223372036854775808"],
-  ["interval", "178000000 years"],
-  ["timestamp without time zone", "294276-12-31 23:59:59.999999"],
+  ["interval", "290000 years"],
+  ["timestamp without time zone", "infinity"],
   ["point", "(NaN,1.5)"],
   ["text", PLACEHOLDER],
 ])("a %s of %s comes back as it went in", async ([type, text]) => {
@@ -84,11 +105,45 @@ test("without a key, a flat insert or copied row is added, and an update is not"
   await expect(relay("text", "a", { style: "flat", key: [], operation: "update" })).rejects.toThrow("no old row");
 });
 
-test("what Avro has no form for is rejected", async () => {
-  const unsigned = (text: string) => relay("numeric(20,0)", text, { native: "bigint unsigned" });
-  expect(await unsigned("9223372036854775807")).toEqual(["insert", "9223372036854775807"]);
-  await expect(unsigned("9223372036854775808")).rejects.toMatchObject({ code: "destination.value-unfit" });
-  await expect(relay("numeric", "NaN", { key: [1] })).rejects.toMatchObject({ code: "destination.value-unfit" });
+const UNFIT = { code: "destination.value-unfit" };
+
+test.for([
+  ["numeric(5,2)", "NaN", null],
+  ["numeric", "-Infinity", null],
+  ["numeric", BigInt(`0x${Buffer.from(PLACEHOLDER).toString("hex")}`).toString(), null],
+  ["numeric(4,1)[]", "{12.8,NaN}", ["12.8", null]],
+  ["integer[]", "{{1,2},{NULL,4}}", [1, 2, null, 4]],
+  ["interval", "178000000 years", null],
+  ["timestamp without time zone", "294276-12-31 23:59:59.999999", null],
+  ["numeric(20,0)", "9223372036854775808", null, "bigint unsigned"],
+] as const)("a %s of %s is rejected, or else replaced and counted", async ([type, text, replacement, native]) => {
+  for (const style of ["debezium", "flat"] as const) {
+    const [strict, lenient] = [
+      { style, native },
+      { style, native, unfit: "replace" },
+    ] as const;
+    await expect(consume(type, text, strict)).rejects.toMatchObject(UNFIT);
+    expect(await consume(type, text, lenient)).toEqual({ values: [replacement], replaced: ["a value"] });
+    expect(await relay(type, text, lenient)).toEqual(["insert", text]);
+    await expect(consume(type, text, { ...lenient, key: [1] })).rejects.toMatchObject(UNFIT);
+
+    const deletion = { ...strict, operation: "delete", old: text };
+    expect(await consume(type, undefined, deletion)).toEqual({ values: [null], replaced: [] });
+    await expect(consume(type, undefined, { ...deletion, key: [] })).rejects.toMatchObject(UNFIT);
+  }
+});
+
+test("the update that corrects such a value is sent", async () => {
+  const update = { operation: "update", old: "NaN" };
+  expect(await consume("numeric", "1.5", update)).toEqual({ values: [null, "1.5"], replaced: [] });
+});
+
+test("an unsigned bigint is written as far as a long goes", async () => {
+  const most = "9223372036854775807";
+  expect(await relay("numeric(20,0)", most, { native: "bigint unsigned" })).toEqual(["insert", most]);
+});
+
+test("an unchanged value whose type has no placeholder is rejected", async () => {
   await expect(relay("boolean[]", ABSENT_FIELD, { operation: "update" })).rejects.toMatchObject({
     code: "destination.row-incomplete",
   });

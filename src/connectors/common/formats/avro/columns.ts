@@ -4,13 +4,13 @@
 import { type Decimal, parseDecimal, roundDecimal } from "../../../../values/decimal.ts";
 import { type Json, JsonNumber } from "../../../../values/json.ts";
 import type { DataType } from "../../../../values/type.ts";
-import { PLACEHOLDER, PLACEHOLDER_BASE64 } from "../debezium/vocabulary.ts";
+import { PLACEHOLDER, PLACEHOLDER_BASE64, PLACEHOLDER_BYTES } from "../debezium/vocabulary.ts";
 import type { ConnectSchema } from "./from-connect.ts";
 import { DECIMAL, PRECISION, VARIABLE_DECIMAL } from "./to-connect.ts";
 
 export interface AvroColumn {
   readonly schema: ConnectSchema;
-  /** Calls `onLoss` if the result does not hold the value exactly. */
+  /** If Avro cannot hold the value, this calls `onLoss`, and gives what would replace it. */
   readonly convert: (value: Json, onLoss: () => void) => Json;
 }
 
@@ -30,10 +30,11 @@ const VARIABLE_SCALE: ConnectSchema = {
 /** Undefined if the column's JSON needs no change. With `textDecimals`, decimals stay strings. */
 export function avroColumn(schema: ConnectSchema, type: DataType, textDecimals: boolean): AvroColumn | undefined {
   if (type.kind === "array") return array(schema, avroColumn(schema.items!, type.element, textDecimals));
-  if (type.kind === "interval" || type.kind === "timestamp") return { schema, convert: withinLong };
-  if (type.kind === "point") return { schema: { ...schema, doc: "Geometry (POINT)" }, convert: (value) => value };
   // MySQL's unsigned bigint is a numeric that is written as a number.
-  if (textDecimals || schema.type !== "string") return undefined;
+  const mayOverflow = type.kind === "interval" || type.kind === "timestamp" || type.kind === "numeric";
+  if (mayOverflow && schema.type === "int64") return { schema, convert: withinLong };
+  if (type.kind === "point") return { schema: { ...schema, doc: "Geometry (POINT)" }, convert: (value) => value };
+  if (textDecimals) return undefined;
   if (type.kind === "money") return decimal(schema, MONEY_SCALE);
   return type.kind === "numeric" ? decimal(schema, type.scale, type.precision) : undefined;
 }
@@ -76,14 +77,11 @@ function decimal({ optional, field }: ConnectSchema, scale: number | undefined, 
       if (typeof value !== "string") return value;
       if (value === PLACEHOLDER) return written(PLACEHOLDER_BASE64, 0);
       const exact = parseDecimal(value);
-      // NaN and the infinities have no bytes.
-      if (!exact) {
-        onLoss();
-        return null;
-      }
-      const bytes = twosComplement(scale === undefined ? exact.units : unitsAt(exact, scale)).toString("base64");
-      if (bytes === PLACEHOLDER_BASE64) onLoss();
-      return written(bytes, exact.scale);
+      const bytes = exact && twosComplement(scale === undefined ? exact.units : unitsAt(exact, scale));
+      // NaN and the infinities have no bytes, and one number has those of the placeholder.
+      if (bytes && !bytes.equals(PLACEHOLDER_BYTES)) return written(bytes.toString("base64"), exact.scale);
+      onLoss();
+      return null;
     },
   };
 }

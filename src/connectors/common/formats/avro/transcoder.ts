@@ -14,8 +14,15 @@ import { type FromJson, Unfit, wireConverter } from "./from-json.ts";
 import { parseSchema } from "./schema.ts";
 import { wireTypeOf } from "./wire.ts";
 
-/** Is told of each value that Avro does not hold exactly. `text` gives Postgres's text of its JSON. */
-export type OnLoss = (side: "before" | "after", column: string, text: () => string) => void;
+/** A value that Avro cannot hold as it is. */
+export interface Loss {
+  readonly side: "before" | "after";
+  readonly column: string;
+  /** Gives Postgres's text of the value. Call it only if the JSON is exact, as that of a long interval is not. */
+  readonly text: () => string;
+  /** False outside the key of an old row that has one. There it becomes null, as if it had not been logged. */
+  readonly isNeeded: boolean;
+}
 
 const SIDES = ["before", "after"] as const;
 
@@ -26,6 +33,7 @@ export class Transcoder {
   readonly text: string;
   readonly #isEnvelope: boolean;
   readonly #columns = new Map<string, AvroColumn & { readonly read: Reader }>();
+  readonly #hasKey: boolean;
   readonly #toWire: FromJson;
   readonly #wire: ReturnType<typeof wireTypeOf>;
 
@@ -37,6 +45,8 @@ export class Transcoder {
     this.#isEnvelope = json.name!.endsWith(".Envelope");
     const adapt = (row: ConnectSchema) => this.#adapt(row, textDecimals);
     const isRow = ({ field }: ConnectSchema) => field === "before" || field === "after";
+    // Only the key's columns are required.
+    this.#hasKey = (this.#isEnvelope ? json.fields!.find(isRow)! : json).fields!.some(({ optional }) => !optional);
     const schema = this.#isEnvelope
       ? wholeEnvelope({ ...json, fields: json.fields!.map((part) => (isRow(part) ? adapt(part) : part)) })
       : adapt(json);
@@ -48,8 +58,11 @@ export class Transcoder {
     this.#wire = wireTypeOf(type);
   }
 
-  /** Changes `payload`. Throws a rejection if a value has no form in Avro. */
-  write(payload: JsonObject, onLoss: OnLoss): Buffer {
+  /**
+   * Changes `payload`. `onLoss` is told of each value that is replaced, and may throw. Throws a rejection if nothing can
+   * stand for a value.
+   */
+  write(payload: JsonObject, onLoss: (loss: Loss) => void): Buffer {
     if (this.#isEnvelope) for (const side of SIDES) this.#convert(payload.get(side), side, onLoss);
     else this.#convert(payload, payload.get(DELETED) === "true" ? "before" : "after", onLoss);
     try {
@@ -61,17 +74,16 @@ export class Transcoder {
     }
   }
 
-  #convert(row: Json | undefined, side: "before" | "after", onLoss: OnLoss) {
+  #convert(row: Json | undefined, side: Loss["side"], onLoss: (loss: Loss) => void) {
     if (!(row instanceof Map)) return;
-    for (const [name, { convert, read }] of this.#columns) {
-      const value = memberOf(row, name) ?? null;
+    const isNeeded = side === "after" || !this.#hasKey;
+    for (const [column, { convert, read }] of this.#columns) {
+      const value = memberOf(row, column) ?? null;
       if (value === null) continue;
       let isLossy = false;
-      row.set(
-        name,
-        convert(value, () => (isLossy = true)),
-      );
-      if (isLossy) onLoss(side, name, () => read(value));
+      const converted = convert(value, () => (isLossy = true));
+      row.set(column, isLossy && !isNeeded ? null : converted);
+      if (isLossy) onLoss({ side, column, text: () => read(value), isNeeded });
     }
   }
 
@@ -107,7 +119,9 @@ function refuseEqualNames(table: Shape, row: ConnectSchema) {
 
 export function unfitError(table: Shape, column: string): FlowError {
   const message = `Avro cannot hold the value of ${column} in ${formatTableName(table)} in that column's type.`;
-  return new FlowError("destination.value-unfit", message, "Cast the column to text in a mapping.");
+  const fix =
+    "Cast the column to text in a mapping, or set `destination.decimals: string` for a decimal. Outside the key, `destination.unfit: replace` writes null or a flat array instead.";
+  return new FlowError("destination.value-unfit", message, fix);
 }
 
 function incompleteError(table: Shape, column: string): FlowError {

@@ -8,12 +8,18 @@ import { Header, TABLE_IDENTIFIER } from "../debezium/vocabulary.ts";
 import { framed } from "./framing.ts";
 import type { ConnectSchema } from "./from-connect.ts";
 import type { SchemaRegistry } from "./registry.ts";
-import { type OnLoss, Transcoder, unfitError } from "./transcoder.ts";
+import { type Loss, Transcoder, unfitError } from "./transcoder.ts";
 
 export interface AvroOptions {
   /** Whether each table has a topic to itself. */
   readonly perTable: boolean;
   readonly decimals: DestinationDefinition["decimals"];
+  readonly unfit: DestinationDefinition["unfit"];
+}
+
+export interface AvroRecord extends ChangeRecord {
+  /** The columns whose values were replaced. They are to be counted once the record is sent. */
+  readonly replaced: ReadonlySet<string>;
 }
 
 interface Registered {
@@ -45,26 +51,36 @@ export class AvroWriter {
     private readonly options: AvroOptions,
   ) {}
 
-  async rewrite(record: ChangeRecord, topic: string): Promise<ChangeRecord> {
+  async rewrite(record: ChangeRecord, topic: string): Promise<AvroRecord> {
     const { table, key, value } = record;
     const headers = { ...record.headers };
     for (const name of [Header.oldKey, Header.newKey]) if (headers[name]) headers[name] = payloadOf(headers[name]);
     // Two keys that differ only in what Avro loses would be taken for one.
-    const refuse: OnLoss = (_, column) => {
+    const refuse = ({ column }: Loss) => {
       throw unfitError(table, column);
     };
-    const noteExact: OnLoss = (side, column, text) => {
-      headers[Header.exact] = withExact(headers[Header.exact], side, column, text);
+    const replaced = new Set<string>();
+    const replace = (loss: Loss) => {
+      if (loss.isNeeded && this.options.unfit !== "replace") refuse(loss);
+      if (loss.isNeeded) replaced.add(loss.column);
+      headers[Header.exact] = withExact(headers[Header.exact], loss);
     };
     return {
       ...record,
       key: key === null ? null : await this.#write(table, key.toString(), topic, "key", refuse),
-      value: value === null ? null : await this.#write(table, value.toString(), topic, "value", noteExact),
+      value: value === null ? null : await this.#write(table, value.toString(), topic, "value", replace),
       headers,
+      replaced,
     };
   }
 
-  async #write(table: Shape, json: string, topic: string, part: "key" | "value", onLoss: OnLoss): Promise<Buffer> {
+  async #write(
+    table: Shape,
+    json: string,
+    topic: string,
+    part: "key" | "value",
+    onLoss: (loss: Loss) => void,
+  ): Promise<Buffer> {
     const known = this.#registered.get(table)?.find(({ start }) => json.startsWith(start));
     const { start, id, transcoder } = known ?? (await this.#register(table, json, topic, part));
     return framed(id, transcoder.write(parseJson(json.slice(start.length, -1)) as JsonObject, onLoss));
@@ -101,7 +117,7 @@ function payloadOf(json: string): string {
 }
 
 /** Adds a value to the header `syncflow.exact`, unless that has it already. */
-function withExact(header = '{"before":null,"after":null}', side: string, column: string, text: () => string): string {
+function withExact(header = '{"before":null,"after":null}', { side, column, text }: Loss): string {
   const exact = parseJson(header) as JsonObject;
   const values = (exact.get(side) ?? new Map<string, Json>()) as JsonObject;
   if (!values.has(column)) exact.set(side, values.set(column, text()));
