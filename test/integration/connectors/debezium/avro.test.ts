@@ -181,7 +181,7 @@ test.for([
   const names =
     /^(array-|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|toast-)/;
   // A flat record has no old row, by which to find one that has no key.
-  const isCarried = (name: string) => names.test(name) && !(format === "flat" && name.includes("no-key"));
+  const isCarried = (name: string) => names.test(name) && !(format === "flat" && /no-key|identity-full/.test(name));
   const cases = readCases().filter(({ name, since }) => isCarried(name) && since <= 15);
   const inOwnSchema = (part: "setup" | "changes") =>
     cases

@@ -76,6 +76,17 @@ test("a damaged record is malformed, and never another error", async () => {
   fc.assert(fc.property(fc.nat(whole.length), fc.uint8Array({ maxLength: 3 }), isHandled), { seed: 1, numRuns: 1000 });
 });
 
+test("an id that the registry did not know is asked for again, and a known one is not", async () => {
+  const answers = [null, { type: "AVRO", text: JSON.stringify(row("int")), referenced: [] }];
+  const reader = new AvroReader({ schemaOf: async () => answers.shift() ?? null });
+  const record = framed(1, Buffer.from([2]));
+  await reader.prepare([record, record]);
+  expect(() => reader.read(record, false)).toThrow("no schema with the id 1");
+  await reader.prepare([record]);
+  await reader.prepare([record]);
+  expect(printJson(reader.read(record, false).payload)).toBe('{"v":1}');
+});
+
 const to = (destination: object) => parseDefinition({ id: "p", source: { url: "postgres://db/shop" }, destination });
 const [url, registry] = ["kafka://broker", "https://app:secret@registry.test/apis"];
 
@@ -87,6 +98,8 @@ test.for([
   [{ url, decimals: "string" }, "destination.decimals"],
   [{ url, registry: "registry:8081" }, "destination.registry"],
   [{ url, registry: `${registry}?key=1` }, "without a query"],
+  [{ url, registry: "https://app:12/secret@registry.test" }, "without an @ after a /"],
+  [{ url, registry: "https://app:se@cr/et@registry.test" }, "without an @ after a /"],
 ] as const)("%j is refused", ([destination, message]) => {
   expect(() => to(destination)).toThrow(message);
 });

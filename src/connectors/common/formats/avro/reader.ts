@@ -24,6 +24,8 @@ export class AvroReader implements FramedReader {
   /** Fetches the schemas of these keys and values. Call it before they are read. */
   async prepare(parts: Iterable<Buffer | null>): Promise<void> {
     if (this.#schemas.size > MAX_CACHED) this.#schemas.clear();
+    // A replica of the registry may lag, so an id that it did not know is asked for again.
+    for (const [id, read] of this.#schemas) if (read instanceof UnknownSchema) this.#schemas.delete(id);
     for (const part of parts) {
       const id = schemaIdOf(part);
       if (id !== undefined && !this.#schemas.has(id)) this.#schemas.set(id, await this.#load(id));

@@ -7,7 +7,7 @@ import { Malformed } from "./malformed.ts";
 import { isPlaceholder } from "./placeholder.ts";
 
 const NEEDS_OLD_ROW =
-  "Give the table a primary key at its origin, or have whole old rows logged, as with REPLICA IDENTITY FULL.";
+  "Give the table a primary key at its origin, or have whole old rows logged, as with REPLICA IDENTITY FULL, and publish them in Debezium's envelope.";
 
 /** The rows of an event that the table was fitted to. In a key change, `moved` is the delete of the old key. */
 export function rowsOf(table: LearnedTable, event: ChangeEvent, moved?: ChangeEvent): RowImage {
