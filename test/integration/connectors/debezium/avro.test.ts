@@ -180,9 +180,12 @@ test.for([
 ])("values of every kind come exactly through %s in the format %s", async ([, format, ending]) => {
   const names =
     /^(array-|bytea|composite|enum-and|infinite|json-null|nan-|number-|ranges|text-|time-|no-key-types|toast-)/;
-  // A flat record has no old row, by which to find one that has no key.
-  const isCarried = (name: string) => names.test(name) && !(format === "flat" && /no-key|identity-full/.test(name));
-  const cases = readCases().filter(({ name, since }) => isCarried(name) && since <= 15);
+  const cases = readCases()
+    .filter(({ name, since }) => names.test(name) && since <= 15)
+    // A flat record has no old row, by which to find one that has no key.
+    .filter(({ name }) => format !== "flat" || !/no-key|identity-full/.test(name))
+    // Topics have no order among each other, so two tables would show the versions of their type in any order.
+    .filter(({ name }) => ending === "" || !name.startsWith("composite-altered"));
   const inOwnSchema = (part: "setup" | "changes") =>
     cases
       .map((each, index) => `create schema if not exists c${index};\nset search_path = c${index};\n${each[part]}`)
