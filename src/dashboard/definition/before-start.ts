@@ -1,6 +1,7 @@
+import { shortList } from "../parts/format.ts";
 import { client } from "../state/api.ts";
 import { despiteUnsaved } from "../state/unsaved.ts";
-import { rowEffects, shortList } from "./draft/outcome.ts";
+import { rowEffects } from "./draft/outcome.ts";
 import { readDefinition } from "./saving.ts";
 
 /**

@@ -12,8 +12,15 @@ import { Section } from "./fields.tsx";
 /** It outlives the pipeline's page, which goes with the pipeline. */
 const leftBehind = createAtom<{ id: string; left: readonly string[] } | null>(null);
 
-export function Deletion({ id }: { readonly id: string }): VNode {
-  const action = useAction();
+interface Props {
+  readonly id: string;
+  /** Of the stored definition. An edit may mend what refused a delete. */
+  readonly etag: string | null | undefined;
+  readonly isFrozen: boolean;
+}
+
+export function Deletion({ id, etag, isFrozen }: Props): VNode {
+  const action = useAction([etag]);
   async function remove(force: boolean): Promise<void> {
     const { leftBehind: left } = await client.delete(id, { force });
     if (left.length > 0) leftBehind.set({ id, left });
@@ -21,6 +28,12 @@ export function Deletion({ id }: { readonly id: string }): VNode {
   }
   return (
     <Section title="Delete" lead="Removes the slot, the queue and the dead letters. The destination's rows stay.">
+      {isFrozen && (
+        <p class="notice warning">
+          The source is frozen, and a delete leaves it so. If it is to take writes again,{" "}
+          <a href={`/pipelines/${id}/migration`}>lift the freeze</a> first.
+        </p>
+      )}
       <Button
         action={action}
         work={() => remove(false)}

@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useState } from "preact/hooks";
 import type { WithChildren } from "../parts/controls.tsx";
+import { Field, Select, type Ties } from "../parts/fields.tsx";
 import { issuesAt } from "./draft/outcome.ts";
 import { valueAt, withValue } from "./draft/paths.ts";
 import { type Notation, overMark } from "./draft/typing.ts";
@@ -11,13 +12,6 @@ interface Labels {
   readonly field: string;
   readonly label: string;
   readonly hint?: ComponentChildren;
-}
-
-/** Ties a control to its label, its hint and its errors. */
-interface Ties {
-  readonly id: string;
-  readonly "aria-invalid": boolean;
-  readonly "aria-describedby": string;
 }
 
 export function Section({ title, lead, children }: WithChildren<{ title: string; lead?: string }>): VNode {
@@ -34,18 +28,8 @@ export function Section({ title, lead, children }: WithChildren<{ title: string;
 }
 
 export function Labelled({ field, label, hint, children }: Labels & { children: (ties: Ties) => VNode }): VNode {
-  const id = useId();
-  const invalid = issuesAt(useEditing().issues, field).length > 0;
-  return (
-    <div class="field">
-      <label for={id}>{label}</label>
-      {children({ id, "aria-invalid": invalid, "aria-describedby": `${id}-notes` })}
-      <div id={`${id}-notes`}>
-        <Mistakes field={field} />
-        {hint && !invalid && <small>{hint}</small>}
-      </div>
-    </div>
-  );
+  const mistake = issuesAt(useEditing().issues, field).length > 0 ? <Mistakes field={field} /> : undefined;
+  return <Field {...{ label, hint, mistake }}>{children}</Field>;
 }
 
 /** With `only`, those of the fields within it are left to their own controls. */
@@ -71,7 +55,6 @@ interface TextProps extends Labels {
   readonly placeholder?: string;
   /** The field stays in the definition when it is emptied. */
   readonly required?: boolean;
-
   readonly onDone?: () => void;
 }
 
@@ -105,27 +88,6 @@ export function ChoiceField({ options, fallback = Object.keys(options)[0]!, ...l
   const wasWritten = valueAt(useEditing().stored?.definition, labels.field.split(".")) === fallback;
   const choose = (chosen: string): void => set(chosen === fallback && !wasWritten ? undefined : chosen);
   return <Labelled {...labels}>{(ties) => <Select {...{ ties, options, value, choose }} />}</Labelled>;
-}
-
-interface SelectProps {
-  readonly ties: Ties;
-  readonly options: Readonly<Record<string, string>>;
-  readonly value: string;
-  readonly choose: (value: string) => void;
-}
-
-/** A value that is not among the options is shown all the same. */
-export function Select({ ties, options, value, choose }: SelectProps): VNode {
-  const all = Object.hasOwn(options, value) ? options : { ...options, [value]: value };
-  return (
-    <select {...ties} value={value} onChange={({ currentTarget }) => choose(currentTarget.value)}>
-      {Object.entries(all).map(([each, text]) => (
-        <option key={each} value={each}>
-          {text}
-        </option>
-      ))}
-    </select>
-  );
 }
 
 interface LinesProps<Value> extends Labels {
@@ -162,16 +124,5 @@ export function Lines<Value>(
         />
       )}
     </Labelled>
-  );
-}
-
-type TickProps = WithChildren<{ checked: boolean; set: (checked: boolean) => void; disabled?: boolean }>;
-
-export function Tick({ checked, set, disabled, children }: TickProps): VNode {
-  return (
-    <label class="tick">
-      <input type="checkbox" {...{ checked, disabled }} onChange={({ currentTarget }) => set(currentTarget.checked)} />
-      <span>{children}</span>
-    </label>
   );
 }

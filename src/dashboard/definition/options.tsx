@@ -1,10 +1,11 @@
 import { Fragment, type VNode } from "preact";
 import { type AuditDefinition, existingRows } from "../../domain/pipeline.ts";
+import { Tick } from "../parts/fields.tsx";
 import { isShown, type Option, sendsRecords } from "./draft/jobs.ts";
 import { withValue } from "./draft/paths.ts";
 import { HEADER_LINES } from "./draft/typing.ts";
 import { useEditing } from "./editing.ts";
-import { ChoiceField, LinesField, Mistakes, Section, TextField, Tick, useField } from "./fields.tsx";
+import { ChoiceField, LinesField, Mistakes, Section, TextField, useField } from "./fields.tsx";
 
 const REGISTRY = "https://registry.example.com";
 

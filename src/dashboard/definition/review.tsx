@@ -2,8 +2,9 @@ import type { VNode } from "preact";
 import type { PipelineDefinition } from "../../domain/pipeline.ts";
 import { counted } from "../../lib/counts.ts";
 import type { PlanReply } from "../../protocol/pipelines.ts";
+import { shortList } from "../parts/format.ts";
 import { Failed, Findings, Success } from "../parts/notices.tsx";
-import { rowEffects, shortList, withPageFixes } from "./draft/outcome.ts";
+import { rowEffects } from "./draft/outcome.ts";
 import type { Session } from "./session.ts";
 
 const ORDER = { error: 0, warning: 1, info: 2 };
@@ -40,7 +41,7 @@ function Plan({ plan, definition, unsaved }: PlanProps): VNode {
         {plan.ok ? "The check passed." : "The check failed."}{" "}
         {unsaved && <span class="quiet">Nothing is saved yet.</span>}
       </h2>
-      <Findings findings={withPageFixes(plan.findings).toSorted((a, b) => ORDER[a.level] - ORDER[b.level])} />
+      <Findings findings={plan.findings.toSorted((a, b) => ORDER[a.level] - ORDER[b.level])} />
       {plan.changes.length > 0 && <h3>What changes</h3>}
       {plan.changes.length > 0 && (
         <ul class="edits">

@@ -3,12 +3,13 @@ import { useMemo, useState } from "preact/hooks";
 import type { Mapping } from "../../domain/pipeline.ts";
 import type { ListedTable, SourceListing } from "../../domain/source-listing.ts";
 import { formatCount } from "../../lib/counts.ts";
+import { Tick } from "../parts/fields.tsx";
+import { shortList } from "../parts/format.ts";
 import { Columns } from "./columns.tsx";
 import { fateOf } from "./draft/hiding.ts";
-import { shortList } from "./draft/outcome.ts";
 import { canonical, isFound, selectionOf, withChosen } from "./draft/selection.ts";
 import { useEditing } from "./editing.ts";
-import { Mistakes, Tick } from "./fields.tsx";
+import { Mistakes } from "./fields.tsx";
 import { describeColumn, describeTable } from "./summaries.ts";
 
 const FIRST_PAGE = 20;

@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
 import type { Mapping } from "../../domain/pipeline.ts";
 import type { ListedTable } from "../../domain/source-listing.ts";
+import { Select } from "../parts/fields.tsx";
 import { withMapping } from "./draft/hiding.ts";
 import { sendsRecords } from "./draft/jobs.ts";
 import { unlessEmpty, valueAt, withValue } from "./draft/paths.ts";
 import { useEditing } from "./editing.ts";
-import { Labelled, Select } from "./fields.tsx";
+import { Labelled } from "./fields.tsx";
 
 export interface MappedTable {
   readonly table: ListedTable;

@@ -1,14 +1,16 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { SourceListing } from "../../domain/source-listing.ts";
+import { Tick } from "../parts/fields.tsx";
+import { shortList } from "../parts/format.ts";
 import { Failed } from "../parts/notices.tsx";
 import { withMapping } from "./draft/hiding.ts";
 import { engineOf } from "./draft/jobs.ts";
-import { issuesAt, shortList } from "./draft/outcome.ts";
+import { issuesAt } from "./draft/outcome.ts";
 import { canonical, openPatterns, selectionOf, withLaterTables } from "./draft/selection.ts";
 import { NAME_LINES } from "./draft/typing.ts";
 import { useEditing } from "./editing.ts";
-import { LinesField, Mistakes, Section, Tick } from "./fields.tsx";
+import { LinesField, Mistakes, Section } from "./fields.tsx";
 import type { Listed } from "./listing.ts";
 import { describeMapping } from "./summaries.ts";
 import { TableList } from "./table-list.tsx";

@@ -14,6 +14,8 @@ export interface CutoverAttempt extends Pick<Action, "busy" | "failure"> {
   readonly options: CutoverOptions;
   readonly choose: (changed: Partial<CutoverOptions>) => void;
   readonly begin: () => void;
+  /** Drops a refusal, whose cause may have been mended since. */
+  readonly forgetRefusal: () => void;
 }
 
 const DEFAULTS: CutoverOptions = { freeze: false, reverse: false, force: false, timeout: "1m" };
@@ -27,6 +29,7 @@ export function useCutoverAttempt({ pipelineId, cutOver }: StatusReply): Cutover
     failure,
     options,
     choose: (changed) => setOptions({ ...options, ...changed }),
+    forgetRefusal: () => failure && setOptions({ ...options }),
     begin: () => run(() => client.cutover(pipelineId, options).then(() => setOptions(DEFAULTS))),
   };
 }

@@ -1,13 +1,14 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { differingRows, type VerifyReport } from "../../domain/verification.ts";
-import { counted } from "../../lib/counts.ts";
+import type { VerifyReport } from "../../domain/verification.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
-import { Field, type WithChildren } from "../parts/controls.tsx";
+import type { WithChildren } from "../parts/controls.tsx";
 import { Dialog } from "../parts/dialog.tsx";
+import { Choice, Tick } from "../parts/fields.tsx";
 import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
 import { Failed } from "../parts/notices.tsx";
+import { summarise, toneOf } from "../pipeline/verdicts.ts";
 import { client } from "../state/api.ts";
 import { useIsLive } from "../state/store.ts";
 import type { CutoverAttempt, CutoverOptions } from "./attempt.ts";
@@ -91,7 +92,6 @@ function VerifyStep({ status }: Pick<Props, "status">): VNode {
   const id = status.pipelineId;
   const { job, start, view } = useLatestJob<VerifyReport>(id, "verify", { inputs: [status.status] });
   const report = job?.result;
-  const unequal = report?.tables.filter((table) => table.problem ?? differingRows(table) > 0) ?? [];
   return (
     <Step title="Verify">
       <div class="bar">
@@ -105,12 +105,8 @@ function VerifyStep({ status }: Pick<Props, "status">): VNode {
       </div>
       {view}
       {report && (
-        <p class={report.ok ? "notice good" : "notice warning"} role="status">
-          At {formatTime(job.startedAt)}, the verify found{" "}
-          {report.ok
-            ? `${counted(report.tables.length, "table")} equal.`
-            : `a difference or a problem in ${counted(unequal.length, "table")}.`}{" "}
-          <a href={`/pipelines/${id}/verify`}>See the report</a>
+        <p class={`notice ${toneOf(report, job.startedAt, status)}`} role="status">
+          {summarise(report, formatTime(job.startedAt))} <a href={`/pipelines/${id}/verify`}>See the report</a>
         </p>
       )}
     </Step>
@@ -119,15 +115,10 @@ function VerifyStep({ status }: Pick<Props, "status">): VNode {
 
 function Options({ status, attempt: { options, choose, busy } }: Props): VNode {
   const option = (name: "freeze" | "reverse" | "force", label: string, hint: string): VNode => (
-    <label class="option">
-      <input
-        type="checkbox"
-        checked={options[name]}
-        onChange={(event) => choose({ [name]: event.currentTarget.checked })}
-      />
+    <Tick checked={options[name]} set={(on) => choose({ [name]: on })}>
       <b>{label}</b>
       <small>{hint}</small>
-    </label>
+    </Tick>
   );
   return (
     <fieldset class="form" aria-label="How to cut over" disabled={busy}>
@@ -147,16 +138,13 @@ function Options({ status, attempt: { options, choose, busy } }: Props): VNode {
         "Force the cutover",
         "It goes ahead although the destination lacks some structure, or data that the log does not carry. Those stay behind.",
       )}
-      <Field
+      <Choice
         label="Timeout"
         hint="The longest that it may take to catch up, and that the source may be frozen before the cutover is stored."
-      >
-        <select value={options.timeout} onChange={(event) => choose({ timeout: event.currentTarget.value })}>
-          {Object.entries(TIMEOUTS).map(([value, words]) => (
-            <option value={value}>{words}</option>
-          ))}
-        </select>
-      </Field>
+        options={TIMEOUTS}
+        value={options.timeout}
+        choose={(timeout) => choose({ timeout })}
+      />
     </fieldset>
   );
 }

@@ -13,7 +13,7 @@ export function Migration({ status, attempt }: Readonly<{ status: LiveStatus; at
       <Stages status={status} />
       {status.cutOver === null ? <Cutover status={status} attempt={attempt} /> : <Result status={status} />}
       {status.migration?.frozen && <Freeze status={status} />}
-      {status.can.compareStructure && <Structure status={status} />}
+      {status.can.compareStructure && <Structure status={status} comparedAgain={attempt.forgetRefusal} />}
     </>
   );
 }

@@ -21,7 +21,10 @@ const STATES: Readonly<Record<StructureItem["state"], Label>> = {
 };
 
 /** A comparison reads both catalogs whole, so it is repeated only on request, or when the migration has moved on. */
-export function Structure({ status }: { readonly status: StatusReply }): VNode {
+export function Structure({
+  status,
+  comparedAgain,
+}: Readonly<{ status: StatusReply; comparedAgain: () => void }>): VNode {
   const { pipelineId: id, phase, cutOver, migration } = status;
   const [round, setRound] = useState(0);
   const compare = async (signal: AbortSignal) => ({
@@ -38,7 +41,7 @@ export function Structure({ status }: { readonly status: StatusReply }): VNode {
         <span class="quiet" role="status">
           {value ? `compared at ${formatTime(value.at)}` : !failure && "comparing the two ends…"}
         </span>
-        <button class="last" onClick={() => setRound(round + 1)}>
+        <button class="last" onClick={() => (setRound(round + 1), comparedAgain())}>
           Compare again
         </button>
       </div>

@@ -5,7 +5,7 @@ import { formatDuration, formatSize } from "../../lib/units.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
 import { StatusBadges } from "../parts/badges.tsx";
 import { Grid } from "../parts/controls.tsx";
-import { formatTime } from "../parts/format.ts";
+import { formatTime, shortList } from "../parts/format.ts";
 import { Empty } from "../parts/notices.tsx";
 import { Trend } from "../parts/trend.tsx";
 import { type Sample, useDashboard, useIsLive } from "../state/store.ts";
@@ -54,12 +54,7 @@ function Row({ status, samples }: Readonly<{ status: LiveStatus; samples: readon
       <td class="wide">
         <StatusBadges status={status} />
         {cause && <small>{cause.message}</small>}
-        {suspended.length > 0 && (
-          <small>
-            Suspended: {suspended.slice(0, MAX_NAMED).join(", ")}
-            {suspended.length > MAX_NAMED && ` and ${formatCount(suspended.length - MAX_NAMED)} more`}
-          </small>
-        )}
+        {suspended.length > 0 && <small>Suspended: {shortList(suspended, MAX_NAMED)}</small>}
       </td>
       <td data-label="Throughput">
         <span class="rate">

@@ -112,7 +112,7 @@ function Tab({ status, samples, tab, cutover }: Props & { readonly cutover: Cuto
   if (tab === "dead-letters") return <DeadLetters status={status} />;
   if (tab === "verify") return <Verify status={status} />;
   if (tab === "migration") return <Migration status={status} attempt={cutover} />;
-  if (tab === "manage") return <Manage id={id} />;
+  if (tab === "manage") return <Manage status={status} />;
   if (tab !== "") return <Empty title="There is no such page" />;
   return (
     <>

@@ -27,34 +27,11 @@ export function Button({ action, work, question, kind, unavailable = false, chil
   );
 }
 
-/** Returns the trimmed value of the form's field with this name. */
-export type Entries = (name: string) => string;
-
-type FormProps = WithChildren<{ submit: (entry: Entries) => void; class?: string }>;
-
-export function Form({ submit, class: kind = "form", children }: FormProps): VNode {
+export function Form({ submit, class: kind, children }: WithChildren<{ submit: () => void; class: string }>): VNode {
   return (
-    <form
-      class={kind}
-      autocomplete="off"
-      onSubmit={(event) => {
-        event.preventDefault();
-        const data = new FormData(event.currentTarget);
-        submit((name) => ((data.get(name) as string | null) ?? "").trim());
-      }}
-    >
+    <form class={kind} autocomplete="off" onSubmit={(event) => (event.preventDefault(), submit())}>
       {children}
     </form>
-  );
-}
-
-export function Field({ label, hint, children }: WithChildren<{ label: string; hint?: string }>): VNode {
-  return (
-    <label class="field">
-      <b>{label}</b>
-      {children}
-      {hint && <small>{hint}</small>}
-    </label>
   );
 }
 

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
-import { useId, useRef, useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { formatExactTime, parseExactTime } from "./exact-time.ts";
+import { Field } from "./fields.tsx";
 
 interface Props {
   readonly label: string;
@@ -13,33 +14,26 @@ interface Props {
 
 /** A text field, so that the time that a list shows can be pasted into it. */
 export function TimeField({ label, value, problem, change }: Props): VNode {
-  const id = useId();
   const [typed, setTyped] = useState("");
   const isEditing = useRef(false);
   return (
-    <div class="field time-field">
-      <label for={id}>{label}</label>
-      <input
-        id={id}
-        value={valueOf(typed) === value ? typed : formatExactTime(value)}
-        placeholder="YYYY-MM-DD hh:mm:ss"
-        spellcheck={false}
-        autocomplete="off"
-        aria-invalid={problem !== undefined}
-        aria-describedby={problem && `${id}-problem`}
-        onBlur={() => (isEditing.current = false)}
-        onInput={({ currentTarget: { value: text } }) => {
-          setTyped(text);
-          change(valueOf(text), isEditing.current);
-          isEditing.current = true;
-        }}
-      />
-      {problem && (
-        <small id={`${id}-problem`} class="bad">
-          {problem}
-        </small>
+    <Field label={label} mistake={problem && <small class="mistake">{problem}</small>}>
+      {(ties) => (
+        <input
+          {...ties}
+          value={valueOf(typed) === value ? typed : formatExactTime(value)}
+          placeholder="YYYY-MM-DD hh:mm:ss"
+          spellcheck={false}
+          autocomplete="off"
+          onBlur={() => (isEditing.current = false)}
+          onInput={({ currentTarget: { value: text } }) => {
+            setTyped(text);
+            change(valueOf(text), isEditing.current);
+            isEditing.current = true;
+          }}
+        />
       )}
-    </div>
+    </Field>
   );
 }
 

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
-import { useId } from "preact/hooks";
 import { countOutcomes } from "../../client/summaries.ts";
 import type { DeadLetterStatus } from "../../domain/dead-letter.ts";
 import type { DeadLetterReply } from "../../protocol/dead-letters.ts";
 import type { LiveStatus } from "../../protocol/status.ts";
 import { Button } from "../parts/controls.tsx";
+import { Choice } from "../parts/fields.tsx";
 import { Empty, Failed, Loading } from "../parts/notices.tsx";
 import { Pager } from "../parts/pager.tsx";
 import { changeQuery, type Query, useQuery } from "../state/address.ts";
@@ -16,7 +16,9 @@ import { TableChoice } from "./table-choice.tsx";
 const PAGE = 50;
 /** The count of pending dead letters stays the same when one supersedes another, so the list is polled. */
 const POLL_MS = 1500;
-const STATUSES = ["pending", "replayed", "superseded", "discarded", "any"];
+const STATUSES = Object.fromEntries(
+  ["pending", "replayed", "superseded", "discarded", "any"].map((each) => [each, each]),
+);
 const FIRST_PAGE = { after: undefined, before: undefined, letter: undefined };
 const FORCE_QUESTION = "This pipeline was cut over. Replay, and overwrite what the application may have written since?";
 
@@ -52,7 +54,12 @@ export function DeadLetters({ status }: { readonly status: LiveStatus }): VNode 
         <a href={`/pipelines/${id}/dead-letters`}>← All pending dead letters</a>
       ) : (
         <div class="filters">
-          <StatusChoice status={wanted} />
+          <Choice
+            label="Status"
+            options={STATUSES}
+            value={wanted}
+            choose={(chosen) => changeQuery({ ...FIRST_PAGE, status: chosen })}
+          />
           <TableChoice id={id} table={table} choose={(name) => changeQuery({ ...FIRST_PAGE, table: name })} />
           <div class="bar last">
             <Button
@@ -105,24 +112,6 @@ export function DeadLetters({ status }: { readonly status: LiveStatus }): VNode 
         {(page?.hasLater || query.after || query.before) && <Pages page={page} />}
       </div>
     </section>
-  );
-}
-
-function StatusChoice({ status }: { readonly status: string }): VNode {
-  const id = useId();
-  return (
-    <div class="field">
-      <label for={id}>Status</label>
-      <select
-        id={id}
-        value={status}
-        onChange={(event) => changeQuery({ ...FIRST_PAGE, status: event.currentTarget.value })}
-      >
-        {STATUSES.map((each) => (
-          <option value={each}>{each}</option>
-        ))}
-      </select>
-    </div>
   );
 }
 

@@ -34,7 +34,7 @@ export function Gauges({ status, samples }: Readonly<{ status: StatusReply; samp
         <small>{counted(status.deadLetters, "dead letter")} pending</small>
         {audit && (
           <small class={audit.ok ? undefined : "bad"}>
-            Audit {audit.ok ? "passed" : "found problems"} at {formatTime(audit.at)}
+            Audit {audit.ok ? "passed" : "not passed"} at {formatTime(audit.at)}
           </small>
         )}
         {cutOver && <small>Cut over at {formatTime(cutOver)}</small>}

@@ -1,41 +1,31 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { touchesRows } from "../../client/summaries.ts";
-import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { ReplayPlan, ReplayReport } from "../../domain/replay.ts";
 import { counted } from "../../lib/counts.ts";
 import type { JobReply, ReplaySubject } from "../../protocol/jobs.ts";
-import type { ReplayBody } from "../../protocol/requests.ts";
-import { Field, Form } from "../parts/controls.tsx";
+import { Form } from "../parts/controls.tsx";
 import { formatExactTime } from "../parts/exact-time.ts";
 import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
 import { Failed, Findings } from "../parts/notices.tsx";
+import { IsAboutPipeline } from "../parts/remedy-link.tsx";
 import { type Query, useQuery } from "../state/address.ts";
 import { client } from "../state/api.ts";
 import { useAction, useResult } from "../state/requests.ts";
 import type { Range } from "./change-range.ts";
 import { PickedChange } from "./picked-change.tsx";
+import { BLANK, ReplayFields, requestOf, withSecretsHidden } from "./replay-destination.tsx";
 import { ReplayQuestion } from "./replay-plan.tsx";
-
-const BLANK = { url: "", schema: "", existing: "" as ExistingRows | "", skipRejected: false };
 
 type Bounds = Omit<ReplaySubject, "destination">;
 
 export function Replay({ id, range }: Readonly<{ id: string; range: Range }>): VNode {
   const query = useQuery();
   const [form, setForm] = useState(BLANK);
-  const edit = (change: Partial<typeof BLANK>): void => setForm({ ...form, ...change });
   const bounds = boundsOf(range, query);
-  const body: ReplayBody = {
-    ...bounds,
-    destination: {
-      url: form.url.trim(),
-      schema: form.schema.trim() || undefined,
-      existing: form.existing || undefined,
-    },
-    skipRejected: form.skipRejected,
-  };
+  const asked = requestOf(form);
+  const body = asked && { ...bounds, ...asked };
   const inputs = [id, JSON.stringify([body, range.problems])];
   // The URL may hold a password, so a reload loses it. The last replay of this range is shown until another is typed.
   const fits = ({ request }: JobReply): boolean =>
@@ -45,13 +35,15 @@ export function Replay({ id, range }: Readonly<{ id: string; range: Range }>): V
   const [plan, setPlan] = useResult<ReplayPlan>(inputs);
   const run = (): void => {
     setPlan(undefined);
-    start(() => client.startReplay(id, body));
+    if (body) start(() => client.startReplay(id, body));
   };
   const isRefused = plan !== undefined && plan.findings.length > 0;
   const asks = !isRefused && plan?.tables.some(touchesRows);
   // A plan arrives only while the form is as it was, so an edit meanwhile starts nothing.
   useLayoutEffect(() => {
-    if (plan && !isRefused && !asks) run();
+    if (!plan) return;
+    setForm(withSecretsHidden);
+    if (!isRefused && !asks) run();
   }, [plan]);
 
   // The form ends the page, so what follows its button would often lie below the screen.
@@ -61,7 +53,7 @@ export function Replay({ id, range }: Readonly<{ id: string; range: Range }>): V
   }, [plan, planning.failure, job?.state]);
 
   const running = job?.state === "running";
-  const blocked = running || planning.busy || range.problems !== undefined;
+  const blocked = running || planning.busy || range.problems !== undefined || !body;
   const submit = (): void => {
     if (blocked) return;
     setPlan(undefined);
@@ -77,54 +69,23 @@ export function Replay({ id, range }: Readonly<{ id: string; range: Range }>): V
         {!query.picked && " To end just before or after one change, pick it in the list."}
       </p>
       {query.picked && <PickedChange id={id} position={query.picked} />}
-      <div class="pair">
-        <Field label="Destination URL">
-          <input
-            name="url"
-            required
-            spellcheck={false}
-            placeholder="postgres://user:password@host/scratch"
-            value={form.url}
-            onInput={(event) => edit({ url: event.currentTarget.value })}
-          />
-        </Field>
-        <Field label="Schema (optional)">
-          <input name="schema" value={form.schema} onInput={(event) => edit({ schema: event.currentTarget.value })} />
-        </Field>
-        <Field label="If a table there holds rows" hint="The setting destination.existing.">
-          <select
-            name="existing"
-            value={form.existing}
-            onChange={(event) => edit({ existing: event.currentTarget.value as ExistingRows | "" })}
-          >
-            <option value="">Refuse, unless this continues the last replay</option>
-            <option value="keep">Keep them</option>
-            <option value="replace">Replace them</option>
-          </select>
-        </Field>
-        <Field label="If a change is rejected" hint="The setting skipRejected.">
-          <select
-            name="skipRejected"
-            value={form.skipRejected ? "skip" : "stop"}
-            onChange={(event) => edit({ skipRejected: event.currentTarget.value === "skip" })}
-          >
-            <option value="stop">End the replay</option>
-            <option value="skip">Skip it</option>
-          </select>
-        </Field>
-      </div>
-      <button aria-disabled={blocked}>Replay</button>
+      <ReplayFields form={form} set={setForm} />
+      <button class="primary" aria-disabled={blocked}>
+        Replay
+      </button>
       <div class="replay-news" ref={news}>
-        {planning.busy && <p role="status">Working out what the replay would do…</p>}
-        <Failed failure={planning.failure} />
-        <Findings findings={plan?.findings ?? []} />
-        {plan && asks && <ReplayQuestion plan={plan} accept={run} reject={() => setPlan(undefined)} />}
-        {(running || !(planning.busy || planning.failure || plan)) && (
-          <>
-            {view}
-            {job && <Outcome job={job} />}
-          </>
-        )}
+        <IsAboutPipeline.Provider value={false}>
+          {planning.busy && <p role="status">Working out what the replay would do…</p>}
+          <Failed failure={planning.failure} />
+          <Findings findings={plan?.findings ?? []} />
+          {plan && asks && <ReplayQuestion plan={plan} accept={run} reject={() => setPlan(undefined)} />}
+          {(running || !(planning.busy || planning.failure || plan)) && (
+            <>
+              {view}
+              {job && <Outcome job={job} />}
+            </>
+          )}
+        </IsAboutPipeline.Provider>
       </div>
     </Form>
   );

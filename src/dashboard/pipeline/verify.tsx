@@ -7,11 +7,13 @@ import { Badge } from "../parts/badges.tsx";
 import { Grid } from "../parts/controls.tsx";
 import { formatTime } from "../parts/format.ts";
 import { useLatestJob } from "../parts/job.tsx";
-import { Notice } from "../parts/notices.tsx";
+import { Findings, Notice } from "../parts/notices.tsx";
 import { RowValues } from "../parts/row-values.tsx";
 import { client } from "../state/api.ts";
 import { deadLetterAddress } from "./dead-letter.tsx";
+import { differingRows, summarise, toneOf, verdictOf } from "./verdicts.ts";
 
+const COUNTS = { Rows: "rows", Missing: "missing", Extra: "extra", Different: "different" } as const;
 const REPAIR_QUESTION = "Overwrite or delete the destination's rows that differ?";
 const FORCE_QUESTION = `This pipeline was cut over, so a repair undoes what the application has written since. ${REPAIR_QUESTION}`;
 
@@ -30,7 +32,7 @@ export function Verify({ status }: { readonly status: LiveStatus }): VNode {
       start(() => client.startVerify(id, { repair: true, force }));
   };
   return (
-    <section class="card verify">
+    <section class="card verify stacked">
       <div class="bar">
         <span class="quiet">Compares every row of both ends, while the pipeline runs.</span>
         <div class="bar last">
@@ -42,9 +44,24 @@ export function Verify({ status }: { readonly status: LiveStatus }): VNode {
           </button>
         </div>
       </div>
+      <LatestAudit status={status} />
       {view}
-      {job?.result && <Report id={id} report={job.result} at={job.startedAt} />}
+      {job?.result && <Report status={status} report={job.result} at={job.startedAt} />}
     </section>
+  );
+}
+
+/** The overview's "Last audit" leads here. */
+function LatestAudit({ status: { audit, warnings } }: { readonly status: LiveStatus }): VNode {
+  return (
+    <>
+      {audit && (
+        <p class={audit.ok ? "quiet" : "bad"}>
+          The last audit {audit.ok ? "passed" : "was not passed"} at {formatTime(audit.at)}.
+        </p>
+      )}
+      <Findings findings={warnings.filter(({ code }) => code.startsWith("pipeline.audit-"))} />
+    </>
   );
 }
 
@@ -55,31 +72,30 @@ function useStarts({ status }: LiveStatus): number {
   return useMemo(() => (runs ? ++starts.current : starts.current), [runs]);
 }
 
-function Report({ id, report, at }: Readonly<{ id: string; report: VerifyReport; at: string }>): VNode {
+function Report({ status, report, at }: Readonly<{ status: LiveStatus; report: VerifyReport; at: string }>): VNode {
   const unequal = report.tables.filter((table) => verdictOf(table) !== "equal");
-  const isSound = unequal.every(({ repair }) => repair?.mended);
   return (
     <>
-      <p class={isSound ? "notice good" : "notice error"} role="status">
+      <p class={`notice ${toneOf(report, at, status)}`} role="status">
         {summarise(report, formatTime(at))}
       </p>
-      <Grid columns={["Table", "Result", "Rows", "Missing", "Extra", "Different"]}>
+      <Grid columns={["Table", "Result", ...Object.keys(COUNTS)]}>
         {[...unequal, ...report.tables.filter((table) => verdictOf(table) === "equal")].map((table) => (
           <tr>
             <th scope="row">
               <code>{table.table}</code>
             </th>
-            <td>
+            <td class="wide">
               <Badge word={verdictOf(table)} />
             </td>
-            {[table.rows, table.missing, table.extra, table.different].map((rows) => (
-              <td>{formatCount(rows)}</td>
+            {Object.entries(COUNTS).map(([label, field]) => (
+              <td data-label={label}>{formatCount(table[field])}</td>
             ))}
           </tr>
         ))}
       </Grid>
       {unequal.map((table) => (
-        <Differences id={id} verdict={table} />
+        <Differences id={status.pipelineId} verdict={table} />
       ))}
     </>
   );
@@ -119,31 +135,4 @@ function Differences({ id, verdict }: Readonly<{ id: string; verdict: TableVerdi
       )}
     </article>
   );
-}
-
-function summarise({ ok, tables }: VerifyReport, time: string): string {
-  const compared = counted(tables.length, "table");
-  if (ok) return `Source and destination agreed at ${time}, in ${compared}.`;
-  const counts = Object.entries({
-    differs: "differed",
-    repaired: "repaired",
-    "repair failed": "could not be repaired",
-    "not compared": "not compared",
-  }).flatMap(([word, outcome]) => {
-    const { length } = tables.filter((table) => verdictOf(table) === word);
-    return length > 0 ? [`${formatCount(length)} ${outcome}`] : [];
-  });
-  return `Verified at ${time}. Of ${compared}: ${counts.join(", ")}.`;
-}
-
-function verdictOf(verdict: TableVerdict): string {
-  const { problem, repair } = verdict;
-  if (repair) return repair.mended ? "repaired" : "repair failed";
-  if (problem) return problem.code === "destination.column-retyped" ? "differs" : "not compared";
-  return differingRows(verdict) > 0 ? "differs" : "equal";
-}
-
-// The domain has this too, but importing it would bring the schema library into the page.
-function differingRows({ missing, extra, different }: TableVerdict): number {
-  return missing + extra + different;
 }

@@ -1,6 +1,5 @@
 import type { Finding } from "../../../domain/errors.ts";
 import type { PipelineDefinition } from "../../../domain/pipeline.ts";
-import { formatCount } from "../../../lib/counts.ts";
 import type { PlanReply } from "../../../protocol/pipelines.ts";
 import type { FieldIssue } from "../../../protocol/problem.ts";
 import { sendsRecords } from "./jobs.ts";
@@ -14,26 +13,12 @@ export interface RowEffect {
 }
 
 const REMOVED = "The rows that are there now are removed";
-const MOST_NAMED = 12;
 
 const FIELD_OF_CODE: Partial<Record<Finding["code"], string>> = {
   "destination.table-not-empty": "destination.existing",
   "pipeline.structure-unsupported": "destination.structure",
   "pipeline.merge-edited": "destination.merge",
 };
-
-/** The server's own advice for these names a flag or a command, where the page has a control. */
-const FIX_ON_THE_PAGE: Partial<Record<Finding["code"], string>> = {
-  "destination.table-not-empty":
-    "Check that source and destination are not swapped. Then choose whether to keep or replace the rows there.",
-  "pipeline.structure-unsupported": "Choose tables and primary keys, and make the rest of the structure yourself.",
-  "pipeline.other-database":
-    "Check the URL. To copy every table again, first stop the pipeline and press Copy everything again on its overview.",
-};
-
-export function withPageFixes(findings: readonly Finding[]): Finding[] {
-  return findings.map((each) => ({ ...each, fix: FIX_ON_THE_PAGE[each.code] ?? each.fix }));
-}
 
 export function rowEffects({ tables }: PlanReply, definition: PipelineDefinition): RowEffect[] {
   const keepsTables = !sendsRecords(definition);
@@ -67,14 +52,9 @@ export function rowEffects({ tables }: PlanReply, definition: PipelineDefinition
   ].filter((each) => each.tables.length > 0);
 }
 
-export function shortList(names: readonly string[]): string {
-  const more = names.length - MOST_NAMED;
-  return names.slice(0, MOST_NAMED).join(", ") + (more > 0 ? ` and ${formatCount(more)} more` : "");
-}
-
 /** The errors of a check that one field can mend. An error about a whole end belongs to its URL. */
 export function issuesOf(findings: readonly Finding[]): FieldIssue[] {
-  return withPageFixes(findings).flatMap(({ level, code, table, message, fix }) => {
+  return findings.flatMap(({ level, code, table, message, fix }) => {
     const end = table === null ? /^(source|destination)\./.exec(code)?.[1] : undefined;
     const field = FIELD_OF_CODE[code] ?? (end && `${end}.url`);
     return level === "error" && field ? { field, message, fix } : [];
