@@ -30,5 +30,14 @@ export async function openPage(browser: Browser, url: string, options?: BrowserC
     shows: (text: string | RegExp) => visible(text).waitFor(),
     hides: (text: string | RegExp) => visible(text).waitFor({ state: "hidden" }),
     lit: (state: string) => page.locator(`[data-state="${state}"].active`).waitFor(),
+    /** Answers no to the question that `act` brings up, and gives its text. */
+    decline: async (act: () => Promise<unknown>) => {
+      const listeners = page.listeners("dialog");
+      page.removeAllListeners("dialog");
+      const asked = page.waitForEvent("dialog").then((dialog) => dialog.dismiss().then(() => dialog.message()));
+      const [message] = await Promise.all([asked, act()]);
+      for (const listener of listeners) page.on("dialog", listener);
+      return message;
+    },
   };
 }

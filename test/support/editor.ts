@@ -25,14 +25,5 @@ export async function openEditor(dashboard: ReturnType<typeof sharedDashboard>, 
       const marked = field(label).and(page.locator("[aria-invalid=true]"));
       return page.locator(`[id="${await marked.getAttribute("aria-describedby")}"]`).innerText();
     },
-    /** Answers no to the question that `act` brings up, and gives its text. */
-    decline: async (act: () => Promise<unknown>) => {
-      const listeners = page.listeners("dialog");
-      page.removeAllListeners("dialog");
-      const asked = page.waitForEvent("dialog").then((dialog) => dialog.dismiss().then(() => dialog.message()));
-      const [message] = await Promise.all([asked, act()]);
-      for (const listener of listeners) page.on("dialog", listener);
-      return message;
-    },
   };
 }

@@ -2,7 +2,9 @@ import { createAtom } from "@xstate/store";
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Failure } from "../../client/failure.ts";
+import type { StatusReply } from "../../protocol/status.ts";
 import { Button } from "../parts/controls.tsx";
+import { Tick } from "../parts/fields.tsx";
 import { Failed } from "../parts/notices.tsx";
 import { client } from "../state/api.ts";
 import { useAction } from "../state/requests.ts";
@@ -13,26 +15,32 @@ import { Section } from "./fields.tsx";
 const leftBehind = createAtom<{ id: string; left: readonly string[] } | null>(null);
 
 interface Props {
-  readonly id: string;
+  readonly status: StatusReply;
   /** Of the stored definition. An edit may mend what refused a delete. */
   readonly etag: string | null | undefined;
-  readonly isFrozen: boolean;
 }
 
-export function Deletion({ id, etag, isFrozen }: Props): VNode {
-  const action = useAction([etag]);
+export function Deletion({ status: { pipelineId: id, cutOver, migration }, etag }: Props): VNode {
+  const [wantsFinish, setFinish] = useState(false);
+  const finish = wantsFinish && cutOver !== null;
+  const action = useAction([etag, finish]);
   async function remove(force: boolean): Promise<void> {
-    const { leftBehind: left } = await client.delete(id, { force });
+    const { leftBehind: left } = await client.delete(id, { force, finish });
     if (left.length > 0) leftBehind.set({ id, left });
     navigate("/");
   }
   return (
     <Section title="Delete" lead="Removes the slot, the queue and the dead letters. The destination's rows stay.">
-      {isFrozen && (
+      {migration?.frozen && (
         <p class="notice warning">
           The source is frozen, and a delete leaves it so. If it is to take writes again,{" "}
           <a href={`/pipelines/${id}/migration`}>lift the freeze</a> first.
         </p>
+      )}
+      {cutOver !== null && (
+        <Tick checked={finish} set={setFinish}>
+          End the migration for good, and drop SyncFlow's own tables from the destination
+        </Tick>
       )}
       <Button
         action={action}
@@ -45,7 +53,7 @@ export function Deletion({ id, etag, isFrozen }: Props): VNode {
       <Failed failure={action.failure} />
       {action.failure && mayForce(action.failure) && (
         <>
-          <p>
+          <p hidden={action.failure.code === "source.written-after-cutover"}>
             The pipeline is not deleted. You can mend the cause, or delete the pipeline anyway. Then all that it has in
             a server that does not let it in stays behind: at a Postgres source its slot and publications, and in the
             destination its checkpoint and its claims on tables.{" "}

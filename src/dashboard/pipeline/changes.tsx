@@ -79,7 +79,7 @@ function ChangesInRange({ id, range, place, picked }: ListProps): VNode {
         </span>
         <Pager
           turns={{
-            [follows ? "Freeze" : "Follow"]: follows ? first !== undefined && turnTo({ through: first }) : follow,
+            [follows ? "Hold" : "Follow"]: follows ? first !== undefined && turnTo({ through: first }) : follow,
             Newer: list?.hasNewer && turnTo({ after: first }),
             Older: list?.hasOlder && turnTo(last ? { before: last } : { through: after }),
             Oldest: list?.hasOlder && turnTo({ oldest: "true" }),

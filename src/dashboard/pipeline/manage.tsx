@@ -13,7 +13,7 @@ export function Manage({ status }: { readonly status: LiveStatus }): VNode {
     <>
       <Failed failure={failure} />
       {value ? <Editor loaded={value} /> : !failure && <Loading />}
-      <Deletion id={id} etag={value?.etag} isFrozen={!!status.migration?.frozen} />
+      <Deletion status={status} etag={value?.etag} />
     </>
   );
 }

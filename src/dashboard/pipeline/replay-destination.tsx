@@ -16,7 +16,7 @@ export interface ReplayForm {
 
 export const BLANK: ReplayForm = { url: "", schema: "", existing: "", skipRejected: false };
 
-const EXISTING = { "": "Refuse, unless this continues the last replay", keep: "Keep them", replace: "Replace them" };
+const EXISTING = { "": "Refuse to replay", keep: "Keep them", replace: "Replace them" };
 
 /** Null if the URL has a redacted secret that belongs to another server or user. */
 export function requestOf(form: ReplayForm): Pick<ReplayBody, "destination" | "skipRejected"> | null {
@@ -65,6 +65,7 @@ export function ReplayFields({ form, set }: Readonly<{ form: ReplayForm; set: (f
       </Field>
       <Choice
         label="If a table there holds rows"
+        hint={!form.existing && "A replay that continues the last one is not refused."}
         options={EXISTING}
         value={form.existing}
         choose={(existing) => set({ ...form, existing: existing as ReplayForm["existing"] })}

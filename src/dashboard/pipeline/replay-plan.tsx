@@ -14,7 +14,7 @@ interface Props {
 export function ReplayQuestion({ plan, accept, reject }: Props): VNode {
   const touched = plan.tables.filter(touchesRows);
   return (
-    <div class="replay-plan" role="group" aria-label="Plan">
+    <div class="replay-plan stacked" role="group" aria-label="Plan">
       <p class="notice warning" role="alert">
         This replay removes or overwrites rows in {counted(touched.length, "table")} of its destination. Nothing has
         been written yet.
@@ -25,8 +25,8 @@ export function ReplayQuestion({ plan, accept, reject }: Props): VNode {
             <th scope="row">
               <code>{table.target}</code>
             </th>
-            <td>{formatCount(table.changes)}</td>
-            <td class={touchesRows(table) ? "bad" : undefined}>{REPLAY_EFFECTS[table.effect]}</td>
+            <td data-label="Changes">{formatCount(table.changes)}</td>
+            <td class={touchesRows(table) ? "wide bad" : "wide"}>{REPLAY_EFFECTS[table.effect]}</td>
           </tr>
         ))}
       </Grid>

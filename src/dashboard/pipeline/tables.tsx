@@ -31,7 +31,7 @@ export function Tables({ status }: { readonly status: LiveStatus }): VNode {
     setRequestedAt(new Date().toISOString());
   };
   return (
-    <section class="card stacked" aria-label="Tables">
+    <section class="card stacked tables" aria-label="Tables">
       <div class="bar">
         <h2>Tables</h2>
         <input

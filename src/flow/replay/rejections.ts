@@ -36,7 +36,7 @@ export class Rejections extends DeadLetters {
   addCascade(child: TableName, position: string): void {
     const table = formatTableName(child);
     const message = `the cascade at ${position} can reach ${table}, and a replay into a feed cannot tell which of its rows changed.`;
-    const fix = "Replay into a database, leave that table out, or do without those records with skipRejected.";
+    const fix = "Replay into a database, leave that table out, or choose to skip rejected changes (skipRejected).";
     if (!this.skips) throw new FlowError("destination.replay-rejected", message, fix);
     if (!this.warnings.has(table))
       this.warnings.set(table, finding("warning", "pipeline.cascade-unseen", child, message, fix));
@@ -45,7 +45,7 @@ export class Rejections extends DeadLetters {
   override async add(change: RoutedChange, error: FlowError): Promise<void> {
     const { table } = change.table;
     const message = `the change to ${table} at ${formatPosition(change.moment, change.ordinal)} was rejected: ${error.message}`;
-    const fix = "Mend the destination's table or begin earlier; or pass over such changes with skipRejected.";
+    const fix = "Mend the destination's table, begin earlier, or choose to skip rejected changes (skipRejected).";
     if (!this.skips) throw new FlowError("destination.replay-rejected", message, fix);
     this.count++;
     if (!this.warnings.has(table))

@@ -77,7 +77,7 @@ export function notEmpty(target: Target): FlowError {
   return new FlowError(
     "destination.table-not-empty",
     `${formatTableName(target)} already holds rows${whose} in the destination.`,
-    "Check that source and destination are not swapped. Then set destination.existing to keep or replace.",
+    "Check that source and destination are not swapped. Then choose to keep or replace those rows (destination.existing).",
   );
 }
 

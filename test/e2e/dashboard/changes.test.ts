@@ -115,12 +115,19 @@ test("a replay ends beside a picked change, and shows its plan before it touches
   await press("Replay");
   await shows("10 changes written");
   expect(await ids()).toBe("1 2 3 4 5 6 7 8 9 10");
+  const url = page.getByLabel("Destination URL");
+  const redacted = Object.assign(new URL(scratch.url), { password: "***" }).href;
+  expect(await url.inputValue()).toBe(redacted);
+  await url.fill(redacted.replace("://", "://other_"));
+  await shows("Type the secret in place of ***");
+  await url.fill(redacted);
 
   await scratch.sql("insert into items values (99)");
   await page.getByLabel("End just after it").check();
   await hides("changes written");
   await press("Replay");
   await shows("already holds rows");
+  expect(await page.locator(".replay .notice a").count()).toBe(0);
   await page.getByLabel("If a table there holds rows").selectOption("keep");
   await hides("already holds rows");
   await press("Replay");

@@ -228,11 +228,16 @@ test("a pipeline with a wrong source password can be deleted, and what stays beh
   const { pipeline, source } = await postgresPair(dashboard.service);
   await pipeline.command("stop");
   await pipeline.call("PUT", "", { ...pipeline.definition, source: { url: withPassword(source.url, "wrong") } });
-  const { press, check, shows, hides, mistakeAt } = await openEditor(dashboard, pipeline.id);
+  const { field, press, check, shows, hides, mistakeAt } = await openEditor(dashboard, pipeline.id);
   await check("The check failed");
   expect(await mistakeAt("Source URL")).toContain("password");
   await press("Delete pipeline");
   await shows("fills its disk");
+  await field("Schema in the destination").fill("edited");
+  await check("The check failed");
+  await press("Save anyway");
+  await hides("fills its disk");
+  await press("Delete pipeline");
   await press("Delete anyway");
   await shows("No pipelines yet");
   await shows(await source.value("select slot_name from pg_replication_slots where database = current_database()"));

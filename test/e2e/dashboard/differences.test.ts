@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { sharedDashboard } from "../../support/dashboard.ts";
+import { startMirror } from "../../support/mirror.ts";
 import { addItems, ITEMS, postgresPair } from "../../support/postgres-pair.ts";
+import { createDatabase } from "../../support/postgres.ts";
 
 const dashboard = sharedDashboard();
 const ONLY_POSITIVE = `${ITEMS} alter table items add constraint positive check (amount > 0)`;
@@ -59,14 +61,23 @@ test("Verify drops a refusal whose cause is mended, shows progress, and says why
   await hides("cannot be verified");
 
   await pipeline.catchUp();
+  // The lock keeps the job running until its progress has been seen.
+  await destination.sql("begin; lock table items in share mode");
   await press("Verify and repair");
   await page.getByRole("progressbar").waitFor();
+  await destination.sql("commit");
   await page.getByRole("row", { name: "public.items repair failed" }).waitFor();
   await shows(/violates check constraint "not_three"/);
   await page.reload();
   await shows(/Verified at \d\d:\d\d:\d\d.*1 could not be repaired/);
   await follow("Dead letter #1");
   await page.getByRole("article", { name: "Dead letter 1" }).getByText("pending").waitFor();
+
+  await destination.sql("drop table items");
+  await follow("Verify");
+  await press("Verify and repair");
+  await page.getByRole("row", { name: "public.items repaired" }).waitFor();
+  expect(await destination.value("select count(*) from items")).toBe("10");
 });
 
 test("the inspector's arrow keys step through each of 130 events, and stop at both ends", async () => {
@@ -87,4 +98,44 @@ test("the inspector's arrow keys step through each of 130 events, and stop at bo
     await page.keyboard.press("ArrowDown");
   }
   expect(await picked()).toBe(sequences[0]);
+});
+
+test("markup in names and values stays text, in dead letters, changes and verify", async () => {
+  const [table, column, value] = ["<img src=x onerror=alert(1)>", "<u>note</u>", "</dd><script>alert(2)</script>"];
+  const [source, destination, scratch] = [await createDatabase(), await createDatabase(), await createDatabase()];
+  const create = `create table "${table}" (id int primary key, "${column}" text)`;
+  await source.sql(`${create}; alter table "${table}" replica identity full`);
+  await destination.sql(`${create}; alter table "${table}" add constraint small check (id < 2)`);
+  const mirror = await startMirror(dashboard.service, source, destination);
+  await mirror.catchUp();
+  await source.sql(`insert into "${table}" values (1, 'plain'), (2, $1), (3, $1)`, [value]);
+  await source.sql(`update "${table}" set "${column}" = $1 where id = 1`, [value]);
+  await mirror.catchUp();
+
+  const { page, press, follow, shows } = await dashboard.open(`/pipelines/${mirror.id}`);
+  async function showsAsText(...texts: string[]) {
+    for (const text of texts) await shows(text);
+    expect(await page.locator("main :is(img, u, script)").count()).toBe(0);
+  }
+  await showsAsText(table);
+
+  await follow("Changes");
+  await showsAsText(table, column, `plain → ${value}`);
+  await page.getByLabel("Destination URL").fill(scratch.url);
+  await press("Replay");
+  await shows("4 changes written");
+  expect(await scratch.value(`select count(*) from "${table}"`)).toBe("3");
+
+  await follow("Verify");
+  await press("Verify now");
+  await showsAsText(table, "differs");
+
+  await follow("Dead letters");
+  await showsAsText(table, column, value);
+  await press("Replay all");
+  await shows("2 dead letters rejected again");
+  await shows("1 replay");
+  await page.getByRole("button", { name: "Discard", exact: true }).last().click();
+  await shows("1 dead letter discarded");
+  expect(await mirror.items("/dead-letters")).toMatchObject([{ status: "pending" }, { status: "discarded" }]);
 });

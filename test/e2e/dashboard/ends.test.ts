@@ -46,7 +46,7 @@ test("MySQL is migrated from with a way back, and into without one", async () =>
   await follow(into.id);
   await follow("Migration");
   await press("Verify now");
-  await shows("the verify found 1 table equal");
+  await shows(/agreed at .*, in 1 table/);
   expect(await page.getByLabel("Start a reverse pipeline").count()).toBe(0);
   expect(await page.getByRole("region", { name: "Structure" }).count()).toBe(0);
 });

@@ -72,9 +72,9 @@ test("the tables say that they are paused, stopped, suspended or lack rows, and 
 test("the tables of a failed pipeline say so, and its fix leads to the page's own control", async () => {
   const { source, pipeline } = await postgresPair(dashboard.service);
   await pipeline.command("pause");
-  await source.sql(
-    "select pg_drop_replication_slot(slot_name) from pg_replication_slots where database = current_database()",
-  );
+  const drop =
+    "select pg_drop_replication_slot(slot_name) from pg_replication_slots where database = current_database()";
+  await until("the slot to be free", async () => (await source.sql(`${drop} and not active`)).length > 0);
   await pipeline.command("resume");
   const { page, follow, shows } = await dashboard.open(`/pipelines/${pipeline.id}/manage`);
   await shows("Ask for a resync");
@@ -119,4 +119,22 @@ test("on a phone, a long id or name pushes nothing off the screen", async () => 
   await fits("compared at");
   await follow("Manage");
   await fits("Delete pipeline");
+});
+
+test("a copy that does not pass its audit stands out in the list of pipelines", async () => {
+  const { destination, pipeline } = await postgresPair(dashboard.service, {
+    definition: { audit: { every: "100ms" } },
+  });
+  await destination.sql("delete from items where id = 3");
+  const { page, follow, shows } = await dashboard.open();
+  await page
+    .getByRole("row", { name: /audit not passed/ })
+    .getByText("1 warning")
+    .waitFor();
+  await follow(pipeline.id);
+  await shows("the audit found 1 difference in public.items");
+  await follow("SyncFlow");
+  await follow("not passed at");
+  await shows("The last audit was not passed");
+  await shows("the audit found 1 difference in public.items");
 });

@@ -22,6 +22,7 @@ test("a cutover into tables that SyncFlow made is not green, and its result outl
   await press("Cut over now");
   await follow("Overview");
   await page.getByRole("row", { name: /guests cut over/ }).waitFor();
+  await shows(/Cut over at \d/);
   await follow("Migration");
   await shows("0 of 3 sequences set");
   await shows("compared at");
@@ -81,14 +82,15 @@ test("a whole migration shows its stages, and is verified, frozen, reversed and 
   await press("Resume");
   await shows(/^Ready$/);
   await press("Verify now");
-  await shows("the verify found 1 table equal");
+  await shows(/agreed at .*, in 1 table/);
   await page.getByLabel("Freeze the source").check();
   await page.getByLabel("Start a reverse pipeline").check();
   await press("Cut over");
   await press("Cut over now");
   await shows("1 of 1 sequence set");
   await shows("point the application at the new database");
-  await shows("The source is frozen");
+  await follow("Manage");
+  await follow("lift the freeze");
   await press("Lift the freeze");
   await hides("The source is frozen");
   await until("a write", () => source.sql("insert into guests (id) values (100)"));
@@ -97,22 +99,58 @@ test("a whole migration shows its stages, and is verified, frozen, reversed and 
 });
 
 test("a refused cutover says why in the page's own words, and can be forced", async () => {
-  const { source, pipeline } = await postgresPair(dashboard.service, {
+  const { source, destination, pipeline } = await postgresPair(dashboard.service, {
     atSource: GUESTS,
     atDestination: serialTable("guests"),
   });
   await source.sql("create index by_note on guests (note)");
-  const { page, press, shows, hides } = await dashboard.open(`/pipelines/${pipeline.id}/migration`);
+  const { page, press, follow, shows, hides } = await dashboard.open(`/pipelines/${pipeline.id}/migration`);
   await shows(/^Ready$/);
   await press("Cut over");
   await press("Cut over now");
   await shows("A forced cutover goes ahead without them");
   expect(await page.getByRole("alert").innerText()).not.toMatch(/--|syncflow /);
-  await page.getByLabel("Force the cutover").check();
+  await press("Compare again");
   await hides("pipeline.structure-differs");
+  await page.getByLabel("Force the cutover").check();
   await press("Cut over");
   await shows("stay behind in the old database");
   await press("Cut over now");
   await shows("1 of 1 sequence set");
   await shows(/the destination lacks these.*by_note/);
+
+  await follow("delete this pipeline");
+  await page.getByLabel("End the migration for good").check();
+  await press("Delete pipeline");
+  await shows("No pipelines yet");
+  expect(await destination.sql("select tablename from pg_tables where schemaname !~ '^(pg_|information_)'")).toEqual([
+    { tablename: "guests" },
+  ]);
+});
+
+test("after a cutover, a repair and a dead letter's replay ask first, and are then forced", async () => {
+  const { destination, pipeline } = await postgresPair(dashboard.service, {
+    atSource: GUESTS,
+    atDestination: serialTable("guests"),
+  });
+  await pipeline.call("POST", "/cutover", {});
+  await destination.sql(
+    "update guests set note = 'new'; alter table guests add constraint taken check (note <> 'ada')",
+  );
+  const note = () => destination.value("select note from guests");
+  const { page, press, follow, shows, decline } = await dashboard.open(`/pipelines/${pipeline.id}/verify`);
+  expect(await decline(() => press("Verify and repair"))).toContain("undoes what the application has written");
+  expect(await pipeline.items("/jobs")).toEqual([]);
+  await press("Verify and repair");
+  await page.getByRole("row", { name: "public.guests repair failed" }).waitFor();
+  await shows(/^cut over$/);
+
+  await destination.sql("alter table guests drop constraint taken");
+  await follow("Dead letter #1");
+  expect(await decline(() => press("Replay"))).toContain("overwrite what the application may have written");
+  expect(await note()).toBe("new");
+  await press("Replay");
+  await shows("1 dead letter replayed");
+  expect(await note()).toBe("ada");
+  expect(await pipeline.status()).toMatchObject({ status: "STOPPED", cutOver: expect.any(String) });
 });

@@ -28,7 +28,7 @@ test("a node that is not the owner shows the live status and changes, and takes 
   await shows("seen from afar");
   await follow("Migration");
   await press("Verify now");
-  await shows("the verify found 1 table equal");
+  await shows(/agreed at .*, in 1 table/);
   expect((await pipeline.status()).node).not.toBe("peer");
   await follow("Overview");
   await press("Pause");
@@ -56,4 +56,30 @@ test("behind a TLS proxy the page takes a token and commands, and shows nothing 
   expect(await page.locator(".good").count()).toBe(0);
   expect(await page.locator(".gauge b").allInnerTexts()).toEqual(Array(4).fill("unknown"));
   expect(await page.getByRole("group", { name: "Commands" }).getByRole("button", { disabled: false }).count()).toBe(0);
+  await page.setViewportSize({ width: 375, height: 700 });
+  expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(375);
+});
+
+test("the page asks for the token, keeps it, and reconnects after a restart of the node", async () => {
+  const service = await startService({ SYNCFLOW_HTTP_TOKEN: TOKEN });
+  const { page, press, shows } = await dashboard.open(service.url);
+  await page.getByLabel("Token").fill("wrong");
+  await press("Unlock");
+  await shows("That token was refused");
+  await page.getByLabel("Token").fill(TOKEN);
+  await page.keyboard.press("Enter");
+  await shows("No pipelines yet");
+  await page.reload();
+  await shows("No pipelines yet");
+
+  await service.stop();
+  await shows("SyncFlow does not answer");
+  await startService({ ...service.env, SYNCFLOW_HTTP_PORT: new URL(service.url).port });
+  await shows(/^live$/);
+  await press("Forget token");
+  await shows("This node needs a token");
+
+  await page.goto(`${service.url}/new#token=${TOKEN}`);
+  await shows(/^live$/);
+  expect(page.url()).toBe(`${service.url}/new`);
 });
