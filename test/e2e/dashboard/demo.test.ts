@@ -14,7 +14,7 @@ test(
       return { ...(await openPage(browser, url)), end: () => demo.stop("SIGINT") };
     }
     let demo = await openDemo();
-    const { press, follow, shows, lit } = demo;
+    const { page, press, follow, shows, lit } = demo;
     await lit("running.capture.live.streaming");
 
     await press("Take the destination down");
@@ -31,7 +31,7 @@ test(
     await press("Send a bad row");
     await follow("Dead letters");
     await shows("mispriced lamp");
-    await press("Drop the constraint");
+    await Promise.all([page.waitForResponse(/drop-constraint/), press("Drop the constraint")]);
     await press("Replay");
     await shows("1 dead letter replayed");
     await shows("No pending dead letters");
