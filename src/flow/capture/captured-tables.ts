@@ -1,5 +1,4 @@
 import type { RuledNames, TableState } from "../../domain/checkpoint.ts";
-import type { Cut } from "../../domain/cut.ts";
 import { type Finding, FlowError } from "../../domain/errors.ts";
 import type { ExistingRows } from "../../domain/pipeline.ts";
 import type { SourceTable } from "../../domain/source-table.ts";
@@ -9,7 +8,7 @@ import { type Shape, shapeNamed } from "../../domain/table.ts";
 import type { ClearedShape } from "../frames/format.ts";
 import type { FrameWriter } from "../frames/writer.ts";
 import { needsNewCopy, samePlace } from "../merge/tenant-target.ts";
-import { type CopyEvent, isAwaitingCopy, nextCopyState, STREAMING } from "../tables/copy-state.ts";
+import { nextCopyState, STREAMING } from "../tables/copy-state.ts";
 import type { Planner, TablePlan } from "../tables/planner.ts";
 import { joinNames, losesDefault, ruledAnew } from "../tables/ruled-names.ts";
 import { holdsTarget, whyTargetIsTaken } from "../tables/shared-targets.ts";
@@ -17,12 +16,12 @@ import { mappedShape, type SuspensionCause, suspensionOf } from "../tables/suspe
 import { onTable } from "../tables/table-fault.ts";
 import { type CapturedTable, fromTableState, toTableState } from "./captured-table.ts";
 import { clearStep, withEarlierIds } from "./clear-step.ts";
-import { sealCursor } from "./cursor-seal.ts";
-import { type CutFacts, howToReread } from "./decisions.ts";
+import type { CutFacts } from "./decisions.ts";
 import { InheritedNames, namesIn } from "./inherited-names.ts";
-import { RepeatedCopies } from "./repeated-copies.ts";
 import { clearStepOfChange, keyColumns, outdatesSentRows, planChange } from "./shape-change.ts";
-import { cannotCopy, historyGap, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
+import { TableCopies } from "./table-copies.ts";
+import { TableIndex } from "./table-index.ts";
+import { cannotCopy, mappedTableDropped, mappingUnmet, oldValuesKept } from "./table-warnings.ts";
 
 export interface CapturedTablesParts {
   readonly planner: Planner;
@@ -37,19 +36,15 @@ export interface CapturedTablesParts {
   readonly maySuspend?: (table: TableName) => boolean;
 }
 
-/** The captured tables. What changes here goes out with the next closing frame. */
+/** Adds, plans, suspends and removes the captured tables. What changes here goes out with the next closing frame. */
 export class CapturedTables {
   readonly planner: Planner;
   readonly logOnly: boolean;
-  readonly #tables = new Map<string, CapturedTable>();
+  readonly copies: TableCopies;
+  readonly #index = new TableIndex();
   readonly #leftOut: Map<string, TableState>;
   readonly #inherited = new InheritedNames();
-  readonly #changedIds = new Set<string>();
-  readonly #awaitingCut = new Set<CapturedTable>();
-  readonly #suspended = new Set<CapturedTable>();
   readonly #warnings = new Map<string, Finding>();
-  readonly #repeats = new RepeatedCopies();
-  #copySteps = 0;
 
   constructor(
     { tables: stored, leftOut = [] }: StoredState,
@@ -58,14 +53,14 @@ export class CapturedTables {
     const { planner, existing, logOnly } = parts;
     this.planner = planner;
     this.logOnly = logOnly;
+    this.copies = new TableCopies(this.#index, planner, logOnly, (warning) => this.warn(warning));
     this.#leftOut = new Map(leftOut.map((state) => [state.source.shape.id, state]));
     for (const { state } of stored) {
       const { shape } = state.source;
       const { table, edited } = fromTableState(state, planner, existing);
-      this.#tables.set(shape.id, table);
-      this.#noteNeedOfCut(table);
+      this.#index.put(table);
       // A later edit is compared with this, and older states lack it.
-      if (!state.hidden && table.plan) this.#changedIds.add(shape.id);
+      if (!state.hidden && table.plan) this.#index.markChanged(shape.id);
       const fault = edited ? null : parts.faultOf?.(shape);
       if (fault) this.suspend(table, fault);
     }
@@ -80,47 +75,40 @@ export class CapturedTables {
   }
 
   get(id: string): CapturedTable | undefined {
-    return this.#tables.get(id);
+    return this.#index.get(id);
   }
 
   all(): CapturedTable[] {
-    return [...this.#tables.values()];
+    return this.#index.all();
   }
 
   get awaitingCut(): ReadonlySet<CapturedTable> {
-    return this.#awaitingCut;
+    return this.#index.awaitingCut;
   }
 
   get suspended(): ReadonlySet<CapturedTable> {
-    return this.#suspended;
+    return this.#index.suspended;
   }
 
   needOfCut(): CutFacts["tablesNeed"] {
-    for (const { copy, plan } of this.#awaitingCut) if (copy.name !== "streaming" || !plan) return "copy";
-    return this.#awaitingCut.size > 0 ? "rereads" : null;
+    return this.#index.needOfCut();
   }
 
   get hasStreaming(): boolean {
-    return this.#tables.size > this.#awaitingCut.size + this.#suspended.size;
-  }
-
-  /** Grows whenever a copy gets further. Null while no table is owed one. */
-  get copySteps(): number | null {
-    return this.needOfCut() === "copy" ? this.#copySteps : null;
+    return this.#index.hasStreaming;
   }
 
   get hasChanges(): boolean {
-    return this.#changedIds.size > 0;
+    return this.#index.hasChanges;
   }
 
   /** By table id, the states that have changed since the last call. Null for a table that was removed. */
   takeChanges(): Record<string, TableState | null> {
     const states: Record<string, TableState | null> = {};
-    for (const id of this.#changedIds) {
-      const table = this.#tables.get(id);
+    for (const id of this.#index.takeChangedIds()) {
+      const table = this.#index.get(id);
       states[id] = table ? toTableState(this.#asStored(table)) : (this.#leftOut.get(id) ?? null);
     }
-    this.#changedIds.clear();
     return states;
   }
 
@@ -128,7 +116,7 @@ export class CapturedTables {
     const unmet = this.logOnly ? this.planner.unmetMappings(this.all().map(({ source }) => source.shape)) : [];
     return [
       ...this.#warnings.values(),
-      ...this.#repeats.warnings(),
+      ...this.copies.warnings(),
       ...this.planner.outboxWarnings(),
       ...unmet.map(mappingUnmet),
       ...this.droppedMappedTables().map(mappedTableDropped),
@@ -151,7 +139,7 @@ export class CapturedTables {
 
   /** Whether the mapping of this name, as it is now, has had its table, and the others may go on without that. */
   hadMappedTable(name: string): boolean {
-    return [...this.#tables.values(), ...this.#leftOut.values()].some((table) => {
+    return [...this.all(), ...this.#leftOut.values()].some((table) => {
       const shape = mappedShape(table);
       return formatTableName(shape) === name && this.planner.digest(shape) === table.mapping && this.maySuspend(shape);
     });
@@ -191,11 +179,11 @@ export class CapturedTables {
       extraKeys: [],
     };
     if (plan) this.#takeBack(source.shape, plan);
-    this.#tables.set(source.shape.id, table);
+    this.#index.put(table);
     if (fault) this.suspend(table, fault, detachedFrom);
     if (table.plan) writer.table("define", asDetached(table.plan.shape, detachedFrom));
     if (table.plan && !copies) writer.table("finish-copy", table.plan.shape);
-    this.#update(table, {});
+    this.#index.update(table, {});
     return table;
   }
 
@@ -213,18 +201,18 @@ export class CapturedTables {
     const known = table.source.shape;
     const clash = table.plan && !sameTable(known, source.shape) && this.#whyNewNameClashes(table, source.shape);
     if (clash) this.suspend(table, { cause: clash.problem });
-    this.#update(table, {
+    this.#index.update(table, {
       source,
       ruledNames: this.planner.ruling(source.shape, namesIn(table, source.shape)).names,
     });
     if (table.copy.name === "copying" && keyColumns(known) !== keyColumns(source.shape)) {
       // A cursor may hold a key. So if this change needs a new copy, the present one cannot go on first.
-      if (table.copy.missesRows) this.#startOver(table);
-      else this.#repeats.forget(table);
+      if (table.copy.missesRows) this.copies.startOver(table);
+      else this.copies.forgetRepeats(table);
     }
     if (!table.plan || JSON.stringify(known) === JSON.stringify(source.shape)) return;
     this.#replan(table, known);
-    if (this.planner.merges && needsNewCopy(known, source.shape)) this.#startOver(table);
+    if (this.planner.merges && needsNewCopy(known, source.shape)) this.copies.startOver(table);
   }
 
   redefine(table: CapturedTable): void {
@@ -234,7 +222,7 @@ export class CapturedTables {
   /** The rules cover the table and its columns by these names too. */
   addRuledNames(table: CapturedTable, names: RuledNames): void {
     const ruling = this.planner.ruling(table.source.shape, joinNames(table.ruledNames, names));
-    this.#update(table, { ruledNames: ruling.names });
+    this.#index.update(table, { ruledNames: ruling.names });
     if (table.plan && this.planner.rulesDigest(ruling) !== table.rules) this.#replan(table, table.source.shape);
   }
 
@@ -254,9 +242,9 @@ export class CapturedTables {
   /** From now on the table's changes are skipped, and nothing of it is sent. */
   suspend(table: CapturedTable, fault: SuspensionCause, detachedFrom?: string): void {
     const suspended = suspensionOf(asDetached(table.source.shape, detachedFrom), fault, table.suspended);
-    this.#update(table, { suspended, hidden: (table.plan ?? table).hidden, plan: null, extraKeys: [] });
-    this.#startOver(table);
-    this.#repeats.forget(table);
+    this.#index.update(table, { suspended, hidden: (table.plan ?? table).hidden, plan: null, extraKeys: [] });
+    this.copies.startOver(table);
+    this.copies.forgetRepeats(table);
   }
 
   /** Fails if the definition does not fit what has become of a suspended table. */
@@ -273,7 +261,7 @@ export class CapturedTables {
     // It may have been given a mapped table's name. The next cut then treats that mapping as an edit.
     const isSame = this.planner.digest(table.source.shape) === table.mapping;
     const plan = isSame && this.planner.rulesDigest(fitting.ruling) === table.rules ? fitting : null;
-    this.#update(table, { suspended: undefined, plan });
+    this.#index.update(table, { suspended: undefined, plan });
     if (plan) this.parts.writer.table("define", plan.shape);
   }
 
@@ -301,109 +289,16 @@ export class CapturedTables {
     const { shape } = table.source;
     // The source's own shape could show the default of a masked column.
     this.parts.writer.table("forget", { ...shapeNamed(shape), id: shape.id });
-    this.#tables.delete(shape.id);
-    this.#awaitingCut.delete(table);
-    this.#suspended.delete(table);
-    this.#repeats.forget(table);
-    this.#changedIds.add(shape.id);
-  }
-
-  /** Every change of a copy's state goes through here. */
-  advanceCopy(table: CapturedTable, event: CopyEvent): void {
-    const copy = nextCopyState(table.copy, event);
-    if (copy === table.copy) return;
-    this.#repeats.note(table, copy);
-    // A copy that begins again goes to the back, so that it cannot keep the other tables from their turns.
-    if (table.copy.name === "copying" && isAwaitingCopy(copy)) this.#awaitingCut.delete(table);
-    // A copy from the start brings every row, so none has to be read again or deleted by its key.
-    if (isAwaitingCopy(copy)) table.rereads.clear();
-    this.#update(table, isAwaitingCopy(copy) ? { copy, extraKeys: [] } : { copy });
-  }
-
-  /** A copy that is under way starts over once. A cause that comes again may keep coming, so the copy then goes on first. */
-  recopy(table: CapturedTable): void {
-    if (table.copy.name !== "copying" || !this.#repeats.has(table)) return this.#startOver(table);
-    this.advanceCopy(table, { type: "rowsMissed", now: Date.now() });
-  }
-
-  /** `cursor` covers the new rows, and what is left of a copy that is under way. */
-  copyPart(table: CapturedTable, cursor: string): void {
-    this.advanceCopy(table, { type: "partNeeded", cursor: sealCursor(table.plan!, cursor), now: Date.now() });
-  }
-
-  /** The log does not tell what happened to the table. A copy restores its rows, but not the changes in between. */
-  invalidate(table: CapturedTable): void {
-    this.recopy(table);
-    this.warnOfGap(table);
-  }
-
-  /** As `invalidate`, but the table's changes go on arriving, under columns that the source may have had to guess. */
-  outdate(table: CapturedTable, current: SourceTable): void {
-    // A guess cannot be trusted to show that a hidden column has another name.
-    if (table.plan) this.planner.checkRenames(table.source.shape, current.shape);
-    // An outbox's events are sent as they were logged, and a copy would only repeat them.
-    if (!this.planner.outboxOf(table.source.shape)) this.recopy(table);
-  }
-
-  /**
-   * The table to compare `current` with. A copy removes a lost partition's rows only where `copyRemovesRows`.
-   * Elsewhere it would only repeat the remaining rows. A copy that is under way ends first.
-   */
-  passOverLostParts(table: CapturedTable, current: SourceTable, cut: Cut): SourceTable {
-    const { source, copy } = table;
-    const lostPart = source.parts?.some((part) => !current.parts?.includes(part));
-    if (!lostPart) return source;
-    if (this.planner.outboxOf(source.shape)) return cut.withoutLostParts?.(source, current) ?? source;
-    this.warnOfGap(table);
-    const { shape } = source;
-    // A reader replaces a table without a key by its new copy.
-    const needsCopy =
-      !this.planner.needsEveryChange(shape) || this.planner.copyRemovesRows(shape) || shape.key.length === 0;
-    if (needsCopy && copy.name !== "copying") return source;
-    if (needsCopy) this.invalidateAfterCopy(table);
-    return cut.withoutLostParts?.(source, current) ?? source;
-  }
-
-  /** As `invalidate`, but a copy that is under way ends first. */
-  invalidateAfterCopy(table: CapturedTable): void {
-    if (table.copy.name === "streaming") this.warnOfGap(table);
-    this.advanceCopy(table, { type: "recopyNeededAfterwards", now: Date.now() });
+    this.#index.remove(table);
+    this.copies.forgetRepeats(table);
   }
 
   resync(table: CapturedTable): void {
-    if (table.suspended) this.#update(table, { suspended: { ...table.suspended, restores: true } });
+    if (table.suspended) this.#index.update(table, { suspended: { ...table.suspended, restores: true } });
     if (table.plan) this.parts.writer.table("restore", table.plan.shape);
     if (table.plan && this.logOnly) this.parts.writer.table("finish-copy", table.plan.shape);
-    this.#startOver(table);
-    this.#repeats.forget(table);
-  }
-
-  /** Has the row with this key, as the source spells it, read at the next cut. */
-  reread(table: CapturedTable, key: string): void {
-    const { copy, source, rereads } = table;
-    const how = howToReread({ copy, hasKey: source.shape.key.length > 0, listedKeys: rereads.size });
-    if (how === "recopy") this.recopy(table);
-    if (how !== "list-key") return;
-    rereads.add(key);
-    this.#update(table, {});
-  }
-
-  rereadsDone(table: CapturedTable): void {
-    table.rereads.clear();
-    this.#update(table, {});
-  }
-
-  setExtraKeys(table: CapturedTable, extraKeys: readonly string[]): void {
-    this.#update(table, { extraKeys });
-  }
-
-  countCopied(table: CapturedTable, copied: number, estimated: number): void {
-    this.#copySteps++;
-    this.#update(table, { copied, estimated });
-  }
-
-  warnOfGap({ source }: CapturedTable): void {
-    if (this.planner.needsEveryChange(source.shape)) this.warn(historyGap(source.shape));
+    this.copies.startOver(table);
+    this.copies.forgetRepeats(table);
   }
 
   /** Whether the rows of a table that came without a mapping could still be those that another's mapping hides. */
@@ -427,11 +322,6 @@ export class CapturedTables {
     return whyTargetIsTaken(this.planner, rivals.slice(0, 1), shape);
   }
 
-  #startOver(table: CapturedTable): void {
-    if (this.logOnly) this.warn(cannotCopy(table.source.shape));
-    else this.advanceCopy(table, { type: "recopyNeeded", now: Date.now() });
-  }
-
   /** A new name can bring a column under a rule. Its old values are then cleared and copied again, as after an edit. */
   #replan(table: CapturedTable, known: Shape): void {
     const [before, { shape }] = [table.plan!, table.source];
@@ -439,11 +329,11 @@ export class CapturedTables {
     const changed = ruledAnew(known, shape, before.ruling, plan.ruling);
     const step = clearStepOfChange(before, plan, changed, !this.logOnly);
     if (step) this.parts.writer.table("clear", { ...step, inRun: true } as ClearedShape);
-    this.#update(table, { plan, rules: this.planner.rulesDigest(plan.ruling) });
+    this.#index.update(table, { plan, rules: this.planner.rulesDigest(plan.ruling) });
     this.parts.writer.table("define", plan.shape);
-    if (changed.length > 0 || losesDefault(known, shape, plan)) this.#startOver(table);
+    if (changed.length > 0 || losesDefault(known, shape, plan)) this.copies.startOver(table);
     else if (!this.logOnly && this.planner.sendsWholeRows(shape) && outdatesSentRows(before.shape, plan.shape))
-      this.#startOver(table);
+      this.copies.startOver(table);
   }
 
   /** This run knows that its copy meets no row twice. A run that resumes the copy does not. */
@@ -460,23 +350,8 @@ export class CapturedTables {
       if (step) this.parts.writer.table("clear", step);
       if (!returns && id !== source.id) continue;
       this.#leftOut.delete(id);
-      this.#changedIds.add(id);
+      this.#index.markChanged(id);
     }
-  }
-
-  #update(table: CapturedTable, fields: Partial<CapturedTable>): void {
-    Object.assign(table, fields);
-    this.#changedIds.add(table.source.shape.id);
-    this.#noteNeedOfCut(table);
-  }
-
-  #noteNeedOfCut(table: CapturedTable): void {
-    const { copy, plan, rereads, extraKeys, suspended } = table;
-    const needsCut = copy.name !== "streaming" || !plan || rereads.size + extraKeys.length > 0;
-    if (needsCut && !suspended) this.#awaitingCut.add(table);
-    else this.#awaitingCut.delete(table);
-    if (suspended) this.#suspended.add(table);
-    else this.#suspended.delete(table);
   }
 }
 

@@ -118,7 +118,7 @@ export class ChangeRecorder implements LogSink {
     const ordinal = this.#ordinal++;
     const graph = planCascade(this.tables, references, after === null);
     if (!graph) return;
-    for (const { shape } of graph.links) this.tables.advanceCopy(this.tables.get(shape.id)!, CHANGED);
+    for (const { shape } of graph.links) this.tables.copies.advance(this.tables.get(shape.id)!, CHANGED);
     this.sender.writer.cascade(graph, ordinal, before, after);
     if (this.sender.full) this.sender.send();
   }
@@ -132,18 +132,18 @@ export class ChangeRecorder implements LogSink {
 
   invalidate(tableId: string): void {
     const table = this.tables.get(tableId);
-    if (table) this.tables.invalidate(table);
+    if (table) this.tables.copies.invalidate(table);
   }
 
   outdate(current: SourceTable): void {
     const table = this.tables.get(current.shape.id);
-    if (table) this.tables.outdate(table, current);
+    if (table) this.tables.copies.outdate(table, current);
   }
 
   gap(tableId: string): void {
     const table = this.tables.get(tableId);
-    if (table) this.tables.warnOfGap(table);
-    if (table && this.holdsRows(tableId)) this.tables.recopy(table);
+    if (table) this.tables.copies.warnOfGap(table);
+    if (table && this.holdsRows(tableId)) this.tables.copies.recopy(table);
   }
 
   holdsRows(tableId: string): boolean {
@@ -169,9 +169,9 @@ export class ChangeRecorder implements LogSink {
   /** Counts the change and gives the table's plan. Null if the change is skipped, because a coming copy shows its effect. */
   #admit(table: CapturedTable): TablePlan | null {
     const { copy, plan } = table;
-    if (!plan) this.tables.warnOfGap(table);
+    if (!plan) this.tables.copies.warnOfGap(table);
     if (!plan || (copy.name === "awaitingFirstCopy" && !this.#sendsBeforeCopy(plan))) return null;
-    if (copy.name !== "streaming") this.tables.advanceCopy(table, CHANGED);
+    if (copy.name !== "streaming") this.tables.copies.advance(table, CHANGED);
     this.sender.count(plan.shape.id, 1, this.#committedAt);
     return plan;
   }
@@ -232,6 +232,6 @@ export class ChangeRecorder implements LogSink {
   }
 
   #listForReread(table: CapturedTable, { bytes, beforeEnd, afterEnd }: RowImage): void {
-    this.tables.reread(table, keyOf(bytes.subarray(beforeEnd, afterEnd), table.source.shape.key));
+    this.tables.copies.reread(table, keyOf(bytes.subarray(beforeEnd, afterEnd), table.source.shape.key));
   }
 }

@@ -103,7 +103,7 @@ export class CopySlice {
       };
       if ((await this.cut.reread(table.source, keys, { maxRows: KEYS_PER_READ, take })) === "changed") return false;
       for (const key of gone) await this.#delete(table, key);
-      this.tables.setExtraKeys(table, table.extraKeys.slice(keys.length));
+      this.tables.copies.setExtraKeys(table, table.extraKeys.slice(keys.length));
     }
     return true;
   }
@@ -124,7 +124,7 @@ export class CopySlice {
       // The stream has the deletes, but it could not tell that a row stopped matching the filter.
       for (const key of table.plan!.rows?.filters ? gone : []) await this.#delete(table, key);
     }
-    this.tables.rereadsDone(table);
+    this.tables.copies.rereadsDone(table);
     await this.closeFrame();
     return true;
   }
@@ -207,7 +207,7 @@ export class CopySlice {
     /** Rows that the filter has removed while a frame stays open. They must not count in that frame. */
     let passedOver = 0;
     const count = (rows: number): void => {
-      tables.countCopied(table, table.copied + rows, table.estimated);
+      tables.copies.countCopied(table, table.copied + rows, table.estimated);
       this.#count(table, rows);
     };
     // Not before the source has locked the table, since beginning empties a table that has no key.
@@ -215,7 +215,7 @@ export class CopySlice {
       if (!begun) {
         const step = copy.name === "awaitingRecopy" ? "start-sweep" : "start-copy";
         sender.writer.table(step, plan.shape, this.#bound("copy-begin", begunAt));
-        tables.countCopied(table, 0, cut.estimateRows(table.source));
+        tables.copies.countCopied(table, 0, cut.estimateRows(table.source));
       }
       if (passedOver > 0) count(passedOver);
       [begun, passedOver] = [true, 0];
@@ -243,10 +243,10 @@ export class CopySlice {
         begin();
         // Finishing would remove the rows that the copy has missed, and tell a feed's readers to do so.
         const finishes = next === null && !resumed?.missesRows;
-        if (next === null) tables.countCopied(table, table.copied, table.copied);
+        if (next === null) tables.copies.countCopied(table, table.copied, table.copied);
         if (finishes) sender.writer.table("finish-copy", plan.shape, this.#bound("copy-end", begunAt));
         const sealed = next === null ? null : sealCursor(plan, next);
-        tables.advanceCopy(table, { type: "partCopied", next: sealed, now: Date.now(), begunAt, awaitsFirstRow });
+        tables.copies.advance(table, { type: "partCopied", next: sealed, now: Date.now(), begunAt, awaitsFirstRow });
         if (next !== null) return;
         this.#ended.add(table);
         edges.copyEnded(table, finishes && begunAt !== undefined);

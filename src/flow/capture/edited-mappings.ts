@@ -40,7 +40,7 @@ export async function applyEditedMappings(
     tables.clearNewlyHidden(table, table.source);
     tables.bequeath(table, shape);
     tables.remove(table);
-    tables.advanceCopy(tables.add(table.source, true, table.estimated), { type: "changesComeFirst" });
+    tables.copies.advance(tables.add(table.source, true, table.estimated), { type: "changesComeFirst" });
   }
 }
 

@@ -75,12 +75,12 @@ export async function reconcile(
     const need = sentAll
       ? null
       : await cut
-          .copyNeed(tables.passOverLostParts(table, source, cut), source, cursor)
+          .copyNeed(tables.copies.passOverLostParts(table, source, cut), source, cursor)
           .catch(blame(placeOf(source.shape)));
     tables.reshape(table, source);
-    if (need === "whole") tables.recopy(table);
-    else if (need === "gap") tables.invalidate(table);
-    else if (need) tables.copyPart(table, need.cursor);
+    if (need === "whole") tables.copies.recopy(table);
+    else if (need === "gap") tables.copies.invalidate(table);
+    else if (need) tables.copies.copyPart(table, need.cursor);
   }
 
   // After a commit, no stored state would tell any more that these were partitions, or what rules hid of them.

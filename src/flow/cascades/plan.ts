@@ -21,7 +21,7 @@ export function planCascade(tables: CapturedTables, all: readonly Reference[], d
   const giveUp = (table: CapturedTable): void => {
     if (tables.planner.outboxOf(table.source.shape)) return;
     const { shape } = table.source;
-    if (!toFeed || tables.planner.sendsWholeRows(shape)) return tables.invalidateAfterCopy(table);
+    if (!toFeed || tables.planner.sendsWholeRows(shape)) return tables.copies.invalidateAfterCopy(table);
     tables.warn(shape.cascades ? cascadeUnseen(shape) : childrenUnknown(shape));
   };
   for (const { tableId, unreachable } of all) {
@@ -50,7 +50,7 @@ export function planCascade(tables: CapturedTables, all: readonly Reference[], d
     // A row can move to a key that the copy has passed.
     const movesPastCopy = unfinished && !removes && reference.columns.some(({ id }) => inKey(table!, id));
     if (table && !ignored && (!followed || !exact)) giveUp(table);
-    if (table && !ignored && movesPastCopy) tables.invalidateAfterCopy(table);
+    if (table && !ignored && movesPastCopy) tables.copies.invalidateAfterCopy(table);
 
     // Rows that the destination lacks cannot pass the cascade on to their children.
     const staysExact = exact && !unfinished && !table?.plan?.rows?.filters;

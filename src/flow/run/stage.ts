@@ -31,7 +31,7 @@ export interface RunSample {
 export function sampleOf({ progress, tables, stream, sender, lag }: RunParts): RunSample {
   return {
     copying: progress.phase === "snapshot",
-    copySteps: tables.copySteps,
+    copySteps: tables.copies.steps,
     point: stream.point,
     inTransaction: stream.inTransaction,
     sent: sender.lastFrame,

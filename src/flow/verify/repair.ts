@@ -46,8 +46,8 @@ export async function repair(run: VerifiedRun, damaged: readonly Tally[]): Promi
         tables.resync(table);
         continue;
       }
-      tables.setExtraKeys(table, [...table.extraKeys, ...repairKeys.extra]);
-      for (const key of repairKeys.stale) tables.reread(table, key);
+      tables.copies.setExtraKeys(table, [...table.extraKeys, ...repairKeys.extra]);
+      for (const key of repairKeys.stale) tables.copies.reread(table, key);
     }
   });
   await run.catchUp();
