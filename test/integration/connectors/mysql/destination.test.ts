@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { createMysqlDestination } from "../../../../src/connectors/mysql/destination/destination.ts";
 import type { Destination } from "../../../../src/domain/destination.ts";
 import { ALL_KEYS } from "../../../../src/domain/key-range.ts";
@@ -108,6 +108,9 @@ describe.each(FLAVORS)("%s as a destination", (flavor) => {
     await sql("set global local_infile = 1");
     const loads = async () => Number((await sql("show global status like 'Com_load'"))[0].Value);
     const loadsBefore = await loads();
+    // A server that seems far away, as on a busy machine, would get so few rows by INSERT.
+    const clock = vi.spyOn(performance, "now").mockReturnValue(0);
+    cleanUp(() => clock.mockRestore());
     await commit(async (transaction) => {
       await transaction.tables.define(target);
       await write(transaction, "insert", target, [good], [good]);
