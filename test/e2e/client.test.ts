@@ -75,7 +75,9 @@ test("every route has a method, whose types have the fields of the route's schem
   const union = (names: string[]) => names.map((name) => `"${name}"`).join(" | ");
   const claims = methods.flatMap(({ name, parameters, requestBody, responses }) => {
     const reply = fieldsOf(Object.values<object>(responses).at(/^start[A-Z]/.test(name) ? 1 : 0).content);
-    const inQuery = parameters.flatMap((each) =>
+    // The two iterables always begin with the oldest change.
+    const taken = parameters.filter((each) => each.name !== "order" || !["changes", "changePages"].includes(name));
+    const inQuery = taken.flatMap((each) =>
       each.in === "query" ? each.name : each.name === "If-Match" ? "ifMatch" : [],
     );
     return [
