@@ -5,7 +5,6 @@ import { parseSize } from "../../lib/units.ts";
 import { type Connector, type FieldMistake, type SettingsSection, urlMistake } from "../common/connector.ts";
 import { TOPIC_OPTIONS } from "../common/records/topics.ts";
 import { parseAddress } from "./address.ts";
-import { withOwnCredentials } from "./credentials.ts";
 
 export interface NatsSettings {
   /** `url` holds comma-separated URLs. Without it, the node starts the embedded nats-server. */
@@ -57,7 +56,7 @@ const SETTINGS: SettingsSection<Partial<Schema.Struct.Type<typeof KEYS>>> = {
 export const jetstream: Connector<NatsSettings> = {
   schemes: ["nats"],
   settings: SETTINGS,
-  withOwnFiles: withOwnCredentials,
+  withOwnFiles: async (destination) => (await import("./credentials.ts")).withOwnCredentials(destination),
   recordSink: {
     options: { ...TOPIC_OPTIONS, credentials: { schema: CredentialsText, secret: "sent" } },
     validate,
