@@ -7,7 +7,7 @@ import type { Connection } from "../connection.ts";
 import { hasState } from "../errors.ts";
 import { identifier, literal } from "../quote.ts";
 import type { Server } from "../server.ts";
-import { type Offset, parseLsn } from "./offset.ts";
+import { formatLsn, type Offset, parseLsn } from "./offset.ts";
 
 const IN_USE = "55006";
 const RELEASE_WITHIN_MS = 5000;
@@ -120,6 +120,15 @@ export class Slot {
       throw new FlowError("source.slot-ahead", message, RESYNC);
     }
     return confirmed;
+  }
+
+  /** Moves the slot up to `point`, if it is behind that. This reads the WAL without decoding its rows. */
+  async catchUp(connection: Connection, point: LogPoint): Promise<void> {
+    const lsn = literal(formatLsn(point));
+    await retryWhileSlotInUse(() =>
+      connection.script(`select pg_replication_slot_advance(slot_name, ${lsn}) from pg_replication_slots
+        where slot_name = ${literal(this.name)} and database = current_database() and confirmed_flush_lsn < ${lsn}`),
+    );
   }
 
   startCommand(lsn: string, decoding: Decoding): string {

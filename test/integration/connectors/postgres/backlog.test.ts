@@ -83,6 +83,16 @@ test("the next round is decoded while one is read", async () => {
   expect(await source.sql("select from pg_replication_slots where temporary")).toEqual([]);
 });
 
+test("a stop right after a backlog leaves the slot at the checkpoint", async () => {
+  const { source, destination, pipeline } = await stoppedMirror();
+  await source.sql(`${filler(40)}; insert into visits values ('last')`);
+  await pipeline.command("start");
+  await until("the backlog", () => destination.value("select count(*) = 1 from visits"));
+  await pipeline.command("stop");
+  const { offset } = JSON.parse(await destination.value("select checkpoint::text from syncflow.checkpoints"));
+  expect(await source.value(`select confirmed_flush_lsn::text ${OWN_SLOT}`)).toBe(JSON.parse(offset).lsn);
+});
+
 test("a round that the server refuses is left to the WAL sender", async () => {
   const { source, pipeline, expectSame } = await stoppedMirror();
   await source.sql(`alter database ${source.name} set temp_file_limit = 0`);

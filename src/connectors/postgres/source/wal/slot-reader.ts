@@ -167,4 +167,14 @@ export class SlotReader {
     this.#backlog?.close();
     this.parts.connection.close();
   }
+
+  /**
+   * Call it after `close`. The slot trails the rounds, and a WAL sender may end before it reads the last
+   * acknowledgement. The next run would then have to decode that part again, to prove that it is the same.
+   */
+  async leaveSlotAtAcknowledged(): Promise<void> {
+    const { slot, control } = this.parts;
+    // It only saves time, and the next run reports whatever is wrong.
+    await slot.catchUp(control, this.feedback.flushed).catch(() => {});
+  }
 }

@@ -135,6 +135,7 @@ export class PostgresStream implements ChangeStream {
   async close(): Promise<void> {
     this.reader.close();
     this.streamed.clear();
+    await this.reader.leaveSlotAtAcknowledged();
   }
 
   async read(sink: ChangeSink, until: LogPoint | null): Promise<void> {
