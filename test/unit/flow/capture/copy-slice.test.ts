@@ -21,8 +21,7 @@ async function slice(...partsByTable: string[][]) {
   const tables = {
     planner: { capabilities: { takes: "changes" } },
     awaitingCut: new Set(all),
-    countCopied() {},
-    advanceCopy: (table, event) => (table.copy = nextCopyState(table.copy, event)),
+    copies: { countCopied() {}, advance: (table, event) => (table.copy = nextCopyState(table.copy, event)) },
   };
   const sender = {
     lastFrame: 0,
