@@ -135,6 +135,21 @@ describe("a run that freezes, is replaced and wakes", () => {
   });
 });
 
+test("a purge that the server cancels is asked for again", async () => {
+  const { run, notes, sql, rows } = await copiedDatabase(newDatabase);
+  await sql("system stop merges syncflow_state");
+  const first = freezeAt(/^optimize table syncflow_state/);
+  const committed = run.commit(() => run.write({ kind: "truncate", targets: [notes], at: "" }));
+  await first.frozen;
+  const second = freezeAt(/^optimize table syncflow_state/);
+  first.wake();
+  await second.frozen;
+  await sql("system start merges syncflow_state");
+  second.wake();
+  await committed;
+  expect(await rows()).toEqual([]);
+});
+
 test("rows from before a schema change find their columns in a table that has had it", async () => {
   const { run, destination, notes, rows } = await copiedDatabase(newDatabase);
   const columns = [

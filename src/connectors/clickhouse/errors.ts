@@ -38,13 +38,17 @@ const LISTED: readonly (readonly [Fault, string])[] = [
 ];
 const FAULT_BY_TYPE = new Map(LISTED.flatMap(([fault, types]) => types.split(" ").map((type) => [type, fault])));
 
+/** Dropping a partition cancels all of its table's merges, also one that another statement has asked for. */
+export class Cancelled extends FlowError {}
+
 /** The server's words may quote a row, so the message has only the error's name. */
 export function classify(error: unknown, server: string): FlowError {
   if (error instanceof FlowError) return error;
   if (error instanceof ClickHouseError) {
     const fault = FAULT_BY_TYPE.get(error.type ?? "") ?? FAULTS.serverError;
     const message = `the destination at ${server} answered ${error.type} (code ${error.code}).`;
-    return new FlowError(codeOf(fault, "destination"), message, fault.fix, error.message);
+    const Failure = error.type === "ABORTED" ? Cancelled : FlowError;
+    return new Failure(codeOf(fault, "destination"), message, fault.fix, error.message);
   }
   const { code = "" } = error as NodeJS.ErrnoException;
   if (code === "" || code.startsWith("HPE_")) {

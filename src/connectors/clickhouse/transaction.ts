@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "./client.ts";
 import { draftName, dropDrafts } from "./drafts.ts";
-import { ignoreMissing } from "./errors.ts";
+import { Cancelled, ignoreMissing } from "./errors.ts";
 import { type Journal, STATE, type Statement } from "./journal.ts";
 import { insertRows, type Layout, PENDING, randomId, readRows, type StoredRow } from "./layout.ts";
 import { literal } from "./quote.ts";
@@ -10,6 +11,8 @@ const MOST_BUFFERED_BYTES = 16 * 1024 * 1024;
 /** More of a table's rows than this cost less in a draft, where they are written once, than in the journal. */
 const MOST_JOURNALED_BYTES = 2 * 1024 * 1024;
 const TABLES_AT_ONCE = 4;
+/** After each of these pauses, a statement that the server has cancelled is sent again. */
+const REPEAT_AFTER_MS = [20, 100, 500, 2000];
 
 interface Buffered {
   readonly layout: Layout;
@@ -51,7 +54,7 @@ export class Transaction {
   /** Takes over from any earlier run, and completes its last commit. */
   async recover(): Promise<void> {
     // A table that has gone meanwhile is found to lack its last version if it comes back.
-    for (const { sql, data } of await this.journal.takeOver()) await this.client.run(sql, data).catch(ignoreMissing);
+    for (const step of await this.journal.takeOver()) await this.#carryOut(step).catch(ignoreMissing);
     // Only now, since that commit may have needed some of them.
     await dropDrafts(this.client, this.journal.pipeline.instance, () => this.journal.fence());
   }
@@ -143,9 +146,9 @@ export class Transaction {
       await this.journal.write(this.#entries, [...steps.flat(), ...purges]);
       this.#reset();
       await inTurns(steps, async (statements) => {
-        for (const { sql, data } of statements) await this.client.run(sql, data);
+        for (const step of statements) await this.#carryOut(step);
       });
-      for (const { sql } of purges) await this.client.run(sql);
+      for (const purge of purges) await this.#carryOut(purge);
     } catch (error) {
       // Any further write would replace the stored statements. The next run also drops the drafts.
       this.client.close();
@@ -169,6 +172,19 @@ export class Transaction {
     // They were listed before this check, so none of them is a later run's.
     if (abandoned.length > 0) await this.journal.fence();
     for (const { name } of abandoned) await this.client.run(dropPartition(storage, name));
+  }
+
+  /** Any pipeline that starts drops partitions of the journal, and so cancels a purge of it. */
+  async #carryOut({ sql, data }: Statement): Promise<unknown> {
+    for (const pauseMs of REPEAT_AFTER_MS) {
+      try {
+        return await this.client.run(sql, data);
+      } catch (error) {
+        if (!(error instanceof Cancelled)) throw error;
+        await sleep(pauseMs);
+      }
+    }
+    return this.client.run(sql, data);
   }
 
   async #send(isDue: (buffered: Buffered) => boolean): Promise<void> {
