@@ -137,6 +137,8 @@ export class ConnectedRun {
     await this.catchUp();
     if (await this.run.retrier.tryNow(askedAt)) await this.catchUp();
     await this.structure?.catchUp();
+    // Levelling may have copied tables again, and the control database must list their dead letters as they are now.
+    await this.run.committer.flush();
   }
 
   /** Resolves once the destination has committed this frame. */
