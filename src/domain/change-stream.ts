@@ -93,8 +93,10 @@ export interface ChangeSink {
   holdsRows(tableId: string): boolean;
   /** Whether a mapping goes by the names of the table's columns, so that a wrong name could expose a hidden value. */
   mapsColumns(tableId: string): boolean;
-  /** Whether a column that the table gains may have to be hidden, by its name or by a foreign key. */
-  mayHideNewColumns?(tableId: string): boolean;
+  /** Any column may have to be hidden because it references a hidden one. */
+  readonly followsForeignKeys?: boolean;
+  /** The log has added a foreign key. The sink is then full until it has asked for `SourceSession.columnReferences`. */
+  foreignKeyAdded?(): void;
   commit(): void;
 }
 

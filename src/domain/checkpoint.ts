@@ -87,6 +87,8 @@ export interface RuledColumn {
   readonly table: TableName;
   /** `name` is that of a hidden column from which this one was computed. */
   readonly derived?: true;
+  /** The column is thought to get these names later in the backlog. */
+  readonly guessed?: true;
   /** The column that this one references by a foreign key, as `schema.table.column`. The other names are that one's. */
   readonly references?: string | undefined;
 }

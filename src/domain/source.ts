@@ -156,12 +156,17 @@ export interface SourceSession {
   skipReverse?(): void;
   /** The selected tables as they are now. It is called for a pipeline that starts without a copy. */
   tables(): Promise<SourceTable[]>;
+  /** The catalog has no ids, so those from `tables` say nothing about the tables that the stream follows. */
+  readonly assignsIds?: true;
   /**
    * Whether the catalog differs from the followed tables, so that a cut is needed. It is polled, and should be cheap.
    * It also makes sure that the changes of new tables get logged, as by adding them to a publication.
    */
   catalogChanged(): Promise<boolean>;
-  /** As `Source.columnReferences`. Once it was called, a change of the foreign keys must lead to a cut. */
+  /**
+   * As `Source.columnReferences`, together with those that the log has shown since the last cut, which may be gone by
+   * now. It is asked after `stream`. Once it was called, a change of the foreign keys must lead to a cut.
+   */
   columnReferences?(tables: readonly Shape[]): Promise<ColumnReference[]>;
   /** Returns a point above every commit so far. The stream must reach it even if nothing more is written. */
   mark(): Promise<LogPoint>;

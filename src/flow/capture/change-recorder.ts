@@ -127,17 +127,17 @@ export class ChangeRecorder implements LogSink {
     const table = this.tables.get(source.shape.id);
     if (!table) return;
     this.foreignKeys.noteReshape(table.source.shape, source.shape);
-    this.tables.reshape(table, source);
+    this.foreignKeys.whenCurrent(() => this.tables.reshape(table, source));
   }
 
   invalidate(tableId: string): void {
     const table = this.tables.get(tableId);
-    if (table) this.tables.copies.invalidate(table);
+    if (table) this.foreignKeys.whenCurrent(() => this.tables.copies.invalidate(table));
   }
 
   outdate(current: SourceTable): void {
     const table = this.tables.get(current.shape.id);
-    if (table) this.tables.copies.outdate(table, current);
+    if (table) this.foreignKeys.whenCurrent(() => this.tables.copies.outdate(table, current));
   }
 
   gap(tableId: string): void {
@@ -157,13 +157,17 @@ export class ChangeRecorder implements LogSink {
     return Boolean(table.ruledNames?.columns.length) || this.tables.planner.mapsColumns(table.source.shape);
   }
 
-  mayHideNewColumns(tableId: string): boolean {
-    return this.foreignKeys.isNeeded || this.mapsColumns(tableId);
+  get followsForeignKeys(): boolean {
+    return this.foreignKeys.isNeeded;
+  }
+
+  foreignKeyAdded(): void {
+    this.foreignKeys.isStale = true;
   }
 
   commit(): void {
     this.#inTransaction = false;
-    this.committed();
+    this.foreignKeys.whenCurrent(this.committed);
   }
 
   /** Counts the change and gives the table's plan. Null if the change is skipped, because a coming copy shows its effect. */

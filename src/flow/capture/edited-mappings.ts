@@ -1,8 +1,8 @@
 import { isKind } from "../../domain/errors.ts";
 import type { SourceSession } from "../../domain/source.ts";
-import { sameTable } from "../../domain/table-name.ts";
+import { formatTableName, sameTable } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
-import { comingNames } from "../tables/ruled-names.ts";
+import { comingNames, guessedNames } from "../tables/ruled-names.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 import type { ForeignKeyWatch } from "./foreign-key-watch.ts";
 
@@ -23,7 +23,7 @@ export async function applyEditedMappings(
   const hasRules = planner.rules.count > 0 && !tables.logOnly && tables.all().length > 0;
   if (edited.length === 0 && !hasRules) return;
   const present = (await source.tables()).map(({ shape }) => shape);
-  if (hasRules) applyComingNames(tables, present);
+  if (hasRules) (source.assignsIds ? applyGuessedNames : applyComingNames)(tables, present);
   await foreignKeys.refresh();
   if (edited.length === 0) return;
   tables.check(present);
@@ -50,6 +50,20 @@ function applyComingNames(tables: CapturedTables, present: readonly Shape[]): vo
     const table = tables.get(shape.id);
     const names = table?.mapping && comingNames(table.source.shape, shape);
     if (names) tables.addRuledNames(table, names);
+  }
+}
+
+/** As `applyComingNames`, where no id tells what a table has become. One whose name is gone may be any new one. */
+function applyGuessedNames(tables: CapturedTables, present: readonly Shape[]): void {
+  const known = tables.all().filter(({ mapping }) => mapping !== "");
+  const names = new Set(known.map(({ source }) => formatTableName(source.shape)));
+  const byName = new Map(present.map((shape) => [formatTableName(shape), shape]));
+  const newcomers = present.filter((shape) => !names.has(formatTableName(shape)));
+  for (const table of known) {
+    const { shape } = table.source;
+    const named = byName.get(formatTableName(shape));
+    const columns = (named ? [named] : newcomers).flatMap((each) => guessedNames(shape, each));
+    if (columns.length > 0) tables.addRuledNames(table, { tables: [], columns });
   }
 }
 

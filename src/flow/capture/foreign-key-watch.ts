@@ -5,11 +5,14 @@ import { withEarlierNames } from "../tables/foreign-keys.ts";
 import type { CapturedTables } from "./captured-tables.ts";
 import { namesIn } from "./inherited-names.ts";
 
-/** Keeps the rules in step with the source's foreign keys. No log shows those, so it asks the catalog. */
+/** Keeps the rules in step with the source's foreign keys, for which it asks the source between two reads of the log. */
 export class ForeignKeyWatch {
-  /** A column has come that may reference a hidden one. No change may be read until `refresh` has told. */
+  /** A column may have come to reference a hidden one. No change may be read until `refresh` has told. */
   isStale = false;
   readonly isNeeded: boolean;
+  /** By table id, the shapes that wait for `refresh`. */
+  readonly #reshaped = new Map<string, Shape>();
+  readonly #waiting: (() => void)[] = [];
 
   constructor(
     private readonly tables: CapturedTables,
@@ -21,10 +24,17 @@ export class ForeignKeyWatch {
   noteReshape(known: Shape, current: Shape): void {
     this.isStale ||=
       this.isNeeded && current.columns.some(({ name }) => !known.columns.some((column) => column.name === name));
+    if (this.isStale) this.#reshaped.set(current.id, current);
+  }
+
+  /** A new shape has its columns' defaults, so it must not be sent before it is known which of them are hidden. */
+  whenCurrent(step: () => void): void {
+    if (this.isStale) this.#waiting.push(step);
+    else step();
   }
 
   /** `coming` has the tables that capture is about to follow. */
-  async refresh(coming: readonly Shape[] = []): Promise<void> {
+  async refresh(coming: readonly Shape[] = [...this.#reshaped.values()]): Promise<void> {
     if (!this.isNeeded) return;
     const { tables } = this;
     // A cut may lack a locked table, whose columns can be hidden by earlier names. One without a digest is from
@@ -39,6 +49,8 @@ export class ForeignKeyWatch {
     });
     tables.planner.followForeignKeys(references, ruled);
     this.isStale = false;
+    this.#reshaped.clear();
+    for (const step of this.#waiting.splice(0)) step();
     for (const table of tables.all()) {
       const { names } = tables.planner.ruling(table.source.shape, table.ruledNames);
       if (!isDeepStrictEqual(names, table.ruledNames)) tables.addRuledNames(table, { tables: [], columns: [] });

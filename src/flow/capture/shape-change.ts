@@ -27,10 +27,13 @@ export function clearStepOfChange(
   changed: readonly Pick<Column, "id">[],
   copies: boolean,
 ): ClearedShape | null {
-  // What a column is computed from may be only a guess, for which no history must be cleared.
-  const isCertain = changed.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
-  const hidden = plan.hidden.filter(({ id }) => changed.some((column) => column.id === id));
-  return isCertain ? clearStep(before.hidden, { shape: plan.shape, hidden }, copies) : null;
+  // What a column is computed from, or will be named, may be only a guess, for which no history must be cleared.
+  const isGuessed = ({ ruling }: TablePlan, id: number) => ruling.columns.get(id)?.matched.guessed;
+  const named = changed.filter(({ id }) => !isGuessed(plan, id));
+  const isCertain = named.some(({ id }) => !plan.ruling.columns.get(id)?.matched.derived);
+  const hidden = plan.hidden.filter(({ id }) => named.some((column) => column.id === id));
+  const cleared = before.hidden.filter(({ id }) => !isGuessed(before, id));
+  return isCertain ? clearStep(cleared, { shape: plan.shape, hidden }, copies) : null;
 }
 
 /** Whether the rows that a feed's readers hold now lack a value, or are under a name that has gone. No record tells that. */

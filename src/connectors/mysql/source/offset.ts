@@ -2,6 +2,7 @@ import { FlowError } from "../../../domain/errors.ts";
 import type { LogPoint } from "../../../domain/position.ts";
 import type { TableName } from "../../../domain/table-name.ts";
 import type { StoredChoice } from "../../common/table-choice.ts";
+import type { LoggedReference } from "./logged-references.ts";
 
 export interface BinlogPosition {
   readonly file: string;
@@ -32,6 +33,8 @@ export interface Offset {
   readonly unlogged?: string;
   /** The state of `TableChoice`. */
   readonly choice?: StoredChoice;
+  /** The state of `LoggedReferences`. */
+  readonly references?: readonly LoggedReference[] | undefined;
 }
 
 /** A point has 24 bits for the file's number and 40 for the position: a huge transaction takes a file past 4 GB. */

@@ -6,13 +6,13 @@ import type { LogPoint } from "../../../domain/position.ts";
 import type { SourceTable } from "../../../domain/source-table.ts";
 import type { ColumnReference, NeedsEveryChange, SourceSession } from "../../../domain/source.ts";
 import { formatTableName, sameTable, type TableName } from "../../../domain/table-name.ts";
+import type { Shape } from "../../../domain/table.ts";
 import { Wait } from "../../../domain/waits.ts";
 import { withSessions } from "../activity.ts";
 import { Connection } from "../connection.ts";
 import { catalogStateOf, assignIds } from "./catalog-state.ts";
 import type { Catalog } from "./catalog.ts";
 import { NonPlainColumns } from "./collations.ts";
-import { readColumnReferences } from "./column-references.ts";
 import type { SourceContext } from "./context.ts";
 import { createCut } from "./cut.ts";
 import { openDump } from "./dump.ts";
@@ -35,6 +35,7 @@ const MOST_CUTS_GIVEN_UP = 5;
 const FULL_READ_MS = 60_000;
 
 export class MysqlSession implements SourceSession {
+  readonly assignsIds = true;
   readonly #tracker: TableTracker;
   #stream: MysqlStream | null = null;
   #earlierTables: readonly SourceTable[] = [];
@@ -107,8 +108,8 @@ export class MysqlSession implements SourceSession {
   }
 
   /** Any ALTER of a selected table leads to a cut already. */
-  columnReferences(tables: readonly TableName[]): Promise<ColumnReference[]> {
-    return readColumnReferences(this.context.control, tables);
+  columnReferences(tables: readonly Shape[]): Promise<ColumnReference[]> {
+    return this.#stream!.references.read(tables);
   }
 
   async catalogChanged(): Promise<boolean> {

@@ -16,6 +16,7 @@ import {
 } from "./binlog/events.ts";
 import { commitTime, opensGroup, readGroupHeader } from "./binlog/gtid-event.ts";
 import { type Gtids, MysqlGtids, parseGtids } from "./binlog/gtids.ts";
+import { StreamReferences } from "./column-references.ts";
 import type { SourceContext } from "./context.ts";
 import type { BinlogDump } from "./dump.ts";
 import { fileNumber, type Offset, type BinlogPosition, pointOf } from "./offset.ts";
@@ -35,6 +36,7 @@ export class MysqlStream implements ChangeStream {
   /** The point of the last transaction that was read. */
   lastCommit: LogPoint = -1n;
   readonly readPoints: ReadPoints;
+  readonly references: StreamReferences;
   readonly #transactions: Transactions;
   #gtids: Gtids | null;
   #file = "";
@@ -67,7 +69,8 @@ export class MysqlStream implements ChangeStream {
     this.readPoints = new ReadPoints(start.horizon);
     this.#located = start.place !== null;
     this.#gtids = start.gtids === null ? null : parseGtids(start.gtids, context.mariadb);
-    this.#transactions = new Transactions(context, tracker, this.readPoints, start.prepared);
+    this.references = new StreamReferences(context, tracker, start.references);
+    this.#transactions = new Transactions(context, tracker, this.readPoints, this.references, start.prepared);
   }
 
   /** Reads up to the first file's header. By then the server has sent an error if it lacks the starting position. */
@@ -119,11 +122,13 @@ export class MysqlStream implements ChangeStream {
       prepared: this.#transactions.prepared(),
       accents: this.tracker.nonPlainColumns.stored(),
       choice: this.context.selection.choice.stored(),
+      references: this.references.stored(),
     } satisfies Offset);
   }
 
   follow(tables: readonly SourceTable[]): void {
     this.tracker.follow(tables);
+    this.references.passCut();
   }
 
   /** There is nothing to release: the server expires its binlog by age. */

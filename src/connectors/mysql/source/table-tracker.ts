@@ -161,10 +161,12 @@ export class TableTracker {
           if (table && this.passesOn(table)) sink.truncate(table.shape.id);
         return;
       case "create":
-        for (const table of statement.tables) this.selection.choice.follow([], [{ table }]);
-        for (const name of statement.tables) this.#succeed(name, sink);
-        this.needsCut ||= statement.tables.some((name) => this.selection.includes(name) && !this.named(name));
+        this.selection.choice.follow([], [{ table: statement.table }]);
+        this.#succeed(statement.table, sink);
+        this.needsCut ||= this.selection.includes(statement.table) && !this.named(statement.table);
         return;
+      case "replace":
+        return this.#drop(statement.table, sink);
       case "unknown-effect":
         return statement.tables.forEach((name) => this.invalidate(this.named(name), sink));
       case "drop":

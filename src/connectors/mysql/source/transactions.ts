@@ -7,6 +7,7 @@ import { EVENT, HEADER_BYTES, type Query, readQuery, ROWS_KINDS, TYPE_AT } from 
 import type { GroupHeader } from "./binlog/gtid-event.ts";
 import { unpackPayload } from "./binlog/payload.ts";
 import { readMappedName } from "./binlog/table-map.ts";
+import type { StreamReferences } from "./column-references.ts";
 import type { SourceContext } from "./context.ts";
 import { readStatement } from "./ddl/statement.ts";
 import { Tokens } from "./ddl/tokens.ts";
@@ -54,6 +55,7 @@ export class Transactions {
     private readonly context: SourceContext,
     private readonly tracker: TableTracker,
     private readonly readPoints: ReadPoints,
+    private readonly references: StreamReferences,
     prepared: Readonly<Record<string, readonly TableName[]>>,
   ) {
     this.#reverseMark = reverseMark(context.pipeline);
@@ -203,6 +205,7 @@ export class Transactions {
     if (statement.kind === "alter" && this.#unfinishedAlter) return;
     if (statement.kind === "truncate" && mayUseTemporaryTable)
       return this.tracker.invalidateWithChildren(statement.tables, sink);
+    this.references.follow(statement, sink);
     const unreliable = query.failed || this.#isRecoded(query);
     if (statement.kind !== "write")
       return this.tracker.apply(statement, (id) => unreliable || this.readPoints.wasReadLater(id), sink);

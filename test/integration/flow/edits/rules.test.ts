@@ -1,5 +1,7 @@
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
+import { FrameWriter } from "../../../../src/flow/frames/writer.ts";
 import type { ApiClient } from "../../../support/api-client.ts";
+import { cleanUp } from "../../../support/cleanup.ts";
 import { startMirror } from "../../../support/mirror.ts";
 import { createMysqlDatabase } from "../../../support/mysql.ts";
 import { postgresPair } from "../../../support/postgres-pair.ts";
@@ -210,4 +212,104 @@ test("a hidden key's children are hidden alike: through chains, composite keys, 
   await expectNothingShows(pipeline);
   expect(JSON.stringify(await destination.sql("select * from likes, members"))).not.toContain("private");
   expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-bypassed")).toEqual([]);
+});
+
+const ACCOUNTS = "create table accounts (login varchar(20) primary key); insert into accounts values ('private');";
+const sentTo = (receiver) => receiver.offered.map(({ body }) => body.toString()).join();
+
+test("from MySQL, a child stays hidden whatever the rest of its backlog does to the foreign key", async () => {
+  const [source, receiver] = [await createMysqlDatabase("mariadb"), await startReceiver()];
+  const endings = {
+    column_renamed: "alter table column_renamed change fan admirer varchar(20)",
+    table_renamed: "rename table table_renamed to other",
+    key_dropped: "alter table key_dropped drop foreign key key_dropped_key",
+    column_dropped: "alter table column_dropped drop foreign key column_dropped_key, drop fan",
+    table_dropped: "drop table table_dropped",
+  };
+  const tables = Object.keys(endings);
+  await source.sql(`${ACCOUNTS} ${tables.map((table) => `create table ${table} (id int primary key);`).join("")}
+    create table chained (id int primary key); create table plain (id int primary key);
+    create table outside (who varchar(20) primary key references accounts (login)); insert into outside values ('private')`);
+  const pipeline = await startMirror(service, source, receiver, { source: { exclude: ["outside*"] }, rules: [HASH] });
+  await pipeline.settle();
+  await pipeline.backlog(async () => {
+    for (const table of tables)
+      await source.sql(`alter table ${table} add fan varchar(20), add constraint ${table}_key foreign key (FAN) references accounts (LOGIN);
+        insert into ${table} values (1, 'private')`);
+    await source.sql(`alter table chained add fan varchar(20) references outside (who); insert into chained values (1, 'private');
+      alter table chained rename column fan to admirer; rename table outside to outside2;
+      create table late (id int primary key, fan varchar(20), constraint late_key foreign key (fan) references accounts (login));
+      insert into late values (1, 'private'); alter table late drop foreign key late_key;
+      alter table plain add fan varchar(20); insert into plain values (1, 'shown'); alter table plain drop fan;
+      ${Object.values(endings).join(";")}; alter table accounts rename column login to handle`);
+  });
+  await pipeline.settle();
+  const sent = sentTo(receiver);
+  expect(sent).not.toContain("private");
+  expect(sent).toContain('"fan":"shown"');
+  for (const table of [...tables, "chained", "late"])
+    expect(sent).toMatch(new RegExp(`"fan":"[0-9a-f]{64}"},"source":{[^}]*"table":"${table}"`));
+});
+
+test("from Postgres, a feed gets no child that its backlog adds and drops", async () => {
+  const [source, receiver] = [await createDatabase(), await startReceiver()];
+  await source.sql(`${ACCOUNTS} create table posts (id int primary key)`);
+  const pipeline = await startMirror(service, source, receiver, { rules: [HASH] });
+  await pipeline.settle();
+  await pipeline.backlog(() =>
+    source.sql(`alter table posts add fan text references accounts; insert into posts values (7, 'private');
+      delete from posts; alter table posts drop fan`),
+  );
+  await pipeline.settle();
+  expect(sentTo(receiver)).toContain('"after":{"id":7}');
+  expect(sentTo(receiver)).not.toContain("private");
+});
+
+test.for([
+  ["Postgres", createDatabase],
+  ["MySQL", () => createMysqlDatabase("mariadb")],
+] as const)("from %s, a new child's default is hidden before it is queued", async ([, create]) => {
+  const [source, destination] = [await create(), await createDatabase()];
+  await source.sql(`${ACCOUNTS} create table posts (id int primary key); insert into posts values (1)`);
+  const pipeline = await startMirror(service, source, destination, {
+    rules: [HASH],
+    destination: { schema: "public" },
+  });
+  await pipeline.settle();
+  const queued = vi.spyOn(FrameWriter.prototype, "table");
+  cleanUp(() => queued.mockRestore());
+  await source.sql(`alter table posts add fan varchar(20) default 'private', add foreign key (fan) references accounts (login);
+    insert into posts (id) values (2)`);
+  await expectNothingShows(pipeline);
+  expect(JSON.stringify(queued.mock.calls)).toContain('"fan"');
+  expect(JSON.stringify(queued.mock.calls)).not.toContain("private");
+  expect(await destination.value("select count(*) from posts join accounts on fan = login")).toBe("2");
+});
+
+test("from MySQL, a new rule hides the backlog under earlier names, and clears no history on a guess", async () => {
+  const [source, destination] = [await createMysqlDatabase("mariadb"), await createDatabase()];
+  const tables = ["leads", "notes"];
+  for (const table of tables) await source.sql(`create table ${table} (id int primary key, contact varchar(20))`);
+  const mappings = tables.map((table) => ({ table: `${source.name}.${table}`, mode: "append" }));
+  const pipeline = await startMirror(service, source, destination, { mappings, destination: { schema: "public" } });
+  await pipeline.settle();
+  await source.sql("insert into leads values (1, 'private'); insert into notes values (1, 'kept')");
+  await pipeline.settle();
+  const { change } = Object.getOwnPropertyDescriptors(FrameWriter.prototype);
+  const queued = vi.spyOn(FrameWriter.prototype, "change");
+  cleanUp(() => queued.mockRestore());
+  const rows: string[] = [];
+  queued.mockImplementation(function (this: FrameWriter, ...args) {
+    rows.push(args[5].toString("utf8", 0, args[7]));
+    return change.value!.apply(this, args);
+  });
+  await pipeline.backlog(async () => {
+    await source.sql(`insert into leads values (2, 'private'); alter table leads change contact email text;
+      alter table notes drop contact, add email text`);
+    await pipeline.call("PUT", "", { ...pipeline.definition, rules: [MASK] });
+  });
+  await pipeline.settle();
+  expect(rows).toContain("2\t*******\n");
+  expect(JSON.stringify([rows, await destination.sql("select * from leads")])).not.toContain("private");
+  expect(JSON.stringify(await destination.sql("select * from notes"))).toContain("kept");
 });

@@ -12,7 +12,7 @@ export interface Altered {
   readonly exact: boolean;
 }
 
-const NOT_A_COLUMN = [
+export const NOT_A_COLUMN = [
   "index",
   "key",
   "unique",

@@ -5,7 +5,9 @@ export type Rename = readonly [from: TableName, to: TableName];
 
 /** What a statement in the binlog does, as far as it concerns the rows of tables. */
 export type Statement =
-  | { readonly kind: "truncate" | "create" | "drop"; readonly tables: readonly TableName[] }
+  | { readonly kind: "truncate" | "drop"; readonly tables: readonly TableName[] }
+  /** `replace` first drops any table of that name. `items` are its columns and keys. */
+  | { readonly kind: "create" | "replace"; readonly table: TableName; readonly items: readonly Tokens[] }
   | { readonly kind: "drop-database"; readonly database: string }
   | { readonly kind: "rename"; readonly renames: readonly Rename[] }
   /** It may have changed the tables' rows or keys, in a way that the statement does not show. */
@@ -47,8 +49,11 @@ export function readStatement(tokens: Tokens): Statement {
   const tables = (): TableName[] => tokens.list().map((item) => item.table());
 
   if (tokens.take("truncate table", "truncate")) return { kind: "truncate", tables: [tokens.table()] };
-  if (tokens.take("create or replace table")) return { kind: "drop", tables: [tokens.table()] };
-  if (tokens.take("create table if not exists", "create table")) return { kind: "create", tables: [tokens.table()] };
+  const create = tokens.take("create or replace table", "create table if not exists", "create table");
+  if (create) {
+    const kind = create.includes("replace") ? "replace" : "create";
+    return { kind, table: tokens.table(), items: tokens.group()?.list() ?? [] };
+  }
   if (tokens.take("drop table", "drop tables")) {
     tokens.take("if exists");
     return { kind: "drop", tables: tables() };

@@ -141,9 +141,14 @@ export class Tokens {
     return this.next()?.text ?? "";
   }
 
-  table(): TableName {
+  /** A cursor of its own over what is left. */
+  rest(): Tokens {
+    return new Tokens(this.tokens.slice(this.#at), this.dialect);
+  }
+
+  table(database = this.dialect.database): TableName {
     const first = this.name();
-    const { database, spell } = this.dialect;
+    const { spell } = this.dialect;
     return spell(this.take(".") ? { schema: first, name: this.name() } : { schema: database, name: first });
   }
 

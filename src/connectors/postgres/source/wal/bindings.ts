@@ -209,7 +209,7 @@ export class Bindings {
     const current = (await this.#readTable(known)) ?? known;
     this.#outdate(current, sink);
     const sentTypes = await readSentTypes(this.control, message);
-    const hiding = { mapped: sink.mapsColumns(id), hidesNew: sink.mayHideNewColumns?.(id) ?? false };
+    const hiding = { mapped: sink.mapsColumns(id), followsForeignKeys: sink.followsForeignKeys ?? false };
     const match = matchAsLogged(message, { known, current }, sentTypes, hiding);
     if (!match.complete) sink.gap(id);
     this.#reshape(match.table, sink);

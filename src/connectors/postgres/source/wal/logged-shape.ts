@@ -36,20 +36,25 @@ export async function readSentTypes(connection: Connection, { columns }: Relatio
 /**
  * Gives the table the message's columns. With `mapped`, a mapping goes by the columns' names. A column that was away for
  * a while then stays, as NULL, so that the mapping still fits. One that may be a hidden column under a temporary name is
- * left out, and `complete` is false. With `hidesNew`, that goes for a new column too.
+ * left out, and `complete` is false. With `followsForeignKeys`, so is a new column that has gone again, since nothing
+ * tells any more what it referenced.
  */
 export function matchAsLogged(
   logged: RelationMessage,
   { known, current }: { readonly known: SourceTable; readonly current: SourceTable },
   sentTypes: SentTypes,
-  { mapped, hidesNew }: { readonly mapped: boolean; readonly hidesNew: boolean },
+  { mapped, followsForeignKeys }: { readonly mapped: boolean; readonly followsForeignKeys: boolean },
 ): RelationMatch & { readonly complete: boolean } {
   const [before, now] = [catalogStateOf(known), catalogStateOf(current)];
   const message = mapped ? withKnownKeyNames(logged, known, current) : logged;
   const guesses = guessIds(message, known, current);
   const loggedBefore = known.shape.columns.filter(({ unlogged }) => !unlogged).length;
   // A migration often fills a new column, drops the old one, and gives the new one its name.
-  const mayBeRenamed = columnDifference(known.shape, current.shape).added.some(({ id }) => !guesses.includes(id));
+  const { added } = columnDifference(known.shape, current.shape);
+  const mayBeRenamed = added.some(({ id }) => !guesses.includes(id));
+  // `current` is `known` itself if the table was dropped.
+  const mayBeGone = current === known || now.width - before.width > added.length;
+  const hidesNew = (mayBeRenamed && (mapped || followsForeignKeys)) || (mayBeGone && followsForeignKeys);
   const isKey = ({ inIdentity }: SentColumn): boolean => inIdentity && !message.fullIdentity;
   let lastId = Math.max(MAX_COLUMN_NUMBER, ...known.shape.columns.map(({ id }) => id));
   const ids = guesses.map((id) => id ?? ++lastId);
@@ -65,7 +70,7 @@ export function matchAsLogged(
   const newTypeOids: number[] = [];
 
   for (const [index, sent] of message.columns.entries()) {
-    const mayBeHidden = (mapped && index < loggedBefore) || (hidesNew && mayBeRenamed && !isKey(sent));
+    const mayBeHidden = (mapped && index < loggedBefore) || (hidesNew && !isKey(sent));
     if (mayBeHidden && guesses[index] === undefined) continue;
     const id = ids[index]!;
     const same = hasType(sent, before.columns[id]) ? columnOf(known, id) : undefined;
