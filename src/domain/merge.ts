@@ -52,6 +52,8 @@ export type Assignment = { readonly column: Column } & ({ readonly value: string
 export interface TenantRows {
   /** Looks at the table anew, since others alter it too. A column that it lacks is passed over. */
   assign(table: OwnedTable, assignments: readonly Assignment[]): Promise<void>;
+  /** For an engine that keeps the rows that were replaced: has the commit remove those, with their hidden values. */
+  purge?(target: Target): Promise<void>;
   /** Whatever the table's mode. Does nothing if the table does not exist. */
   remove(target: Target): Promise<void>;
   /** Unlike a table's description, it sees what the open transaction has done. The table must exist. */

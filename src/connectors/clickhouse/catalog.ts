@@ -10,6 +10,8 @@ import { listOf, literal } from "./quote.ts";
 
 export const OWNERSHIP = "ownership:";
 export const USE = "use:";
+/** With a merged table's name, the entry that has the union of its columns. */
+export const WHOLE = "whole:";
 export const IN_DATABASE = "database = currentDatabase()";
 
 /** Stored as JSON. The name in its target may be an earlier one, since the view's own name counts. */
@@ -101,17 +103,22 @@ export async function readOwners(
   );
   return new Map(
     owned.map(({ name, instance, ownership }) => {
-      const { id } = ownership.target;
+      const { id, tenant } = ownership.target;
       const owner: TableOwner = {
         pipelineId: entry(instance, PIPELINE) ?? "",
         isThisPipeline: instance === asking.instance,
-        retired: id === "" || (parsed<TableUse>(use(instance, USE + id))?.retired ?? false),
+        retired: !tenant && (id === "" || (parsed<TableUse>(use(instance, USE + id))?.retired ?? false)),
         ownership,
-        removal: `ALTER TABLE ${STATE} DELETE WHERE instance = ${literal(instance)};`,
+        removal: removalOf(instance),
       };
       return [name, owner];
     }),
   );
+}
+
+/** See `TableOwner.removal`. */
+export function removalOf(instance: string): string {
+  return `ALTER TABLE ${STATE} DELETE WHERE instance = ${literal(instance)};`;
 }
 
 export function named(ownership: Ownership, { name }: View, { address }: Client): Ownership {

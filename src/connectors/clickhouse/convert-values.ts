@@ -6,8 +6,9 @@ import type { Target } from "../../domain/table.ts";
 import { formatArray, parseArray } from "../../values/array.ts";
 import { type DataType, parseType } from "../../values/type.ts";
 import { renamedLabels, textChanged } from "../common/changed-types.ts";
-import { formatRow, liveRows, tombstoneOf } from "./layout.ts";
+import { liveRows } from "./layout.ts";
 import type { OpenTable } from "./open-table.ts";
+import { rewriteEach } from "./rewrite.ts";
 import type { Versions } from "./storage-tables.ts";
 import type { Transaction } from "./transaction.ts";
 
@@ -32,25 +33,15 @@ export async function convertValues(
     const [slot, type] = [table.slots[place], parseType(target.columns[place]!.type, target.types)];
     return slot ? { ...slot, convert: conversionOf(previous, target, type) } : [];
   });
-  // Where labels in a key were swapped, one row's tombstone must not hide the other row.
-  const [removed, version] = [versions.draw(), versions.draw()];
-  for await (const rows of transaction.rows(layout, liveRows(layout, transaction.pending))) {
-    let text = "";
-    for (const row of rows) {
-      const fields = [...row.fields];
-      for (const { at, codec, convert } of conversions) {
-        const before = fields[at] === NULL_FIELD ? null : decodeValue(codec.print(fields[at]!))!;
-        const after = before === null ? null : convert(before);
-        if (after !== before) fields[at] = encodeValue(after);
-      }
-      const changed = conversions.filter(({ at }) => fields[at] !== row.fields[at]);
-      if (changed.some(({ inKey }) => inKey)) text += formatRow(tombstoneOf(layout, row, removed));
-      if (changed.length > 0) text += formatRow({ ...row, fields, version });
+  await rewriteEach(transaction, versions, liveRows(layout, transaction.pending), (stored) => {
+    const fields = [...stored];
+    for (const { at, codec, convert } of conversions) {
+      const before = fields[at] === NULL_FIELD ? null : decodeValue(codec.print(fields[at]!))!;
+      const after = before === null ? null : convert(before);
+      if (after !== before) fields[at] = encodeValue(after);
     }
-    if (text !== "") transaction.add(layout, Buffer.from(text));
-    await transaction.send();
-  }
-  versions.save();
+    return fields;
+  });
 }
 
 function conversionOf(previous: Target, target: Target, type: DataType): Conversion {

@@ -19,6 +19,7 @@ import { describe, whyImpossible } from "./description.ts";
 import {
   addColumn,
   columnType,
+  copyOtherTenants,
   createStorage,
   isPlainArray,
   type Layout,
@@ -51,7 +52,10 @@ export class ClickHouseDefiner implements TableDefiner {
   }
 
   async describe(target: Target): Promise<TableDescription | null> {
-    return describe(this.client, target, await readTable(this.client, target.name));
+    // Each of a merged table's tenants asks, so its layout is read only once.
+    const known = target.tenant && (await this.tables.find(target));
+    const found = known ? { view: null, layout: known.layout } : await readTable(this.client, target.name);
+    return describe(this.client, target, found);
   }
 
   async create(target: Target): Promise<DdlOutcome> {
@@ -66,23 +70,26 @@ export class ClickHouseDefiner implements TableDefiner {
     const { client, transaction } = this;
     const { target, previous } = change;
     const { view, layout } = await this.#prepare(target);
-    // A resync restores a table by altering it to what it is already.
-    if (this.#copyFollows || previous.columns === target.columns) (await this.tables.versionsOf(layout)).acceptLoss();
+    // A resync restores a table by altering it to what it is already. One tenant's copy restores no merged table.
+    const restores = !target.tenant && (this.#copyFollows || previous.columns === target.columns);
+    if (restores) (await this.tables.versionsOf(layout)).acceptLoss();
     const { key, added, rebuilds, ...planned } = nextLayout(layout, change);
-    const columns = planned.columns.map((column) =>
-      added.has(column.stored) ? filled(column, this.#fillOf(target, column, added.get(column.stored)!.fill)) : column,
-    );
+    const columns = planned.columns.map((column) => {
+      const fill = encodeValue(added.get(column.stored)?.fill ?? null);
+      return added.has(column.stored) ? filled(column, this.encodeForOldRows(target, column, fill)) : column;
+    });
     if (!rebuilds) {
       await this.#changeColumns(target, view, layout, columns);
       return KEY_BUILT;
     }
 
-    const [draft, storage] = [this.views.draftName(), newStorageName(target)];
+    const draft = this.views.draftName();
     const next = { id: layout.id, storage: draft, columns, key };
     // Postgres lifts a numeric's precision without rewriting a row, so no copy follows that either.
     const others = new Set(layout.columns.flatMap(({ stored, type }) => (type === "numeric" ? [] : stored)));
     const lifts = columns.some(({ stored, type }) => type === "numeric" && others.has(stored));
-    const keepsValues = target.mode !== "mirror" || target.keepsRows || (lifts && !this.#copyFollows);
+    const isHistory = target.mode !== "mirror" || target.keepsRows;
+    const keepsValues = change.keepsValues === true || isHistory || (lifts && !this.#copyFollows);
     await client.run(createStorage(next));
     const versions = await this.tables.versionsOf(layout);
     if (versions.lacksRows) throw rowsLost(target);
@@ -92,9 +99,7 @@ export class ClickHouseDefiner implements TableDefiner {
         throw error;
       },
     );
-    await client.run(`rename table ${draft} to ${storage}`);
-    await this.views.install(target, view, { ...moved, storage }, [`drop table if exists ${layout.storage}`]);
-    transaction.moved(layout.storage, storage);
+    await this.#replaceStorage(target, view, layout, moved);
     return KEY_BUILT;
   }
 
@@ -122,14 +127,14 @@ export class ClickHouseDefiner implements TableDefiner {
     await this.#changeColumns(table, view, layout, columns);
   }
 
-  // A tombstone would keep the key, which is what must go. So the table gets a new, empty storage table.
-  async removeRows(table: TableName): Promise<void> {
+  // A tombstone would keep the key, which is what must go. So the table gets a new storage table without the rows.
+  async removeRows(table: TableName & Pick<Target, "tenant">): Promise<void> {
     if (!(await readTable(this.client, table.name))?.layout) return;
     const { view, layout } = await this.#prepare(table);
-    const empty = { ...layout, storage: newStorageName(table) };
-    await this.client.run(createStorage(empty));
-    await this.views.install(table, view, empty, [`drop table if exists ${layout.storage}`]);
-    this.transaction.moved(layout.storage, empty.storage);
+    const draft = { ...layout, storage: this.views.draftName() };
+    await this.client.run(createStorage(draft));
+    if (table.tenant) await this.client.run(copyOtherTenants(layout, table.tenant, draft.storage));
+    await this.#replaceStorage(table, view, layout, draft);
   }
 
   /** No DDL waits for a reader here. */
@@ -143,6 +148,15 @@ export class ClickHouseDefiner implements TableDefiner {
     const versions = (await this.tables.open([table.current]))(table.current);
     await convertValues(this.transaction, versions, previous, new OpenTable(table, versions.layout, this.unfit));
     return null;
+  }
+
+  /** If the rows cannot hold a value such as a new column's default, they are copied again, and become dead letters. */
+  encodeForOldRows(target: Target, column: StoredColumn, field: string): string {
+    const exact = field === NULL_FIELD ? field : codecOf(column.type).encode(field);
+    if (exact !== undefined) return exact;
+    if (this.#copyFollows) return NULL_FIELD;
+    if (this.unfit === "replace") return codecOf(column.type).nearest(field);
+    throw valueUnfit(target, { name: column.name, type: columnType(column) });
   }
 
   async #prepare(table: TableName) {
@@ -163,14 +177,11 @@ export class ClickHouseDefiner implements TableDefiner {
     await this.views.install(table, view, { ...layout, columns }, drops);
   }
 
-  /** If the rows cannot hold the new column's default, the table is copied again, which makes dead letters of them. */
-  #fillOf(target: Target, column: StoredColumn, fill: string | undefined): string {
-    if (fill === undefined) return NULL_FIELD;
-    const exact = codecOf(column.type).encode(encodeValue(fill));
-    if (exact !== undefined) return exact;
-    if (this.#copyFollows) return NULL_FIELD;
-    if (this.unfit === "replace") return codecOf(column.type).nearest(encodeValue(fill));
-    throw valueUnfit(target, { name: column.name, type: columnType(column) });
+  async #replaceStorage(table: TableName, view: View, old: Layout, draft: Layout): Promise<void> {
+    const storage = newStorageName(table);
+    await this.client.run(`rename table ${draft.storage} to ${storage}`);
+    await this.views.install(table, view, { ...draft, storage }, [`drop table if exists ${old.storage}`]);
+    this.transaction.moved(old.storage, storage);
   }
 }
 

@@ -38,6 +38,6 @@ export function describe(client: Client, target: Target, found: FoundTable | und
           `${drop()}; or give the table another name with a mapping's \`to\`.`,
         ),
     advice: { addColumn: drop, allowNull: drop, indexKey: drop },
-    holdsRows: () => client.findsRows(liveRows(layout!)),
+    holdsRows: () => client.findsRows(liveRows(layout!, "", target.tenant)),
   };
 }

@@ -1,6 +1,8 @@
 import type { Destination, SetSession } from "../../domain/destination.ts";
 import { FlowError } from "../../domain/errors.ts";
 import type { DestinationDefinition, PipelineIdentity } from "../../domain/pipeline.ts";
+import type { TableName } from "../../domain/table-name.ts";
+import { overriding } from "../../lib/overriding.ts";
 import { withScope } from "../../lib/signals.ts";
 import { parseAddress } from "./address.ts";
 import { Client } from "./client.ts";
@@ -8,10 +10,12 @@ import { ClickHouseDefiner } from "./definer.ts";
 import { dropDrafts } from "./drafts.ts";
 import { describeServer, inspect } from "./inspection.ts";
 import { createOwnTables, Journal, removeEntries, STATE } from "./journal.ts";
+import { JournalMergeRecords } from "./merge-records.ts";
 import { ViewOwnership } from "./ownership.ts";
 import { ClickHouseSnapshot, SnapshotGate } from "./snapshot.ts";
 import { JournalStateStore } from "./state-store.ts";
 import { StorageTables } from "./storage-tables.ts";
+import { ClickHouseTenantRows } from "./tenant-rows.ts";
 import { Transaction } from "./transaction.ts";
 import { ClickHouseWriter } from "./writer.ts";
 
@@ -20,7 +24,7 @@ const COMMIT_EVERY_MS = 1000;
 
 export function createClickHouseDestination(
   pipeline: PipelineIdentity,
-  { url, unfit = "reject" }: DestinationDefinition,
+  { url, unfit = "reject", merge }: DestinationDefinition,
   _sameEngine?: boolean,
   sourceDatabase?: string,
 ): Destination {
@@ -45,7 +49,12 @@ export function createClickHouseDestination(
     const definer = new ClickHouseDefiner(client, transaction, tables, ownership, unfit);
     const writer = new ClickHouseWriter(transaction, tables, definer, unfit);
     const state = new JournalStateStore(transaction, tables, gate);
-    return { takes: "sets", identity, writer, state, ownership, freshness: state };
+    const session: SetSession = { takes: "sets", identity, writer, state, ownership, freshness: state };
+    if (!merge) return session;
+    const records = new JournalMergeRecords(transaction, tables, ownership, definer);
+    const ownerOf = (table: TableName) => records.ownerOfWhole(table);
+    const merging = { records, rows: new ClickHouseTenantRows(transaction, records, definer) };
+    return { ...session, merging, ownership: overriding(session.ownership, { ownerOf, reserve: ownerOf }) };
   }
 
   return {

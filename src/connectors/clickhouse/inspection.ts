@@ -8,6 +8,7 @@ import { IN_DATABASE, readOwners, readTables } from "./catalog.ts";
 import type { Client } from "./client.ts";
 import { describe, whyImpossible } from "./description.ts";
 import { STATE } from "./journal.ts";
+import { readMergedOwners, whyNotShared } from "./merge-records.ts";
 import { identifier } from "./quote.ts";
 
 /** The first release with long-term support in which Variant is no experiment. */
@@ -47,21 +48,22 @@ export async function inspect(
   const { identity, refusal } = await describeServer(client);
   const problem = refusal ?? (await missingRights(client));
   if (problem) return { identity, findings: [problem], tables: [] };
-  const found = await readTables(
-    client,
-    targets.map(({ name }) => name),
-  );
+  const found = await readTables(client, [...new Set(targets.map(({ name }) => name))]);
   const owners = await readOwners(
     client,
     pipeline,
     Array.from(found.values(), ({ view }) => view),
   );
+  const mergedOwnerOf = await readMergedOwners(client, pipeline, targets);
   const tables = targets.map((target) => {
-    const cause = whyImpossible(target);
+    const [cause, ofView, { tenant }] = [whyImpossible(target), owners.get(target.name), target];
+    const taken = tenant ? whyNotShared(ofView) : null;
+    // A table that is written without `merge` stands in the way of the whole merged table.
+    const isViews = !tenant || (tenant.value === "" && ofView && !ofView.ownership.target.tenant);
     return {
       target,
-      obstacle: cause === null ? null : tableImpossible(target, cause),
-      owner: owners.get(target.name),
+      obstacle: cause === null ? taken : tableImpossible(target, cause),
+      owner: isViews ? ofView : mergedOwnerOf(target),
       description: describe(client, target, found.get(target.name)),
       warnings: [],
     };

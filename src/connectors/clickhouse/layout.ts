@@ -4,6 +4,7 @@
 
 import { randomBytes } from "node:crypto";
 import { NULL_FIELD } from "../../domain/row.ts";
+import type { Tenant } from "../../domain/table.ts";
 import type { Client } from "./client.ts";
 import { codecOf } from "./codecs.ts";
 import { fieldLiteral, identifier, literal } from "./quote.ts";
@@ -122,8 +123,20 @@ function shownAs({ stored, type, plainArray }: StoredColumn): string {
 }
 
 /** What follows FROM, for the committed rows and those of the transaction `pending`. More conditions can be added. */
-export function liveRows({ storage }: Layout, pending = ""): string {
-  return `${storage} final prewhere ${PENDING} in ('', ${literal(pending)}) where ${DELETED} = 0`;
+export function liveRows(layout: Layout, pending = "", tenant?: Tenant): string {
+  const all = `${layout.storage} final prewhere ${PENDING} in ('', ${literal(pending)}) where ${DELETED} = 0`;
+  return tenant?.value ? `${all} and ${ofTenant(layout, tenant)}` : all;
+}
+
+/** It is NULL for a tombstone in a table without a key. */
+export function ofTenant({ columns }: Layout, { column, value }: Tenant): string {
+  return `${columns.find(({ name }) => name === column)?.stored ?? "null"} = ${literal(value)}`;
+}
+
+/** Copies every version of the other tenants' rows, committed or not, to the storage table `to`. */
+export function copyOtherTenants(layout: Layout, tenant: Tenant, to: string): string {
+  const all = [...layout.columns.map(({ stored }) => stored), VERSION, ORIGIN, DELETED, PENDING].join();
+  return `insert into ${to} (${all}) select ${all} from ${layout.storage} where not ifNull(${ofTenant(layout, tenant)}, false)`;
 }
 
 /** Gives some rows at a time. `from` is what follows FROM. */
@@ -181,11 +194,11 @@ function parseRow(line: string): StoredRow {
   return { version: Number(version), origin: Number(origin), deleted: deleted === "1", fields };
 }
 
-/** Adds to the transaction `pending` a tombstone for each row that meets the condition. */
-export function removeRows(layout: Layout, pending: string, version: number, condition: string): string {
+/** Adds to the transaction `pending` a tombstone for each row. `from` is what follows FROM. */
+export function removeRows(layout: Layout, pending: string, version: number, from: string): string {
   const kept = [...layout.key, ORIGIN].join();
   return `insert into ${layout.storage} (${kept}, ${VERSION}, ${DELETED}, ${PENDING})
-    select ${kept}, ${version}, 1, ${literal(pending)} from ${liveRows(layout, pending)} and ${condition}`;
+    select ${kept}, ${version}, 1, ${literal(pending)} from ${from}`;
 }
 
 /** Adds to the transaction `pending` a new version of each such row. `changes` has SQL, by the stored column's name. */
@@ -193,11 +206,10 @@ export function rewriteRows(
   layout: Layout,
   pending: string,
   version: number,
-  condition: string,
+  from: string,
   changes: Readonly<Record<string, string>>,
 ): string {
   const kept = [...layout.columns.map(({ stored }) => stored), ORIGIN];
   return `insert into ${layout.storage} (${kept.join()}, ${VERSION}, ${PENDING})
-    select ${kept.map((name) => changes[name] ?? name).join()}, ${version}, ${literal(pending)}
-    from ${liveRows(layout, pending)} and ${condition}`;
+    select ${kept.map((name) => changes[name] ?? name).join()}, ${version}, ${literal(pending)} from ${from}`;
 }

@@ -4,6 +4,7 @@ import type { TableName } from "../../domain/table-name.ts";
 import type { TableChange } from "../../domain/table-writer.ts";
 import type { Column, Target } from "../../domain/table.ts";
 import { parseType } from "../../values/type.ts";
+import { widestType } from "../../values/widest-type.ts";
 import { codecOf, storedType } from "./codecs.ts";
 import { type Layout, randomId, type StoredColumn, uniqueName } from "./layout.ts";
 
@@ -25,7 +26,8 @@ export function newStorageName({ name }: TableName): string {
   return uniqueName("syncflow_rows", name);
 }
 
-export function nextLayout(layout: Layout, { target, kept, dropped, displaced }: TableChange): NextLayout {
+export function nextLayout(layout: Layout, change: TableChange): NextLayout {
+  const { target, kept, dropped, displaced } = change;
   const unused = new Map(layout.columns.map((column) => [column.name, column]));
   const take = (name: string): StoredColumn | undefined => {
     const column = unused.get(name);
@@ -41,7 +43,8 @@ export function nextLayout(layout: Layout, { target, kept, dropped, displaced }:
     const [fresh, old] = [newColumn(target, place), sources.get(column.id) ?? take(column.name)];
     if (old) {
       const allows = { nullable: fresh.nullable || old.nullable, plainArray: fresh.plainArray && old.plainArray };
-      return { ...fresh, ...allows, stored: old.stored, fill: old.fill };
+      const type = target.tenant ? mergedType(old, fresh, change, column) : fresh.type;
+      return { ...fresh, ...allows, type, stored: old.stored, fill: old.fill };
     }
     // A column that was lost here stays missing until a copy can fill it.
     if (sources.has(column.id)) return null;
@@ -61,6 +64,17 @@ export function nextLayout(layout: Layout, { target, kept, dropped, displaced }:
     return codecOf(old.type) !== codecOf(column.type) || old.nullable !== column.nullable;
   };
   return { columns, key, added, rebuilds: key.join() !== layout.key.join() || columns.some(isRetyped) };
+}
+
+/**
+ * A merged table may be wider than its record tells: an earlier pipeline made it, or a crash came in between. Narrowing
+ * it would harm the other tenants' values.
+ */
+function mergedType(old: StoredColumn, fresh: StoredColumn, change: TableChange, { id, type }: Column): string {
+  const before = change.kept.find(({ column }) => column.id === id)?.old.type;
+  if (before === type) return old.type;
+  const widest = change.keepsValues ? widestType(old.type, fresh.type) : null;
+  return widest === null ? fresh.type : storedType(parseType(widest));
 }
 
 /** Only a key is ever NOT NULL here, so that the source can drop that constraint from any other column at no cost. */

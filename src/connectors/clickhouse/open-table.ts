@@ -55,25 +55,30 @@ export class OpenTable {
     return slot.codec.nearest(field);
   }
 
-  /** The row as its source would spell it. `width` leaves out the target's later columns. */
-  print(fields: readonly string[], width = this.slots.length): string {
+  /** The row as its source would spell it. `slots` chooses among the target's columns. */
+  print(fields: readonly string[], slots = this.slots): string {
     let line = "";
-    for (let place = 0; place < width; place++) {
-      const slot = this.slots[place];
+    for (let place = 0; place < slots.length; place++) {
+      const slot = slots[place];
       line += `${place > 0 ? "\t" : ""}${slot ? printField(slot, fields[slot.at]!) : NULL_FIELD}`;
     }
     return `${line}\n`;
   }
 
-  /** How many of the target's columns come from the source. Those of its mode follow them. */
-  get sourceWidth(): number {
-    return this.target.columns.filter(({ id }) => id >= 0).length;
+  /** Without the tenant's column, and without those of the mode. */
+  get sourceSlots(): readonly (Slot | null)[] {
+    return this.slots.filter((_, place) => this.target.columns[place]!.id >= 0);
+  }
+
+  /** As `liveRows` of the layout. In a merged table, they are the tenant's alone. */
+  liveRows(pending: string): string {
+    return liveRows(this.layout, pending, this.target.tenant);
   }
 
   /** What follows FROM, for those of the rows that `StoredRows` describes whose keys meet `condition`. */
   currentRows(key: readonly number[], pending: string, condition = "true"): string {
     const { mode } = this.target;
-    const live = liveRows(this.layout, pending);
+    const live = this.liveRows(pending);
     if (mode === "mirror") return `${live} and ${condition}`;
     if (mode === "soft-delete") return `${live} and ${condition} and ${this.modeColumn("deletedAt").stored} is null`;
     const [operation, position] = [this.modeColumn("operation").stored, this.modeColumn("position").stored];

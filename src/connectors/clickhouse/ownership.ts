@@ -10,6 +10,7 @@ import {
   readViews,
   USE,
   type View,
+  WHOLE,
 } from "./catalog.ts";
 import type { Client } from "./client.ts";
 import { draftName } from "./drafts.ts";
@@ -80,7 +81,8 @@ export class ViewOwnership implements OwnershipStore {
   /** Lets the table's name show `layout`, in place of the view `replaced`. Outside `change`, its ownership stays. */
   async install(table: TableName, replaced: View | null, layout: Layout, cleanup: readonly string[]): Promise<void> {
     const { client, journal } = this;
-    const ownership = this.#next ?? (await this.ownerOf(table))!.ownership;
+    const ownership =
+      this.#next ?? journal.get<Ownership>(WHOLE + table.name) ?? (await this.ownerOf(table))!.ownership;
     const [draft, record, name] = [this.draftName(), randomId(), identifier(table.name)];
     const comment = literal(commentFor({ instance: journal.pipeline.instance, record }));
     await client.run(`create view ${draft} as (${viewQuery(layout, client.address.database)}) comment ${comment}`);

@@ -11,8 +11,10 @@ import { Wakeup } from "../../lib/wakeup.ts";
 import { parseType } from "../../values/type.ts";
 import { readOwners, readTable } from "./catalog.ts";
 import type { Client } from "./client.ts";
+import { storedType } from "./codecs.ts";
 import { readEntries } from "./journal.ts";
 import { ORIGIN, readRows } from "./layout.ts";
+import { readMergedOwners } from "./merge-records.ts";
 import { OpenTable, printField, type Slot } from "./open-table.ts";
 import { fieldLiteral } from "./quote.ts";
 import { KEPT } from "./writer.ts";
@@ -68,18 +70,26 @@ export class ClickHouseSnapshot implements SnapshotReader {
     const { view, layout } = (await readTable(client, target.name)) ?? {};
     if (!layout || !target.columns.every(({ name }) => layout.columns.some((each) => each.name === name))) return null;
     const table = new OpenTable({ target, current: target }, layout, mayRound ? "replace" : "reject");
-    const listId = (await readOwners(client, pipeline, [view])).get(target.name)?.ownership.keptRows;
+    const owner = target.tenant
+      ? (await readMergedOwners(client, pipeline, [target]))(target)
+      : (await readOwners(client, pipeline, [view])).get(target.name);
+    const listId = owner?.ownership.keptRows;
     const keptBelow = listId && (await readEntries(client, [KEPT + listId]))(pipeline.instance, KEPT + listId);
-    const [slots, width] = [table.slotsAt(key), table.sourceWidth];
+    const [slots, { sourceSlots }] = [table.slotsAt(key), table];
     const neverNull = (place: number): boolean => target.columns[place]!.notNull ?? target.primaryKey.includes(place);
     // A NULL falls into no range. A number without a Decimal of its own size is text here, or may not fit as a bound.
-    const sortsAlike = (slot: Slot, at: number): boolean =>
-      !slot.codec.viaText &&
-      neverNull(key[at]!) &&
-      (slot.type.startsWith("numeric(") || parseType(target.columns[key[at]!]!.type, target.types).kind !== "numeric");
+    // In a merged table, another tenant may have turned any key into text.
+    const sortsAlike = (slot: Slot, at: number): boolean => {
+      const type = parseType(target.columns[key[at]!]!.type, target.types);
+      const keepsOrder =
+        type.kind === "numeric"
+          ? slot.type.startsWith("numeric(")
+          : slot.type !== "text" || storedType(type) === "text";
+      return keepsOrder && !slot.codec.viaText && neverNull(key[at]!);
+    };
     const asStored = (field: string, place: number): string => {
-      const encoded = table.encode(table.slots[place]!, field);
-      return encoded === undefined ? field : printField(table.slots[place]!, encoded);
+      const encoded = table.encode(sourceSlots[place]!, field);
+      return encoded === undefined ? field : printField(sourceSlots[place]!, encoded);
     };
     return {
       retyped: [],
@@ -90,7 +100,7 @@ export class ClickHouseSnapshot implements SnapshotReader {
         const from = table.currentRows(key, "", `${inRange(slots, range)} and ${ORIGIN} >= ${Number(keptBelow ?? 0)}`);
         for await (const rows of readRows(client, layout, from))
           for (const some of chunksOf(rows, reader.maxRows)) {
-            const text = some.map(({ fields }) => table.print(fields, width)).join("");
+            const text = some.map(({ fields }) => table.print(fields, sourceSlots)).join("");
             await reader.take({ bytes: Buffer.from(text), count: some.length });
           }
         return "done";

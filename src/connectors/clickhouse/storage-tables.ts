@@ -50,17 +50,19 @@ export class StorageTables {
 
   /** The function that it gives fails for a table that is gone, has lost rows, or is another pipeline's now. */
   async open(tables: readonly TableName[]): Promise<(table: TableName) => Versions> {
-    const names = new Set(tables.map(({ name }) => name));
-    const unchecked = [...this.#known].filter(([name, { isChecked }]) => !isChecked && names.has(name));
-    const stamps = await this.#stamps(unchecked.map(([name, { versions }]) => [name, versions.layout]));
-    for (const [name, known] of unchecked) known.isChecked = stamps.get(name) === known.stamp;
-    await this.#load([...names].filter((name) => !this.#known.get(name)?.isChecked));
+    await this.#check(new Set(tables.map(({ name }) => name)));
     return (table) => {
       const { versions } = this.#known.get(table.name) ?? {};
       if (!versions) throw tableMissing(table);
       if (versions.lacksRows) throw rowsLost(table);
       return versions;
     };
+  }
+
+  /** As `open`, but it fails for nothing. Undefined if the table is gone or another pipeline's. */
+  async find({ name }: TableName): Promise<Versions | undefined> {
+    await this.#check(new Set([name]));
+    return this.#known.get(name)?.versions;
   }
 
   /** For DDL, which may meet a table that has lost rows, or that another pipeline has left. */
@@ -88,6 +90,13 @@ export class StorageTables {
   /** After DDL on the tables of these names. Without any, after a rollback. */
   clear(...names: string[]): void {
     for (const name of names.length > 0 ? names : this.#known.keys()) this.#known.delete(name);
+  }
+
+  async #check(names: ReadonlySet<string>): Promise<void> {
+    const unchecked = [...this.#known].filter(([name, { isChecked }]) => !isChecked && names.has(name));
+    const stamps = await this.#stamps(unchecked.map(([name, { versions }]) => [name, versions.layout]));
+    for (const [name, known] of unchecked) known.isChecked = stamps.get(name) === known.stamp;
+    await this.#load([...names].filter((name) => !this.#known.get(name)?.isChecked));
   }
 
   async #load(names: readonly string[]): Promise<void> {

@@ -6,7 +6,7 @@ import { type SetWriter, targetsOf, type Write, type WriteRules } from "../../do
 import type { Target } from "../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy } from "../../domain/unfit.ts";
 import type { ClickHouseDefiner } from "./definer.ts";
-import { isAmong, liveRows, ORIGIN, removeRows, rewriteRows } from "./layout.ts";
+import { isAmong, ORIGIN, removeRows, rewriteRows } from "./layout.ts";
 import { OpenTable } from "./open-table.ts";
 import { literal } from "./quote.ts";
 import { RowPlan } from "./row-plan.ts";
@@ -44,9 +44,12 @@ export class ClickHouseWriter implements SetWriter {
       else plans.get(write.target.id)!.add(write);
     }
     for (const plan of plans.values()) await this.#carryOut(plan);
+    // Tenants share their columns, whose stored names are unique in the database.
+    const done = new Set<string>();
     for (const { target, current } of owned) {
       const { widened } = plans.get(target.id)!;
-      if (widened.size > 0) await this.definer.widenArrays(current, widened);
+      if ([...widened].some((stored) => !done.has(stored))) await this.definer.widenArrays(current, widened);
+      for (const stored of widened) done.add(stored);
     }
     await this.transaction.send();
   }
@@ -60,7 +63,7 @@ export class ClickHouseWriter implements SetWriter {
     const slots = open.slotsAt(key);
     const fields = splitFields(values).flatMap((field, at) => (slots[at] && open.encode(slots[at], field)) ?? []);
     if (slots.length < key.length || fields.length < key.length) return null;
-    let from = `${liveRows(open.layout, this.transaction.pending)} and ${isAmong(slots, [fields])}`;
+    let from = `${open.liveRows(this.transaction.pending)} and ${isAmong(slots, [fields])}`;
     if (table.target.mode === "append")
       from += ` and ${open.modeColumn("operation").stored} != 'delete' order by ${open.modeColumn("position").stored} desc`;
     return (await this.#read(open, `${from} limit 1`))[0] ?? null;
@@ -77,7 +80,7 @@ export class ClickHouseWriter implements SetWriter {
       open.currentRows(key, this.transaction.pending),
       ...filters.map((each) => open.conditionFor(each)),
     ];
-    return this.#read(open, `${conditions.join(" and ")} limit ${limit}`, open.sourceWidth);
+    return this.#read(open, `${conditions.join(" and ")} limit ${limit}`, open.sourceSlots);
   }
 
   async startCopy(table: OwnedTable): Promise<void> {
@@ -98,10 +101,7 @@ export class ClickHouseWriter implements SetWriter {
 
   async listKeptRows(table: OwnedTable, id: string): Promise<boolean> {
     const [{ open }, start] = [await this.#open(table), this.#sweepStart(table)];
-    const rows = await this.#read(
-      open,
-      `${liveRows(open.layout, this.transaction.pending)} and ${ORIGIN} < ${start} limit 1`,
-    );
+    const rows = await this.#read(open, `${open.liveRows(this.transaction.pending)} and ${ORIGIN} < ${start} limit 1`);
     this.transaction.set(KEPT + id, rows.length > 0 ? start : null);
     return rows.length > 0;
   }
@@ -127,10 +127,10 @@ export class ClickHouseWriter implements SetWriter {
     return { open: new OpenTable(table, versions.layout, this.unfit), versions };
   }
 
-  async #read(open: OpenTable, from: string, width?: number): Promise<Row[]> {
+  async #read(open: OpenTable, from: string, slots = open.slots): Promise<Row[]> {
     const rows: Row[] = [];
     for await (const some of this.transaction.rows(open.layout, from))
-      for (const { fields } of some) rows.push(Buffer.from(open.print(fields, width)));
+      for (const { fields } of some) rows.push(Buffer.from(open.print(fields, slots)));
     return rows;
   }
 
@@ -138,7 +138,7 @@ export class ClickHouseWriter implements SetWriter {
     const { values, most } = plan.wanted;
     if (values.length === 0) return;
     const { layout } = plan.table;
-    const from = `${liveRows(layout, this.transaction.pending)} and ${isAmong(plan.lookup, values)}
+    const from = `${plan.table.liveRows(this.transaction.pending)} and ${isAmong(plan.lookup, values)}
       limit ${most} by ${plan.lookup.map(({ stored }) => stored).join()}`;
     for await (const rows of this.transaction.rows(layout, from)) for (const row of rows) plan.found(row);
   }
@@ -157,12 +157,13 @@ export class ClickHouseWriter implements SetWriter {
     const { layout, target } = open;
     const { pending } = this.transaction;
     const mark = target.mode === "soft-delete" && open.modeColumn("deletedAt").stored;
+    const from = `${open.liveRows(pending)} and ${condition}`;
     this.transaction.purge(layout.storage);
     await this.transaction.insert(
       layout.storage,
       mark
-        ? rewriteRows(layout, pending, version, `${condition} and ${mark} is null`, { [mark]: time })
-        : removeRows(layout, pending, version, condition),
+        ? rewriteRows(layout, pending, version, `${from} and ${mark} is null`, { [mark]: time })
+        : removeRows(layout, pending, version, from),
     );
   }
 }

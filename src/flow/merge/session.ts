@@ -36,6 +36,7 @@ export function tenantSession(
       if (!(await owner.holds(tenant)) || !(await writer.definer.describe(target))) return;
       const nulls = columns.map((each) => ({ column: each, value: null }));
       await rows.assign({ target, current: target, sweeping: false, keyPending: false }, nulls);
+      await rows.purge?.(target);
     },
     async removeRows(tenant: Target) {
       if (await owner.holds(tenant)) await rows.remove(withTenantColumn(tenant));

@@ -9,7 +9,7 @@ const to = (destination: object) => parseDefinition({ id: "p", source: { url: "p
 test.each([
   [{ url: "postgres://db/copy", secret: "s" }, "destination.secret: is only for http://"],
   [
-    { url: "clickhouse://house", merge: { column: "tenant", value: "eu" } },
+    { url: "kafka://broker:9092", merge: { column: "tenant", value: "eu" } },
     "destination.merge: is only for postgres://",
   ],
   [{ url: "https://hook.test/in", topic: "a" }, "destination.topic: is only for kafka://"],

@@ -44,7 +44,7 @@ const SCOPES = {
   "destination.names": { jobs: ["migrate"], to: TABLES },
   "destination.schema": { jobs: ["report"], to: TABLES },
   "destination.existing": { jobs: ["migrate", "report"], to: TABLES },
-  "destination.merge": { jobs: ["report"], to: DATABASES },
+  "destination.merge": { jobs: ["report"], to: TABLES },
   audit: { jobs: ["report"], from: DATABASES, to: TABLES, defaults: { report: { every: "24h" } } },
   "destination.format": { jobs: ["feed"], to: RECORDS },
   "destination.topic": { jobs: ["feed"], to: ["kafka", "nats"] },
