@@ -101,7 +101,7 @@ test("status names what a pipeline waits for, and the session behind it", async 
   const commit = await holdOpen(destination, "set local application_name = 'report'; lock notes in share mode");
   await source.sql("insert into notes values (2, 'late')");
   await expect
-    .poll(() => says("status shop"), { timeout: 60_000, interval: 1000 })
+    .poll(() => says("status shop"), { interval: 1000 })
     .toMatch(/Waiting +destination\.lock-wait: .*public\.notes.*application "report"/);
   expect(await says("status")).toMatch(/shop +RUNNING .* destination\.lock-wait/);
   await commit();

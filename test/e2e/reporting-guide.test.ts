@@ -35,6 +35,6 @@ test("the guide's file and commands lead to a masked copy", async () => {
     { payload: null, live: false },
   ]);
   const cityIndexes = () => reports.value("select count(*)::int from pg_indexes where indexdef like '%(city)'");
-  await expect.poll(cityIndexes, { timeout: 30_000 }).toBe(1);
+  await expect.poll(cityIndexes).toBe(1);
   await run("delete reports");
 });

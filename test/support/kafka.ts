@@ -6,6 +6,7 @@ import { fetchRecords } from "../../src/connectors/kafka/fetch.ts";
 import { offsetRanges } from "../../src/connectors/kafka/topics.ts";
 import { cleanUp, temporaryFolder } from "./cleanup.ts";
 import { launchKafka, type BrokerOptions } from "./kafka-broker.ts";
+import { sharedUrl } from "./shared-url.ts";
 
 export interface Kafka {
   /** `host:port` */
@@ -30,10 +31,9 @@ export async function startKafka(options: BrokerOptions = {}) {
   };
 }
 
-/** Gives the broker that SYNCFLOW_TEST_KAFKA names, or else starts one. A test must not stop or crash it. */
+/** Gives the broker that SYNCFLOW_TEST_KAFKA names, or else the one that all test files share. */
 export async function anyKafka(): Promise<Kafka> {
-  const running = process.env.SYNCFLOW_TEST_KAFKA;
-  return running ? kafkaAt(running) : startKafka();
+  return kafkaAt(process.env.SYNCFLOW_TEST_KAFKA || new URL(await sharedUrl("kafka")).host);
 }
 
 /** A name for a topic or a prefix that no other test uses. */

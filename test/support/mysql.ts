@@ -1,18 +1,16 @@
 import { randomBytes } from "node:crypto";
 import type { Connection, RowDataPacket } from "mysql2/promise";
-import { inject } from "vitest";
 import { cleanUp } from "./cleanup.ts";
 import { connectMysql, type Flavor } from "./mysql-servers.ts";
+import { sharedUrl } from "./shared-url.ts";
 
 export { ALL_FLAVORS, FLAVORS, startMysql, type Flavor } from "./mysql-servers.ts";
 
 export type MysqlDatabase = Awaited<ReturnType<typeof createMysqlDatabase>>;
 
 /** The administrator's URL, without a database, of the server that all test files share. The first call starts it. */
-export async function mysqlUrl(flavor: Flavor): Promise<string> {
-  const reply = await fetch(`${String(inject("mysqlStarter"))}/${flavor}`);
-  if (!reply.ok) throw new Error(await reply.text());
-  return reply.text();
+export function mysqlUrl(flavor: Flavor): Promise<string> {
+  return sharedUrl(flavor);
 }
 
 /** An empty database on a shared server, or on one from `startMysql`. It is dropped when the test ends. */

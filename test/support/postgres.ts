@@ -19,9 +19,12 @@ export function postgresUrl(): string {
  */
 export async function createDatabase(server?: { url: string }, options = "") {
   const adminUrl = server?.url ?? postgresUrl();
+  const isShared = adminUrl === postgresUrl();
   const name = `test_${randomBytes(6).toString("hex")}`;
   const url = Object.assign(new URL(adminUrl), { pathname: `/${name}` }).href;
-  await asAdmin(adminUrl, (admin) => admin.query(`create database ${name} ${options}`));
+  await asAdmin(adminUrl, async (admin) =>
+    admin.query(`create database ${name} ${options} ${isShared ? await quickStrategy(admin) : ""}`),
+  );
 
   // All calls use one connection, so that a transaction or a SET spans them. It reconnects after a server crash.
   let session: Promise<pg.Client> | undefined;
@@ -39,7 +42,7 @@ export async function createDatabase(server?: { url: string }, options = "") {
     await asAdmin(adminUrl, (admin) => until(`${name} to be dropped`, () => dropWithSlots(admin, name)));
   }
   // A private server's database is not dropped: the server may be down by then, and its files are deleted anyway.
-  cleanUp(adminUrl === postgresUrl() ? drop : disconnect);
+  cleanUp(isShared ? drop : disconnect);
 
   return {
     url,
@@ -55,6 +58,15 @@ export async function createDatabase(server?: { url: string }, options = "") {
     },
     drop,
   };
+}
+
+/**
+ * Postgres 15 and later copy the template through the log, which is slower than copying its files. The latter forces a
+ * checkpoint, which a test with a private server may not want.
+ */
+async function quickStrategy(admin: pg.Client) {
+  const { rows } = await admin.query("show server_version_num");
+  return Number(rows[0].server_version_num) >= 150_000 ? "strategy file_copy" : "";
 }
 
 async function dropWithSlots(admin: pg.Client, name: string) {

@@ -4,15 +4,20 @@ import { NATS, POSTGRES } from "../../src/embedded/programs.ts";
 import { cleanupScope } from "./cleanup.ts";
 import { fetchEverything } from "./fetch-everything.ts";
 import { startNats, startPostgres } from "./local-servers.ts";
-import { startMysqlStarter } from "./shared-mysql.ts";
+import { quickenLogins } from "./quick-logins.ts";
+import { startServerStarter } from "./server-starter.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
     postgresUrl: string;
     natsUrl: string;
-    mysqlStarter: string;
+    serverStarter: string;
   }
 }
+
+// No test crashes the shared server. Each database that is made or dropped costs a checkpoint, after which every page
+// that changes would go into the log whole, for each pipeline to read past.
+const NEVER_CRASHED = { full_page_writes: "off" };
 
 /** Fetches the programs that the tests use, and starts the Postgres and the nats-server that all test files share. */
 export default async function setup(project: TestProject) {
@@ -22,11 +27,12 @@ export default async function setup(project: TestProject) {
   const [postgres, nats] = await Promise.all(
     containers
       ? [containers.startPostgresContainer(), containers.startNatsContainer()]
-      : [startPostgres(), startNats()],
+      : [startPostgres({ settings: NEVER_CRASHED }), startNats()],
   );
+  await quickenLogins(postgres.url);
   project.provide("postgresUrl", postgres.url);
   project.provide("natsUrl", nats.url);
-  project.provide("mysqlStarter", await startMysqlStarter());
+  project.provide("serverStarter", await startServerStarter());
   return teardown;
 }
 

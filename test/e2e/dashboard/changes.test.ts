@@ -5,13 +5,12 @@ import { addItems, postgresPair } from "../../support/postgres-pair.ts";
 import { createDatabase } from "../../support/postgres.ts";
 
 const dashboard = sharedDashboard();
-const PATIENT = { timeout: 60_000 };
 
 /** Waits until the list has this many changes, from the row `first` at its top to the row `last`. */
 function lists(page: Page, first: number, last: number, count = first - last + 1) {
   const ids = page.locator(".changes tbody .values > div:first-child dd");
   const ends = (all: string[]) => [Number(all[0]), Number(all.at(-1)), all.length];
-  return expect.poll(() => ids.allInnerTexts().then(ends), PATIENT).toEqual([first, last, count]);
+  return expect.poll(() => ids.allInnerTexts().then(ends)).toEqual([first, last, count]);
 }
 
 test("Changes opens with the newest 100, and its place survives tabs, a reload and Back", async () => {
@@ -57,7 +56,7 @@ test("a shown time finds its change, and a slow reply does not replace a newer o
   const held: Route[] = [];
   await page.route(/changes\?(?!.*until=).*since=/, (route) => held.push(route));
   await page.getByLabel("From").fill(shown);
-  await expect.poll(() => held.length, PATIENT).toBe(1);
+  await expect.poll(() => held.length).toBe(1);
   expect(await page.locator("tbody tr").count()).toBe(0);
   await page.getByLabel("Until").fill(shown);
   await lists(page, 12, 12);

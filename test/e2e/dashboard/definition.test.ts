@@ -42,7 +42,7 @@ test("a pipeline is created, checked, paused, inspected in its history and delet
     await press(command);
     await lit(state);
     const enabled = page.getByRole("group", { name: "Commands" }).getByRole("button", { disabled: false });
-    await expect.poll(() => enabled.allInnerTexts(), { timeout: 60_000 }).toEqual(possible);
+    await expect.poll(() => enabled.allInnerTexts()).toEqual(possible);
     expect((await dashboard.service.pipeline("post").status()).status).toBe(state.toUpperCase());
   }
 
@@ -117,7 +117,7 @@ test("a second editor is told, keeps what they typed, and undoes nothing of the 
     mappings: [{ columns: { card: masked } }],
   });
   // A page without changes of its own follows the edit.
-  await expect.poll(() => first.field("Schema in the destination").inputValue(), { timeout: 60_000 }).toBe("mine");
+  await expect.poll(() => first.field("Schema in the destination").inputValue()).toBe("mine");
 });
 
 test("a check goes with its draft, and a start or leaving asks about unsaved changes", async () => {

@@ -14,9 +14,7 @@ const TABLES =
 
 async function whenCaughtUp(id: string) {
   const pipeline = dashboard.service.pipeline(id);
-  await expect
-    .poll(async () => (await dashboard.service.request("GET", pipeline.path)).body.status, { timeout: 60_000 })
-    .toBe("RUNNING");
+  await expect.poll(async () => (await dashboard.service.request("GET", pipeline.path)).body.status).toBe("RUNNING");
   await pipeline.catchUp();
   return pipeline;
 }

@@ -417,7 +417,7 @@ test("a registry behind HTTPS and a password is checked first, waited for while 
   const reader = await startMirror(node, kafka, destination, { source: { topics: [topic], registry: url } });
   await reader.settle();
   const waits = (pipeline: typeof writer, code: string) =>
-    expect.poll(async () => (await pipeline.status()).error?.code, { timeout: 60_000 }).toBe(code);
+    expect.poll(async () => (await pipeline.status()).error?.code).toBe(code);
   refusedMethods = ["GET", "POST"];
   await source.sql("insert into notes values (1)");
   await waits(writer, "destination.registry-unreachable");

@@ -222,7 +222,7 @@ test("batches that librdkafka compressed and later partitions are read, and abor
       0,
     );
   }
-  await expect.poll(rows, { timeout: 60_000 }).toEqual(["(commit)", "(gzip)", "(lz4)", "(plain)", "(snappy)"]);
+  await expect.poll(rows).toEqual(["(commit)", "(gzip)", "(lz4)", "(plain)", "(snappy)"]);
 });
 
 test("batches that Java compressed with gzip, snappy, lz4 or zstd are read", async () => {
@@ -357,7 +357,7 @@ test("a tombstone that expired unread fails the pipeline, but neither a first re
           await send({ id: 9 }, envelope("c", { id: 9 }));
           return (await readTopic(kafka, topic)).map(({ key }) => String(key));
         },
-        { timeout: 60_000, interval: 300 },
+        { interval: 300 },
       )
       .not.toContain(JSON.stringify({ id }));
   for (const id of [1, 2, 3]) await send({ id }, envelope("c", { id }));

@@ -1,15 +1,14 @@
 import { expect, test, vi } from "vitest";
+import * as renewing from "../../../../src/connectors/postgres/source/wal/renewing-stream.ts";
+import { cleanUp } from "../../../support/cleanup.ts";
 import { startMirror } from "../../../support/mirror.ts";
 import { createDatabase } from "../../../support/postgres.ts";
 import { startService } from "../../../support/service.ts";
 
-// The tests' server is a recent one, so SyncFlow is told that it is not.
-vi.mock(import("../../../../src/connectors/postgres/source/wal/renewing-stream.ts"), async (original) => ({
-  ...(await original()),
-  decoderGoesStale: () => true,
-}));
-
 test("on an old minor version, a newly published table gets a new decoder, and no change is lost or repeated", async () => {
+  // The tests' server is a recent one, so SyncFlow is told that it is not.
+  const stale = vi.spyOn(renewing, "decoderGoesStale").mockReturnValue(true);
+  cleanUp(() => stale.mockRestore());
   const [source, destination] = [await createDatabase(), await createDatabase()];
   await source.sql("create table customers (id int primary key)");
   const pipeline = await startMirror(await startService(), source, destination);

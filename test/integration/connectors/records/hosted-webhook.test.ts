@@ -69,9 +69,7 @@ test("HTTPS works with a private authority, and each fault of a certificate is n
   ] as const;
   for (const [certificate, words] of faults) {
     const url = (await startReceiver(certificate)).url.replace("http:", "https:");
-    await expect
-      .poll(() => errorsOf(service, source, url), { timeout: 20_000 })
-      .toEqual([expect.stringContaining(words)]);
+    await expect.poll(() => errorsOf(service, source, url)).toEqual([expect.stringContaining(words)]);
   }
 });
 

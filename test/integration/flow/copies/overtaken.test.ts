@@ -117,7 +117,7 @@ test("a table whose copy is always cancelled is suspended, and comes back once t
   const suspension = async () =>
     (await pipeline.status()).warnings.find(({ code }) => code === "pipeline.table-suspended");
   await expect
-    .poll(() => source.sql(cancel).then(suspension), { interval: 20, timeout: 50_000 })
+    .poll(() => source.sql(cancel).then(suspension), { interval: 20 })
     .toMatchObject({ table: "public.log", message: expect.stringContaining("always interrupted") });
   await pipeline.settle();
   expect(await hasAll(destination)).toBe(true);

@@ -11,7 +11,6 @@ beforeAll(async () => void (service = await startService()));
 const TABLES = "create table alerts (id int primary key); create table items (id int primary key, note text);";
 const SNAPSHOTS =
   "select count(*)::int from pg_stat_activity where datname = current_database() and backend_xmin is not null and state = 'idle in transaction'";
-const PATIENCE = { timeout: 30_000 };
 
 test.each([
   ["Postgres", () => createDatabase(), "generate_series(1, 2000) seq"],
@@ -21,9 +20,9 @@ test.each([
   await source.sql(`${TABLES} insert into items select seq, repeat('x', 1000) from ${numbers}`);
   await startMirror(service, source, destination, { source: { copyRate: "8KB/s" } });
   const count = (table: string) => destination.value(`select count(*)::int from ${table}`).catch(() => 0);
-  await expect.poll(() => count("items"), PATIENCE).toBeGreaterThan(0);
+  await expect.poll(() => count("items")).toBeGreaterThan(0);
   await source.sql("insert into alerts values (1)");
-  await expect.poll(() => count("alerts"), PATIENCE).toBe(1);
+  await expect.poll(() => count("alerts")).toBe(1);
   expect(await count("items")).toBeLessThan(2000);
 });
 
@@ -44,8 +43,8 @@ test("a verify waits for its rate without a snapshot", async () => {
   await source.sql("insert into items select n, 0, repeat('x', 200000) from generate_series(1, 5) n");
   const job = await service.request("POST", `${pipeline.path}/verify`, {}, { Prefer: "respond-async" });
   const read = () => pipeline.call("GET", `/jobs/${job.body.id}`);
-  await expect.poll(async () => (await read()).progress?.count, PATIENCE).toBe(1);
-  await expect.poll(() => source.value(SNAPSHOTS), PATIENCE).toBe(0);
+  await expect.poll(async () => (await read()).progress?.count).toBe(1);
+  await expect.poll(() => source.value(SNAPSHOTS)).toBe(0);
   expect(await read()).toMatchObject({ state: "running" });
   await pipeline.call("DELETE", `/jobs/${job.body.id}`);
 });

@@ -165,9 +165,7 @@ test("a caller who hangs up on a page of changes ends its reading", async () => 
     return this.changes(range, limit, signal);
   });
   await expect(service.send(`${pipeline.path}/changes`, { signal: caller.signal })).rejects.toThrow();
-  await expect
-    .poll(() => spy.mock.settledResults.map(({ type }) => type), { timeout: 30_000 })
-    .toEqual(["rejected", "rejected"]);
+  await expect.poll(() => spy.mock.settledResults.map(({ type }) => type)).toEqual(["rejected", "rejected"]);
   expect(service.logged.join()).not.toContain("failed unexpectedly");
 });
 

@@ -46,7 +46,7 @@ async function deliversWithoutTheControlDatabase() {
   const { proxy, source, destination, pipeline, expectSame } = await mirrorByWayOfProxy("control");
   proxy.hold();
   await source.sql(addItems(11, 100));
-  await expect.poll(() => destination.value("select count(*) from items"), { timeout: 60_000 }).toBe("100");
+  await expect.poll(() => destination.value("select count(*) from items")).toBe("100");
   await pipeline.command("pause", 503);
   proxy.release();
   expect(await expectSame()).toMatchObject({ eventCount: 100, status: "RUNNING" });
