@@ -52,8 +52,11 @@ export class ForeignKeyWatch {
     this.#reshaped.clear();
     for (const step of this.#waiting.splice(0)) step();
     for (const table of tables.all()) {
-      const { names } = tables.planner.ruling(table.source.shape, table.ruledNames);
-      if (!isDeepStrictEqual(names, table.ruledNames)) tables.addRuledNames(table, { tables: [], columns: [] });
+      const ruling = tables.planner.ruling(table.source.shape, table.ruledNames);
+      // A step that has left a table's columns as they were has given it the new names, but no new plan.
+      const isPlanned = !table.plan || isDeepStrictEqual(ruling.names, table.plan.ruling.names);
+      if (!isPlanned || !isDeepStrictEqual(ruling.names, table.ruledNames))
+        tables.addRuledNames(table, { tables: [], columns: [] });
     }
   }
 }

@@ -38,7 +38,7 @@ export class StreamReferences {
     if (!this.#logged.follow(statement, matters, (table) => this.#primaryKeyOf(table))) return;
     // The cut also shortens the list.
     this.tracker.needsCut = true;
-    // No row of a new table is passed on before that cut.
+    // No row of a new table is passed on before that cut, unless it takes a captured one's name. The tracker sees to that.
     if (statement.kind === "alter") sink.foreignKeyAdded?.();
   }
 

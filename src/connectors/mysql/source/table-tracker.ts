@@ -227,6 +227,8 @@ export class TableTracker {
     const table = this.#all.find(({ shape }) => sameTable(shape, name));
     if (!table || this.named(name) || !this.needsEveryChange(name) || !this.selection.includes(name)) return;
     const { definition } = table.catalog;
+    // It brings its own foreign keys, also for the columns whose names are the same.
+    if (sink.followsForeignKeys) sink.foreignKeyAdded?.();
     if (sameTable(definition, name)) sink.gap(table.shape.id);
     sink.outdate(this.#update(table, { definition: { ...definition, ...name }, state: "lost" }, sink));
   }

@@ -1,4 +1,5 @@
 import { beforeAll, expect, test, vi } from "vitest";
+import { LOOPBACK } from "../../../../src/embedded/access.ts";
 import { FrameWriter } from "../../../../src/flow/frames/writer.ts";
 import type { ApiClient } from "../../../support/api-client.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
@@ -228,11 +229,16 @@ test("from MySQL, a child stays hidden whatever the rest of its backlog does to 
   };
   const tables = Object.keys(endings);
   await source.sql(`${ACCOUNTS} ${tables.map((table) => `create table ${table} (id int primary key);`).join("")}
+    create table remade (id int primary key, fan varchar(20)); create table keyed like remade;
     create table chained (id int primary key); create table plain (id int primary key);
     create table outside (who varchar(20) primary key references accounts (login)); insert into outside values ('private')`);
   const pipeline = await startMirror(service, source, receiver, { source: { exclude: ["outside*"] }, rules: [HASH] });
   await pipeline.settle();
   await pipeline.backlog(async () => {
+    await source.sql(`drop table remade; create table remade (id int primary key, fan varchar(20) references accounts (login));
+      insert into remade values (1, 'private'); alter table remade rename column fan to admirer;
+      alter table keyed add constraint keyed_key foreign key (fan) references accounts (login);
+      insert into keyed values (1, 'private'); alter table keyed drop foreign key keyed_key`);
     for (const table of tables)
       await source.sql(`alter table ${table} add fan varchar(20), add constraint ${table}_key foreign key (FAN) references accounts (LOGIN);
         insert into ${table} values (1, 'private')`);
@@ -247,7 +253,7 @@ test("from MySQL, a child stays hidden whatever the rest of its backlog does to 
   const sent = sentTo(receiver);
   expect(sent).not.toContain("private");
   expect(sent).toContain('"fan":"shown"');
-  for (const table of [...tables, "chained", "late"])
+  for (const table of [...tables, "chained", "late", "remade", "keyed"])
     expect(sent).toMatch(new RegExp(`"fan":"[0-9a-f]{64}"},"source":{[^}]*"table":"${table}"`));
 });
 
@@ -312,4 +318,18 @@ test("from MySQL, a new rule hides the backlog under earlier names, and clears n
   expect(rows).toContain("2\t*******\n");
   expect(JSON.stringify([rows, await destination.sql("select * from leads")])).not.toContain("private");
   expect(JSON.stringify(await destination.sql("select * from notes"))).toContain("kept");
+});
+
+test("in MySQL, a user who may only read sees the foreign keys", async () => {
+  const source = await createMysqlDatabase("mariadb");
+  const user = `${source.name}@'${LOOPBACK}'`;
+  await source.sql(`${ACCOUNTS} create table posts (id int primary key, fan varchar(20) references accounts (login));
+    create user ${user} identified by 'reader'; grant select on ${source.name}.* to ${user};
+    grant replication slave, binlog monitor, process on *.* to ${user}`);
+  cleanUp(() => source.sql(`drop user ${user}`));
+  const url = Object.assign(new URL(source.url), { username: source.name, password: "reader" }).href;
+  const pipeline = await startMirror(service, { url }, await startReceiver(), { rules: [HASH] });
+  expect(messages(await pipeline.call("POST", "/check"), "pipeline.rule-columns")[0]).toContain(
+    "posts.fan (as it references",
+  );
 });
