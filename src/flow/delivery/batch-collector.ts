@@ -11,9 +11,8 @@ const MAX_BATCH_FRAMES = 2000;
 const MAX_BATCH_TABLES = 600;
 /** A table that is made or copied costs several times the locks of one that is only written. */
 const MAX_COPIED_TABLES = 200;
-/** Under a backlog, a batch is given this long to fill. Large ones fold better and cost fewer commits. */
+/** Under a backlog, batches begin at least this far apart. Large ones fold better and cost fewer commits. */
 const LINGER_MS = 50;
-const QUIET_MS = 35;
 const BACKLOG_LAG_MS = 1000;
 
 export interface Batch {
@@ -29,8 +28,8 @@ export interface CollectorParts {
   readonly atomicWrites: boolean;
   readonly commitEveryMs?: number | undefined;
   readonly lagMs: () => number;
-  /** Told of the next batch as soon as it can take no more frames. */
-  readonly filled?: (frames: readonly Frame[]) => void;
+  /** Told of the frames that the next batch has so far, while it waits for its turn. */
+  readonly grew?: (frames: readonly Frame[]) => void;
   readonly signal: AbortSignal;
 }
 
@@ -53,7 +52,8 @@ export class BatchCollector {
   /** Until then, a pause in the frames counts as the end of a backlog, whose last batch need not wait until it is due. */
   #backlogUntil = 0;
   #lastWasFull = false;
-  #isFirst = true;
+  /** When the last batch was taken. */
+  #takenAt: number | null = null;
   #lastTaken = -1;
   readonly #changed: Wakeup;
 
@@ -75,13 +75,14 @@ export class BatchCollector {
       const { number, events } = frame.header;
       if (number !== expected++) throw framesLost(`frame ${number} came where ${expected - 1} was due.`);
       while (!this.#hasRoomFor(frame)) {
-        if (!this.#full) this.parts.filled?.(this.#collected.slice(0, this.#length(false)).map((entry) => entry.frame));
         this.#full = true;
         this.#changed.notify();
         await this.#changed.wait();
       }
       this.#add({ frame, sequence, bytes: bytes.length });
       this.parts.credit.refund(events, bytes.length);
+      if (this.#collected.length > 1)
+        this.parts.grew?.(this.#collected.slice(0, this.#length(false)).map((entry) => entry.frame));
       this.#changed.notify();
     }
     throw framesLost("the queue stopped sending frames.");
@@ -103,10 +104,10 @@ export class BatchCollector {
   async take(oneTransaction: boolean): Promise<Batch> {
     await this.ready();
     // With the first batch the destination reads its catalog and prepares its statements, while the second fills.
-    if (!oneTransaction && !this.#isFirst) await this.#linger();
-    if (this.#isFirst || this.#full) this.#backlogUntil = performance.now() + (this.parts.commitEveryMs ?? 0);
+    if (!oneTransaction && this.#takenAt !== null) await this.#linger(this.#takenAt + LINGER_MS);
+    if (this.#takenAt === null || this.#full) this.#backlogUntil = performance.now() + (this.parts.commitEveryMs ?? 0);
     this.#lastWasFull = this.#full && !oneTransaction;
-    this.#isFirst = false;
+    this.#takenAt = performance.now();
     const taken = this.#collected.splice(0, this.#length(oneTransaction));
     const ends = taken.at(-1)!.frame.header.closing !== undefined;
     if (this.#events > 0) this.#dueAt = ends ? performance.now() + (this.parts.commitEveryMs ?? 0) : 0;
@@ -125,7 +126,7 @@ export class BatchCollector {
     return batchLength(headers, oneTransaction, this.parts.atomicWrites);
   }
 
-  async #linger(): Promise<void> {
+  async #linger(until: number): Promise<void> {
     const isEarly = (): boolean => this.#events > 0 && performance.now() < this.#dueAt;
     const inBacklog = performance.now() < this.#backlogUntil;
     while (!this.#full && !this.#changesStates && isEarly()) {
@@ -134,11 +135,7 @@ export class BatchCollector {
       if (inBacklog && seen === this.#collected.length) return;
     }
     if (this.parts.lagMs() < BACKLOG_LAG_MS) return;
-    const deadline = performance.now() + LINGER_MS;
-    for (let seen = 0; !this.#full && seen < this.#collected.length && performance.now() < deadline;) {
-      seen = this.#collected.length;
-      await this.#changed.wait(QUIET_MS);
-    }
+    while (!this.#full && performance.now() < until) await this.#changed.wait(until - performance.now());
   }
 
   #hasRoomFor({ header: { events }, shapes }: Frame): boolean {

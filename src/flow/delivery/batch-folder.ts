@@ -1,5 +1,6 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Change } from "../../domain/change.ts";
 import type { Write } from "../../domain/table-writer.ts";
+import type { Shape } from "../../domain/table.ts";
 import type { DeadLetters } from "../dead-letters/dead-letters.ts";
 import { isChange } from "../frames/format.ts";
 import { type Frame, readSteps } from "../frames/reader.ts";
@@ -8,11 +9,12 @@ import type { Router } from "./router.ts";
 import { isIncomplete } from "./set-path.ts";
 import type { RoutedChange, SingleRows } from "./write-path.ts";
 
-interface Folded {
-  readonly frameCount: number;
+interface Folding {
   /** All that a fold depends on besides its frames, as it was when the fold began. */
   readonly conditions: readonly unknown[];
-  readonly writes: Promise<Write[] | null>;
+  frameCount: number;
+  /** The writes once it is finished. Null once a frame was found that is not of the usual kind. */
+  state: Fold | Write[] | null;
 }
 
 /**
@@ -21,7 +23,7 @@ interface Folded {
  */
 export class BatchFolder {
   /** By a batch's first frame. */
-  readonly #folded = new WeakMap<Frame, Folded>();
+  readonly #foldings = new WeakMap<Frame, Folding>();
 
   constructor(
     private readonly router: Router,
@@ -31,45 +33,65 @@ export class BatchFolder {
 
   /** Null for any other kind of batch. */
   async fold(frames: readonly Frame[]): Promise<Write[] | null> {
-    const known = this.#folded.get(frames[0]!);
-    const holds =
-      known?.frameCount === frames.length && this.#conditions().every((now, at) => now === known.conditions[at]);
-    return (holds && (await known.writes)) || this.#remember(frames, this.#conditions(), this.#fold(frames, false));
-  }
-
-  /** Starts on a batch while the one before it is being written. It asks nothing of the destination, which is busy. */
-  foldAhead(frames: readonly Frame[]): void {
-    // Any error comes again when the batch has its turn.
-    void this.#remember(
-      frames,
-      this.#conditions(),
-      this.#fold(frames, true).catch(() => null),
-    );
-  }
-
-  #remember(frames: readonly Frame[], conditions: unknown[], writes: Promise<Write[] | null>): Promise<Write[] | null> {
-    this.#folded.set(frames[0]!, { frameCount: frames.length, conditions, writes });
-    return writes;
-  }
-
-  #conditions(): unknown[] {
-    return [this.router.resets, this.deadLetters.pending, this.deadLetters.revision];
-  }
-
-  async #fold(frames: readonly Frame[], ahead: boolean): Promise<Write[] | null> {
     // Routing opens tables, and that must not happen before the destination has heard of their alterations.
     if (frames.some(({ header }) => header.alters)) return null;
-    const fold = new Fold(false);
-    const isUnusual = (change: RoutedChange): boolean => isIncomplete(change) || this.singleRows.needs(change);
-    for (const frame of frames) {
-      // The batch that is being written must get its turns at the socket.
-      if (ahead) await nextTurn();
-      if (ahead && !frame.shapes.every((shape) => this.router.knows(shape))) return null;
-      const steps = readSteps(frame);
-      const routed = steps.every(isChange) ? await this.router.routeAtOnce(steps) : null;
-      if (!routed || routed.some(isUnusual)) return null;
-      fold.add(routed);
+    const folding = this.#foldingOf(frames);
+    try {
+      while (folding.state instanceof Fold && folding.frameCount < frames.length) {
+        const frame = frames[folding.frameCount]!;
+        const changes = changesOf(frame);
+        if (changes && !this.#knowsTables(frame)) await this.router.learn(changes);
+        this.#add(folding, folding.state, changes);
+      }
+      if (folding.state instanceof Fold) folding.state = folding.state.finish();
+      return folding.state;
+    } catch (error) {
+      this.#foldings.delete(frames[0]!);
+      throw error;
     }
-    return fold.finish();
   }
+
+  /** Goes on with a batch while the one before it is being written. It asks nothing of the destination, which is busy. */
+  foldAhead(frames: readonly Frame[]): void {
+    const folding = this.#foldingOf(frames);
+    try {
+      for (const frame of frames.slice(folding.frameCount)) {
+        if (!(folding.state instanceof Fold) || frame.header.alters || !this.#knowsTables(frame)) return;
+        this.#add(folding, folding.state, changesOf(frame));
+      }
+    } catch {
+      // The error comes again when the batch has its turn.
+      this.#foldings.delete(frames[0]!);
+    }
+  }
+
+  /** What was done for these frames so far, if it still holds. */
+  #foldingOf(frames: readonly Frame[]): Folding {
+    const conditions = [this.router.resets, this.deadLetters.pending, this.deadLetters.revision];
+    const known = this.#foldings.get(frames[0]!);
+    const fits = Array.isArray(known?.state)
+      ? known.frameCount === frames.length
+      : known && known.frameCount <= frames.length;
+    if (fits && conditions.every((now, at) => now === known!.conditions[at])) return known!;
+    const folding = { conditions, frameCount: 0, state: new Fold(false) };
+    this.#foldings.set(frames[0]!, folding);
+    return folding;
+  }
+
+  #knowsTables({ shapes }: Frame): boolean {
+    return shapes.every((shape) => this.router.knows(shape));
+  }
+
+  #add(folding: Folding, fold: Fold, changes: readonly Change<Shape>[] | null): void {
+    const routed = changes && this.router.routeAtOnce(changes);
+    folding.state = routed && !routed.some(this.#isUnusual) ? fold.add(routed) : null;
+    folding.frameCount++;
+  }
+
+  readonly #isUnusual = (change: RoutedChange): boolean => isIncomplete(change) || this.singleRows.needs(change);
+}
+
+function changesOf(frame: Frame): Change<Shape>[] | null {
+  const steps = readSteps(frame);
+  return steps.every(isChange) ? steps : null;
 }

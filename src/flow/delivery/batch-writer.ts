@@ -61,7 +61,7 @@ export class BatchWriter {
     this.#router.reset();
   }
 
-  /** Call it with a batch that is waiting for its turn. */
+  /** Call it with the frames that the next batch has so far. */
   prepareAhead(frames: readonly Frame[]): void {
     this.#sets?.folder.foldAhead(frames);
   }

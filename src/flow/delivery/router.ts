@@ -40,49 +40,44 @@ export class Router {
     return this.#routes.has(shape);
   }
 
+  /** Asks about all the new tables at once, which a destination can answer with one query. */
+  async learn(changes: readonly Change<Shape>[]): Promise<void> {
+    const shapes = [...new Set(changes.map(({ table }) => table))].filter((shape) => !this.knows(shape));
+    await Promise.all(shapes.map((shape) => this.#addRoute(shape)));
+  }
+
   /** Passes the changes to `write`, all at once unless one needs to see what the earlier ones wrote. */
   async route(changes: readonly Change<Shape>[], write: (routed: RoutedChange[]) => Promise<void>): Promise<void> {
     let routed: RoutedChange[] = [];
     for (let index = 0; index < changes.length; index++) {
-      const change = changes[index]!;
-      const route = this.#routes.get(change.table) ?? (await this.#addRoutes(changes.slice(index)));
-      const { mode } = route.target;
-      if (mode === "mirror") {
-        // Changed in place: nobody else has it, and a copy of each change would double a batch's garbage.
-        routed.push(Object.assign(change as Omit<Change<Shape>, "table">, { table: route }));
-        continue;
-      }
-      let whole = change;
+      let change = changes[index]!;
+      while (!this.knows(change.table)) await this.learn(changes.slice(index));
+      const route = this.#routes.get(change.table)!;
       if (needsEarlierRow(change, route.target)) {
         await write(routed);
         routed = [];
-        whole = await this.#completed(change, route.target).catch(blame(placeOf(change.table)));
+        change = await this.#completed(change, route.target).catch(blame(placeOf(change.table)));
       }
-      for (const each of mode === "append" ? asHistory(whole, route) : withSoftDeletes(whole, route)) routed.push(each);
+      addRouted(routed, change, route);
     }
     await write(routed);
   }
 
-  /** Null if a change may need to see what the earlier ones wrote. */
-  async routeAtOnce(changes: readonly Change<Shape>[]): Promise<RoutedChange[] | null> {
-    if (changes.some((change) => change.partial && needsEarlierRow(change, this.target(change.table)))) return null;
-    let all: RoutedChange[] = [];
-    await this.route(changes, async (routed) => void (all = routed));
-    return all;
+  /** Null if a table is not known, or a change needs to see what the earlier ones wrote. */
+  routeAtOnce(changes: readonly Change<Shape>[]): RoutedChange[] | null {
+    const routed: RoutedChange[] = [];
+    for (const change of changes) {
+      const route = this.#routes.get(change.table);
+      if (!route || (change.partial && needsEarlierRow(change, route.target))) return null;
+      addRouted(routed, change, route);
+    }
+    return routed;
   }
 
-  /** Asks about all the new tables at once, which a destination can answer with one query. Gives the first one's route. */
-  async #addRoutes(changes: readonly Change<Shape>[]): Promise<Route> {
-    const shapes = [...new Set(changes.map(({ table }) => table))].filter((shape) => !this.knows(shape));
-    return (await Promise.all(shapes.map((shape) => this.#addRoute(shape))))[0]!;
-  }
-
-  async #addRoute(shape: Shape): Promise<Route> {
+  async #addRoute(shape: Shape): Promise<void> {
     const target = this.target(shape);
     const rules = await this.path.rulesFor(target).catch(blame(placeOf(shape)));
-    const route = { ...rules, target, table: formatTableName(shape) };
-    this.#routes.set(shape, route);
-    return route;
+    this.#routes.set(shape, { ...rules, target, table: formatTableName(shape) });
   }
 
   /** Takes the values that the change lacks from the destination's row. */
@@ -91,4 +86,16 @@ export class Router {
     const earlier = await this.path.latestRow(target, key, pickFields(change.before ?? change.after!, key));
     return earlier ? { ...change, after: fillAbsent(change.after!, earlier), partial: false } : change;
   }
+}
+
+function addRouted(routed: RoutedChange[], change: Change<Shape>, route: Route): void {
+  const { mode } = route.target;
+  if (mode === "mirror") {
+    // Changed in place: nobody else has it, and a copy of each change would double a batch's garbage.
+    const same = change as { table: Shape | Route };
+    same.table = route;
+    routed.push(same as RoutedChange);
+    return;
+  }
+  for (const each of mode === "append" ? asHistory(change, route) : withSoftDeletes(change, route)) routed.push(each);
 }

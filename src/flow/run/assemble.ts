@@ -101,7 +101,7 @@ export function assembleRun(
     atomicWrites,
     commitEveryMs,
     lagMs: () => sender.lagMs(),
-    filled: (frames) => writer.prepareAhead(frames),
+    grew: (frames) => writer.prepareAhead(frames),
     signal,
   });
   const deadLetters = new DeadLetters(state, maxDeadLetters, (examples) => flow.store.copyDeadLetters(examples));

@@ -66,8 +66,8 @@ export interface BacklogParts {
  */
 export class Backlog {
   readonly #main: RoundSlot;
-  /** Undefined until it is needed, and null if it could not be opened. */
-  #second: RoundSlot | null | undefined;
+  /** Unset unless there will be more than one round. It gives null if the connection could not be opened. */
+  #second: Promise<RoundSlot | null> | undefined;
   #round: Round | null = null;
   #ahead: Promise<Round | null> | null = null;
   #previous: RoundFacts["previous"] = null;
@@ -82,7 +82,9 @@ export class Backlog {
   /** Returns false if there is no backlog after `point`. Otherwise the first round is begun, and not waited for. */
   async open(point: LogPoint): Promise<boolean> {
     const status = await this.#unlessRefused(() => this.#status(this.#main, this.parts.slot));
-    if (!status || status.freeSlots <= SPARE_SLOTS || !this.#plan({ ...status, confirmed: point }, null)) return false;
+    const first = status && status.freeSlots > SPARE_SLOTS && this.#plan({ ...status, confirmed: point }, null);
+    if (!first) return false;
+    if (point + BigInt(first.bytes) < status.end && this.parts.decoding.streams) void this.#openSecond();
     this.#advancedTo = status.confirmed;
     this.#beginAhead(async () => {
       const slot = this.#main;
@@ -119,7 +121,7 @@ export class Backlog {
 
   /** Ends the rounds, and leaves the first connection ready for the WAL sender. */
   async finish(): Promise<void> {
-    await this.#second?.drop();
+    await (await this.#second)?.drop();
     this.close();
     await this.#main.drop();
   }
@@ -144,7 +146,7 @@ export class Backlog {
 
   close(): void {
     this.#ended = true;
-    this.#second?.connection.close();
+    void this.#second?.then((slot) => slot?.connection.close());
   }
 
   #beginAhead(decode: () => Promise<Round | null>): void {
@@ -163,7 +165,7 @@ export class Backlog {
   /** Null where the next round must wait until `round` has been read. */
   async #decodeAfter(round: Round): Promise<Round | null> {
     const slot = round.slot === this.#main ? await this.#openSecond() : this.#main;
-    if (!slot) return null;
+    if (!slot || this.#ended) return null;
     await slot.drop();
     const status = await this.#status(slot, round.slot.name);
     // A round that has streamed may have ended inside a large transaction, which only its messages tell.
@@ -174,12 +176,12 @@ export class Backlog {
     return this.#decode(slot, status, previous);
   }
 
-  async #openSecond(): Promise<RoundSlot | null> {
-    if (this.#second !== undefined) return this.#second;
+  #openSecond(): Promise<RoundSlot | null> {
     // Without it, as under a limit on connections, the rounds only take turns.
-    const connection = await this.parts.connect().catch(() => null);
-    if (this.#ended) connection?.close();
-    return (this.#second = connection && new RoundSlot(connection));
+    return (this.#second ??= this.parts.connect().then(
+      (connection) => new RoundSlot(connection),
+      () => null,
+    ));
   }
 
   #plan(status: SlotStatus, previous: RoundFacts["previous"]): RoundPlan | null {
