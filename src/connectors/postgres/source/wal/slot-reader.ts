@@ -51,6 +51,7 @@ export class SlotReader {
   #woken = false;
   #filledAt = 0;
   #shouldGather = false;
+  #wasPatient = false;
 
   constructor(
     private readonly parts: ReaderParts,
@@ -144,7 +145,10 @@ export class SlotReader {
   /** Waits for more messages, or for `wake`. */
   async fill(behind: boolean, patienceMs = 0): Promise<void> {
     const { wire, feedback } = this;
-    const pause = Math.max(this.#filledAt + (behind ? BEHIND_GATHER_MS : GATHER_MS) - performance.now(), patienceMs);
+    // After a patient read, a frame is due, and lacks at most the end of a transaction.
+    const gatherMs = behind ? BEHIND_GATHER_MS : this.#wasPatient ? 0 : GATHER_MS;
+    const pause = Math.max(this.#filledAt + gatherMs - performance.now(), patienceMs);
+    this.#wasPatient = patienceMs > GATHER_MS;
     if (this.#shouldGather && !this.inRound && pause >= 1) {
       wire.pause();
       await sleep(pause);
