@@ -15,6 +15,8 @@ export interface Change<Table> {
   readonly before: Row | null;
   /** `count` rows, end to end. */
   readonly after: Buffer | null;
+  /** Copied rows that are still in Postgres's binary form, in place of `after`. Only a run's delivery meets them. */
+  readonly binary?: Buffer | undefined;
   /** `after` lacks a value, such as a large one that the update left alone. */
   readonly partial: boolean;
   /** The destination may or may not hold the row already, as during a copy. Neither is an error. */

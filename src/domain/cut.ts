@@ -8,6 +8,8 @@ import type { Shape } from "./table.ts";
 export interface Rows {
   readonly bytes: Buffer;
   readonly count: number;
+  /** They are in Postgres's binary form, and not lines of text. Only a reader with `takesBinary` gets such rows. */
+  readonly binary?: boolean;
 }
 
 /**
@@ -105,6 +107,8 @@ export interface TablesReader<Table> {
 export interface RowReader {
   /** The most rows to pass to one call of `take`. */
   readonly maxRows: number;
+  /** The table has a binary form (values/binary.ts), and a source that can send its rows in it should. */
+  readonly takesBinary?: boolean;
   /** The source must wait for this before it passes more. */
   take(rows: Rows): Promise<void>;
 }

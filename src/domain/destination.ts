@@ -57,6 +57,8 @@ export interface Capabilities {
   readonly unloggedColumns: "compute" | "reread" | "omit";
   /** Its sessions have `lanes`. */
   readonly copiesAhead?: boolean;
+  /** Its tables may have the rule `takesBinary`. */
+  readonly takesBinary?: boolean;
   /** The least time between two commits under steady traffic, where many small ones would do harm. */
   readonly commitEveryMs?: number;
   /** For an engine without schemas: the name that a table of this name gets there. */

@@ -196,6 +196,8 @@ export interface WriteRules {
   readonly keepsOrder: boolean;
   /** A row that gets a new key must be updated in place, as with columns that only the destination has. */
   readonly movesInPlace: boolean;
+  /** New rows can be written in Postgres's binary form, as they are. */
+  readonly takesBinary?: boolean;
 }
 
 /** A set of rows, each key at most once. `rows` holds `count` of them, several to a buffer. */
@@ -207,9 +209,17 @@ interface RowSet {
   readonly splitsMoves?: boolean;
 }
 
+export interface BinaryRows {
+  readonly bytes: Buffer;
+  readonly count: number;
+}
+
 export type RowWrite =
-  /** Rows that should be new. The write may be rejected if one is not. */
-  | (RowSet & { readonly kind: "insert" })
+  /**
+   * Rows that should be new. The write may be rejected if one is not. Under the rule `takesBinary`, they may be in
+   * `binary` instead of `rows`.
+   */
+  | (RowSet & { readonly kind: "insert"; readonly binary?: readonly BinaryRows[] | undefined })
   /** Only for a table with a key. */
   | (RowSet & { readonly kind: "upsert" })
   /** Each row holds only the key. Without a key it is whole, and removes one of the rows equal to it. */

@@ -6,7 +6,7 @@ export type ArrayItem<Element> = Element | null | ArrayItem<Element>[];
 export type Delimiter = "," | ";";
 
 const TOKENS = { ",": /[{}]|"((?:[^"\\]+|\\.)*)"|[^{},"]+/gs, ";": /[{}]|[^{};]+/g };
-const NEEDS_QUOTES = /^$|^null$|[\s"\\,{}]/i;
+const NEEDS_QUOTES = /^$|^null$|[ \t\n\r\v\f"\\,{}]/i;
 
 /** Postgres separates boxes by semicolons, because their own text has commas. */
 export function delimiterOf(element: DataType): Delimiter {

@@ -6,6 +6,11 @@ import { COPY_DATA, COPY_DONE, ERROR, HEADER_BYTES, messageHeader, READY, type W
 /** Messages are kept small, because the server reads a whole one before it starts on its rows. */
 const COPY_IN_BYTES = 64 * 1024;
 const COPY_OUT_BYTES = 256 * 1024;
+const COPY_OUT_RESPONSE = 0x48;
+
+/** What comes before and after the rows of a binary COPY. */
+export const BINARY_HEADER = Buffer.from("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", "latin1");
+export const BINARY_TRAILER = Buffer.of(0xff, 0xff);
 
 /** The data of a COPY FROM STDIN. A part may be overwritten once the next one is asked for. */
 export type CopyParts = Iterable<Buffer>;
@@ -69,6 +74,9 @@ export interface CopyReader extends RowReader {
  * The rows are moved together in place, over the headers, so that the reader gets many in one buffer.
  */
 export async function readCopy(wire: Wire, reader: CopyReader, fill: () => Promise<void>): Promise<Error | null> {
+  let binary = false;
+  // The header of a binary COPY comes in one message with what follows it.
+  let ahead = HEADER_BYTES;
   for (let failure: Error | null = null; ;) {
     const { bytes, start: first } = wire;
     let [rowsEnd, count, end] = [first, 0, 0];
@@ -78,18 +86,25 @@ export async function readCopy(wire: Wire, reader: CopyReader, fill: () => Promi
       (end = wire.messageEnd()) > 0 &&
       bytes[wire.start] === COPY_DATA
     ) {
-      bytes.copyWithin(rowsEnd, wire.start + HEADER_BYTES, end);
-      rowsEnd += end - wire.start - HEADER_BYTES;
+      const row = wire.start + ahead;
+      ahead = HEADER_BYTES;
       wire.start = end;
+      if (binary && bytes[row] === BINARY_TRAILER[0]) continue;
+      bytes.copyWithin(rowsEnd, row, end);
+      rowsEnd += end - row;
       count++;
     }
     if (count > 0) {
-      await reader.take({ bytes: bytes.subarray(first, rowsEnd), count });
+      await reader.take({ bytes: bytes.subarray(first, rowsEnd), count, binary });
     } else if (end === 0) {
       await fill().catch((error: unknown) => Promise.reject(failure ?? error));
     } else {
       if (bytes[wire.start] === READY) return failure;
       if (bytes[wire.start] === ERROR) failure = wire.error(end);
+      if (bytes[wire.start] === COPY_OUT_RESPONSE) {
+        binary = bytes[wire.start + HEADER_BYTES] === 1;
+        ahead = HEADER_BYTES + (binary ? BINARY_HEADER.length : 0);
+      }
       if (bytes[wire.start] === COPY_DONE) await reader.copyEnded?.();
       wire.start = end;
     }

@@ -40,6 +40,8 @@ export interface CaptureParts {
   readonly closesEveryTransaction: () => boolean;
   /** True while the run looks for the table that made an earlier run fail. */
   readonly readsByTable: () => boolean;
+  /** Whether copied rows are likely to be written as they are, if they come in binary form. */
+  readonly deliversBinary: () => boolean;
 }
 
 /** Reads the source into the queue: the stream, and at each cut the catalog and a slice of the copies. */
@@ -188,7 +190,7 @@ export class Capture {
   }
 
   async #cut(): Promise<void> {
-    const { stream, tables, sender, requests, throttle, signal } = this.parts;
+    const { stream, tables, sender, requests, throttle, deliversBinary, signal } = this.parts;
     await this.#closeIfUnsent();
     const askedAt = performance.now();
     const cut = await this.#takeCut();
@@ -205,7 +207,17 @@ export class Capture {
     await this.#closeIfUnsent();
 
     const closeFrame = (): Promise<void> => this.#closeAndWait();
-    const slice = new CopySlice(cut, tables, sender, this.#edges, throttle, closeFrame, this.#cutOrdinal, signal);
+    const slice = new CopySlice(
+      cut,
+      tables,
+      sender,
+      this.#edges,
+      throttle,
+      closeFrame,
+      deliversBinary,
+      this.#cutOrdinal,
+      signal,
+    );
     const unreadable = await slice.run(copyForMs, this.parts.readsByTable());
     this.#cutOrdinal = slice.nextOrdinal;
     this.#lastCutAt = performance.now();

@@ -4,10 +4,12 @@ import { eachRow, joinFields, keyOf, rowOfKey, splitFields } from "../../domain/
 import type { SourceTable } from "../../domain/source-table.ts";
 import { waiting } from "../../domain/waits.ts";
 import { chunksOf } from "../../lib/chunks.ts";
+import { binaryFormsOf } from "../../values/binary.ts";
 import { crashPoint } from "../crash-point.ts";
-import { PRESENCE_UNKNOWN } from "../frames/format.ts";
+import { BINARY, PRESENCE_UNKNOWN } from "../frames/format.ts";
 import { type CopyState, isAwaitingCopy } from "../tables/copy-state.ts";
 import { blameRead } from "../tables/interrupted-read.ts";
+import type { TablePlan } from "../tables/planner.ts";
 import { groupSmallTables } from "../tables/small-tables.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
 import type { Throttle } from "../throttle.ts";
@@ -45,6 +47,7 @@ export class CopySlice {
     private readonly throttle: Throttle,
     /** Ends the frame at a point where the destination may commit. */
     private readonly closeFrame: () => Promise<void>,
+    private readonly deliversBinary: () => boolean,
     private ordinal: number,
     private readonly signal: AbortSignal,
   ) {}
@@ -185,7 +188,7 @@ export class CopySlice {
     const holdsStream = !hasKey && (throttle.limits || tables.hasStreaming);
     const readPart = async (): Promise<boolean> => {
       const cursor = sealed === null ? null : openCursor(plan!, sealed);
-      const reading = cut.copy(source, cursor, { maxRows: part.maxRows, take }, limits);
+      const reading = cut.copy(source, cursor, { ...part, take }, limits);
       const read = await (holdsStream
         ? waiting(this.signal, streamHeld(source.shape, throttle.limits), reading)
         : reading);
@@ -223,6 +226,7 @@ export class CopySlice {
     const overlaps = copy.name === "awaitingRecopy" || copy.overlaps;
     return {
       maxRows: sender.credit.frameEvents,
+      takesBinary: !overlaps && this.deliversBinary() && isPlainCopy(plan),
       take: async (rows) => {
         const mapped = mapRows(plan, rows);
         if (mapped.count === 0 && this.#waitsForLastRow) {
@@ -277,9 +281,18 @@ export class CopySlice {
     return this.closeFrame();
   }
 
-  #write({ plan }: CapturedTable, flags: number, { bytes, count }: Rows): void {
+  #write({ plan }: CapturedTable, flags: number, { bytes, count, binary }: Rows): void {
     if (count > 0)
-      this.sender.writer.change(plan!.shape, "snapshot", flags, this.ordinal, count, bytes, 0, bytes.length);
+      this.sender.writer.change(
+        plan!.shape,
+        "snapshot",
+        flags | (binary ? BINARY : 0),
+        this.ordinal,
+        count,
+        bytes,
+        0,
+        bytes.length,
+      );
   }
 
   /** `rows` includes those that the filter has removed. */
@@ -294,6 +307,11 @@ export class CopySlice {
     if (sender.full || sender.writer.events + events > sender.credit.frameEvents) sender.send();
     await sender.credit.wait();
   }
+}
+
+/** Whether nothing on the way to the destination looks into the rows, and they have a binary form. */
+function isPlainCopy({ rows, mapping, shape }: TablePlan): boolean {
+  return !rows && (mapping?.mode ?? "mirror") === "mirror" && binaryFormsOf(shape) !== null;
 }
 
 /** The keys of those rows that the table's filter lets through. */

@@ -31,10 +31,11 @@ export class PendingIndex {
   }
 
   /** Whether the change is to a row that has a pending dead letter, or truncates a table that has one. */
-  concerns({ table: { target }, operation, before, after }: RoutedChange): boolean {
+  concerns({ table: { target }, operation, before, after, binary }: RoutedChange): boolean {
     const keys = this.#byKey.size > 0 ? this.#byKey.get(target.id) : undefined;
     if (!keys) return false;
-    if (operation === "truncate" || (before && keys.has(shortKey(keyOf(before, target.key))))) return true;
+    // Rows in binary form do not show their keys.
+    if (binary || operation === "truncate" || (before && keys.has(shortKey(keyOf(before, target.key))))) return true;
     if (!after || target.key.length === 0) return false;
     for (const row of eachRow(after)) if (keys.has(shortKey(keyOf(row, target.key)))) return true;
     return false;

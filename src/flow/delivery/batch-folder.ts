@@ -3,7 +3,7 @@ import type { Write } from "../../domain/table-writer.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { DeadLetters } from "../dead-letters/dead-letters.ts";
 import { isChange } from "../frames/format.ts";
-import { type Frame, readSteps } from "../frames/reader.ts";
+import { type Frame, readStepsAsSent } from "../frames/reader.ts";
 import { Fold } from "./fold.ts";
 import type { Router } from "./router.ts";
 import { isIncomplete } from "./set-path.ts";
@@ -92,6 +92,6 @@ export class BatchFolder {
 }
 
 function changesOf(frame: Frame): Change<Shape>[] | null {
-  const steps = readSteps(frame);
+  const steps = readStepsAsSent(frame);
   return steps.every(isChange) ? steps : null;
 }

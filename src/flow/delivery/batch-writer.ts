@@ -12,7 +12,7 @@ import type { DeadLetters } from "../dead-letters/dead-letters.ts";
 import { retryDeadLetters } from "../dead-letters/replay.ts";
 import { SingleRowWriter } from "../dead-letters/single-row-writer.ts";
 import { type CascadeStep, type ClearedShape, isChange, type Step, type TableStep } from "../frames/format.ts";
-import { type Frame, readSteps } from "../frames/reader.ts";
+import { type Frame, readSteps, readStepsAsSent } from "../frames/reader.ts";
 import type { CopyAhead } from "../tables/copy-ahead.ts";
 import type { Planner } from "../tables/planner.ts";
 import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
@@ -61,6 +61,11 @@ export class BatchWriter {
     this.#router.reset();
   }
 
+  /** A table has needed rows as text that came in binary form. Printing them costs more than the form saves. */
+  get hasPrintedRows(): boolean {
+    return this.#router.hasPrintedRows;
+  }
+
   /** Call it with the frames that the next batch has so far. */
   prepareAhead(frames: readonly Frame[]): void {
     this.#sets?.folder.foldAhead(frames);
@@ -79,7 +84,7 @@ export class BatchWriter {
 
   async writeFrames(frames: readonly Frame[]): Promise<void> {
     const writes = await this.#fold(frames);
-    if (!writes) return this.write(frames.flatMap(readSteps));
+    if (!writes) return this.write(frames.flatMap((frame) => readStepsAsSent(frame)));
     const { tap, copyAhead } = this.parts;
     if (tap) await alongside(this.#writeFolded(frames, writes), tap(changesOf(frames)));
     else if (!(await copyAhead?.tryCommit(frames, writes))) await this.#writeFolded(frames, writes);

@@ -7,7 +7,7 @@ import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape } from "../../domain/table.ts";
 import type { TableProgress } from "../../domain/task.ts";
 import { type FrameHeader, isChange } from "../frames/format.ts";
-import { type Frame, readFirstSteps, readSteps } from "../frames/reader.ts";
+import { type Frame, readStepsAsSent } from "../frames/reader.ts";
 import { suspensionWarnings } from "../tables/suspension.ts";
 import { placeCounts } from "./table-counts.ts";
 
@@ -15,6 +15,8 @@ class OpenTransaction {
   /** Both by table id. */
   readonly counted = new Map<string, number>();
   readonly states = new Map<string, TableState | null>();
+  /** As of the last update that was made of it: the totals of events that the tables' own rows lack. */
+  totals = new Map<string, number>();
   events = 0;
   firstPosition: string | null = null;
   last: { readonly header: FrameHeader; readonly sequence: number } | null = null;
@@ -27,6 +29,8 @@ export class DeliveryProgress {
   readonly #tables: Map<string, StoredTable>;
   readonly #copying = new Set<string>();
   readonly #suspended = new Set<string>();
+  /** The checkpoint's `tableCounts`. An object with numbers for keys is slow to walk, and each commit would have to. */
+  #carried: ReadonlyMap<string, number>;
   #open = new OpenTransaction();
 
   constructor(
@@ -35,6 +39,7 @@ export class DeliveryProgress {
     private expectsCopy: boolean,
   ) {
     this.#checkpoint = checkpoint;
+    this.#carried = new Map(Object.entries(checkpoint.tableCounts ?? {}));
     this.#tables = new Map(tables.map((table) => [table.state.source.shape.id, table]));
     for (const [id, { state }] of this.#tables) this.#noteState(id, state);
   }
@@ -60,8 +65,7 @@ export class DeliveryProgress {
   add(frames: readonly Frame[], sequence: number): void {
     const open = this.#open;
     for (const { header } of frames) {
-      for (const [id, events] of Object.entries(header.counted))
-        open.counted.set(id, (open.counted.get(id) ?? 0) + events);
+      for (const id in header.counted) open.counted.set(id, (open.counted.get(id) ?? 0) + header.counted[id]!);
       for (const [id, state] of Object.entries(header.closing?.states ?? {})) open.states.set(id, state);
       open.events += header.events;
       open.last = { header, sequence };
@@ -75,7 +79,7 @@ export class DeliveryProgress {
     const { counted, states, events, firstPosition, last } = this.#open;
     const { run, number: frame, generation, reach, closing } = last!.header;
     let { eventCount } = this.#checkpoint;
-    const totals = new Map(Object.entries(this.#checkpoint.tableCounts ?? {}));
+    const totals = (this.#open.totals = new Map(this.#carried));
     for (const [id, count] of counted) {
       eventCount += count;
       totals.set(id, (this.#tables.get(id)?.eventCount ?? 0) + count);
@@ -94,7 +98,7 @@ export class DeliveryProgress {
     };
   }
 
-  committed({ checkpoint, states, eventCounts }: CheckpointUpdate, deadLetterRevision: number): void {
+  committed({ checkpoint, states }: CheckpointUpdate, deadLetterRevision: number): void {
     this.#checkpoint = checkpoint;
     this.#deadLetterRevision = deadLetterRevision;
     if (states.size > 0) this.expectsCopy = false;
@@ -103,10 +107,12 @@ export class DeliveryProgress {
       else this.#tables.delete(id);
       this.#noteState(id, state);
     }
-    for (const [id, eventCount] of [...eventCounts, ...Object.entries(checkpoint.tableCounts ?? {})]) {
+    const { counted, totals } = this.#open;
+    for (const id of counted.keys()) {
       const table = this.#tables.get(id);
-      if (table && table.eventCount !== eventCount) this.#tables.set(id, { ...table, eventCount });
+      if (table) this.#tables.set(id, { state: table.state, eventCount: totals.get(id)! });
     }
+    this.#carried = checkpoint.tableCounts ? totals : new Map();
     this.#open = new OpenTransaction();
   }
 
@@ -172,7 +178,7 @@ function stateName({ copy, suspended }: TableState): TableProgress["state"] {
 function firstChange(frames: readonly Frame[]): Change<Shape> | undefined {
   for (const frame of frames) {
     // Most frames begin with a change, and need not be read further.
-    const change = readFirstSteps(frame, 1).find(isChange) ?? readSteps(frame).find(isChange);
+    const change = readStepsAsSent(frame, 1).find(isChange) ?? readStepsAsSent(frame).find(isChange);
     if (change) return change;
   }
   return undefined;

@@ -1,6 +1,6 @@
 import { type Change, changesKey } from "../../domain/change.ts";
 import { keyOf, type Row } from "../../domain/row.ts";
-import type { Write } from "../../domain/table-writer.ts";
+import type { BinaryRows, Write } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
 import { formatMicroseconds } from "../../values/time/rfc3339.ts";
 import { deleteKeys, KeyedFold, KeylessFold, update } from "./table-fold.ts";
@@ -40,6 +40,9 @@ export class Fold {
     if (operation === "truncate") {
       this.#flush(route);
       this.#truncate(target, formatMicroseconds(change.moment.committedAt));
+    } else if (change.binary) {
+      this.#flush(route);
+      this.#insertBinary(target, { bytes: change.binary, count: change.count });
     } else if (before && after && needsMove(change)) {
       this.#flush(route);
       this.#writes.push(...move(target, before, after, change));
@@ -51,6 +54,14 @@ export class Fold {
       }
       table.add(change);
     }
+  }
+
+  #insertBinary(target: Target, run: BinaryRows): void {
+    const last = this.#writes.at(-1);
+    const joined = last?.kind === "insert" && last.binary && last.target === target ? last : null;
+    if (joined) this.#writes.pop();
+    const [binary, count] = [[...(joined?.binary ?? []), run], (joined?.count ?? 0) + run.count];
+    this.#writes.push({ kind: "insert", target, rows: [], binary, count });
   }
 
   // One statement for tables truncated together, as their foreign keys need.

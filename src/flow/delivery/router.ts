@@ -2,6 +2,7 @@ import type { Change } from "../../domain/change.ts";
 import { fillAbsent, pickFields } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import type { Shape, Target } from "../../domain/table.ts";
+import { asText } from "../frames/reader.ts";
 import type { Planner } from "../tables/planner.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
 import { asHistory, needsEarlierRow, withSoftDeletes } from "./modes.ts";
@@ -9,6 +10,7 @@ import type { Route, RoutedChange, WritePath } from "./write-path.ts";
 
 /** Decides which table each change goes to, and rewrites it for that table's mode. */
 export class Router {
+  hasPrintedRows = false;
   readonly #targets = new WeakMap<Shape, Target>();
   #routes = new WeakMap<Shape, Route>();
   #resets = 0;
@@ -58,7 +60,7 @@ export class Router {
         routed = [];
         change = await this.#completed(change, route.target).catch(blame(placeOf(change.table)));
       }
-      addRouted(routed, change, route);
+      addRouted(routed, this.#inFormFor(route, change), route);
     }
     await write(routed);
   }
@@ -69,9 +71,15 @@ export class Router {
     for (const change of changes) {
       const route = this.#routes.get(change.table);
       if (!route || (change.partial && needsEarlierRow(change, route.target))) return null;
-      addRouted(routed, change, route);
+      addRouted(routed, this.#inFormFor(route, change), route);
     }
     return routed;
+  }
+
+  #inFormFor({ takesBinary }: Route, change: Change<Shape>): Change<Shape> {
+    if (!change.binary || takesBinary) return change;
+    this.hasPrintedRows = true;
+    return asText(change, change.table);
   }
 
   async #addRoute(shape: Shape): Promise<void> {

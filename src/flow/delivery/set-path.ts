@@ -10,6 +10,7 @@ import {
   type WriteRules,
 } from "../../domain/table-writer.ts";
 import type { Target } from "../../domain/table.ts";
+import { asText } from "../frames/reader.ts";
 import type { TableKeeper } from "../tables/table-keeper.ts";
 import { Fold } from "./fold.ts";
 import { Narrowing } from "./narrowing.ts";
@@ -49,7 +50,7 @@ export class SetPath implements WritePath {
    * rows swap an e-mail address. Splitting the batch restores the source's order, so those rows succeed.
    */
   async split(changes: readonly RoutedChange[], singleRows: SingleRows): Promise<void> {
-    const rows = rowByRow(changes);
+    const rows = rowByRow(changes.map((change) => asText(change, change.table.target)));
     const narrowing = new Narrowing();
     for (let at = 0; at < rows.length;) {
       let end = endOfGroup(rows, at, narrowing.next, singleRows);

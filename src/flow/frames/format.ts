@@ -19,7 +19,8 @@ import type { Shape } from "../../domain/table.ts";
  *               A cascade has its graph in place of a shape, and the parent's values in place of rows.
  */
 export const MAGIC = 0x4653;
-export const VERSION = 1;
+/** Only a frame that has rows in binary form needs the later version. */
+export const [TEXT_VERSION, BINARY_VERSION] = [1, 2];
 export const PREFIX_BYTES = 12;
 export const MOMENT_BYTES = 17;
 export const STEP_BYTES = 23;
@@ -45,6 +46,8 @@ export const CUT = 15;
 export const CODE_MASK = 0x0f;
 export const PARTIAL = 0x10;
 export const PRESENCE_UNKNOWN = 0x20;
+/** The rows are in Postgres's binary form. See values/binary.ts. */
+export const BINARY = 0x40;
 
 /** Something that happens to a table as a whole. */
 export interface TableStep {

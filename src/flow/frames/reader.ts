@@ -1,15 +1,19 @@
 import { crc32 } from "node:zlib";
-import type { CopyBound, Operation } from "../../domain/change.ts";
+import type { Change, CopyBound, Operation } from "../../domain/change.ts";
 import { FlowError } from "../../domain/errors.ts";
 import type { Moment } from "../../domain/position.ts";
 import { UNFIT_MARK } from "../../domain/row.ts";
 import type { Shape } from "../../domain/table.ts";
+import { binaryToText } from "../../values/binary.ts";
 import {
+  BINARY,
+  BINARY_VERSION,
   type CascadeGraph,
   CODE_MASK,
   CODES,
   CUT,
   type FrameHeader,
+  isChange,
   MAGIC,
   MOMENT_BYTES,
   PARTIAL,
@@ -18,9 +22,9 @@ import {
   type Step,
   STEP_BYTES,
   type TableStep,
+  TEXT_VERSION,
   TRANSACTION,
   type UnreadableStep,
-  VERSION,
 } from "./format.ts";
 
 export interface Frame {
@@ -39,7 +43,7 @@ export class FrameReader {
   open(bytes: Buffer): Frame {
     if (bytes.length < PREFIX_BYTES || bytes.readUInt16LE(0) !== MAGIC) throw damaged();
     const version = bytes.readUInt16LE(2);
-    if (version !== VERSION) {
+    if (version !== TEXT_VERSION && version !== BINARY_VERSION) {
       const message = `a frame has format ${version}, which this build cannot read.`;
       throw new FlowError("queue.frame-version", message, "Upgrade SyncFlow.");
     }
@@ -63,15 +67,20 @@ export class FrameReader {
   }
 }
 
-/** The steps' rows point into the frame. */
+/** All rows are text. Those that were sent as text point into the frame. */
 export function readSteps(frame: Frame): Step[] {
-  return readFirstSteps(frame, Infinity);
+  return readStepsAsSent(frame).map((step) => (isChange(step) ? asText(step, step.table) : step));
 }
 
-export function readFirstSteps({ header, shapes, entries }: Frame, most: number): Step[] {
+export function asText<Table>(change: Change<Table>, shape: Shape): Change<Table> {
+  return change.binary ? { ...change, binary: undefined, after: binaryToText(shape, change.binary) } : change;
+}
+
+/** The first so many steps. Copied rows may be in binary form. */
+export function readStepsAsSent({ header, shapes, entries }: Frame, most = Infinity): Step[] {
   const steps: Step[] = [];
   const view = new DataView(entries.buffer, entries.byteOffset, entries.length);
-  const markedUnfit = entries.includes(UNFIT_MARK) || undefined;
+  let markedUnfit: boolean | undefined;
   let moment: Moment | null = null;
   for (let at = 0; at < entries.length && steps.length < most;) {
     const flags = view.getUint8(at);
@@ -111,6 +120,7 @@ export function readFirstSteps({ header, shapes, entries }: Frame, most: number)
       const origin = { moment, ordinal: ordinalOrTime };
       steps.push({ operation, table: shape, at: moment.committedAt, origin, graph, before: before!, after });
     } else {
+      const isBinary = (flags & BINARY) !== 0;
       steps.push({
         table,
         operation: operation as Operation,
@@ -118,10 +128,11 @@ export function readFirstSteps({ header, shapes, entries }: Frame, most: number)
         ordinal: ordinalOrTime,
         count: view.getUint32(at + 11, true),
         before,
-        after,
+        after: isBinary ? null : after,
+        binary: isBinary ? after! : undefined,
         partial: (flags & PARTIAL) !== 0,
         presenceUnknown: (flags & PRESENCE_UNKNOWN) !== 0,
-        markedUnfit,
+        markedUnfit: isBinary ? undefined : (markedUnfit ??= entries.includes(UNFIT_MARK)) || undefined,
         copy: code === CODES.snapshot ? header.copy : undefined,
       });
     }

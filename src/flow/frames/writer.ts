@@ -5,6 +5,8 @@ import { formatPosition } from "../../domain/position.ts";
 import type { Shape } from "../../domain/table.ts";
 import { RunCopier, viewOf } from "../../lib/word-copy.ts";
 import {
+  BINARY,
+  BINARY_VERSION,
   type CascadeGraph,
   CODES,
   CUT,
@@ -14,9 +16,9 @@ import {
   PREFIX_BYTES,
   STEP_BYTES,
   type TableStep,
+  TEXT_VERSION,
   TRANSACTION,
   type UnreadableStep,
-  VERSION,
 } from "./format.ts";
 
 const INITIAL_BYTES = 16 * 1024;
@@ -42,6 +44,8 @@ export class FrameWriter {
   readonly #moment = { code: TRANSACTION, high: 0, low: 0, committedAt: 0, written: false };
   #graphs: CascadeGraph[] = [];
   #alters: FrameHeader["alters"];
+  /** Those of all the frame's steps. */
+  #flags = 0;
   #momentAt = 0;
   #latestTime = 0;
   // The last step, while more rows can join it: consecutive inserts into one table share a step.
@@ -78,6 +82,7 @@ export class FrameWriter {
     this.#reserve(MOMENT_BYTES + STEP_BYTES + afterEnd);
     if (!this.#moment.written) this.#writeMoment();
     const code = CODES[operation] | flags;
+    this.#flags |= flags;
     const view = this.#view;
     const open = this.#openStepAt;
     if (open >= 0 && code === this.#openStepCode && shape === this.#openStepShape && ordinal === this.#nextOrdinal) {
@@ -138,12 +143,12 @@ export class FrameWriter {
     const textBytes = Buffer.byteLength(text);
     const frame = this.#entriesAfter(PREFIX_BYTES + textBytes);
     frame.writeUInt16LE(MAGIC, 0);
-    frame.writeUInt16LE(VERSION, 2);
+    frame.writeUInt16LE(this.#flags & BINARY ? BINARY_VERSION : TEXT_VERSION, 2);
     frame.writeUInt32LE(textBytes, 8);
     frame.write(text, PREFIX_BYTES);
     frame.writeUInt32LE(crc32(frame.subarray(8)), 4);
 
-    this.size = this.events = this.shapesLength = 0;
+    this.size = this.events = this.shapesLength = this.#flags = 0;
     this.#shapes.clear();
     this.#graphs = [];
     this.#alters = undefined;

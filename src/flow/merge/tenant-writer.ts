@@ -35,7 +35,7 @@ export function tenantWriter(writer: SetWriter, definer: TableDefiner): SetWrite
       commitBatch: (writes, tableOf, commit) =>
         send(writes, tableOf, (...stored) => writer.commitBatch!(...stored, commit)),
     }),
-    rulesFor: (table) => writer.rulesFor(storedTable(table)),
+    rulesFor: async (table) => ({ ...(await writer.rulesFor(storedTable(table))), takesBinary: false }),
     async latestRow(table, key, values) {
       const wanted = key.length > 0 ? withTenant(table.target, values) : Buffer.from(`${fieldOf(table.target)}\n`);
       const row = await writer.latestRow(storedTable(table), [0, ...shifted(key)], wanted);

@@ -3,7 +3,7 @@ import type { StoredOffset } from "../../domain/pipeline-flow.ts";
 import { formatPosition } from "../../domain/position.ts";
 import type { ChangeRange } from "../../domain/replay.ts";
 import { isChange } from "../frames/format.ts";
-import { type Frame, readSteps } from "../frames/reader.ts";
+import { type Frame, readStepsAsSent } from "../frames/reader.ts";
 import { type FrameIndex, type FrameMark, historyDropped } from "./frame-index.ts";
 
 const BEGINNING: HighWaterMark = { position: "", time: 0 };
@@ -70,7 +70,7 @@ export class History {
   async oldest(): Promise<OldestChange | null> {
     const lost = this.lost?.position ?? "";
     for await (const { frame } of this.frames(({ position }) => position > lost)) {
-      const change = readSteps(frame).find(isChange);
+      const change = readStepsAsSent(frame).find(isChange);
       if (change) return { position: formatPosition(change.moment, change.ordinal), time: change.moment.committedAt };
     }
     return null;

@@ -36,7 +36,8 @@ export class CopyAhead {
   async tryCommit(frames: readonly { readonly header: FrameHeader }[], writes: readonly Write[]): Promise<boolean> {
     const [write] = writes;
     if (writes.length !== 1 || (write?.kind !== "insert" && write?.kind !== "upsert")) return false;
-    const { target, rows } = write;
+    const { target } = write;
+    const rows = (write.kind === "insert" && write.binary?.map(({ bytes }) => bytes)) || write.rows;
     const table = this.tableOf(target);
     const copy = this.progress.copyOf(target.id);
     const previous = frames[0]!.header.number - 1;

@@ -143,6 +143,7 @@ export function createPostgresDestination(
       transactionalDdl: true,
       unloggedColumns: "compute",
       copiesAhead,
+      takesBinary: sameEngine && !definition.merge,
     },
     async inspect(targets, signal) {
       const inspection = await inspect(optionsFor(null, signal), own, targets, reverses !== undefined);

@@ -172,6 +172,7 @@ export class PostgresWriter implements SetWriter {
     return {
       keepsOrder: keys !== undefined && (referenced || references || keys.liftedUntilCommit),
       movesInPlace: hasOwnColumns(table.target, layout),
+      takesBinary: this.#rows.takesBinary(table, layout),
     };
   }
 

@@ -49,7 +49,9 @@ async function slice(...partsByTable: string[][]) {
     waitBefore: async (deadline: number) => deadline > (end ??= deadline) || reads === 0,
   };
   const closeFrame = async () => sender.lastFrame++;
-  await new CopySlice(cut, tables, sender, new CopyEdges(tables, sender), throttle, closeFrame, 1).run(1000);
+  await new CopySlice(cut, tables, sender, new CopyEdges(tables, sender), throttle, closeFrame, () => false, 1).run(
+    1000,
+  );
   const last = sender.markEdge.mock.calls.findLast(([side]) => side === "last")?.[1];
   return { last, rows: sender.writer.change.mock.calls.length, copies: all.map(({ copy }) => copy) };
 }

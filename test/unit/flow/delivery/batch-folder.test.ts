@@ -35,6 +35,25 @@ test("a batch that was folded ahead is not folded again", async () => {
   expect(rowsOf(await folder.fold(next.slice(0, 1)))).toBe("2\n");
 });
 
+test("a batch goes on from the frames that were folded ahead", async () => {
+  const { folder, frame, seen } = setUp();
+  await folder.fold([frame("1")]);
+  const next = [frame("2"), frame("3"), frame("4")];
+  folder.foldAhead(next.slice(0, 1));
+  folder.foldAhead(next.slice(0, 2));
+  expect(seen.changes).toBe(3);
+  expect(rowsOf(await folder.fold(next))).toBe("2\n3\n4\n");
+  expect(seen.changes).toBe(4);
+});
+
+test("a batch that turns out shorter than what was folded ahead has only its own rows", async () => {
+  const { folder, frame } = setUp();
+  await folder.fold([frame("1")]);
+  const next = [frame("2"), frame("3")];
+  folder.foldAhead(next);
+  expect(rowsOf(await folder.fold(next.slice(0, 1)))).toBe("2\n");
+});
+
 test("folding ahead leaves a new table for the batch's turn", async () => {
   const { folder, frame, seen } = setUp();
   const next = [frame("1")];

@@ -1,11 +1,9 @@
 import { NEWLINE, TAB } from "../../../../domain/row.ts";
-import { coalesced } from "../../copy.ts";
+import { BINARY_HEADER, BINARY_TRAILER, coalesced } from "../../copy.ts";
 import { arrayConverters } from "./arrays.ts";
 import { CONVERTERS, GROWTH_PER_VALUE } from "./converters.ts";
 import { type Converter, Cursor } from "./cursor.ts";
 
-const FILE_HEADER = Buffer.from("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", "latin1");
-const FILE_TRAILER = -1;
 const PART_BYTES = 64 * 1024;
 /** A part that ends in a row with arrays may be this long before the rest of that row. */
 const ARRAYS_END_BYTES = 2 * PART_BYTES;
@@ -41,7 +39,7 @@ export class BinaryCopy {
   /** Each part is valid only until the next one is requested. */
   *binary(): Generator<Buffer> {
     const cursor = new Cursor(ARRAYS_END_BYTES + this.longestChunk + GROWTH_PER_VALUE * (this.converters.length + 3));
-    yield FILE_HEADER;
+    yield BINARY_HEADER;
     for (let chunk = 0; chunk < this.chunks.length && this.#rest.length === 0; chunk++) {
       const input = this.chunks[chunk]!;
       for (cursor.read(input); cursor.at < input.length && this.#rest.length === 0;) {
@@ -49,8 +47,8 @@ export class BinaryCopy {
         else if (cursor.out >= PART_BYTES) yield cursor.take();
       }
     }
-    cursor.put16(FILE_TRAILER);
     yield cursor.take();
+    yield BINARY_TRAILER;
   }
 
   /** Read this after `binary`. */

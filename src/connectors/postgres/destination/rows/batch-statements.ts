@@ -7,7 +7,7 @@ import type { Statement } from "../../round-trip.ts";
 import { fitsInArrays } from "../binary/column-arrays.ts";
 import { namesOf } from "../ddl/keys.ts";
 import { columnOf, isIndexed, type Layout } from "../layout.ts";
-import { copyIn } from "./copy-in.ts";
+import { copyBinary, copyIn } from "./copy-in.ts";
 import { arraysCompareExactly, arraySource, type ParameterSource, singleRowSource } from "./parameter-source.ts";
 import { sliceSet } from "./set-slices.ts";
 import {
@@ -26,6 +26,8 @@ const LEAST_FOR_COPY = 100;
 export const LEAST_FOR_OWN_PLAN = 1000;
 /** The server works on one slice of a set while the next is encoded, and a slice this small stays in its CPU's cache. */
 const [SLICE_ROWS, SLICE_BYTES] = [1000, 96 * 1024];
+/** The next batches will have larger sets, so statements for single rows would be prepared and hardly used. */
+const LEAST_IN_BACKLOG = 300;
 const LEAST_FOR_SCAN = 5000;
 const ROWS_SCANNED_PER_LOOKUP = 6;
 /** Updates that leave out large values can each set other columns, so a table's forms of write need a bound. */
@@ -60,6 +62,9 @@ export class BatchStatements {
   readonly list: Statement[] = [];
   #planning: Planning = "free";
 
+  /** `rowCount` is that of all the batch's writes. */
+  constructor(private readonly rowCount: number) {}
+
   /** Chooses how the statements that follow are planned. It lasts until the transaction ends. */
   plan(planning: Planning): void {
     if (planning !== this.#planning) this.list.push(PLANNING[(this.#planning = planning)]);
@@ -67,6 +72,7 @@ export class BatchStatements {
 
   add(write: RowWrite, table: OpenTable): void {
     const { target, rows, count } = write;
+    if (write.kind === "insert" && write.binary) return void this.list.push(copyBinary(target, write.binary));
     const { layout } = table;
     const places = placesIn(write);
     const fits = places.length > 0 && fitsInArrays(rows, count, places.length);
@@ -96,7 +102,7 @@ export class BatchStatements {
 
   #addPrepared(write: RowWrite, table: OpenTable): void {
     this.plan("kept");
-    this.#addForm(write, preparedForm(write, table));
+    this.#addForm(write, preparedForm(write, table, write.count === 1 && this.rowCount < LEAST_IN_BACKLOG));
   }
 
   /** Returns false, having added nothing, if a row is too large for an array. */
@@ -141,14 +147,13 @@ export class BatchStatements {
 }
 
 /** The prepared statements for this kind of write. Their text is built once for each layout. */
-function preparedForm(write: RowWrite, table: OpenTable): Form {
+function preparedForm(write: RowWrite, table: OpenTable, isSingle: boolean): Form {
   const { target } = write;
   const { layout, notedIn, keptIn, keyPending } = table;
   let known = preparedForms.get(layout);
   if (known?.target !== target || known.forms.size > MAX_FORMS)
     preparedForms.set(layout, (known = { target, forms: new Map() }));
   const variant = write.kind === "update" ? `${write.presenceUnknown} ${write.columns.join()}` : write.kind;
-  const isSingle = write.count === 1;
   const key = `${variant} ${isSingle} ${notedIn} ${keptIn} ${keyPending}`;
   let form = known.forms.get(key);
   if (!form) {

@@ -1,6 +1,7 @@
-import type { RowWrite } from "../../../../domain/table-writer.ts";
-import { coalesced } from "../../copy.ts";
-import { columnList } from "../../quote.ts";
+import type { BinaryRows, RowWrite } from "../../../../domain/table-writer.ts";
+import type { Target } from "../../../../domain/table.ts";
+import { BINARY_HEADER, BINARY_TRAILER, coalesced } from "../../copy.ts";
+import { columnList, qualified } from "../../quote.ts";
 import type { Statement } from "../../round-trip.ts";
 import { BinaryCopy } from "../binary/binary-copy.ts";
 import type { LayoutColumn } from "../layout.ts";
@@ -27,4 +28,11 @@ export function copyIn(
     { text: `${text} (format binary)`, copy: converted.binary() },
     { text, copy: converted.text() },
   ];
+}
+
+/** For rows that have come in binary form. */
+export function copyBinary(target: Target, runs: readonly BinaryRows[]): Statement {
+  const columns = columnList(target.columns.map(({ name }) => name));
+  const copy = [BINARY_HEADER, ...runs.map(({ bytes }) => bytes), BINARY_TRAILER];
+  return { text: `copy ${qualified(target)} (${columns}) from stdin (format binary)`, copy };
 }

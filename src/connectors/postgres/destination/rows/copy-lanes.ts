@@ -3,6 +3,7 @@ import { FlowError } from "../../../../domain/errors.ts";
 import type { OwnedTable } from "../../../../domain/ownership.ts";
 import { NEWLINE } from "../../../../domain/row.ts";
 import type { RowWrite } from "../../../../domain/table-writer.ts";
+import { chunksOf } from "../../../../lib/chunks.ts";
 import type { OwnTables } from "../../../common/sql/dialect.ts";
 import { LayoutCache } from "../../../common/sql/layout-cache.ts";
 import type { Connection, ConnectionOptions } from "../../connection.ts";
@@ -132,6 +133,12 @@ export class PostgresCopyLanes implements CopyLanes {
 
 /** Splits a write into at most `ways` runs of its rows, of about equal size. */
 function share(write: RowWrite, ways: number): RowWrite[] {
+  if (write.kind === "insert" && write.binary)
+    return Array.from(chunksOf(write.binary, Math.ceil(write.binary.length / ways)), (binary) => ({
+      ...write,
+      binary,
+      count: binary.reduce((sum, { count }) => sum + count, 0),
+    }));
   const total = write.rows.reduce((sum, { length }) => sum + length, 0);
   const shares = Array.from({ length: ways }, () => ({ ...write, rows: [] as Buffer[], count: 0 }));
   let before = 0;

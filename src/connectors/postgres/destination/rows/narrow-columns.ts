@@ -23,6 +23,10 @@ export interface Rounding {
 export class NarrowColumns {
   readonly #known = new WeakMap<Layout, { readonly target: Target; readonly columns: readonly NarrowColumn[] }>();
 
+  hasAny(target: Target, layout: Layout): boolean {
+    return this.#columnsOf(target, layout).length > 0;
+  }
+
   /** A delete is tested too, since a rounded key would find another row. */
   roundings(write: RowWrite, layout: Layout): Rounding[] {
     const { target } = write;

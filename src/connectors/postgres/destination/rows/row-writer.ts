@@ -3,12 +3,13 @@ import type { OwnedTable } from "../../../../domain/ownership.ts";
 import { MovesNeeded, type RowWrite, targetsOf, type Write } from "../../../../domain/table-writer.ts";
 import type { Target } from "../../../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy, valueUnfit } from "../../../../domain/unfit.ts";
+import { binaryFormsOf, binaryToText } from "../../../../values/binary.ts";
 import { LayoutCache } from "../../../common/sql/layout-cache.ts";
 import type { Connection } from "../../connection.ts";
 import { hasState, INTERNAL_ERROR } from "../../errors.ts";
 import type { Statement } from "../../round-trip.ts";
 import { indexKey } from "../ddl/keys.ts";
-import { hasOwnColumns, type Layout } from "../layout.ts";
+import { columnOf, hasOwnColumns, type Layout } from "../layout.ts";
 import { BatchStatements, LEAST_FOR_OWN_PLAN } from "./batch-statements.ts";
 import { KeptRows } from "./kept-rows.ts";
 import { LayoutGuards, LayoutOutdated } from "./layout-guards.ts";
@@ -61,16 +62,35 @@ export class RowWriter {
     });
   }
 
+  /** Binary values carry no type and cannot be looked at, so each must go to a column of just its own type. */
+  takesBinary(table: OwnedTable, layout: Layout): boolean {
+    const { target } = table;
+    const sameForms = binaryFormsOf(target)?.every(({ oid }, place) => {
+      const column = columnOf(layout, target.columns[place]!.name);
+      return column?.binaryOid === oid && !column.generated;
+    });
+    const onlyAdds = isPlainInsert({ kind: "insert", target }, this.#open(table, layout));
+    return sameForms === true && onlyAdds && !this.#narrow.hasAny(target, layout);
+  }
+
   warnings(): Finding[] {
     return this.#rounded.warnings();
   }
 
   async #attempt(
-    writes: readonly Write[],
+    given: readonly Write[],
     tableOf: TableOf,
     send: (batch: BatchStatements) => Promise<void>,
   ): Promise<void> {
-    const tables = await this.#openAll(writes, tableOf);
+    const tables = await this.#openAll(given, tableOf);
+    // The table may have been altered since the flow asked for its rules.
+    const writes = given.map((write) =>
+      write.kind === "insert" &&
+      write.binary &&
+      !this.takesBinary(tableOf(write.target), tables.get(write.target)!.layout)
+        ? { ...write, binary: undefined, rows: write.binary.map(({ bytes }) => binaryToText(write.target, bytes)) }
+        : write,
+    );
     const roundings: Rounding[] = [];
     for (const write of writes) {
       if (write.kind === "truncate") continue;
@@ -90,7 +110,9 @@ export class RowWriter {
   }
 
   #statements(writes: readonly Write[], tables: ReadonlyMap<Target, OpenTable>): BatchStatements {
-    const batch = new BatchStatements();
+    const batch = new BatchStatements(
+      writes.reduce((sum, write) => sum + (write.kind === "truncate" ? 0 : write.count), 0),
+    );
     if (tables.size > 0) batch.plan("kept");
     for (const [target, { layout }] of tables) batch.list.push(...this.#guards.of(target, layout));
     for (const write of writes) {

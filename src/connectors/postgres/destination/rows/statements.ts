@@ -40,7 +40,10 @@ export function deleteWhere(target: Target, layout: Layout, at: string, conditio
 }
 
 /** Whether a write only adds rows, and so needs no index. */
-export function isPlainInsert({ kind, target }: RowWrite, { layout, notedIn, keptIn, keyPending }: OpenTable): boolean {
+export function isPlainInsert(
+  { kind, target }: Pick<RowWrite, "kind" | "target">,
+  { layout, notedIn, keptIn, keyPending }: OpenTable,
+): boolean {
   return (
     kind === "insert" &&
     (target.key.length === 0 || (!notedIn && !keptIn && (keyPending || isUnique(layout, namesOf(target, target.key)))))

@@ -14,7 +14,7 @@ import { rowsMayDiffer } from "../catalog/schema-change.ts";
 import type { KnownTables, TableTree } from "../catalog/tables.ts";
 import { withoutLostPartitions } from "../publishing/partitions.ts";
 import { loggedEveryInsert } from "./insert-proof.ts";
-import { copyStatement, PageReader } from "./page-reader.ts";
+import { copyStatement, PageReader, sendsBinary } from "./page-reader.ts";
 import type { Snapshot } from "./pending-cut.ts";
 import { sourceRanges } from "./ranges.ts";
 import { MOST_LEAVES, SmallTables } from "./small-tables.ts";
@@ -232,7 +232,8 @@ export class PostgresCut implements Cut {
   }
 
   async #read(shape: Shape, leaves: readonly Relation[], where: string, reader: RowReader): Promise<void> {
-    for (const leaf of leaves) await this.connection.copyOut(copyStatement(shape, leaf, where), reader);
+    const binary = sendsBinary(this.connection, reader);
+    for (const leaf of leaves) await this.connection.copyOut(copyStatement(shape, leaf, where, binary), reader);
   }
 
   async #abort(error: FlowError): Promise<void> {

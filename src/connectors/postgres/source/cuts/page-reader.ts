@@ -13,9 +13,14 @@ import { lockStatements, UNLOCK } from "./table-locks.ts";
 const LEAST_PAGES_EACH = 128;
 const SNAPSHOT_UNKNOWN = ["22023", "42704", "55000"];
 
-export function copyStatement({ columns }: Shape, leaf: Relation, where = "true"): string {
+export function copyStatement({ columns }: Shape, leaf: Relation, where = "true", binary = false): string {
   const names = columnList(columns.map(({ name }) => name));
-  return `copy (select ${names} from only ${qualified(leaf)} where ${where}) to stdout`;
+  return `copy (select ${names} from only ${qualified(leaf)} where ${where}) to stdout${binary ? " (format binary)" : ""}`;
+}
+
+/** Text that the server does not check must be searched for invalid bytes, which only lines of text can be. */
+export function sendsBinary({ sendsRawBytes }: Connection, { takesBinary = false }: RowReader): boolean {
+  return takesBinary && !sendsRawBytes;
 }
 
 /** How further connections join a cut. */
@@ -50,7 +55,8 @@ export class PageReader {
     const further = most > 1 ? (this.#further ??= await this.#join()).slice(0, most - 1) : [];
     const statement = (share: number): string => {
       const page = (nth: number): number => first + Math.floor(((end - first) * nth) / (further.length + 1));
-      return copyStatement(shape, leaf, `ctid >= '(${page(share)},0)' and ctid < '(${page(share + 1)},0)'`);
+      const pages = `ctid >= '(${page(share)},0)' and ctid < '(${page(share + 1)},0)'`;
+      return copyStatement(shape, leaf, pages, sendsBinary(this.connection, reader));
     };
     const turns = new Mutex();
     const inTurns: RowReader = { maxRows: reader.maxRows, take: (rows) => turns.run(() => reader.take(rows)) };

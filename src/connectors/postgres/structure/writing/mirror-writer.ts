@@ -3,7 +3,7 @@ import { FlowError, isKind } from "../../../../domain/errors.ts";
 import type { OwnedTable } from "../../../../domain/ownership.ts";
 import type { Row } from "../../../../domain/row.ts";
 import type { TableName } from "../../../../domain/table-name.ts";
-import type { BatchCommit, GroupWriter, TableDefiner, Write } from "../../../../domain/table-writer.ts";
+import type { BatchCommit, GroupWriter, TableDefiner, Write, WriteRules } from "../../../../domain/table-writer.ts";
 import { shapeNamed, type Target } from "../../../../domain/table.ts";
 import type { SqlTransaction } from "../../../common/sql/dialect.ts";
 import { Connection, type ConnectionOptions } from "../../connection.ts";
@@ -70,9 +70,7 @@ export class MirrorWriter extends PostgresWriter {
   override async write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
     for (;;) {
       try {
-        return await super.write(writes, (target) =>
-          this.disturbed ? withKeyPending(tableOf(target)) : tableOf(target),
-        );
+        return await super.write(writes, (target) => this.#asWritten(tableOf(target)));
       } catch (error) {
         if (!isRefusal(error) || isKind(error, "outage")) throw error;
         if (!(await this.#tryToRun(await removeObstacle(this.connection, this.#ledger, error, writes)))) throw error;
@@ -86,6 +84,10 @@ export class MirrorWriter extends PostgresWriter {
     commit: BatchCommit,
   ): Promise<boolean> {
     return !this.disturbed && super.commitBatch(writes, tableOf, commit);
+  }
+
+  override rulesFor(table: OwnedTable): Promise<WriteRules> {
+    return super.rulesFor(this.#asWritten(table));
   }
 
   override latestRow(table: OwnedTable, key: readonly number[], values: Row): Promise<Row | null> {
@@ -114,6 +116,10 @@ export class MirrorWriter extends PostgresWriter {
 
   protected override altering<Result>(ddl: () => Promise<Result>, locked?: TableName): Promise<Result> {
     return super.altering(ddl, locked).catch(this.#afterDeferredCheck);
+  }
+
+  #asWritten(table: OwnedTable): OwnedTable {
+    return this.disturbed ? withKeyPending(table) : table;
   }
 
   /** A constraint cannot be dropped while it has checks to run. So the run ends, and the next one finds it gone. */
