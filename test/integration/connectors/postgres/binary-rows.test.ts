@@ -26,7 +26,7 @@ const VALUES: Record<string, readonly [random: string, ...edges: string[]]> = {
   "double precision": ["(random() - 0.5) * 10 ^ (random() * 600 - 300)", ...FLOATS, "5e-324"],
   numeric: [
     "round(((random() - 0.5) * 10 ^ (random() * 40 - 20))::numeric, (random() * 30)::int)",
-    ...["0", "0.000", "NaN", ...INFINITIES, "10000", "1e100", "-1e-100", "0.00010000"],
+    ..."0 0.000 NaN infinity -infinity 10000 1e100 -1e-100 0.00010000".split(" "),
   ],
   text: ["md5(random()::text)", ...WORDS],
   "character varying(12)": ["left(md5(random()::text), 5)", ...WORDS],
