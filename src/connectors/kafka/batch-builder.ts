@@ -6,6 +6,8 @@ import type { Library } from "./library.ts";
 /** A string is sent as UTF-8. A Buffer is cheaper for a value that many records repeat. */
 export type Bytes = string | Buffer;
 export type Headers = readonly (readonly [name: Bytes, value: Bytes])[];
+/** A record's headers, or their bytes from `encodeHeaders`. */
+export type AnyHeaders = Headers | Uint8Array;
 
 export interface ProducerId {
   readonly producerId: bigint;
@@ -21,7 +23,8 @@ const INITIAL_BUFFER_BYTES = 4096;
 export const FULL_BATCH_BYTES = 1_000_000;
 
 /** The size of a record's key, value and headers as they are written. */
-export function contentBytes(key: Bytes | null, value: Bytes | null, headers: Headers): number {
+export function contentBytes(key: Bytes | null, value: Bytes | null, headers: AnyHeaders): number {
+  if (headers instanceof Uint8Array) return fieldBytes(key) + fieldBytes(value) + headers.length;
   let bytes = fieldBytes(key) + fieldBytes(value) + varintBytes(headers.length);
   for (const header of headers) bytes += fieldBytes(header[0]) + fieldBytes(header[1]);
   return bytes;
@@ -32,10 +35,20 @@ export function maxContentBytes(key: Bytes | null, value: Bytes | null, headers:
   return MAX_BYTES_PER_UNIT * asciiContentBytes(key, value, headers);
 }
 
+/** For headers that many records repeat. `valueEnds` tells where each value ends, so that it can be replaced in place. */
+export function encodeHeaders(headers: Headers): { bytes: Buffer; valueEnds: number[] } {
+  const batch = new BatchBuilder();
+  const content = contentBytes(null, null, headers);
+  batch.add(null, null, headers, content);
+  const bytes = batch.buffer.subarray(batch.end - (content - 2 * fieldBytes(null)), batch.end);
+  let end = varintBytes(headers.length);
+  return { bytes, valueEnds: headers.map(([name, value]) => (end += fieldBytes(name) + fieldBytes(value))) };
+}
+
 /** Writes records straight into the bytes of one batch. */
 export class BatchBuilder {
   count = 0;
-  private end: number = BatchField.records;
+  end: number = BatchField.records;
   /** Whether the record being added is all ASCII. Its strings are then copied without measuring or encoding. */
   private isAscii = false;
   private readonly time = BigInt(Date.now());
@@ -49,14 +62,15 @@ export class BatchBuilder {
   }
 
   /** `content` is the record's `contentBytes`. */
-  add(key: Bytes | null, value: Bytes | null, headers: Headers, content: number): void {
+  add(key: Bytes | null, value: Bytes | null, headers: AnyHeaders, content: number): void {
     const needed = this.sizeWith(content);
     if (needed > this.buffer.length) {
       const larger = Buffer.allocUnsafe(Math.max(needed, Math.min(4 * this.end, FULL_BATCH_BYTES)));
       this.buffer.copy(larger, 0, 0, this.end);
       this.buffer = larger;
     }
-    this.isAscii = content === asciiContentBytes(key, value, headers);
+    const isEncoded = headers instanceof Uint8Array;
+    this.isAscii = !isEncoded && content === asciiContentBytes(key, value, headers);
     this.writeVarint(2 + varintBytes(this.count) + content);
     // The record has no attributes, and its time is that of the batch.
     this.buffer[this.end++] = 0;
@@ -64,6 +78,7 @@ export class BatchBuilder {
     this.writeVarint(this.count++);
     this.writeField(key);
     this.writeField(value);
+    if (isEncoded) return this.writeBytes(headers);
     this.writeVarint(headers.length);
     for (const header of headers) {
       this.writeField(header[0]);
@@ -100,12 +115,18 @@ export class BatchBuilder {
 
   private writeField(content: Bytes | null) {
     if (content === null) return this.writeVarint(-1);
-    this.writeVarint(this.isAscii ? content.length : Buffer.byteLength(content));
-    if (typeof content === "string") this.end += this.buffer.write(content, this.end, this.isAscii ? "latin1" : "utf8");
-    else {
-      this.buffer.set(content, this.end);
-      this.end += content.length;
+    if (typeof content === "string") {
+      this.writeVarint(this.isAscii ? content.length : Buffer.byteLength(content));
+      this.end += this.buffer.write(content, this.end, this.isAscii ? "latin1" : "utf8");
+    } else {
+      this.writeVarint(content.length);
+      this.writeBytes(content);
     }
+  }
+
+  private writeBytes(bytes: Uint8Array) {
+    this.buffer.set(bytes, this.end);
+    this.end += bytes.length;
   }
 
   /** Writes a zigzag varint, as in Protocol Buffers. */
@@ -134,5 +155,5 @@ function asciiFieldBytes(content: Bytes | null): number {
 }
 
 function varintBytes(value: number): number {
-  return Math.ceil((33 - Math.clz32(value)) / 7);
+  return ((39 - Math.clz32(value)) / 7) | 0;
 }

@@ -3,11 +3,11 @@
 import type { Writer } from "@platformatic/kafka";
 import { Wakeup } from "../../lib/wakeup.ts";
 import {
+  type AnyHeaders,
   BatchBuilder,
   contentBytes,
   FULL_BATCH_BYTES,
   type Bytes,
-  type Headers,
   type ProducerId,
 } from "./batch-builder.ts";
 import { BatchField } from "./batch-format.ts";
@@ -28,7 +28,7 @@ export interface TopicWriter {
    * in Java's producer, and a record without a key goes to partition 0. Throws the fatal `record-too-large`, or any
    * earlier failure of the producer.
    */
-  send(key: Bytes | null, value: Bytes | null, headers?: Headers, partition?: number): void;
+  send(key: Bytes | null, value: Bytes | null, headers?: AnyHeaders, partition?: number): void;
 }
 
 /** What is still to be sent to one partition. */

@@ -17,6 +17,7 @@ import { topicPattern } from "../common/records/topics.ts";
 import { parseKafkaUrl } from "./address.ts";
 import { type Bytes, contentBytes, type Headers, maxContentBytes } from "./batch-builder.ts";
 import { KafkaClient } from "./client.ts";
+import { DirectHeaders, ID_HEADER, POSITION_HEADER } from "./direct-headers.ts";
 import { tooLargeError } from "./errors.ts";
 import { EventTopics } from "./event-topics.ts";
 import { Producer, type TopicWriter } from "./producer.ts";
@@ -29,15 +30,13 @@ interface Route {
   readonly writer: TopicWriter;
   /** These headers describe the table to a reader of records without schemas. */
   readonly headers: Headers;
-  /** All headers of a record that comes as bytes. The first two, its id and its position, are set for each record. */
-  readonly directHeaders: [name: Bytes, value: Bytes][];
+  readonly directHeaders: DirectHeaders;
 }
 
 const DEFAULT_TOPIC = "{prefix}.{pipelineId}";
 /** Batches are small, so that their strings are freed by the cheap young-generation collections. */
 const LIMITS = { records: 250, bytes: 256 * 1024 };
 const MAX_TOPICS_CHECKED = 20;
-const [ID_HEADER, POSITION_HEADER] = [Buffer.from(Header.id), Buffer.from(Header.position)];
 
 /**
  * Produces a Kafka record per change. With a topic per table, the keys and tombstones are those of Debezium.
@@ -141,9 +140,8 @@ function directSender(producer: Producer, routes: Routes<Route>): DirectSender {
     trySend(table, id, position, key, value) {
       const route = routes.get(table);
       if (!route || (key === null && route.writer.compacted)) return false;
-      const { writer, directHeaders: headers } = route;
-      headers[0]![1] = id;
-      headers[1]![1] = position;
+      const { writer, directHeaders } = route;
+      const headers = directHeaders.of(id, position);
       if (contentBytes(key, value, headers) > writer.maxRecordBytes) return false;
       writer.send(key, value, headers);
       return true;
@@ -195,6 +193,5 @@ async function openRoute(producer: Producer, spec: TopicSpec, table: Shape, isFl
   if (table.types.length > 0) headers.push([Buffer.from(Header.types), Buffer.from(JSON.stringify(table.types))]);
   // A flat record has no envelope to name its table.
   if (isFlat) headers.push([Buffer.from(Header.table), Buffer.from(JSON.stringify([table.schema, table.name]))]);
-  const directHeaders: Route["directHeaders"] = [[ID_HEADER, ""], [POSITION_HEADER, ""], ...headers];
-  return { topic: spec.name, headers, directHeaders, writer: await producer.topic(spec) };
+  return { topic: spec.name, headers, directHeaders: new DirectHeaders(headers), writer: await producer.topic(spec) };
 }

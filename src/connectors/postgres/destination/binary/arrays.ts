@@ -53,7 +53,7 @@ function putElement(cursor: Cursor, convert: Converter): boolean {
   const after = cursor.input[cursor.at + NULL_WORD.length];
   const isNull = (after === COMMA || after === CLOSE_BRACE) && cursor.skipText("NULL");
   if (!isNull && !convert(cursor)) return false;
-  cursor.view.setInt32(start - LENGTH_BYTES, isNull ? -1 : cursor.out - start);
+  cursor.putLength(start, isNull ? -1 : cursor.out - start);
   return true;
 }
 

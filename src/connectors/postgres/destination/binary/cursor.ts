@@ -52,6 +52,16 @@ export class Cursor {
     return digit >= 0 && digit <= 9 ? digit : -1;
   }
 
+  /** Reads digits as a number, but not past the index `to`. */
+  digits(to: number): number {
+    const { input } = this;
+    let { at } = this;
+    let value = 0;
+    for (let digit; at < to && (digit = input[at]! - ZERO) >= 0 && digit <= 9; at++) value = 10 * value + digit;
+    this.at = at;
+    return value;
+  }
+
   /** The end of the digits that begin at this index. */
   digitsEnd(at: number): number {
     while (this.digit(at) >= 0) at++;
@@ -74,8 +84,13 @@ export class Cursor {
     const start = (this.out += LENGTH_BYTES);
     const isNull = this.input[this.at] === BACKSLASH && this.skipText(NULL_FIELD);
     if (!isNull && !convert(this)) return false;
-    this.view.setInt32(start - LENGTH_BYTES, isNull ? -1 : this.out - start);
+    this.putLength(start, isNull ? -1 : this.out - start);
     return true;
+  }
+
+  /** For the value that begins at `start`. V8 does not inline a DataView's method if an argument has a condition. */
+  putLength(start: number, length: number): void {
+    this.view.setInt32(start - LENGTH_BYTES, length);
   }
 
   /** Returns the output so far. Later output overwrites it. */

@@ -33,7 +33,7 @@ export const bigint: Converter = (cursor) => {
   const negative = cursor.skip(MINUS);
   const from = cursor.at;
   let high = 0;
-  let low = digits(cursor, from + WORD_DIGITS);
+  let low = cursor.digits(from + WORD_DIGITS);
   for (let digit; (digit = cursor.digit(cursor.at)) >= 0; cursor.at++) {
     low = 10 * low + digit;
     const carry = low < WORD ? 0 : Math.floor(low / WORD);
@@ -69,17 +69,8 @@ export const numeric: Converter = (cursor) => {
 function whole(cursor: Cursor): number {
   const sign = cursor.skip(MINUS) ? -1 : 1;
   const from = cursor.at;
-  const value = digits(cursor, from + WORD_DIGITS + 1);
+  const value = cursor.digits(from + WORD_DIGITS + 1);
   return cursor.at > from ? sign * value : Number.NaN;
-}
-
-/** Reads digits, but not past the index `to`. */
-function digits(cursor: Cursor, to: number): number {
-  let { at } = cursor;
-  let value = 0;
-  for (let digit; at < to && (digit = cursor.digit(at)) >= 0; at++) value = 10 * value + digit;
-  cursor.at = at;
-  return value;
 }
 
 function putHeader(cursor: Cursor, groups: number, weight: number, sign: number, scale: number): void {

@@ -10,6 +10,9 @@ const FRACTION_DIGITS = 6;
 /** 2^26 seconds are exactly 15,625 times 2^32 microseconds. */
 const [SPAN_SECONDS, WORDS_PER_SPAN] = [2 ** 26, 15_625];
 
+/** The last date's bytes, and its value. Rows that follow one another are mostly of the same day. */
+const lastDate = { year: 0, month: 0, day: 0, days: Number.NaN };
+
 // Each reader returns NaN for a spelling that it does not know. Sums keep the NaN, so one check at the end is enough.
 
 export const date: Converter = (cursor) => {
@@ -54,12 +57,26 @@ function putInfinity(cursor: Cursor, wide: boolean): boolean {
 
 function readDays(cursor: Cursor): number {
   if (!cursor.has(DATE_LENGTH)) return Number.NaN;
-  const { input, words, at } = cursor;
+  const { words, at } = cursor;
+  const year = words.getInt32(at);
+  const month = words.getInt32(at + 4);
+  const day = words.getUint16(at + 8);
+  const last = lastDate;
+  if (year !== last.year || month !== last.month || day !== last.day) {
+    last.year = year;
+    last.month = month;
+    last.day = day;
+    last.days = parseDays(cursor);
+  }
+  cursor.at += DATE_LENGTH;
+  return last.days;
+}
+
+function parseDays({ input, words, at }: Cursor): number {
   const year = 100 * pair(words, at) + pair(words, at + 2);
   const month = pair(words, at + 5);
   const day = pair(words, at + 8);
   if (year < 1 || input[at + 4] !== DASH || input[at + 7] !== DASH || !isValidDate(year, month, day)) return Number.NaN;
-  cursor.at += DATE_LENGTH;
   return daysSince1970(year, month, day) - POSTGRES_EPOCH;
 }
 
@@ -78,14 +95,10 @@ function readSeconds(cursor: Cursor): number {
 /** Reads the fraction of a second, as microseconds. */
 function readFraction(cursor: Cursor): number {
   if (!cursor.skip(POINT)) return 0;
-  if (cursor.digit(cursor.at) < 0) return Number.NaN;
-  let fraction = 0;
-  for (let index = 0; index < FRACTION_DIGITS; index++) {
-    const digit = cursor.digit(cursor.at);
-    fraction = 10 * fraction + Math.max(digit, 0);
-    if (digit >= 0) cursor.at++;
-  }
-  return fraction;
+  const from = cursor.at;
+  let fraction = cursor.digits(from + FRACTION_DIGITS);
+  for (let index = cursor.at - from; index < FRACTION_DIGITS; index++) fraction *= 10;
+  return cursor.at > from ? fraction : Number.NaN;
 }
 
 function pair(words: DataView, at: number): number {

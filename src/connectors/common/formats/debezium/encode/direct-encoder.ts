@@ -2,7 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import type { Change } from "../../../../../domain/change.ts";
-import { formatMoment, MOMENT_LENGTH, type Moment, POSITION_LENGTH } from "../../../../../domain/position.ts";
+import { formatPosition, MOMENT_LENGTH, type Moment, POSITION_LENGTH } from "../../../../../domain/position.ts";
 import type { DirectSender } from "../../../../../domain/record.ts";
 import { splitFields } from "../../../../../domain/row.ts";
 import { recordId } from "../../../records/record-id.ts";
@@ -16,13 +16,16 @@ import { edgeMarker } from "./snapshot-marker.ts";
 
 /** For longer rows, Node's own functions on strings are quicker than a loop over bytes. */
 const MAX_ROW_BYTES = 16 * 1024;
-const ORDINAL_DIGITS = POSITION_LENGTH - MOMENT_LENGTH;
+/** Half of those of a position's ordinal. */
+const HALF_DIGITS = (POSITION_LENGTH - MOMENT_LENGTH) / 2;
+/** So many rows of one change take less than the millisecond that a record's time tells. */
+const ROWS_PER_CLOCK_READ = 64;
 const HEX_DIGITS = Buffer.from("0123456789abcdef");
 const [OPEN, CLOSE, NULL] = [shortText("{"), shortText("}"), shortText("null")];
 const [AFTER, TOMBSTONE_SUFFIX] = [shortText('},"after":'), shortText("-t")];
 
 // A record is written and handed over within one call, so all tables share this memory.
-const [id, position, key, value] = [new ByteText(), new ByteText(), new ByteText(), new ByteText()];
+const [id, key, value] = [new ByteText(), new ByteText(), new ByteText()];
 const [oldFields, newFields] = [new FieldBounds(), new FieldBounds()];
 
 /** Writes the same records as `RecordEncoder`, as bytes, for the usual changes: those that need no further headers. */
@@ -33,7 +36,7 @@ export class DirectEncoder {
   /** A change of many rows is looked at only once. */
   #usual: Change<unknown> | null = null;
   #moment: Moment | null = null;
-  readonly #momentText = new ByteText();
+  readonly #position = new ByteText();
   readonly #sourceAtMoment = new ByteText();
   readonly #end = { time: 0, op: "", text: new ByteText() };
 
@@ -66,15 +69,16 @@ export class DirectEncoder {
     const after = change.after && newFields.read(change.after, row.start, row.end);
     if (this.#needsHeaders(row, before, after)) return 0;
     if (change.moment !== this.#moment) this.#setMoment(change.moment);
-    this.#writePosition(row.ordinal);
-    this.#writeId(row);
-    this.#writeValue(after ? OPS[change.operation] : "d", before, after);
+    const position = this.#positionOf(row.ordinal);
+    this.#writeId(row, position);
+    const ending = this.#ending(after ? OPS[change.operation] : "d", row.index % ROWS_PER_CLOCK_READ === 0);
+    this.#writeValue(before, after, position, ending);
     const { table, hasTombstones, hasKeys } = this.layout;
     const keyBytes = hasKeys ? this.#writeKey(after ?? before!) : null;
-    if (!this.sender.trySend(table, id.view(), position.view(), keyBytes, value.view())) return 0;
+    if (!this.sender.trySend(table, id.view(), position, keyBytes, value.view())) return 0;
     // A tombstone is smaller than its delete, so it is taken too.
     if (!after && hasTombstones)
-      this.sender.trySend(table, id.addShort(TOMBSTONE_SUFFIX).view(), position.view(), keyBytes, null);
+      this.sender.trySend(table, id.addShort(TOMBSTONE_SUFFIX).view(), position, keyBytes, null);
     return value.length;
   }
 
@@ -88,23 +92,24 @@ export class DirectEncoder {
 
   #setMoment(moment: Moment): void {
     this.#moment = moment;
-    this.#momentText.clear().addText(formatMoment(moment));
+    this.#position.clear().addText(formatPosition(moment, 0));
     this.#sourceAtMoment.clear().addText(this.layout.sourceAt(moment));
   }
 
-  #writePosition(ordinal: number): void {
-    position.clear().add(this.#momentText.view()).reserve(ORDINAL_DIGITS);
-    const { bytes, length } = position;
-    for (let digit = ORDINAL_DIGITS - 1, rest = ordinal; digit >= 0; digit--, rest = Math.floor(rest / 16))
-      bytes[length + digit] = HEX_DIGITS[rest & 15]!;
-    position.length += ORDINAL_DIGITS;
+  #positionOf(ordinal: number): Buffer {
+    const position = this.#position.view();
+    // An ordinal has more bits than a shift takes.
+    const high = Math.floor(ordinal / 16 ** HALF_DIGITS);
+    writeHex(position, position.length - HALF_DIGITS, high);
+    writeHex(position, position.length, ordinal - high * 16 ** HALF_DIGITS);
+    return position;
   }
 
-  #writeId(row: RowCursor): void {
+  #writeId(row: RowCursor, position: Buffer): void {
     const { change, ordinal } = row;
-    if (!change.moment.atCut) return void id.clear().addShort(this.#idStart).add(position.view());
+    if (!change.moment.atCut) return void id.clear().addShort(this.#idStart).add(position);
     const { origin, table } = this.layout;
-    const place = { position: position.view().toString("latin1"), ordinal, row: contentOf(row) };
+    const place = { position: position.toString("latin1"), ordinal, row: contentOf(row) };
     id.clear().addText(recordId(origin.instance, table, change, place));
   }
 
@@ -113,7 +118,7 @@ export class DirectEncoder {
     return key.add(this.#fixed.keyEnd).view();
   }
 
-  #writeValue(op: string, before: FieldBounds | null, after: FieldBounds | null): void {
+  #writeValue(before: FieldBounds | null, after: FieldBounds | null, position: Buffer, ending: Buffer): void {
     const { row } = this.layout;
     const flat = this.#flat;
     if (flat) {
@@ -124,17 +129,21 @@ export class DirectEncoder {
     if (before) row.write(value, before, false).addShort(AFTER);
     if (after) row.write(value.addShort(OPEN), after, true).addShort(CLOSE);
     else value.addShort(NULL);
-    value.add(this.#sourceAtMoment.view()).add(position.view()).add(this.#ending(op));
+    value.add(this.#sourceAtMoment.view()).add(position).add(ending);
   }
 
-  #ending(op: string): Buffer {
+  #ending(op: string, readsClock: boolean): Buffer {
     const end = this.#end;
-    const now = Date.now();
+    const now = readsClock || op !== end.op ? Date.now() : end.time;
     if (now !== end.time || op !== end.op) end.text.clear().addText(this.layout.ending(op, now));
     end.time = now;
     end.op = op;
     return end.text.view();
   }
+}
+
+function writeHex(bytes: Buffer, end: number, value: number): void {
+  for (let at = end - 1; at >= end - HALF_DIGITS; at--, value >>= 4) bytes[at] = HEX_DIGITS[value & 15]!;
 }
 
 function isUsual({ before, after, partial, derived, replayed }: Change<unknown>): boolean {
