@@ -39,7 +39,7 @@ function read(cursor: Cursor, least: number, greatest: number): number {
   if (whole === 0 || digits > MAX_DIGITS + 1 || exponentDigits > MAX_EXPONENT_DIGITS) return Number.NaN;
   // A leading zero is no significant digit.
   if (digits > MAX_DIGITS && cursor.digit(cursor.input[from] === MINUS ? from + 1 : from) !== 0) return Number.NaN;
-  const value = Number(cursor.input.toString("latin1", from, cursor.at));
+  const value = Number.parseFloat(cursor.input.toString("latin1", from, cursor.at));
   const size = Math.abs(value);
   return (size === 0 ? !hasExponent : size >= least && size <= greatest) ? value : Number.NaN;
 }

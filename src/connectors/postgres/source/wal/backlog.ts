@@ -70,6 +70,8 @@ export class Backlog {
   #second: Promise<RoundSlot | null> | undefined;
   #round: Round | null = null;
   #ahead: Promise<Round | null> | null = null;
+  /** The last round whose slot was copied for the next one. */
+  #handedOn: Round | null = null;
   #previous: RoundFacts["previous"] = null;
   #previousEnd: RoundEnd | null = null;
   #advancedTo = 0n;
@@ -99,8 +101,10 @@ export class Backlog {
 
   /** Null when the WAL sender should take over, which includes any error from the server. */
   async nextRound(): Promise<Round | null> {
-    const ahead = await this.#ahead;
     const before = this.#round;
+    // Dropping a slot waits for the disk, so it is done while the next round is still being decoded.
+    if (before && before === this.#handedOn) await this.#unlessRefused(() => before.slot.drop());
+    const ahead = await this.#ahead;
     this.#ahead = null;
     const round = (this.#round = ahead ?? (before && (await this.#unlessRefused(() => this.#continue(before)))));
     if (round && !round.last && !round.long && this.parts.decoding.streams)
@@ -173,6 +177,7 @@ export class Backlog {
     const previous = { ...round, outcome: "plain" } as const;
     if (!this.#plan(status, previous)) return null;
     await slot.copyFrom(round.slot.name);
+    this.#handedOn = round;
     return this.#decode(slot, status, previous);
   }
 
