@@ -139,6 +139,6 @@ function freeSentRequests(socket: Socket): void {
   socket.write = (bytes: Buffer): boolean => {
     // Only a whole request begins with its own length. A part of one might be a batch that we still need.
     const isCopy = bytes.length > 4 && bytes.readInt32BE(0) === bytes.length - 4;
-    return write(bytes, (error) => void (isCopy && !error && free(bytes)));
+    return write(bytes, (error) => (isCopy && !error ? free(bytes) : undefined));
   };
 }
