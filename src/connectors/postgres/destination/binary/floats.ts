@@ -37,6 +37,7 @@ function read(cursor: Cursor, least: number, greatest: number): number {
   if (hasExponent && !cursor.skip(MINUS)) cursor.skip(PLUS);
   const exponentDigits = hasExponent ? skipDigits(cursor) : 0;
   if (whole === 0 || digits > MAX_DIGITS + 1 || exponentDigits > MAX_EXPONENT_DIGITS) return Number.NaN;
+  if (hasExponent && exponentDigits === 0) return Number.NaN;
   // A leading zero is no significant digit.
   if (digits > MAX_DIGITS && cursor.digit(cursor.input[from] === MINUS ? from + 1 : from) !== 0) return Number.NaN;
   const value = Number.parseFloat(cursor.input.toString("latin1", from, cursor.at));
