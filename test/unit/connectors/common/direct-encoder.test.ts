@@ -187,3 +187,26 @@ test("records that are written as bytes equal those of the general encoder, up t
   );
   expect(sentDirectly).toBeGreaterThan(all / 2);
 }, 60_000);
+
+test("rows have the time of their own change, also after a first row that was too long to be written as bytes", async () => {
+  const times: number[] = [];
+  const direct: RecordSender["direct"] = {
+    trySend: (_table, _id, _position, _key, value) => times.push(JSON.parse(String(value)).ts_ms) > 0,
+    waitForRoom: async () => {},
+  };
+  const publisher = new Publisher(
+    { limits: { records: 1, bytes: 1e6 }, send: async () => {}, direct },
+    { style: "debezium", name: "p", keys: "none", tombstones: false, schemas: false },
+    { instance: "abc", connector: "postgresql", database: "d" },
+    new AbortController().signal,
+  );
+  const columns = [{ id: 1, name: "v", type: "text" }];
+  const table = { id: "1", schema: "s", name: "t", columns, key: [], primaryKey: [], types: [] };
+  for (const now of [1000, 2000]) {
+    vi.setSystemTime(now);
+    const moment = { generation: 1, high: 0, low: now, atCut: false, committedAt: 0 };
+    const rows = { before: null, after: Buffer.from(`${"x".repeat(20_000)}\nshort\n`), count: 2 };
+    await publisher.write([{ operation: "insert", moment, ordinal: 0, partial: false, ...rows }], () => table);
+  }
+  expect(times).toEqual([1000, 2000]);
+});

@@ -36,6 +36,7 @@ export class DirectEncoder {
   /** A change of many rows is looked at only once. */
   #usual: Change<unknown> | null = null;
   #moment: Moment | null = null;
+  #isTimeOld = true;
   readonly #position = new ByteText();
   readonly #sourceAtMoment = new ByteText();
   readonly #end = { time: 0, op: "", text: new ByteText() };
@@ -63,7 +64,10 @@ export class DirectEncoder {
   trySend(row: RowCursor): number {
     const { change } = row;
     if (row.end - row.start > MAX_ROW_BYTES || edgeMarker(change, row.ordinal)) return 0;
-    if (change !== this.#usual && !isUsual(change)) return 0;
+    const isNext = change !== this.#usual;
+    if (isNext && !isUsual(change)) return 0;
+    // The row that would have read the clock may be one of those that go another way.
+    this.#isTimeOld ||= isNext || row.index % ROWS_PER_CLOCK_READ === 0;
     this.#usual = row.index + 1 < change.count ? change : null;
     const before = change.before && oldFields.read(change.before, 0, change.before.length - 1);
     const after = change.after && newFields.read(change.after, row.start, row.end);
@@ -71,7 +75,7 @@ export class DirectEncoder {
     if (change.moment !== this.#moment) this.#setMoment(change.moment);
     const position = this.#positionOf(row.ordinal);
     this.#writeId(row, position);
-    const ending = this.#ending(after ? OPS[change.operation] : "d", row.index % ROWS_PER_CLOCK_READ === 0);
+    const ending = this.#ending(after ? OPS[change.operation] : "d");
     this.#writeValue(before, after, position, ending);
     const { table, hasTombstones, hasKeys } = this.layout;
     const keyBytes = hasKeys ? this.#writeKey(after ?? before!) : null;
@@ -132,9 +136,10 @@ export class DirectEncoder {
     value.add(this.#sourceAtMoment.view()).add(position).add(ending);
   }
 
-  #ending(op: string, readsClock: boolean): Buffer {
+  #ending(op: string): Buffer {
     const end = this.#end;
-    const now = readsClock || op !== end.op ? Date.now() : end.time;
+    const now = this.#isTimeOld ? Date.now() : end.time;
+    this.#isTimeOld = false;
     if (now !== end.time || op !== end.op) end.text.clear().addText(this.layout.ending(op, now));
     end.time = now;
     end.op = op;
