@@ -83,6 +83,22 @@ test("an enum, a domain, and no rows at all", async () => {
   await expectSameText("text", "select '' as v where false");
 });
 
+test.each([
+  ["text", "repeat(e'é😀\\n', 320000)"],
+  ["jsonb", "to_jsonb(repeat(e'é😀\\n', 320000))"],
+  ["bytea", "convert_to(repeat('abc', 750000), 'UTF8')"],
+])("a long %s is printed in pieces that join up", (type, value) => expectSameText(type, `select ${value} as v`));
+
+function rowOf(value: Buffer): Buffer {
+  const head = Buffer.of(0, 1, 0, 0, 0, 0);
+  head.writeInt32BE(value.length, 2);
+  return Buffer.concat([head, value]);
+}
+
+test("a byte that is not UTF-8 stays, so that the destination rejects it as it does in text", () => {
+  expect(binaryToText({ columns: [{ type: "text" }], types: [] }, rowOf(Buffer.of(0xff)))).toEqual(Buffer.of(0xff, 10));
+});
+
 test.each(["public.mood[]", "public.price[]", "interval", "money"])("a table with %s has no binary form", (type) => {
   expect(binaryFormsOf({ columns: [{ type: "integer" }, { type }], types: TYPES })).toBeNull();
 });
