@@ -34,7 +34,7 @@ test("each job has its own fields and defaults, which follow the URLs", async ()
   expect((await labels("The copy")).join()).toMatch(/Schema.*Audit.*Merge/);
   await field("Destination URL").fill("clickhouse://127.0.0.1/reports");
   await field("Structure").waitFor({ state: "hidden" });
-  expect((await labels("The copy")).join()).not.toMatch(/Merge/);
+  expect((await labels("The copy")).join()).toMatch(/Merge/);
 
   await page.getByRole("radio", { name: "Feed" }).check();
   await field("Destination URL").fill("kafka://127.0.0.1");
