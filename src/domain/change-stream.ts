@@ -18,6 +18,8 @@ export interface ChangeStream {
    * sends its changes and the offset on at once.
    */
   readonly urgent: boolean;
+  /** It is known to be far behind, so large batches are about to come. */
+  readonly hasBacklog?: boolean;
   /** The stream has read a schema change that a cut must confirm. `follow` resets it. */
   readonly needsCut?: boolean;
   /**

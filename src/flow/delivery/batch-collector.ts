@@ -8,7 +8,7 @@ import { type Frame, FrameReader } from "../frames/reader.ts";
 const MAX_BATCH_BYTES = 8 * 1024 * 1024;
 const MAX_BATCH_FRAMES = 2000;
 /** Each table costs locks until the commit, and Postgres has a few thousand by default. */
-const MAX_BATCH_TABLES = 600;
+export const MAX_BATCH_TABLES = 600;
 /** A table that is made or copied costs several times the locks of one that is only written. */
 const MAX_COPIED_TABLES = 200;
 /** Under a backlog, batches begin at least this far apart. Large ones fold better and cost fewer commits. */
@@ -29,7 +29,7 @@ export interface CollectorParts {
   readonly commitEveryMs?: number | undefined;
   readonly lagMs: () => number;
   /** Told of the frames that the next batch has so far, while it waits for its turn. */
-  readonly grew?: (frames: readonly Frame[]) => void;
+  readonly grew?: (frames: readonly Frame[], isFull: boolean) => void;
   readonly signal: AbortSignal;
 }
 
@@ -75,14 +75,14 @@ export class BatchCollector {
       const { number, events } = frame.header;
       if (number !== expected++) throw framesLost(`frame ${number} came where ${expected - 1} was due.`);
       while (!this.#hasRoomFor(frame)) {
+        if (!this.#full) this.#tellOfNextBatch(true);
         this.#full = true;
         this.#changed.notify();
         await this.#changed.wait();
       }
       this.#add({ frame, sequence, bytes: bytes.length });
       this.parts.credit.refund(events, bytes.length);
-      if (this.#collected.length > 1)
-        this.parts.grew?.(this.#collected.slice(0, this.#length(false)).map((entry) => entry.frame));
+      if (this.#collected.length > 1) this.#tellOfNextBatch(false);
       this.#changed.notify();
     }
     throw framesLost("the queue stopped sending frames.");
@@ -119,6 +119,11 @@ export class BatchCollector {
     this.#changed.notify();
     this.#lastTaken = taken.at(-1)!.sequence;
     return { frames: taken.map(({ frame }) => frame), sequence: this.#lastTaken };
+  }
+
+  #tellOfNextBatch(isFull: boolean): void {
+    const frames = this.#collected.slice(0, this.#length(false)).map(({ frame }) => frame);
+    this.parts.grew?.(frames, isFull);
   }
 
   #length(oneTransaction: boolean): number {

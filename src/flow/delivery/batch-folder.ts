@@ -52,13 +52,14 @@ export class BatchFolder {
   }
 
   /** Goes on with a batch while the one before it is being written. It asks nothing of the destination, which is busy. */
-  foldAhead(frames: readonly Frame[]): void {
+  foldAhead(frames: readonly Frame[], isWhole = false): void {
     const folding = this.#foldingOf(frames);
     try {
       for (const frame of frames.slice(folding.frameCount)) {
         if (!(folding.state instanceof Fold) || frame.header.alters || !this.#knowsTables(frame)) return;
         this.#add(folding, folding.state, changesOf(frame));
       }
+      if (isWhole && folding.state instanceof Fold) folding.state = folding.state.finish();
     } catch {
       // The error comes again when the batch has its turn.
       this.#foldings.delete(frames[0]!);

@@ -67,8 +67,13 @@ export class BatchWriter {
   }
 
   /** Call it with the frames that the next batch has so far. */
-  prepareAhead(frames: readonly Frame[]): void {
-    this.#sets?.folder.foldAhead(frames);
+  prepareAhead(frames: readonly Frame[], isWhole: boolean): void {
+    this.#sets?.folder.foldAhead(frames, isWhole);
+  }
+
+  /** Has the destination look these tables up before their changes come. Any fault shows again when they do. */
+  async lookUp(shapes: readonly Shape[]): Promise<void> {
+    await Promise.allSettled(shapes.map(async (shape) => this.parts.path.rulesFor(this.#router.target(shape))));
   }
 
   /**

@@ -103,7 +103,7 @@ export function assembleRun(
     atomicWrites,
     commitEveryMs,
     lagMs: () => sender.lagMs(),
-    grew: (frames) => writer.prepareAhead(frames),
+    grew: (frames, isFull) => writer.prepareAhead(frames, isFull),
     signal,
   });
   const deadLetters = new DeadLetters(state, maxDeadLetters, (examples) => flow.store.copyDeadLetters(examples));
@@ -166,6 +166,7 @@ export function assembleRun(
   return {
     ...capturing,
     collector,
+    writer,
     delivery,
     retrier,
     deadLetters,

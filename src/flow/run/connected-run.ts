@@ -15,6 +15,7 @@ import {
   pendingDeadLetters,
   replayOrDiscard,
 } from "../dead-letters/replay-or-discard.ts";
+import { MAX_BATCH_TABLES } from "../delivery/batch-collector.ts";
 import { LostRows } from "../merge/lost-rows.ts";
 import type { FlowParts } from "../parts.ts";
 import { carriesStructure } from "../structure/ends.ts";
@@ -102,6 +103,7 @@ export class ConnectedRun {
     await Promise.all([
       // A reverse pipeline has all its tables already, and the application waits for its first frame.
       this.structure?.run(progress.summary().tables.length === 0 && !this.parts.definition.reverses),
+      this.#prepareForBacklog(),
       capture.run(),
       collector.collect(trimmer.frames(), progress.checkpoint.frame + 1),
       delivery.run(),
@@ -186,6 +188,14 @@ export class ConnectedRun {
         ...(this.run.cascadeRows?.warnings() ?? []),
       ],
     };
+  }
+
+  /** While the source decodes a backlog's beginning, the destination has time to read its catalog. */
+  async #prepareForBacklog(): Promise<void> {
+    const { stream, tables, delivery, writer } = this.run;
+    const shapes = tables.all().flatMap(({ plan, copy }) => (plan && copy.name === "streaming" ? plan.shape : []));
+    if (stream.hasBacklog && shapes.length <= MAX_BATCH_TABLES)
+      await delivery.betweenBatches(() => writer.lookUp(shapes));
   }
 
   #deadLetterAccess(): DeadLetterAccess {

@@ -101,6 +101,10 @@ export class PostgresStream implements ChangeStream {
     return this.#replyWanted || this.reader.needsStart;
   }
 
+  get hasBacklog(): boolean {
+    return this.reader.inRound;
+  }
+
   get point(): LogPoint {
     return joinPoint(this.#high, this.#low);
   }
