@@ -8,6 +8,14 @@ import type { FlowParts } from "../parts.ts";
 /** A former source is often gone for good, and must not hold up a start. */
 const ANSWER_WITHIN_MS = 3000;
 
+const INDEXES_OWED = finding(
+  "warning",
+  "pipeline.left-behind",
+  null,
+  "if the first copy had not ended, tables that you prepared may still lack the indexes that were dropped for it. The destination lists them in syncflow.lifted_indexes.",
+  "Make them again by hand.",
+);
+
 /** Warns of what the pipeline still has in databases that it read before an edit. */
 export async function leftAtFormerSources(
   { source, formerSources }: FlowParts,
@@ -64,7 +72,9 @@ export async function removeFootprint(parts: FlowParts, { force, finish }: Remov
     );
   };
   // If no run got as far as the destination, only the source can hold something: a slot.
-  const hasRun = (await store.loadOffset()) !== null;
+  const stored = await store.loadOffset();
+  const hasRun = stored !== null;
+  const mayOweIndexes = hasRun && (definition.destination.structure ?? "keys") !== "keys";
 
   await source.remove().catch((error: unknown) => {
     if (!force) throw error;
@@ -84,6 +94,8 @@ export async function removeFootprint(parts: FlowParts, { force, finish }: Remov
       const cause = toFinding(error);
       if (cause.code === "destination.structure-refused") left.push({ ...cause, level: "warning" });
       else if (hasRun) passOver(where, [what]);
+      if (part === destination && mayOweIndexes && cause.code !== "destination.structure-refused")
+        left.push(INDEXES_OWED);
     });
   if (finish) await destination.dropOwnTables?.().catch((error: unknown) => (force ? null : Promise.reject(error)));
   for (const { source: former, location } of formerSources) {

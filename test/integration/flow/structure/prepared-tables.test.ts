@@ -105,6 +105,15 @@ test("a delete is refused while an index cannot be made again", async () => {
   expect(await indexes()).toEqual(before);
 });
 
+test("a forced delete that cannot reach the destination tells where the missing indexes are listed", async () => {
+  const { source, destination, pipeline } = await copying("indexes", await createDatabase());
+  await pipeline.command("stop");
+  await source.sql(`alter database ${destination.name} allow_connections false`);
+  const { headers } = await service.request("DELETE", `${pipeline.path}?force=true`);
+  expect(headers.get("syncflow-left-behind")).toContain("syncflow.lifted_indexes");
+  expect(await destination.value("select count(*)::int from syncflow.lifted_indexes")).toBeGreaterThan(0);
+});
+
 test("an edit to keys in the middle puts the indexes back", async () => {
   const { destination, pipeline, indexes, before, open } = await copying("indexes");
   await pipeline.command("stop");
