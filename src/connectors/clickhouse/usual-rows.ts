@@ -1,7 +1,10 @@
+import { NEWLINE } from "../../domain/row.ts";
 import type { OpenTable } from "./open-table.ts";
 
 /** A replacement can name no more groups than this. */
 const MOST_GROUPS = 99;
+/** V8 maps new memory for each string that is much longer, which costs more than matching it. */
+const PIECE_BYTES = 48 * 1024;
 const NULL = String.raw`\\N`;
 const PLAIN_ARRAY = "(?=[{][^{])";
 
@@ -28,7 +31,13 @@ export function usualRows({ slots, layout }: OpenTable, prefix: string): ((rows:
   const replacement =
     prefix + Array.from({ length: groups }, (_, at) => `$${String(at + 1).padStart(2, "0")}`).join("");
   return (rows) => {
-    const sent = Buffer.from(rows.toString("latin1").replace(row, replacement), "latin1");
-    return sent.toString("latin1", sent.length - 1) === "\n" ? sent : null;
+    const sent: Buffer[] = [];
+    for (let start = 0, end; start < rows.length; start = end) {
+      end = rows.indexOf(NEWLINE, start + PIECE_BYTES) + 1 || rows.length;
+      const piece = rows.toString("latin1", start, end).replace(row, replacement);
+      if (!piece.endsWith("\n")) return null;
+      sent.push(Buffer.from(piece, "latin1"));
+    }
+    return Buffer.concat(sent);
   };
 }

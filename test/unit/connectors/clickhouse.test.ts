@@ -56,4 +56,7 @@ test("a buffer passes unparsed only if each of its rows is usual", () => {
     "a\t\\N\t4294967297",
   ])
     expect(send(Buffer.from(`${usual}${odd}\n${usual}`)), odd).toBeNull();
+  const many = usual.repeat(5000);
+  expect(String(send(Buffer.from(many)))).toBe(String(send(Buffer.from(usual))).repeat(5000));
+  expect(send(Buffer.from(`${many}a\t\\N\tx\n${many}`))).toBeNull();
 });
