@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
-import { request } from "node:http";
+import { createServer as createPlainServer, type IncomingMessage, request } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -9,6 +9,7 @@ import { promisify } from "node:util";
 import avsc from "avsc";
 import { beforeAll, describe, expect, test } from "vitest";
 import { FRAME_BYTES, framed, schemaIdOf } from "../../../../src/connectors/common/formats/avro/framing.ts";
+import { SchemaRegistry } from "../../../../src/connectors/common/formats/avro/registry.ts";
 import { Producer } from "../../../../src/connectors/kafka/producer.ts";
 import { ensureTopic } from "../../../../src/connectors/kafka/topics.ts";
 import { startAvroPeer } from "../../../support/avro-peer.ts";
@@ -297,6 +298,29 @@ test("a schema change is a new version, and one that is refused fails the pipeli
   await (await read(destination, `${prefix}.notes`)).settle();
   const rows = "select t::text from notes t order by id";
   expect(await destination.sql(rows)).toEqual(await source.sql(rows));
+});
+
+test("a subject that another request makes at the same moment is not taken for an incompatible one", async () => {
+  const name = uniqueName();
+  const schema = JSON.stringify({ type: "record", name, fields: [{ name: "id", type: "int" }] });
+  const { origin, pathname } = new URL(registry.url);
+  // A real race is rare and slow. Here the other request wins each time, and ours gets Apicurio's answer to the loser.
+  const relay = createPlainServer(async (incoming, outgoing) => {
+    const { url, method, headers } = incoming;
+    if (url!.endsWith("/versions")) {
+      await registry.call("POST", `/subjects/${name}/versions`, { schema });
+      const message = `An artifact with ID '${name}' in group 'null' already exists.`;
+      outgoing.writeHead(409).end(JSON.stringify({ message }));
+    } else {
+      const pass = (reply: IncomingMessage) => reply.pipe(outgoing.writeHead(reply.statusCode!));
+      incoming.pipe(request(origin + url, { method, headers }, pass));
+    }
+  });
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  cleanUp(() => relay.close());
+  const url = `http://127.0.0.1:${(relay.address() as AddressInfo).port}${pathname}`;
+  const id = await new SchemaRegistry(url, "destination", new AbortController().signal).register(name, schema, "t");
+  expect(await registry.call("GET", `/subjects/${name}/versions/latest`)).toMatchObject({ id, version: 1 });
 });
 
 test("tables that share a compacted topic have subjects of their own, and names that fall together are refused", async () => {

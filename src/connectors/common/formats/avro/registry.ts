@@ -73,11 +73,9 @@ export class SchemaRegistry {
 
   /** Gives the schema's id, and makes it the subject's next version if it is new there. `table` is for errors. */
   async register(subject: string, schema: string, table: string): Promise<number> {
-    const path = `/subjects/${encodeURIComponent(subject)}`;
-    const body = JSON.stringify({ schema });
-    // Asking first serves an account or a registry that is read-only, and makes no version of a schema that is known.
-    const found = await this.#request(path, body);
-    const reply = found.status === 404 ? await this.#request(`${path}/versions`, body) : found;
+    let reply = await this.#findOrAdd(subject, schema);
+    // Apicurio also answers 409 when another request has just made the subject, such as our own that timed out.
+    if (reply.status === 409) reply = await this.#findOrAdd(subject, schema);
     if (reply.status !== 409 && reply.status !== 422) return this.#parse(Identified, reply).id;
 
     const said = Option.getOrUndefined(Schema.decodeUnknownOption(Refusal)(reply.body))?.message ?? "";
@@ -91,6 +89,14 @@ export class SchemaRegistry {
     const fix = `Once its consumers can read the new schema, set the subject's compatibility to NONE, with PUT /config/${subject}. Then start the pipeline. No change is lost.`;
     const message = `${refused} as incompatible with the subject ${subject}: ${reason}`;
     throw new FlowError("destination.schema-incompatible", message, fix);
+  }
+
+  /** Asking first serves an account or a registry that is read-only, and makes no version of a schema that is known. */
+  async #findOrAdd(subject: string, schema: string): Promise<Reply> {
+    const path = `/subjects/${encodeURIComponent(subject)}`;
+    const body = JSON.stringify({ schema });
+    const found = await this.#request(path, body);
+    return found.status === 404 ? this.#request(`${path}/versions`, body) : found;
   }
 
   async #referencedBy({ references }: typeof Stored.Type, seen = new Set<string>()): Promise<string[]> {
