@@ -305,12 +305,12 @@ test("a subject that another request makes at the same moment is not taken for a
   const schema = JSON.stringify({ type: "record", name, fields: [{ name: "id", type: "int" }] });
   const { origin, pathname } = new URL(registry.url);
   // A real race is rare and slow. Here the other request wins each time, and ours gets Apicurio's answer to the loser.
-  const relay = createPlainServer(async (incoming, outgoing) => {
+  const relay = createPlainServer((incoming, outgoing) => {
     const { url, method, headers } = incoming;
     if (url!.endsWith("/versions")) {
-      await registry.call("POST", `/subjects/${name}/versions`, { schema });
       const message = `An artifact with ID '${name}' in group 'null' already exists.`;
-      outgoing.writeHead(409).end(JSON.stringify({ message }));
+      const lose = () => outgoing.writeHead(409).end(JSON.stringify({ message }));
+      void registry.call("POST", `/subjects/${name}/versions`, { schema }).then(lose);
     } else {
       const pass = (reply: IncomingMessage) => reply.pipe(outgoing.writeHead(reply.statusCode!));
       incoming.pipe(request(origin + url, { method, headers }, pass));
