@@ -53,7 +53,7 @@ export interface Layout {
 }
 
 const names = (numbers: string): string =>
-  `array(select attname from unnest(${numbers}) with ordinality k (number, place) join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
+  `array(select (select attname from pg_attribute where attrelid = c.oid and attnum = number) from unnest(${numbers}) number)`;
 
 /** `Layout.stamp` for the row `c` of `pg_class`. It is no MD5, which a server in FIPS mode lacks. */
 export const STAMP = `hashtextextended(concat(c.oid, c.relhasrules,
@@ -61,6 +61,9 @@ export const STAMP = `hashtextextended(concat(c.oid, c.relhasrules,
     from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum),
   array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
   exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0)) collate "C", 0)::text`;
+
+/** A foreign key gives both of its tables triggers. This spares most tables a scan of all constraints. */
+const MAY_HAVE_FOREIGN_KEYS = "(c.relhastriggers or c.relkind = 'p')";
 
 const FIELDS = `
   c.oid, ${STAMP} as stamp, c.relhasrules as rules, c.relkind as kind, greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))::float8 as "estimatedRows",
@@ -79,8 +82,8 @@ const FIELDS = `
      from pg_index where indrelid = c.oid and indisvalid and indpred is null and indexprs is null) as indexes,
     (select json_build_object('name', conname, 'columns', ${names("conkey")})
      from pg_constraint where conrelid = c.oid and contype = 'p') as "primaryKey",
-    (c.relhastriggers or c.relkind = 'p') and exists (select from pg_constraint where confrelid = any (${WITH_PARTITIONS})) as referenced,
-    exists (select from pg_constraint where conrelid = any (${WITH_PARTITIONS}) and contype = 'f') as "references",
+    ${MAY_HAVE_FOREIGN_KEYS} and exists (select from pg_constraint where confrelid = any (${WITH_PARTITIONS})) as referenced,
+    ${MAY_HAVE_FOREIGN_KEYS} and exists (select from pg_constraint where conrelid = any (${WITH_PARTITIONS}) and contype = 'f') as "references",
     exists (select from pg_trigger where tgrelid = c.oid and not tgisinternal and tgenabled = 'O') as triggers,
     exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0) as "statementTriggers",
     pg_has_role(c.relowner, 'usage') as owned, c.relrowsecurity and row_security_active(c.oid) as "hidesRows",
