@@ -6,9 +6,8 @@ import { createProgram } from "./program.ts";
 // V8 counts the buffers that carry rows against a limit that it sets just above our small heap. Without this flag,
 // nearly half of a copy's CPU time goes to full garbage collections that free only those buffers.
 setFlagsFromString("--heap-growing-percent=150");
-// Node 20 optimizes even the code that runs only once for each table or batch, which costs more than it ever saves.
-// Later versions decide that in another way, and do not know the flag.
-if (process.versions.node.startsWith("20.")) setFlagsFromString("--interrupt-budget=700000");
+// Much code runs only once for each table or batch. With V8's usual inlining, optimizing it costs more than it saves.
+setFlagsFromString("--max-inlined-bytecode-size-cumulative=300");
 
 // A closed pipe, as in `syncflow ... | head`, is not a failure, and must not crash a pipeline or its servers.
 for (const stream of [process.stdout, process.stderr])
