@@ -45,6 +45,10 @@ export class RenewingStream implements ChangeStream {
     return this.stream.needsCut ?? false;
   }
 
+  get hasBacklog(): boolean {
+    return this.stream.hasBacklog ?? false;
+  }
+
   async read(sink: LogSink, until: LogPoint | null): Promise<void> {
     if (!this.#stale) return this.stream.read(sink, until);
     this.#stale = false;
