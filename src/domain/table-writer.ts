@@ -27,6 +27,8 @@ export interface SetWriter {
   readonly definer: TableDefiner;
   /** Without it, tables are defined and copied one by one. */
   readonly groups?: GroupWriter;
+  /** Once a write has succeeded, the writer has no more use for the rows' bytes, so their memory can go at once. */
+  readonly keepsNoRows?: boolean | undefined;
   /** All of the writes take effect, or none. After a `rejected` or `contention` error the transaction goes on. */
   write(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void>;
   /**

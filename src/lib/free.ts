@@ -14,3 +14,18 @@ closedPort.close();
 export function free({ buffer, length }: Uint8Array): void {
   if (length >= LEAST_BYTES) closedPort.postMessage(null, [buffer as ArrayBuffer]);
 }
+
+const freeable = new WeakSet<ArrayBufferLike>();
+
+/** Memory for one thing alone, such as a frame. Whoever uses that thing last may pass any part of it to `freeIfOwn`. */
+export function allocateOwn(length: number): Buffer<ArrayBuffer> {
+  if (length < LEAST_BYTES) return Buffer.allocUnsafe(length);
+  const bytes = Buffer.allocUnsafeSlow(length);
+  freeable.add(bytes.buffer);
+  return bytes;
+}
+
+/** As `free`, if the memory came from `allocateOwn`. Any other may be shared, and is left alone. */
+export function freeIfOwn({ buffer }: Uint8Array): void {
+  if (freeable.delete(buffer)) closedPort.postMessage(null, [buffer as ArrayBuffer]);
+}

@@ -1,5 +1,6 @@
 // This is needed for speed. The library's parser gathers a message that spans several reads in a buffer that it doubles
 // again and again. Without this file, publishing and reading a frame of 512 KiB takes about a third more CPU time.
+import { allocateOwn } from "../../lib/free.ts";
 
 const NEWLINE = 10;
 /** The line that starts a message. Its last field is the size of what follows, before a final CRLF. */
@@ -38,7 +39,7 @@ export class WholeMessages {
       const size = WITH_PAYLOAD.exec(bytes.toString("latin1", wholeBytes, lineEnd))?.[1];
       const end = size === undefined ? lineEnd : lineEnd + Number(size) + 2;
       if (end > bytes.length) {
-        this.#message = Buffer.allocUnsafe(end - wholeBytes);
+        this.#message = allocateOwn(end - wholeBytes);
         this.#filledBytes = bytes.copy(this.#message, 0, wholeBytes);
         break;
       }

@@ -4,6 +4,7 @@ import type { Row } from "../../domain/row.ts";
 import { formatTableName } from "../../domain/table-name.ts";
 import { type BatchCommit, MovesNeeded, type Write } from "../../domain/table-writer.ts";
 import type { Shape, Target } from "../../domain/table.ts";
+import { freeIfOwn } from "../../lib/free.ts";
 import type { CascadeRows } from "../cascades/cascade-rows.ts";
 import { Cascades } from "../cascades/cascades.ts";
 import { RejectedRows } from "../cascades/rejected-rows.ts";
@@ -84,15 +85,23 @@ export class BatchWriter {
     const sets = this.#sets;
     // The change topic must have the records before the commit.
     const writes = sets?.path.commitsBatches && !this.parts.tap && (await this.#fold(frames));
-    return writes ? (commit) => sets.path.commitBatch(writes, commit) : null;
+    if (!writes) return null;
+    return async (commit) => {
+      const committed = await sets.path.commitBatch(writes, commit);
+      if (committed) this.#release(frames, writes);
+      return committed;
+    };
   }
 
   async writeFrames(frames: readonly Frame[]): Promise<void> {
     const writes = await this.#fold(frames);
     if (!writes) return this.write(frames.flatMap((frame) => readStepsAsSent(frame)));
     const { tap, copyAhead } = this.parts;
-    if (tap) await alongside(this.#writeFolded(frames, writes), tap(changesOf(frames)));
-    else if (!(await copyAhead?.tryCommit(frames, writes))) await this.#writeFolded(frames, writes);
+    const asFolded = tap
+      ? await alongside(this.#writeFolded(frames, writes), tap(changesOf(frames)))
+      : (await copyAhead?.tryCommit(frames, writes)) || (await this.#writeFolded(frames, writes));
+    // A row that was written by itself may live on as a dead letter.
+    if (asFolded) this.#release(frames, writes);
   }
 
   async write(steps: readonly Step[]): Promise<void> {
@@ -126,16 +135,26 @@ export class BatchWriter {
     return this.#sets && !this.parts.writesByTable?.() ? this.#sets.folder.fold(frames) : null;
   }
 
-  async #writeFolded(frames: readonly Frame[], writes: readonly Write[]): Promise<void> {
+  /** A batch outlives the cheap garbage collections. Left to the full ones, its memory would set off one after another. */
+  #release(frames: readonly Frame[], writes: readonly Write[]): void {
+    if (!this.#sets!.path.keepsNoRows) return;
+    for (const { entries } of frames) freeIfOwn(entries);
+    for (const write of writes) if (write.kind !== "truncate") for (const run of write.rows) freeIfOwn(run);
+  }
+
+  /** Resolves to false if the changes had to be written in another way. */
+  async #writeFolded(frames: readonly Frame[], writes: readonly Write[]): Promise<boolean> {
     const { path } = this.#sets!;
     let rejection;
     try {
       rejection = writes.length > 0 && (await path.tryWriteSets(writes));
     } catch (error) {
       if (!(error instanceof MovesNeeded)) throw error;
-      return this.#router.route(changesOf(frames), (routed) => this.#writeRouted(routed));
+      await this.#router.route(changesOf(frames), (routed) => this.#writeRouted(routed));
+      return false;
     }
     if (rejection) await this.#router.route(changesOf(frames), (routed) => path.split(routed, this.#singleRows));
+    return !rejection;
   }
 
   async #writeWithCascades(steps: readonly (Change<Shape> | CascadeStep)[]): Promise<void> {
@@ -244,7 +263,8 @@ function changesOf(frames: readonly Frame[]): Change<Shape>[] {
 }
 
 /** Fails only once both have ended, so that neither is still at work when the batch is given up. */
-async function alongside(written: Promise<void>, tapped: Promise<void>): Promise<void> {
+async function alongside<Result>(written: Promise<Result>, tapped: Promise<void>): Promise<Result> {
   await Promise.allSettled([tapped, written]);
-  await Promise.all([tapped, written]);
+  await tapped;
+  return written;
 }

@@ -1,3 +1,5 @@
+import { allocateOwn } from "../../lib/free.ts";
+
 const FIRST_BUFFER_BYTES = 512;
 const BUFFER_BYTES = 128 * 1024;
 /** Rows that come in a buffer of this size are not copied. */
@@ -20,7 +22,7 @@ export class PackedRows {
     if (this.#size + rows.length > this.#current.length) {
       const grown = Math.min(Math.max(4 * this.#current.length, FIRST_BUFFER_BYTES), BUFFER_BYTES);
       this.#seal();
-      this.#current = Buffer.allocUnsafe(Math.max(grown, rows.length));
+      this.#current = allocateOwn(Math.max(grown, rows.length));
     }
     this.#current.set(rows, this.#size);
     this.#size += rows.length;

@@ -86,6 +86,10 @@ export class SetPath implements WritePath {
     }
   }
 
+  get keepsNoRows(): boolean {
+    return this.writer.keepsNoRows === true;
+  }
+
   get commitsBatches(): boolean {
     return this.writer.commitBatch !== undefined;
   }

@@ -30,6 +30,7 @@ export function tenantWriter(writer: SetWriter, definer: TableDefiner): SetWrite
 
   return {
     definer,
+    keepsNoRows: writer.keepsNoRows,
     write: (writes, tableOf) => send(writes, tableOf, (...stored) => writer.write(...stored)),
     ...(writer.commitBatch && {
       commitBatch: (writes, tableOf, commit) =>

@@ -1,4 +1,5 @@
 import type { QueuedFrame } from "../../../domain/queue.ts";
+import { allocateOwn, freeIfOwn } from "../../../lib/free.ts";
 import type { Chunk, ChunkLabel } from "./chunk.ts";
 import { lostError } from "./errors.ts";
 
@@ -16,7 +17,7 @@ export class FrameAssembler {
       return { sequence, bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) };
     }
     if (label.index === 0) {
-      const frame = { sequence, bytes: Buffer.allocUnsafe(label.frameBytes) };
+      const frame = { sequence, bytes: allocateOwn(label.frameBytes) };
       this.partial = { frame, lastLabel: label, filledBytes: 0 };
     } else if (label.epoch !== previous?.epoch || label.number !== previous.number + 1) {
       this.partial = undefined;
@@ -26,6 +27,7 @@ export class FrameAssembler {
     partial.frame.bytes.set(bytes, partial.filledBytes);
     partial.filledBytes += bytes.length;
     partial.lastLabel = label;
+    freeIfOwn(bytes);
     if (label.index < label.count - 1) return undefined;
     this.partial = undefined;
     return partial.filledBytes === label.frameBytes ? partial.frame : undefined;

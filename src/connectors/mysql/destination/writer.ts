@@ -40,6 +40,7 @@ const REFRESH_MS = 4000;
 /** Writes the tables of a MySQL or MariaDB database. */
 export class MysqlWriter implements SetWriter {
   readonly definer: MysqlDefiner;
+  readonly keepsNoRows = true;
   readonly transaction: SqlTransaction;
   readonly tenantRows: MysqlTenantRows;
   readonly #layouts = new LayoutCache<Layout>(

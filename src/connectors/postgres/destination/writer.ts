@@ -57,6 +57,7 @@ export interface WriterParts {
 export class PostgresWriter implements SetWriter {
   readonly definer: TableDefiner;
   readonly groups: GroupWriter;
+  readonly keepsNoRows = true;
   readonly transaction: SqlTransaction;
   readonly tenantRows: PostgresTenantRows;
   protected readonly connection: Connection;
