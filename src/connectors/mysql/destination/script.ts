@@ -7,6 +7,8 @@ const LIST_LENGTH = 256 * 1024;
 /** A packet holds about ten round trips' worth of the server's work, so a distant server gets a whole batch in one. */
 const PACKET_LENGTH_PER_MS = 256 * 1024;
 const MAX_PACKET_LENGTH = 8 * 2 ** 20;
+/** The server idles from its reply until we get to it. So packets grow, each built while the one before it runs. */
+const GROWN_PACKET_LENGTH = 2 ** 20;
 const PACKET_OVERHEAD = 1024;
 
 /** Whether a statement did what it should. */
@@ -23,7 +25,7 @@ export class Script {
   readonly listLength: number;
   /** The first statement has gone to the server. */
   begun = false;
-  readonly #packetLength: number;
+  #packetLength: number;
   #texts: string[] = [];
   #checks: (Check | undefined)[] = [];
   #length = 0;
@@ -35,7 +37,7 @@ export class Script {
   ) {
     this.listLength = Math.min(LIST_LENGTH, maxPacketBytes / 16);
     const wanted = Math.min(connection.roundTripMs * PACKET_LENGTH_PER_MS, MAX_PACKET_LENGTH);
-    this.#packetLength = Math.min(Math.max(wanted, this.listLength / 2), maxPacketBytes / 32);
+    this.#packetLength = this.#withinLimit(Math.max(wanted, this.listLength / 2));
   }
 
   async add(text: string, check?: Check): Promise<void> {
@@ -69,10 +71,15 @@ export class Script {
     );
   }
 
+  #withinLimit(length: number): number {
+    return Math.min(length, this.maxPacketBytes / 32);
+  }
+
   async #send(): Promise<void> {
     if (this.#texts.length === 0) return;
     const [packet, checks] = [Buffer.from(this.#texts.join(";")), this.#checks];
     [this.#texts, this.#checks, this.#length] = [[], [], 0];
+    if (this.#packetLength < GROWN_PACKET_LENGTH) this.#packetLength = this.#withinLimit(2 * this.#packetLength);
     // Nothing may follow a failure: after a deadlock there is no transaction, and a statement would commit.
     await this.#sent;
     // The server closes the connection on a packet that is too large.
