@@ -41,7 +41,7 @@ export class Script {
   }
 
   async add(text: string, check?: Check): Promise<void> {
-    // A huge row goes alone, so that no other is blamed for the packet's size.
+    // A huge row begins a packet, so that no other is blamed for the packet's size.
     if (text.length > 2 * this.listLength) await this.#send();
     this.#texts.push(text);
     this.#checks.push(check);

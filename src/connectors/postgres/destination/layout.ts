@@ -62,7 +62,7 @@ export const STAMP = `hashtextextended(concat(c.oid, c.relhasrules,
   array(select indexrelid from pg_index where indrelid = c.oid and indisvalid order by 1),
   exists (select from pg_trigger where tgrelid = c.oid and tgtype & 1 = 0)) collate "C", 0)::text`;
 
-/** A foreign key gives both of its tables triggers. This spares most tables a scan of all constraints. */
+/** An enforced foreign key gives both of its tables triggers. This spares most tables a scan of all constraints. */
 const MAY_HAVE_FOREIGN_KEYS = "(c.relhastriggers or c.relkind = 'p')";
 
 const FIELDS = `
