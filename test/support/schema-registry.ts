@@ -9,6 +9,8 @@ import { LEAN_JVM, mavenClassPath } from "./maven.ts";
 import { until } from "./until.ts";
 
 const VERSION = "2.3.1.Final";
+/** Its in-memory database hands out an id twice when two clients register at once, so their requests must take turns. */
+const ONE_AT_A_TIME = "-Dquarkus.thread-pool.max-threads=1";
 
 export const registryArchive = () => mavenClassPath([`io.apicurio:apicurio-registry-app:${VERSION}:tar.gz:all`]);
 
@@ -20,7 +22,7 @@ export async function startRegistry() {
   const child = launch({
     installation: { bin: "", env: {} },
     executable: "java",
-    args: [...LEAN_JVM, "-Xmx384m", ...settings, "-jar", `apicurio-registry-app-${VERSION}-runner.jar`],
+    args: [...LEAN_JVM, "-Xmx384m", ...settings, ONE_AT_A_TIME, "-jar", `apicurio-registry-app-${VERSION}-runner.jar`],
     cwd: folder,
     log: join(folder, "registry.log"),
     signalOnParentExit: "TERM",
