@@ -1,5 +1,4 @@
 import type { Converter, Cursor } from "./cursor.ts";
-import { readShortDecimal } from "./short-decimal.ts";
 
 const [PLUS, MINUS, POINT, LETTER_E] = [0x2b, 0x2d, 0x2e, 0x65];
 /** Postgres prints at most 17 digits. JavaScript need not round a number of more than 20 correctly. */
@@ -31,9 +30,6 @@ export const real: Converter = (cursor) => {
 /** Returns NaN unless it is a plain decimal number that is zero, or whose size is within the bounds. */
 function read(cursor: Cursor, least: number, greatest: number): number {
   const from = cursor.at;
-  const short = readShortDecimal(cursor);
-  if (!Number.isNaN(short)) return short;
-  cursor.at = from;
   cursor.skip(MINUS);
   const whole = skipDigits(cursor);
   const digits = whole + (cursor.skip(POINT) ? skipDigits(cursor) : 0);
