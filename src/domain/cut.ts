@@ -99,6 +99,8 @@ export interface PartLimits {
 /** Receives the rows of several tables. Each table ends before the next begins. */
 export interface TablesReader<Table> {
   readonly maxRows: number;
+  /** See `RowReader.takesBinary`. */
+  takesBinary?(table: Table): boolean;
   take(table: Table, rows: Rows): Promise<void>;
   ended(table: Table): Promise<void>;
 }

@@ -40,8 +40,8 @@ export interface CaptureParts {
   readonly closesEveryTransaction: () => boolean;
   /** True while the run looks for the table that made an earlier run fail. */
   readonly readsByTable: () => boolean;
-  /** Whether copied rows are likely to be written as they are, if they come in binary form. */
-  readonly deliversBinary: () => boolean;
+  /** Whether a table's copied rows are likely to be written as they are, if they come in binary form. */
+  readonly deliversBinary: (tableId: string) => boolean;
 }
 
 /** Reads the source into the queue: the stream, and at each cut the catalog and a slice of the copies. */

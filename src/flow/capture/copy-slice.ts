@@ -47,7 +47,7 @@ export class CopySlice {
     private readonly throttle: Throttle,
     /** Ends the frame at a point where the destination may commit. */
     private readonly closeFrame: () => Promise<void>,
-    private readonly deliversBinary: () => boolean,
+    private readonly deliversBinary: (tableId: string) => boolean,
     private ordinal: number,
     private readonly signal: AbortSignal,
   ) {}
@@ -145,6 +145,7 @@ export class CopySlice {
     const left = new Map(group.map((table) => [table.source, this.#partReader(table)]));
     const reader: TablesReader<SourceTable> = {
       maxRows: this.sender.credit.frameEvents,
+      takesBinary: (source) => left.get(source)!.takesBinary === true,
       take: (source, rows) => left.get(source)!.take(rows),
       ended: (source) => {
         left.get(source)!.end(null);
@@ -226,7 +227,7 @@ export class CopySlice {
     const overlaps = copy.name === "awaitingRecopy" || copy.overlaps;
     return {
       maxRows: sender.credit.frameEvents,
-      takesBinary: !overlaps && this.deliversBinary() && isPlainCopy(plan),
+      takesBinary: !overlaps && this.deliversBinary(plan.shape.id) && isPlainCopy(plan),
       take: async (rows) => {
         const mapped = mapRows(plan, rows);
         if (mapped.count === 0 && this.#waitsForLastRow) {

@@ -19,6 +19,7 @@ import type { Planner } from "../tables/planner.ts";
 import { groupSteps, type StepGroup } from "../tables/step-groups.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
 import { BatchFolder } from "./batch-folder.ts";
+import type { BinaryRows } from "./binary-rows.ts";
 import { byTable } from "./by-table.ts";
 import type { Tap } from "./open-destination.ts";
 import { Router } from "./router.ts";
@@ -62,9 +63,8 @@ export class BatchWriter {
     this.#router.reset();
   }
 
-  /** A table has needed rows as text that came in binary form. Printing them costs more than the form saves. */
-  get hasPrintedRows(): boolean {
-    return this.#router.hasPrintedRows;
+  get binaryRows(): Pick<BinaryRows, "payOff"> {
+    return this.#router.binaryRows;
   }
 
   /** Call it with the frames that the next batch has so far. */

@@ -5,12 +5,13 @@ import type { Shape, Target } from "../../domain/table.ts";
 import { asText } from "../frames/reader.ts";
 import type { Planner } from "../tables/planner.ts";
 import { blame, placeOf } from "../tables/table-fault.ts";
+import { BinaryRows } from "./binary-rows.ts";
 import { asHistory, needsEarlierRow, withSoftDeletes } from "./modes.ts";
 import type { Route, RoutedChange, WritePath } from "./write-path.ts";
 
 /** Decides which table each change goes to, and rewrites it for that table's mode. */
 export class Router {
-  hasPrintedRows = false;
+  readonly binaryRows = new BinaryRows();
   readonly #targets = new WeakMap<Shape, Target>();
   #routes = new WeakMap<Shape, Route>();
   #resets = 0;
@@ -77,9 +78,9 @@ export class Router {
   }
 
   #inFormFor({ takesBinary }: Route, change: Change<Shape>): Change<Shape> {
-    if (!change.binary || takesBinary) return change;
-    this.hasPrintedRows = true;
-    return asText(change, change.table);
+    if (!change.binary) return change;
+    this.binaryRows.note(change.table.id, takesBinary === true);
+    return takesBinary ? change : asText(change, change.table);
   }
 
   async #addRoute(shape: Shape): Promise<void> {

@@ -90,8 +90,8 @@ export function assembleRun(
     signal,
     outline: (table) => outlineOf(flow.destination, planner, table),
     readsByTable: worksByTable,
-    deliversBinary: (): boolean =>
-      planner.capabilities.takesBinary === true && !tap && !writer.hasPrintedRows && deadLetters.pending.size === 0,
+    deliversBinary: (tableId): boolean =>
+      planner.capabilities.takesBinary === true && !tap && writer.binaryRows.payOff(tableId) && deadLetters.pending.size === 0,
     closesEveryTransaction: () => recovery.commitsOneByOne(progress.checkpoint.eventCount),
   });
 

@@ -153,6 +153,7 @@ export class PostgresCut implements Cut {
     }));
     await this.#small.copy(withLeaves, Math.min(PART_BYTES, maxBytes), {
       maxRows: reader.maxRows,
+      takesBinary: ({ table }) => reader.takesBinary?.(table) === true,
       take: ({ table }, rows) => reader.take(table, rows),
       ended: ({ table }) => reader.ended(table),
     });
@@ -225,6 +226,7 @@ export class PostgresCut implements Cut {
       .flatMap((leaf) => (next.has(leaf.oid) ? { shape, leaves: [leaf] } : []));
     const copied = await this.#small.copy(partitions, maxBytes, {
       maxRows: reader.maxRows,
+      takesBinary: () => reader.takesBinary === true,
       take: (_, rows) => reader.take(rows),
       async ended() {},
     });
@@ -232,7 +234,7 @@ export class PostgresCut implements Cut {
   }
 
   async #read(shape: Shape, leaves: readonly Relation[], where: string, reader: RowReader): Promise<void> {
-    const binary = sendsBinary(this.connection, reader);
+    const binary = sendsBinary(this.connection, reader.takesBinary);
     for (const leaf of leaves) await this.connection.copyOut(copyStatement(shape, leaf, where, binary), reader);
   }
 

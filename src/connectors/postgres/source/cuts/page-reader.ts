@@ -19,7 +19,7 @@ export function copyStatement({ columns }: Shape, leaf: Relation, where = "true"
 }
 
 /** Text that the server does not check must be searched for invalid bytes, which only lines of text can be. */
-export function sendsBinary({ sendsRawBytes }: Connection, { takesBinary = false }: RowReader): boolean {
+export function sendsBinary({ sendsRawBytes }: Connection, takesBinary = false): boolean {
   return takesBinary && !sendsRawBytes;
 }
 
@@ -56,7 +56,7 @@ export class PageReader {
     const statement = (share: number): string => {
       const page = (nth: number): number => first + Math.floor(((end - first) * nth) / (further.length + 1));
       const pages = `ctid >= '(${page(share)},0)' and ctid < '(${page(share + 1)},0)'`;
-      return copyStatement(shape, leaf, pages, sendsBinary(this.connection, reader));
+      return copyStatement(shape, leaf, pages, sendsBinary(this.connection, reader.takesBinary));
     };
     const turns = new Mutex();
     const inTurns: RowReader = { maxRows: reader.maxRows, take: (rows) => turns.run(() => reader.take(rows)) };

@@ -4,7 +4,7 @@ import type { Shape } from "../../../../domain/table.ts";
 import type { Connection } from "../../connection.ts";
 import { SUM_METHOD, sumQuery, WHOLE_READ_SETTINGS } from "../../key-ranges.ts";
 import type { Relation } from "../catalog/relations.ts";
-import { copyStatement } from "./page-reader.ts";
+import { copyStatement, sendsBinary } from "./page-reader.ts";
 import { rowsQuery } from "./ranges.ts";
 import { type Sizes, type TableLocks, UNLOCK } from "./table-locks.ts";
 
@@ -32,7 +32,9 @@ export class SmallTables {
   ): Promise<readonly Table[]> {
     return this.#withFitting(tables, maxBytes, async (chosen) => {
       const copies = chosen.flatMap((table) => table.leaves.map((leaf) => ({ table, leaf })));
-      const statements = copies.map(({ table, leaf }) => copyStatement(table.shape, leaf));
+      const statements = copies.map(({ table, leaf }) =>
+        copyStatement(table.shape, leaf, "true", sendsBinary(this.connection, reader.takesBinary?.(table))),
+      );
       let current = 0;
       // The server releases the locks as soon as it has sent the last row, even if delivery is slow to take it.
       await this.connection.copyOut([...statements, UNLOCK].join("; "), {
