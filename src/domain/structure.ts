@@ -73,6 +73,8 @@ export interface StructureDestination {
 export interface StructureBuilder {
   /** The run's writer has altered or copied a table since the last `level`, or dropped what was in its way. */
   readonly disturbed: boolean;
+  /** Does the part of `prepare` that needs no structure yet. `prepare` may be called meanwhile. */
+  readAhead?(source: StructureSource, destinationVersion: number, signal: AbortSignal): Promise<void>;
   /** Before the first row: makes the types, tables and functions that are missing, without their indexes. */
   prepare(structure: SourceStructure): Promise<void>;
   /** Makes, alters and drops whatever differs. No copy is under way, and no row is written meanwhile. */

@@ -79,12 +79,13 @@ export async function preflight(parts: FlowParts, signal?: AbortSignal, findOccu
   if (identity !== null) findings.push(...ruleFindings(planner, source.logOnly ? null : tables, stored?.hiding));
   findings.push(...shownByForeignKeys(plans, references));
 
-  const [checked, topic] = await Promise.all([
+  const [checked, topic, structureFindings] = await Promise.all([
     checkDestination(destination, targets, existingRows(definition), signal, findOccupied),
     changeTopic && checkDestination(changeTopic, [], "keep", signal),
+    identity === null ? [] : checkStructure(parts, signal),
   ]);
   if (identity !== null && identity === checked.identity) report(null, () => planner.refuseOwnSource(tables));
-  if (identity !== null && checked.identity !== null) findings.push(...(await checkStructure(parts, signal)));
+  if (checked.identity !== null) findings.push(...structureFindings);
   // A suspended table must not keep the others from starting. After an edit, it is judged anew.
   const suspended = stored?.revision === control.revision ? (stored.progress.suspended ?? []) : [];
   const waiting = tables.filter((shape) => suspended.some(({ table }) => table === formatTableName(shape)));

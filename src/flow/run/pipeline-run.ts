@@ -14,6 +14,7 @@ import { rulesAtSource } from "../delivery/source-rules.ts";
 import { checkCutover, prepareCutover } from "../migration/cutover.ts";
 import { noteStart } from "../migration/shortfall.ts";
 import { capabilitiesOf, type FlowParts } from "../parts.ts";
+import { readDestinationAhead } from "../structure/ends.ts";
 import { Planner } from "../tables/planner.ts";
 import { maySuspend } from "../tables/suspension.ts";
 import { verify } from "../verify/verify.ts";
@@ -110,6 +111,7 @@ export class PipelineRun implements Run {
       step("the change topic to open", openChangeTopic(parts, epoch, signal)),
     ]);
     this.#source = source;
+    if (destination.structure) void readDestinationAhead(parts, destination.structure, signal);
     await step("the structures of the two ends to be compared", noteStart(parts, signal));
     const sessions = { epoch, signal, source, queue, destination, tap };
     const opening = ConnectedRun.open(parts, sessions, this.recovery, this.listener);

@@ -2,6 +2,7 @@ import { type Finding, FlowError, isKind, toFinding } from "../../domain/errors.
 import type {
   CarriedTable,
   SourceStructure,
+  StructureBuilder,
   StructureDestination,
   StructureReport,
   StructureSource,
@@ -42,7 +43,17 @@ export async function readStructure(flow: FlowParts, signal: AbortSignal): Promi
   return source.read({ definition: flow.definition, tables, destinationVersion }, signal);
 }
 
-/** The check's part. Both ends have answered. */
+/** For a first copy: the destination's structure is read while the source's log is set up. Any fault shows again later. */
+export async function readDestinationAhead(flow: FlowParts, builder: StructureBuilder, signal: AbortSignal): Promise<void> {
+  try {
+    // Later, the reading's locks could be in the way of delivery's DDL.
+    if (!builder.readAhead || (await flow.store.loadOffset())) return;
+    const { source, destination } = structureEnds(flow);
+    await builder.readAhead(source, await destination.version(signal), signal);
+  } catch {}
+}
+
+/** The check's part. */
 export async function checkStructure(flow: FlowParts, abandoned?: AbortSignal): Promise<Finding[]> {
   if (!carriesStructure(flow)) return [];
   return withScope(async (signal) => {

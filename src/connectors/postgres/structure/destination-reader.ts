@@ -1,4 +1,6 @@
 import type { StructureReport } from "../../../domain/structure.ts";
+import { Mutex } from "../../../lib/mutex.ts";
+import type { ExternalProgram } from "../../common/connector.ts";
 import { Connection, type ConnectionOptions } from "../connection.ts";
 import { isRefusal } from "./build/workers.ts";
 import { Ledger } from "./ledger.ts";
@@ -15,19 +17,27 @@ export class DestinationReader {
   #connection: Promise<Connection> | null = null;
   /** pg_dump takes seconds for a large schema, so it runs again only after a change. */
   #last: { readonly stamp: string; readonly structure: Structure } | null = null;
+  readonly #reading = new Mutex();
 
   constructor(
     private readonly options: ConnectionOptions,
     private readonly instance: string,
   ) {}
 
+  read(program: ExternalProgram): Promise<Structure> {
+    return this.#reading.run(async () => {
+      const connection = await this.#connect();
+      const stamp = `${program.bin} ${await readStamp(connection)}`;
+      if (this.#last?.stamp !== stamp)
+        this.#last = { stamp, structure: await readStructure(connection, this.options, program) };
+      return this.#last.structure;
+    });
+  }
+
   async compare(dumped: DumpedStructure): Promise<Comparison> {
-    const connection = await this.#connect();
-    const stamp = `${dumped.program.bin} ${await readStamp(connection)}`;
-    if (this.#last?.stamp !== stamp)
-      this.#last = { stamp, structure: await readStructure(connection, this.options, dumped.program) };
-    const ledger = new Ledger(connection, this.instance);
-    return new Comparison(dumped.structure, dumped.leftOut, this.#last.structure, {
+    const structure = await this.read(dumped.program);
+    const ledger = new Ledger(await this.#connect(), this.instance);
+    return new Comparison(dumped.structure, dumped.leftOut, structure, {
       carried: await ledger.notes("carried"),
       made: await ledger.notes("made"),
       matches: new Set([...dumped.matches, ...(await ledger.notes("match"))]),

@@ -33,24 +33,32 @@ export function dumpedStructureDestination(
   instance: string,
   { structure }: DestinationDefinition,
 ): StructureDestination {
-  const version = (signal: AbortSignal): Promise<number> =>
-    Connection.use({ ...options, signal }, async (connection) =>
-      leastDumpVersion(options, await serverMajor(connection)),
-    );
+  const versionOn = async (connection: Connection): Promise<number> =>
+    leastDumpVersion(options, await serverMajor(connection));
+  // A run does not outlast its server, so it asks once.
+  const versions = new WeakMap<AbortSignal, number>();
   return {
     accepts: (form) => form === DUMPED,
-    version,
+    async version(signal) {
+      if (!versions.has(signal)) versions.set(signal, await Connection.use({ ...options, signal }, versionOn));
+      return versions.get(signal)!;
+    },
     async check(structureSource, definition, signal) {
       if (structure === "indexes") return [];
       const source = structureSource as PostgresStructureSource;
       const refusals = refuseOptions(definition);
       if (refusals.length > 0) return refusals;
-      await source.program(await version(signal), signal);
-      const extensions = await (await source.connection(signal)).column("select extname::text from pg_extension");
-      const forcing = await (await source.connection(signal)).query<TableName>(FORCING);
-      const [lacking, [role]] = await Connection.use({ ...options, signal }, (connection) =>
-        Promise.all([connection.column(UNAVAILABLE, [extensions]), connection.column(ROLE_UNDER_POLICIES)]),
+      const atSource = await source.connection(signal);
+      const extensions = await atSource.column("select extname::text from pg_extension");
+      const forcing = await atSource.query<TableName>(FORCING);
+      const [version, lacking, [role]] = await Connection.use({ ...options, signal }, (connection) =>
+        Promise.all([
+          versionOn(connection),
+          connection.column(UNAVAILABLE, [extensions]),
+          connection.column(ROLE_UNDER_POLICIES),
+        ]),
       );
+      await source.program(version, signal);
       const selects = tableSelector(definition.source);
       const forced = forcing.flatMap((table) => (role && selects(table) ? securityForced(table, role) : []));
       return [...lacking.map(extensionMissing), ...forced];

@@ -4,6 +4,7 @@ import type {
   LevelOutcome,
   SourceStructure,
   StructureBuilder,
+  StructureSource,
   StructureStage,
   UncarriedData,
 } from "../../../../domain/structure.ts";
@@ -26,7 +27,7 @@ import { renames } from "../plan/renames.ts";
 import { subjectOf } from "../plan/report.ts";
 import { creation } from "../plan/statements.ts";
 import { isIndex } from "../read/structure.ts";
-import type { DumpedStructure } from "../source.ts";
+import type { DumpedStructure, PostgresStructureSource } from "../source.ts";
 import type { MirrorWriter } from "../writing/mirror-writer.ts";
 import { build } from "./indexes.ts";
 import { matchesOf } from "./matches.ts";
@@ -56,6 +57,10 @@ export class DumpedStructureBuilder implements StructureBuilder {
 
   get disturbed(): boolean {
     return this.parts.writer.disturbed;
+  }
+
+  async readAhead(source: StructureSource, destinationVersion: number, signal: AbortSignal): Promise<void> {
+    await this.#reader.read(await (source as PostgresStructureSource).program(destinationVersion, signal));
   }
 
   prepare(structure: SourceStructure): Promise<void> {
