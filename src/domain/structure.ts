@@ -69,7 +69,7 @@ export interface StructureDestination {
   compare(structure: SourceStructure, signal: AbortSignal): Promise<Omit<StructureReport, "ok">>;
 }
 
-/** Builds a structure for one run, on connections of its own. The flow makes one call at a time. */
+/** Builds a structure for one run, on connections of its own. The flow makes one call at a time, unless a method says otherwise. */
 export interface StructureBuilder {
   /** The run's writer has altered or copied a table since the last `level`, or dropped what was in its way. */
   readonly disturbed: boolean;
@@ -77,6 +77,11 @@ export interface StructureBuilder {
   readAhead?(source: StructureSource, destinationVersion: number, signal: AbortSignal): Promise<void>;
   /** Before the first row: makes the types, tables and functions that are missing, without their indexes. */
   prepare(structure: SourceStructure): Promise<void>;
+  /**
+   * After `prepare`: builds the indexes of these tables while others are copied, where that holds up no write. `level`
+   * may be called meanwhile.
+   */
+  indexEarly?(copied: AsyncIterable<TableName>): Promise<void>;
   /** Makes, alters and drops whatever differs. No copy is under way, and no row is written meanwhile. */
   level(structure: SourceStructure, options: LevelOptions): Promise<LevelOutcome>;
   /**

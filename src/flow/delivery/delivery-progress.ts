@@ -57,6 +57,13 @@ export class DeliveryProgress {
     return this.#tables.get(tableId)?.state.copy ?? null;
   }
 
+  /** The tables whose copy has ended, with at least so many rows. */
+  copiedTables(leastRows: number): Shape[] {
+    return [...this.#tables.values()]
+      .filter(({ state }) => state.copied >= leastRows && stateName(state) === "streaming")
+      .map(({ state }) => state.source.shape);
+  }
+
   get phase(): Phase {
     return this.expectsCopy || this.#copying.size > 0 ? "snapshot" : "streaming";
   }

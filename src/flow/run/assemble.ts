@@ -91,7 +91,10 @@ export function assembleRun(
     outline: (table) => outlineOf(flow.destination, planner, table),
     readsByTable: worksByTable,
     deliversBinary: (tableId): boolean =>
-      planner.capabilities.takesBinary === true && !tap && writer.binaryRows.payOff(tableId) && deadLetters.pending.size === 0,
+      planner.capabilities.takesBinary === true &&
+      !tap &&
+      writer.binaryRows.payOff(tableId) &&
+      deadLetters.pending.size === 0,
     closesEveryTransaction: () => recovery.commitsOneByOne(progress.checkpoint.eventCount),
   });
 

@@ -44,7 +44,11 @@ export async function readStructure(flow: FlowParts, signal: AbortSignal): Promi
 }
 
 /** For a first copy: the destination's structure is read while the source's log is set up. Any fault shows again later. */
-export async function readDestinationAhead(flow: FlowParts, builder: StructureBuilder, signal: AbortSignal): Promise<void> {
+export async function readDestinationAhead(
+  flow: FlowParts,
+  builder: StructureBuilder,
+  signal: AbortSignal,
+): Promise<void> {
   try {
     // Later, the reading's locks could be in the way of delivery's DDL.
     if (!builder.readAhead || (await flow.store.loadOffset())) return;

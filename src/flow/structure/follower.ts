@@ -24,11 +24,13 @@ const RETRY_MS = 500;
 /** A source whose structure has changed this often in a row is not waited for any longer. */
 const MOST_READS = 4;
 const MOST_NAMED = 10;
+/** A smaller table's indexes take too little time to be worth an early start. */
+const LARGE_ROWS = 50_000;
 
 export interface FollowerParts {
   readonly flow: FlowParts;
   readonly builder: StructureBuilder;
-  readonly run: Pick<RunParts, "delivery" | "progress" | "requests" | "tables">;
+  readonly run: Pick<RunParts, "commits" | "delivery" | "progress" | "requests" | "tables">;
   readonly signal: AbortSignal;
   /** Resolves once all that the source has committed is delivered, and no copy is outstanding. */
   readonly drain: () => Promise<void>;
@@ -66,6 +68,8 @@ export class StructureFollower {
       const prepared = run.delivery.betweenBatches(() => this.#retrying(prepare));
       await Promise.all([prepared, this.#turns.run(() => prepared)]);
       this.#enter("rows");
+      // It only saves time. The levelling meets any fault again, and reports it.
+      builder.indexEarly?.(this.#copiedTables()).catch(() => {});
     }
     for (;;) {
       const [began, isFirst] = [performance.now(), this.#levelAt === null];
@@ -106,6 +110,21 @@ export class StructureFollower {
 
   warnings(): readonly Finding[] {
     return this.#outcome.warnings;
+  }
+
+  /** The large tables as their first copies end, while others go on and the source's structure stays as it was read. */
+  async *#copiedTables(): AsyncGenerator<TableName> {
+    const { progress, commits } = this.parts.run;
+    const { stamp } = this.#read!;
+    const given = new Set<string>();
+    const next = () => progress.copiedTables(LARGE_ROWS).find(({ id }) => !given.has(id));
+    for (;;) {
+      await commits.until(() => progress.phase !== "snapshot" || next() !== undefined);
+      const table = next();
+      if (!table || progress.phase !== "snapshot" || stamp !== (await this.#stamp())) return;
+      given.add(table.id);
+      yield table;
+    }
   }
 
   #levelIf(anyway: boolean, revalidates = false): Promise<void> {

@@ -134,3 +134,16 @@ test.each([
   expect(await pipeline.items("/dead-letters?status=pending")).toMatchObject([{ row: { id: "1", amount: "0.25" } }]);
   expect(await destination.value("select count(*)::int from t")).toBe(2999);
 });
+
+test("small tables and partitions are read together, each in the form that it has", async () => {
+  const { expectSame } = await postgresPair(service, {
+    atSource: `${SOURCE}; create table a_empty (id int); create table b_text as select 1 as id, interval '1 day' as span;
+      create table c_keyless as select amount, tags from t; create table d_one as select null::int as id;
+      create table parted (id int primary key, note text) partition by hash (id);
+      create table p0 partition of parted for values with (modulus 2, remainder 0);
+      create table p1 (note text, id int not null); alter table parted attach partition p1 for values with (modulus 2, remainder 1);
+      insert into parted select n, n || e'\\n' from generate_series(1, 30000) n; analyze`,
+    atDestination: "create table c_keyless (tags text[], amount numeric(9,2))",
+  });
+  expect(await expectSame()).toMatchObject({ eventCount: 36002 });
+});

@@ -29,6 +29,7 @@ import { creation } from "../plan/statements.ts";
 import { isIndex } from "../read/structure.ts";
 import type { DumpedStructure, PostgresStructureSource } from "../source.ts";
 import type { MirrorWriter } from "../writing/mirror-writer.ts";
+import { EarlyIndexes } from "./early-indexes.ts";
 import { build } from "./indexes.ts";
 import { matchesOf } from "./matches.ts";
 import { liftIndexes, restoreIndexes, type Unrestored } from "./prepared-indexes.ts";
@@ -50,6 +51,8 @@ export class DumpedStructureBuilder implements StructureBuilder {
   /** The tables that have got an index or a statistics object since they were analyzed. */
   readonly #unanalyzed = new Set<string>();
   #hasCarriedObjects = false;
+  /** Set from `prepare` until the first levelling, unless the ends differ in more than what follows the rows. */
+  #early: EarlyIndexes | null = null;
 
   constructor(private readonly parts: BuilderParts) {
     this.#reader = new DestinationReader(parts.options, parts.own.pipeline.instance);
@@ -82,7 +85,13 @@ export class DumpedStructureBuilder implements StructureBuilder {
       if (lacking) throw lacking.error;
       if (this.parts.liftsIndexes)
         await liftIndexes(workers, this.parts.own.pipeline.instance, sharedIndexes(prepared));
+      const { labels, reshaping, building } = await this.#reader.plan(prepared);
+      if (labels.length + reshaping.length === 0) this.#early = new EarlyIndexes(this.parts, prepared, building);
     });
+  }
+
+  async indexEarly(copied: AsyncIterable<TableName>): Promise<void> {
+    await this.#early?.run(copied);
   }
 
   level(structure: SourceStructure, options: LevelOptions): Promise<LevelOutcome> {
@@ -153,7 +162,8 @@ export class DumpedStructureBuilder implements StructureBuilder {
     const tried = new Set<string>();
     let mayReshape = options.matchesRows;
     if (mayReshape) await ledger.forgetLiftedKeys();
-    let comparison = await this.#reader.compare(dumped);
+    const early = await this.#endEarlyIndexes(dumped, mayReshape);
+    let comparison = early?.comparison ?? (await this.#reader.compare(dumped));
     for (let round = 1; ; round++) {
       const renaming = renames(comparison);
       for (const statement of renaming) await refusalOf(workers.main.script(statement));
@@ -180,12 +190,23 @@ export class DumpedStructureBuilder implements StructureBuilder {
       const isReshaped = await workers.runTogether(reshaping);
       const built = isReshaped ? building : onlyMissingIndexes(plan).building;
       mayReshape &&= isReshaped;
-      await build(workers, built, options.entered);
+      await build(workers, built, options.entered, round === 1 ? early?.begun : undefined);
       for (const { entry } of built)
         if (entry.host?.relation && (entry.kind === "INDEX" || entry.kind === "STATISTICS"))
           this.#unanalyzed.add(qualified(entry.host.relation));
       comparison = await this.#learn(dumped, isReshaped ? steps : built, workers, ledger);
     }
+  }
+
+  /** Resolves to them if the first round can go on from there. A new look would take their keys' indexes for strangers. */
+  async #endEarlyIndexes({ structure }: DumpedStructure, matchesRows: boolean): Promise<EarlyIndexes | null> {
+    const early = this.#early;
+    this.#early = null;
+    early?.stop();
+    if (!early?.begun.size) return null;
+    if (matchesRows && early.comparison.source === structure) return early;
+    await Promise.all(early.begun.values());
+    return null;
   }
 
   async #noteDanglingNames({ main }: Workers, ledger: Ledger): Promise<void> {

@@ -19,23 +19,27 @@ const SIZES = `select coalesce(pg_relation_size(to_regclass(name)), 0)::float8 f
 const FORCED = `select ${forcedAmong("array(select to_regclass(name)::oid from json_array_elements_text(names) name)")}
   from unnest($1::json[]) with ordinality t (names, place) order by place`;
 
-/** Runs a plan's `building` steps: whatever reads a whole table side by side, the largest table first. */
+/**
+ * Runs a plan's `building` steps: whatever reads a whole table side by side, the largest table first. `begun` has the
+ * indexes for which `indexingLargeTable` was sent earlier, and whether that has built them.
+ */
 export async function build(
   workers: Workers,
   steps: readonly Step[],
   entered: (stage: StructureStage) => void,
+  begun: ReadonlyMap<Entry, Promise<boolean>> = new Map(),
 ): Promise<void> {
   if (steps.length === 0) return;
-  const sizeOf = await readSizes(workers.main, steps);
+  const measure = await readSizes(workers.main, steps);
+  const sizeOf = (step: Step): number => (begun.has(step.entry) ? Number.MAX_SAFE_INTEGER : measure(step));
   const [indexes, inOrder, validations]: [Step[], Step[], Step[]] = [[], [], []];
   for (const step of steps) {
     const { entry, role } = step;
     const isLarge = sizeOf(step) >= SMALL_BYTES;
     if (role === "validates") validations.push(step);
     else if (role === "creates" && isIndex(entry) && !entry.host?.afterRows) {
-      // Adding a key would lock out the table's other builds. An index does not, and can become the key afterwards.
-      const promotion = isLarge && !entry.tablespace && entry.part && keyFromIndex(entry, entry.part.name!);
-      indexes.push(promotion ? { ...step, sql: entry.part!.indexSql! } : step);
+      indexes.push(isLarge ? indexingLargeTable(step) : step);
+      const promotion = isLarge && promotionOf(entry);
       if (promotion) inOrder.push({ ...step, sql: promotion });
     } else if (role === "creates" && mayValidateLater(entry)) {
       // Only the validation reads the rows. If they break the key, it still holds for those that the application adds.
@@ -43,10 +47,13 @@ export async function build(
       validations.push({ ...step, sql: validation(entry) });
     } else inOrder.push(step);
   }
+  const run = async (job: readonly Step[], connection: Connection): Promise<void> => {
+    if (!(await begun.get(job[0]!.entry))) await workers.run(job, connection);
+  };
   const sideBySide = (chosen: readonly Step[]): Promise<void> =>
-    workers.share(jobsOf(chosen, sizeOf).map((job) => (connection) => workers.run(job, connection)));
+    workers.share(jobsOf(chosen, sizeOf).map((job) => (connection) => run(job, connection)));
   if (indexes.length > 0) entered("indexes");
-  await sideBySide(indexes.map((step) => ({ ...step, sql: `${WORKERS_ONLY_IF_LARGE}; ${step.sql}` })));
+  await sideBySide(indexes);
   if (inOrder.length + validations.length > 0) entered("constraints");
   const unforcedInOrder = await withoutForcedSecurity(workers.main, inOrder);
   await workers.run(inOrder.map((step) => unforcedInOrder.get(step) ?? step));
@@ -54,6 +61,16 @@ export async function build(
   await sideBySide(validations.filter((step) => !unforced.has(step)));
   // These lock both of their tables, so side by side they could deadlock.
   for (const step of unforced.values()) await workers.run([step]);
+}
+
+/** Adding a key would lock out the table's other builds. An index does not, and can become the key afterwards. */
+export function indexingLargeTable(step: Step): Step {
+  const sql = promotionOf(step.entry) ? step.entry.part!.indexSql! : step.sql;
+  return { ...step, sql: `${WORKERS_ONLY_IF_LARGE}; ${sql}` };
+}
+
+function promotionOf(entry: Entry): string | null {
+  return (!entry.tablespace && entry.part && keyFromIndex(entry, entry.part.name!)) || null;
 }
 
 /** Other steps for those foreign keys whose validation would be refused, since a policy hides rows from it. */

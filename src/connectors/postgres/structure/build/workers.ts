@@ -85,16 +85,20 @@ export class Workers {
 
   /** Runs the jobs side by side, beginning with the first. */
   async share(jobs: readonly ((connection: Connection) => Promise<unknown>)[]): Promise<void> {
-    const { options, connections } = this.parts;
     const waiting = [...jobs];
     const work = async (connection: Connection): Promise<void> => {
       for (let job = waiting.shift(); job; job = waiting.shift()) await job(connection);
     };
-    const wanted = Math.max(0, Math.min(connections, jobs.length) - 1 - this.#others.length);
-    const added = await openSpareConnections(this.main, options, wanted);
+    const others = await this.openOthers(Math.min(this.parts.connections, jobs.length) - 1);
+    await Promise.all([this.main, ...others].map(work));
+  }
+
+  /** Resolves to the connections beside the main one: so many, if the server can spare them. */
+  async openOthers(count: number): Promise<readonly Connection[]> {
+    const added = await openSpareConnections(this.main, this.parts.options, Math.max(0, count - this.#others.length));
     this.#others.push(...added);
     await Promise.all(added.map((connection) => join(connection, this.parts)));
-    await Promise.all([this.main, ...this.#others].map(work));
+    return this.#others;
   }
 
   #note(step: Step, error: FlowError): void {
