@@ -2,7 +2,7 @@
  * A frame costs a message through the broker and a commit at the destination, whatever it holds. So under load, frames
  * go out at this interval. It is the most that a change waits for others to join it.
  */
-export const BEAT_MS = 19;
+export const BEAT_MS = 18;
 
 export interface BeatFacts {
   readonly sinceLastFrameMs: number;
