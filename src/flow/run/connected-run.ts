@@ -4,6 +4,7 @@ import type { Progress, RunGauges, RunListener } from "../../domain/pipeline-flo
 import type { StructureStage } from "../../domain/structure.ts";
 import { withGrace } from "../../lib/signals.ts";
 import { alignedDelay, onTick } from "../../lib/ticker.ts";
+import { optimizeEagerly } from "../../lib/v8-tuning.ts";
 import type { CapturedTables } from "../capture/captured-tables.ts";
 import { applyEditedMappings } from "../capture/edited-mappings.ts";
 import { adoptOutboxes } from "../capture/outboxes.ts";
@@ -114,7 +115,7 @@ export class ConnectedRun {
       trimmer.run(),
       this.#keepCopyRecent(),
       this.#freshness.run(),
-      this.run.lag.reaching(Date.now(), this.#drain()),
+      this.run.lag.reaching(Date.now(), this.#drain()).then(() => optimizeEagerly(signal)),
     ]);
   }
 
