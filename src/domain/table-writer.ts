@@ -249,3 +249,7 @@ export function placesIn(write: RowWrite): readonly number[] {
   if (write.kind === "update") return [...key, ...write.columns];
   return write.kind === "delete" && key.length > 0 ? key : columns.map((_, place) => place);
 }
+
+export function rowCountOf(writes: readonly Write[]): number {
+  return writes.reduce((sum, write) => sum + (write.kind === "truncate" ? 0 : write.count), 0);
+}

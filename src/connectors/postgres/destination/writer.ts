@@ -39,6 +39,7 @@ import { RowWriter } from "./rows/row-writer.ts";
 import { deleteWhere } from "./rows/statements.ts";
 import { notedKey, sweepTable } from "./rows/sweep.ts";
 import { PostgresTenantRows } from "./rows/tenant-rows.ts";
+import { WalNudger } from "./rows/wal-nudger.ts";
 
 export interface WriterParts {
   readonly connection: Connection;
@@ -72,6 +73,7 @@ export class PostgresWriter implements SetWriter {
     (tables) => readLayouts(this.connection, tables),
   );
   readonly #rows: RowWriter;
+  readonly #nudger: WalNudger;
   readonly #types: TypeKeeper;
   readonly #refusedIndexes = new Set<string>();
   /** Null where the session is a replica, so that no trigger or foreign key acts on its writes. */
@@ -94,6 +96,7 @@ export class PostgresWriter implements SetWriter {
     this.epoch = epoch;
     this.opening = opening;
     this.#rows = new RowWriter(connection, this.#layouts, instance, unfit);
+    this.#nudger = new WalNudger(connection, options);
     this.#types = new TypeKeeper(connection, options, instance);
     this.locks = new DdlLocks(connection, options.signal);
     this.#enforcement =
@@ -155,7 +158,7 @@ export class PostgresWriter implements SetWriter {
         ...[...this.opening, ...switches.off].map((text) => ({ text })),
       ];
       const closing = [...switches.on.map((text) => ({ text })), ...closingStatements(this.instance, commit)];
-      await this.#rows.writeBetween(opening, writes, tableOf, closing);
+      await this.#nudger.during(writes, () => this.#rows.writeBetween(opening, writes, tableOf, closing));
       return true;
     } catch (error) {
       if (isKind(error, "outage") && !hasState(error, LOCK_NOT_AVAILABLE, INTERNAL_ERROR)) throw error;
@@ -249,7 +252,7 @@ export class PostgresWriter implements SetWriter {
 
   /** The innermost part of `write`, once the triggers are off. */
   protected writeRows(writes: readonly Write[], tableOf: (target: Target) => OwnedTable): Promise<void> {
-    return this.#rows.write(writes, tableOf);
+    return this.#nudger.during(writes, () => this.#rows.write(writes, tableOf));
   }
 
   /** Comes before a change of the table's columns or key. Without one, the table is about to get another's rows. */

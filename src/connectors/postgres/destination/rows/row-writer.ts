@@ -1,6 +1,6 @@
 import { type Finding, isKind } from "../../../../domain/errors.ts";
 import type { OwnedTable } from "../../../../domain/ownership.ts";
-import { MovesNeeded, type RowWrite, targetsOf, type Write } from "../../../../domain/table-writer.ts";
+import { MovesNeeded, rowCountOf, type RowWrite, targetsOf, type Write } from "../../../../domain/table-writer.ts";
 import type { Target } from "../../../../domain/table.ts";
 import { ChangedValueCounter, type UnfitPolicy, valueUnfit } from "../../../../domain/unfit.ts";
 import { binaryFormsOf, binaryToText } from "../../../../values/binary.ts";
@@ -110,9 +110,7 @@ export class RowWriter {
   }
 
   #statements(writes: readonly Write[], tables: ReadonlyMap<Target, OpenTable>): BatchStatements {
-    const batch = new BatchStatements(
-      writes.reduce((sum, write) => sum + (write.kind === "truncate" ? 0 : write.count), 0),
-    );
+    const batch = new BatchStatements(rowCountOf(writes));
     if (tables.size > 0) batch.plan("kept");
     for (const [target, { layout }] of tables) batch.list.push(...this.#guards.of(target, layout));
     for (const write of writes) {
