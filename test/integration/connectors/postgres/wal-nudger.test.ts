@@ -20,7 +20,7 @@ async function open() {
 
 test("large batches get a helper, which goes once they end, and whose loss fails no batch", async () => {
   const { main, others, queries, nudger } = await open();
-  const sleep = async () => void (await main.script("select pg_sleep(0.1)"));
+  const sleep = () => main.runAll(["select pg_sleep(0.1)"]);
   for (let batch = 0; batch < 3; batch++) await nudger.during(rows(1999), sleep);
   expect(await queries()).toEqual([]);
 
@@ -37,6 +37,6 @@ test("large batches get a helper, which goes once they end, and whose loss fails
 
 test("a batch's own failure comes through", async () => {
   const { main, nudger } = await open();
-  const failing = nudger.during(rows(2000), async () => void (await main.script("select 1 / 0")));
+  const failing = nudger.during(rows(2000), () => main.runAll(["select 1 / 0"]));
   await expect(failing).rejects.toThrow("22012");
 });
