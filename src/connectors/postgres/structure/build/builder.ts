@@ -162,7 +162,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
     const tried = new Set<string>();
     let mayReshape = options.matchesRows;
     if (mayReshape) await ledger.forgetLiftedKeys();
-    const early = await this.#endEarlyIndexes(dumped, mayReshape);
+    const early = await this.#endEarlyIndexes(dumped, mayReshape, workers);
     let comparison = early?.comparison ?? (await this.#reader.compare(dumped));
     for (let round = 1; ; round++) {
       const renaming = renames(comparison);
@@ -177,7 +177,9 @@ export class DumpedStructureBuilder implements StructureBuilder {
         await identifyOwnPublished(workers.main, instance);
         return { comparison, plan };
       }
-      for (const { sql } of steps) tried.add(sql);
+      // A plan from before the rows may be out of date, so what it leaves undone gets another try.
+      const begun = round === 1 ? early?.begun : undefined;
+      if (!begun) for (const { sql } of steps) tried.add(sql);
       workers.refusals.clear();
       await ledger.replace("carried", comparison.origins.notes());
       const stale = mayReshape ? staleTables(comparison, plan, !workers.isReplica) : [];
@@ -190,7 +192,7 @@ export class DumpedStructureBuilder implements StructureBuilder {
       const isReshaped = await workers.runTogether(reshaping);
       const built = isReshaped ? building : onlyMissingIndexes(plan).building;
       mayReshape &&= isReshaped;
-      await build(workers, built, options.entered, round === 1 ? early?.begun : undefined);
+      await build(workers, built, options.entered, begun);
       for (const { entry } of built)
         if (entry.host?.relation && (entry.kind === "INDEX" || entry.kind === "STATISTICS"))
           this.#unanalyzed.add(qualified(entry.host.relation));
@@ -198,14 +200,18 @@ export class DumpedStructureBuilder implements StructureBuilder {
     }
   }
 
-  /** Resolves to them if the first round can go on from there. A new look would take their keys' indexes for strangers. */
-  async #endEarlyIndexes({ structure }: DumpedStructure, matchesRows: boolean): Promise<EarlyIndexes | null> {
+  /** Resolves to them if the first round can go on from there. That saves a run of pg_dump, and the build under way. */
+  async #endEarlyIndexes(
+    { structure }: DumpedStructure,
+    matchesRows: boolean,
+    { main }: Workers,
+  ): Promise<EarlyIndexes | null> {
     const early = this.#early;
     this.#early = null;
     early?.stop();
     if (!early?.begun.size) return null;
-    if (matchesRows && early.comparison.source === structure) return early;
-    await Promise.all(early.begun.values());
+    if (matchesRows && early.comparison.source === structure && !(await early.findsOtherIndexes(main))) return early;
+    await early.giveUp();
     return null;
   }
 

@@ -9,7 +9,14 @@ import { Workers, type WorkersParts } from "./workers.ts";
 
 const WATCH_MS = 100;
 const CANCEL_IF_IN_THE_WAY = `select pg_cancel_backend($1)
-  where exists (select from pg_locks where not granted and $1 = any (pg_blocking_pids(pid)))`;
+  where $2 or exists (select from pg_locks where not granted and $1 = any (pg_blocking_pids(pid)))`;
+
+const OTHER_INDEXES = `select from pg_index join pg_class c on c.oid = indexrelid
+  where indrelid in (select unnest($1::oid[])) and indexrelid not in (select unnest($2::oid[]))
+    and relname not in (select unnest($3::name[]))`;
+
+/** Anything else, such as a function of the user's, may read a table that is yet to be copied. */
+const READS_NO_ROWS = new Set(["EXTENSION", "COLLATION"]);
 
 /**
  * Builds the indexes of copied tables, one at a time, while other tables are still being copied. A build keeps writes
@@ -19,6 +26,7 @@ export class EarlyIndexes {
   /** Each resolves to whether the index was built. */
   readonly begun = new Map<Entry, Promise<boolean>>();
   #isStopped = false;
+  #givesUp = false;
 
   constructor(
     private readonly parts: WorkersParts,
@@ -43,38 +51,56 @@ export class EarlyIndexes {
     this.#isStopped = true;
   }
 
+  /** After `stop`: ends the build that is under way. */
+  async giveUp(): Promise<void> {
+    this.#givesUp = true;
+    await Promise.all(this.begun.values());
+  }
+
+  /** Whether one of the tables has got an index from someone else, as it does from the writer at its first change. */
+  findsOtherIndexes(connection: Connection, tables = this.comparison.destination.relations): Promise<boolean> {
+    const known = this.comparison.destination.entries.flatMap(({ part }) => part?.index ?? []);
+    const dumped = tables.filter((table) => this.comparison.destination.entryOf(table)).map(({ oid }) => oid);
+    const own = Array.from(this.begun.keys(), ({ part }) => part!.name);
+    return connection.findsRows(OTHER_INDEXES, [dumped, known, own]);
+  }
+
   async #index(table: TableName, builder: Connection, watcher: Connection): Promise<void> {
-    for (const step of this.steps.filter(({ entry }) => isIndexOf(table, entry))) {
+    const present = this.comparison.destination.relations.filter((relation) => sameTable(relation, table));
+    if (await this.findsOtherIndexes(watcher, present)) return;
+    for (const step of this.steps.filter(({ entry }) => mayComeEarly(entry, table))) {
       if (this.#isStopped) return;
-      const built = buildGivingWay(indexingLargeTable(step), builder, watcher);
+      const built = this.#buildGivingWay(indexingLargeTable(step), builder, watcher);
       this.begun.set(step.entry, built);
       if (!(await built)) return;
+    }
+  }
+
+  async #buildGivingWay({ sql }: Step, builder: Connection, watcher: Connection): Promise<boolean> {
+    const watch = (): void => {
+      if (watcher.idle || watcher.closed)
+        watcher.query(CANCEL_IF_IN_THE_WAY, [builder.pid, this.#givesUp]).catch(builder.close);
+    };
+    const timer = setInterval(watch, WATCH_MS);
+    try {
+      await builder.script(sql);
+      return true;
+    } catch (error) {
+      if (error instanceof FlowError) return false;
+      throw error;
+    } finally {
+      clearInterval(timer);
     }
   }
 }
 
 /**
- * A partition's index is left out, since one that the writer makes on its table would adopt it. So is a deferrable key's,
+ * A partition's index may not, since one that the writer makes on its table would adopt it. Nor may a deferrable key's,
  * which would be checked at once until it becomes that key.
  */
-function isIndexOf(table: TableName, entry: Entry): boolean {
-  const relation = entry.host?.relation;
-  if (entry.part?.definition?.includes(" DEFERRABLE")) return false;
-  return isIndex(entry) && relation?.kind === "r" && relation.bound === null && sameTable(relation, table);
-}
-
-async function buildGivingWay({ sql }: Step, builder: Connection, watcher: Connection): Promise<boolean> {
-  const watch = (): void => {
-    if (watcher.idle || watcher.closed) watcher.query(CANCEL_IF_IN_THE_WAY, [builder.pid]).catch(builder.close);
-  };
-  const timer = setInterval(watch, WATCH_MS);
-  try {
-    await builder.script(sql);
-    return true;
-  } catch (error) {
-    if (error instanceof FlowError) return false;
-    throw error;
-  } finally {
-    clearInterval(timer);
-  }
+function mayComeEarly(entry: Entry, table: TableName): boolean {
+  const { host, part, needs } = entry;
+  if (!isIndex(entry) || !part || host?.relation?.kind !== "r" || !sameTable(host.relation, table)) return false;
+  if (host.relation.bound !== null || part.definition?.includes(" DEFERRABLE")) return false;
+  return needs.every((needed) => needed === host || READS_NO_ROWS.has(needed.kind));
 }

@@ -18,7 +18,10 @@ export function renames(comparison: Comparison): string[] {
   return comparison.missing.flatMap((wanted) => {
     const present = spare.get(formOf(wanted, source) ?? "")?.shift();
     if (present) return rename(present, wanted);
-    const index = keyFromIndex(wanted, "") && spare.get(indexForm(wanted))?.shift();
+    const indexes = (keyFromIndex(wanted, "") && spare.get(indexForm(wanted))) || [];
+    // One that has the key's name already would be in the way of any other.
+    const named = indexes.findIndex(({ tag }) => tag === wanted.part!.name);
+    const [index] = indexes.splice(Math.max(named, 0), 1);
     return index && !index.parentIndex ? keyFromIndex(wanted, index.tag)! : [];
   });
 }
