@@ -50,8 +50,8 @@ export async function readDestinationAhead(
   signal: AbortSignal,
 ): Promise<void> {
   try {
-    // Later, the reading's locks could be in the way of delivery's DDL.
-    if (!builder.readAhead || (await flow.store.loadOffset())) return;
+    // In any other run delivery does not wait, and the reading's locks could be in the way of its DDL.
+    if (!builder.readAhead || flow.definition.reverses || (await flow.store.loadOffset())) return;
     const { source, destination } = structureEnds(flow);
     await builder.readAhead(source, await destination.version(signal), signal);
   } catch {}
