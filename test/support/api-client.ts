@@ -38,6 +38,11 @@ export function apiClient(send: Send) {
       command: (word: string, expected = 200) => call("POST", `${path}/capture/${word}`, undefined, expected),
       catchUp: (timeout = "90s") => call("POST", `${path}/catch-up?timeout=${timeout}`),
       eventTypes: async () => (await items("/history")).map((item) => item.type),
+      /** The code and message of each error that has interrupted a run. */
+      interruptions: async () =>
+        (await items("/history"))
+          .filter(({ type }) => type === "INTERRUPTED")
+          .map(({ error }) => `${error.code}: ${error.message}`),
       /** Waits until the status has these fields. */
       reaches: (fields: object) =>
         until(JSON.stringify(fields), async () => {

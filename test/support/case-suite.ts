@@ -34,7 +34,7 @@ export function caseSuite(cases: readonly SqlCase[], servers: { source?: Server;
       await pipeline.expectMirrored();
       if (events > 0) expect((await pipeline.status()).eventCount - eventCount).toBe(events);
       // No case causes an outage, so an interruption means that a retry has hidden a defect.
-      expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+      expect(await pipeline.interruptions()).toEqual([]);
     },
   );
 }

@@ -52,7 +52,7 @@ test("a node whose lease has expired can store no fact and start no run", async 
   });
   a.flow.active[0].fail(new FlowError("source.unavailable", "the connection was ended.", "Nothing."));
   await a.pipeline("shop").reaches({ node: "b", error: null });
-  expect(await b.pipeline("shop").eventTypes()).not.toContain("INTERRUPTED");
+  expect(await b.pipeline("shop").interruptions()).toEqual([]);
   expect(a.flow.runs).toHaveLength(1);
 });
 

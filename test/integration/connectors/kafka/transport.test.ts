@@ -122,7 +122,7 @@ test("a backlog may rename an enum and then use a new label", async () => {
   await writer.expectMirrored();
   await writer.backlog(() => runScript(source, changes));
   await writer.expectMirrored();
-  expect(await writer.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await writer.interruptions()).toEqual([]);
 });
 
 test("the change topic gets a row with an unfit value when its dead letter is replayed", async () => {

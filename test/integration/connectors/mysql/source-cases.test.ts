@@ -79,7 +79,7 @@ describe.for(ALL_FLAVORS)("%s", (flavor) => {
         ).toEqual([]);
         await expectVerified(pipeline);
         // A recovery hides a defect: none of this is an outage.
-        expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+        expect(await pipeline.interruptions()).toEqual([]);
       }
     },
   );

@@ -101,7 +101,7 @@ test("a round that the server refuses is left to the WAL sender", async () => {
   await source.sql(`${filler(10)}; update items set note = 'short'`);
   await pipeline.command("start");
   await expectSame();
-  expect((await pipeline.items("/history")).map(({ type }) => type)).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });
 
 test("a slot that someone advances during a round fails the pipeline instead of losing changes", async () => {

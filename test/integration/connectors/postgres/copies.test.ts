@@ -99,5 +99,5 @@ test("a table stays whole during a resync, and a table added meanwhile arrives w
   await runScript(source, `${CHANGES} create table later as select 1 as id; insert into small values (1)`);
   await gate.open();
   await pipeline.expectMirrored();
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });

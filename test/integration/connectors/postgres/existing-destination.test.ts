@@ -109,7 +109,7 @@ describe.for([
     await pipeline.call("POST", "/resync", {}, 202);
     await pipeline.expectMirrored();
     expect(await destination.sql(RULES)).toEqual(await source.sql(RULES));
-    expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+    expect(await pipeline.interruptions()).toEqual([]);
   });
 
   test("extra columns keep their values, and a dropped column's values never come back", async () => {

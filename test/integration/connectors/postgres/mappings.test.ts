@@ -50,7 +50,7 @@ async function mapped(setup: string, ...mappings: object[]) {
     expectEqual: async (wanted: string, found: string) => {
       expect(await lines(destination, `${found} order by 1`)).toEqual(await lines(source, `${wanted} order by 1`));
       expect(await pipeline.items("/dead-letters")).toEqual([]);
-      expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+      expect(await pipeline.interruptions()).toEqual([]);
     },
   };
 }

@@ -22,5 +22,5 @@ test("on an old minor version, a newly published table gets a new decoder, and n
   await pipeline.expectMirrored();
   expect(await decoder()).not.toBe(first);
   expect((await pipeline.status()).eventCount).toBe(3);
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });

@@ -78,7 +78,7 @@ test("a slow destination throttles capture, and the queue stays within its capac
   expect(await expectSame()).toMatchObject({ eventCount: 5010, deadLetters: 0 });
   await pipeline.reaches({ backpressure: "flowing" });
   expect(await source.value(`select active_pid ${OWN_SLOT}`)).toBe(sender);
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });
 
 test("pipelines that are stuck, cut off and failed do not disturb a healthy one", async () => {
@@ -94,5 +94,5 @@ test("pipelines that are stuck, cut off and failed do not disturb a healthy one"
 
   await healthy.source.sql(addItems(11, 100));
   expect(await healthy.expectSame()).toMatchObject({ eventCount: 100, error: null });
-  expect(await healthy.pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await healthy.pipeline.interruptions()).toEqual([]);
 });

@@ -25,7 +25,7 @@ test("a table whose view blocks a schema change waits alone, through a restart, 
     message: expect.stringContaining("figures"),
   });
   expect(await destination.value("select count(*) from orders")).toBe("1");
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 
   await pipeline.command("stop");
   await pipeline.command("start");

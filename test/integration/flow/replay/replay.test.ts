@@ -144,7 +144,7 @@ test("a replay refuses the pipeline's own tables, and may go beside them", async
   expect(await destination.value("select count(*)::int from rescue.prices")).toBe(3);
   await source.sql("delete from prices where id = 1");
   await pipeline.expectMirrored();
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });
 
 test("tail prints JSON lines and follows, and replay reports what it wrote", async () => {

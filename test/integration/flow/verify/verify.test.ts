@@ -56,7 +56,7 @@ test("under traffic, planted damage is named and only its rows are written again
   });
   await pipeline.expectMirrored();
   expect(await untouched()).toBe(before);
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });
 
 test("mappings and modes are followed, and a hidden key is never shown", async () => {
@@ -131,7 +131,7 @@ test("types that print differently, and generated and extra columns, are no diff
   const report = await pipeline.call("POST", "/verify", { repair: true });
   expect(damage(report)).toEqual({ wide: [1, 1, 1], narrow: [0, 1, 0] });
   expect(report.tables.map(({ repair }) => repair.mended)).toEqual([true, true]);
-  expect(await pipeline.eventTypes()).not.toContain("INTERRUPTED");
+  expect(await pipeline.interruptions()).toEqual([]);
 });
 
 test("a table without a key, one that is gone and one with very many differences are copied again", async () => {
