@@ -71,14 +71,12 @@ export class Connection extends SqlConnection {
     return (await this.query(text)).length > 0;
   }
 
-  /** Runs several statements in one round trip, and returns a result for each. It stops at the first that fails. */
-  async script(text: string | readonly Buffer[]): Promise<Result[]> {
-    return this.#run(text);
-  }
-
-  /** Runs a LOAD DATA LOCAL, and sends `file` as its data. If `file` throws, the connection is closed. */
-  async load(text: string, file: Iterable<Buffer>): Promise<Result> {
-    return (await this.#run(text, undefined, file))[0]!;
+  /**
+   * Runs several statements in one round trip, and returns a result for each. It stops at the first that fails. `files`
+   * has the data of each LOAD DATA LOCAL. If one throws, the connection is closed.
+   */
+  async script(text: string | readonly Buffer[], files: readonly Iterable<Buffer>[] = []): Promise<Result[]> {
+    return this.#run(text, undefined, [...files]);
   }
 
   /** Runs a query and passes each row to `reader` as it arrives. If the reader throws, the connection is closed. */
@@ -132,10 +130,10 @@ export class Connection extends SqlConnection {
     this.#wire.send([COM_QUIT]);
   }
 
-  #run(text: string | readonly Buffer[], reader?: RawRowReader, file: Iterable<Buffer> = []): Promise<Result[]> {
+  #run(text: string | readonly Buffer[], reader?: RawRowReader, files: Iterable<Buffer>[] = []): Promise<Result[]> {
     const wire = this.#wire;
     const fill = (): Promise<void> => this.watched(wire.fill());
-    const sendFile = (): Promise<void> => this.watched(wire.sendFile(file)).catch(this.#closeAndThrow);
+    const sendFile = (): Promise<void> => this.watched(wire.sendFile(files.shift() ?? [])).catch(this.#closeAndThrow);
     return this.inTurn(async () => {
       const sentAt = performance.now();
       wire.send(typeof text === "string" ? [COM_QUERY, Buffer.from(text)] : [COM_QUERY, ...text]);

@@ -1,8 +1,10 @@
-import { BACKSLASH, decodeValue, NEWLINE, NULL_FIELD, TAB } from "../../../domain/row.ts";
+import { decodeValue, NEWLINE, NULL_FIELD } from "../../../domain/row.ts";
+import { RunCopier, viewOf } from "../../../lib/word-copy.ts";
 import type { Field, OpenTable } from "./open-table.ts";
 
 const PART_BYTES = 64 * 1024;
-const FIRST_BEYOND_ASCII = 0x80;
+/** A value that has one of these bytes must be decoded. */
+const SPECIAL = /[\\\x80-\xff]/g;
 /** COPY text also has `\f` and `\v`, which the server would read as letters. */
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\0": "\\0" };
 
@@ -11,7 +13,11 @@ export class LoadFile {
   /** By place; null for a value that is left out. */
   readonly #fields: readonly (Field | null)[];
   #bytes = Buffer.allocUnsafe(2 * PART_BYTES);
+  #words = viewOf(this.#bytes);
   #size = 0;
+  /** Where the run has its next `SPECIAL` byte. */
+  #special = -1;
+  readonly #copier = new RunCopier();
 
   constructor({ fields, written }: OpenTable) {
     this.#fields = fields.map((field) => (field && written.includes(field) ? field : null));
@@ -21,6 +27,7 @@ export class LoadFile {
   *parts(runs: readonly Buffer[]): Generator<Buffer> {
     rows: for (const run of runs) {
       const text = run.toString("latin1");
+      this.#special = -1;
       for (let at = 0; at < run.length;) {
         at = this.#addRow(run, text, at);
         if (at < 0) break rows;
@@ -38,39 +45,48 @@ export class LoadFile {
 
   /** Gives the next row's start, or -1 if this one does not fit. `text` is `run`, a character to a byte. */
   #addRow(run: Buffer, text: string, at: number): number {
-    const rowBytes = text.indexOf("\n", at) + 1 - at;
+    const fields = this.#fields;
+    const rowEnd = text.indexOf("\n", at) + 1;
+    const rowBytes = rowEnd - at;
     let out = this.#size;
-    let bytes = this.#room(out, rowBytes);
-    for (const field of this.#fields) {
-      const from = at;
-      const start = out;
-      let plain = true;
-      for (let byte: number; at < run.length && (byte = run[at++]!) !== TAB && byte !== NEWLINE; bytes[out++] = byte) {
-        if (byte === BACKSLASH || byte >= FIRST_BEYOND_ASCII) plain = false;
+    this.#reserve(out, rowBytes);
+    /** The bytes from here on are yet to be copied. */
+    let kept = at;
+    for (let place = 0; place < fields.length; place++) {
+      const [field, from] = [fields[place], at];
+      const end = place + 1 < fields.length ? text.indexOf("\t", from) : rowEnd - 1;
+      at = end + 1;
+      if (this.#special < from) this.#special = nextSpecial(text, from);
+      const plain = this.#special >= end;
+      let loaded: string | null = "";
+      if (field) {
+        const own = plain ? text.slice(from, end) : run.toString("utf8", from, end);
+        loaded = plain ? field.codec.store(own) : storeEscaped(field, own);
+        if (loaded === null) return -1;
+        if (loaded === own) continue;
       }
-      if (!field) {
-        out = start;
-        continue;
-      }
-      const own = plain ? text.slice(from, at - 1) : run.toString("utf8", from, at - 1);
-      const loaded = plain ? field.codec.store(own) : storeEscaped(field, own);
-      if (loaded === null) return -1;
-      if (loaded !== own) {
-        bytes = this.#room(start, 3 * loaded.length + rowBytes);
-        out = start + (plain ? writeAscii(loaded, bytes, start) : bytes.write(loaded, start));
-      }
-      bytes[out++] = TAB;
+      this.#reserve(out, 3 * loaded.length + rowBytes);
+      this.#copier.copy(run, kept, from, this.#bytes, this.#words, out);
+      out += from - kept;
+      out += plain ? writeAscii(loaded, this.#bytes, out) : this.#bytes.write(loaded, out);
+      kept = field ? end : at;
     }
-    bytes[out - 1] = NEWLINE;
-    this.#size = out;
-    return at;
+    this.#copier.copy(run, kept, rowEnd, this.#bytes, this.#words, out);
+    this.#size = out + rowEnd - kept;
+    this.#bytes[this.#size - 1] = NEWLINE;
+    return rowEnd;
   }
 
-  #room(kept: number, more: number): Buffer {
-    if (kept + more > this.#bytes.length)
-      this.#bytes = Buffer.concat([this.#bytes.subarray(0, kept)], 2 * (kept + more));
-    return this.#bytes;
+  #reserve(used: number, more: number): void {
+    if (used + more <= this.#bytes.length) return;
+    this.#bytes = Buffer.concat([this.#bytes.subarray(0, used)], 2 * (used + more));
+    this.#words = viewOf(this.#bytes);
   }
+}
+
+function nextSpecial(text: string, from: number): number {
+  SPECIAL.lastIndex = from;
+  return SPECIAL.test(text) ? SPECIAL.lastIndex - 1 : text.length;
 }
 
 function storeEscaped({ codec, column }: Field, escaped: string): string | null {

@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import { FlowError } from "../../../domain/errors.ts";
 import { formatTableName } from "../../../domain/table-name.ts";
 import type { RowWrite } from "../../../domain/table-writer.ts";
@@ -5,7 +6,7 @@ import type { Connection } from "../connection.ts";
 import { ER, hasErrno } from "../errors.ts";
 import { LoadFile } from "./load-file.ts";
 import type { OpenTable } from "./open-table.ts";
-import type { Script } from "./script.ts";
+import type { Check, Script } from "./script.ts";
 
 /** For fewer rows, the two extra round trips cost more than LOAD DATA saves. */
 const LEAST_ROWS = 500;
@@ -15,7 +16,8 @@ const LISTS_PER_RUN = 4;
 
 /** Adds many rows with LOAD DATA LOCAL, which takes the server half the time of an INSERT. */
 export class Loader {
-  #refused = false;
+  /** Unset until the server has been asked once. */
+  #allowed: boolean | undefined;
 
   constructor(private readonly connection: Connection) {}
 
@@ -25,34 +27,52 @@ export class Loader {
     // MySQL's JSON parser does not always keep a number exact. See `jsonSql`.
     const exact = table.written.length > 0 && table.written.every(({ column }) => column.kind !== "json");
     const least = Math.max(LEAST_ROWS, LEAST_ROWS_PER_ROUND_TRIP_MS * this.connection.roundTripMs);
-    if (this.#refused || count < least || !small || !exact) return false;
+    if (this.#allowed === false || count < least || !small || !exact) return false;
+    // The server reads a charset of single bytes faster.
+    const text = statement(table, rows.every(isAscii) ? "ascii" : "utf8mb4");
+    const [file, check] = [new LoadFile(table).parts(rows), requireAll(table, count)];
+    if (this.#allowed && script.isAttempt) {
+      await script.addLoad(text, file, check);
+      return true;
+    }
+    // By itself, so that a refusal costs no other statement.
     await script.finish();
-    const result = await this.connection.load(statement(table), new LoadFile(table).parts(rows)).catch(this.#giveUp);
-    if (!result) return false;
-    // Even in strict mode it skips or changes a bad row with only a warning. Splitting the batch finds the row, since
-    // small sets go by INSERT, which gives a real error.
-    if (result.warnings === 0 && result.affected === count) return true;
-    throw new FlowError(
-      "destination.row-rejected",
-      `${formatTableName(table.target)} does not take all of the rows as they are.`,
-      "SyncFlow looks for the rows at fault.",
-    );
+    const [result] = await this.connection.script(text, [file]).catch(ignoreRefusal);
+    if (result) check.verify(result);
+    return (this.#allowed = result !== undefined);
   }
+}
 
-  readonly #giveUp = (error: unknown): null => {
-    if (!hasErrno(error, ...ER.loadRefused)) throw error;
-    this.#refused = true;
-    return null;
+function ignoreRefusal(error: unknown): [] {
+  if (!hasErrno(error, ...ER.loadRefused)) throw error;
+  return [];
+}
+
+/**
+ * Even in strict mode LOAD DATA skips or changes a bad row with only a warning. Splitting the batch finds the row, since
+ * small sets go by INSERT, which gives a real error.
+ */
+function requireAll({ target }: OpenTable, count: number): Check {
+  return {
+    verify({ warnings, affected }) {
+      if (warnings === 0 && affected === count) return;
+      throw new FlowError(
+        "destination.row-rejected",
+        `${formatTableName(target)} does not take all of the rows as they are.`,
+        "SyncFlow looks for the rows at fault.",
+      );
+    },
+    sql: `@@warning_count = 0 and row_count() = ${count}`,
   };
 }
 
-function statement({ name: table, written, fills }: OpenTable): string {
+function statement({ name: table, written, fills }: OpenTable, charset: string): string {
   const variable = (place: number): string => `@syncflow_${place}`;
   const targets = written.map(({ name, codec, place }) => (codec.loaded ? variable(place) : name));
   const assignments = [
     ...written.flatMap(({ name, codec, place }) => (codec.loaded ? `${name} = ${codec.loaded(variable(place))}` : [])),
     ...fills.map(({ name, value }) => `${name} = ${value}`),
   ];
-  return `load data local infile 'syncflow' into table ${table} character set utf8mb4 (${targets.join()})
+  return `load data local infile 'syncflow' into table ${table} character set ${charset} (${targets.join()})
     ${assignments.length > 0 ? `set ${assignments.join()}` : ""}`;
 }

@@ -28,12 +28,15 @@ export class Script {
   #packetLength: number;
   #texts: string[] = [];
   #checks: (Check | undefined)[] = [];
+  #files: Iterable<Buffer>[] = [];
   #length = 0;
   #sent: Promise<Result[]> = Promise.resolve([]);
 
   constructor(
     private readonly connection: Connection,
     private readonly maxPacketBytes: number,
+    /** Any failure has the batch written again in another way, so none needs to be told from the others. */
+    readonly isAttempt = false,
   ) {
     this.listLength = Math.min(LIST_LENGTH, maxPacketBytes / 16);
     const wanted = Math.min(connection.roundTripMs * PACKET_LENGTH_PER_MS, MAX_PACKET_LENGTH);
@@ -47,6 +50,12 @@ export class Script {
     this.#checks.push(check);
     this.#length += text.length;
     if (this.#length >= this.#packetLength) await this.#send();
+  }
+
+  /** Adds a LOAD DATA LOCAL. The file is read when the server asks for it. */
+  addLoad(text: string, file: Iterable<Buffer>, check: Check): Promise<void> {
+    this.#files.push(file);
+    return this.add(text, check);
   }
 
   /** Waits for all, and gives the last statement's result. */
@@ -77,15 +86,15 @@ export class Script {
 
   async #send(): Promise<void> {
     if (this.#texts.length === 0) return;
-    const [packet, checks] = [Buffer.from(this.#texts.join(";")), this.#checks];
-    [this.#texts, this.#checks, this.#length] = [[], [], 0];
+    const [packet, checks, files] = [Buffer.from(this.#texts.join(";")), this.#checks, this.#files];
+    [this.#texts, this.#checks, this.#files, this.#length] = [[], [], [], 0];
     if (this.#packetLength < GROWN_PACKET_LENGTH) this.#packetLength = this.#withinLimit(2 * this.#packetLength);
     // Nothing may follow a failure: after a deadlock there is no transaction, and a statement would commit.
     await this.#sent;
     // The server closes the connection on a packet that is too large.
     if (packet.length + PACKET_OVERHEAD > this.maxPacketBytes) throw tooLarge(packet.length);
     this.begun = true;
-    this.#sent = this.connection.script([packet]).then((results) => {
+    this.#sent = this.connection.script([packet], files).then((results) => {
       for (const [index, check] of checks.entries()) check?.verify(results[index]!);
       return results;
     });

@@ -101,7 +101,7 @@ export class MysqlWriter implements SetWriter {
     tableOf: (target: Target) => OwnedTable,
     commit: BatchCommit,
   ): Promise<boolean> {
-    const script = new Script(this.connection, this.server.maxPacketBytes);
+    const script = new Script(this.connection, this.server.maxPacketBytes, true);
     try {
       const opened = await this.#openAll(writes, tableOf);
       await openBatch(script, this.own, this.epoch, commit);

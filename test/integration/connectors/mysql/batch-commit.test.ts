@@ -88,6 +88,33 @@ describe.each(FLAVORS)("%s", (flavor) => {
     expect(await rows()).toHaveLength(12_002);
   });
 
+  test("a batch's LOAD DATA goes with its other statements, and commits nothing unless it takes every row", async () => {
+    const { notes, rows, sql, commit, upsert } = await setUp();
+    await sql("set global local_infile = 1");
+    const loaded = (first: number, body = "x", ...last: string[][]): Write => ({
+      kind: "insert",
+      ...rowSet(notes, ...Array.from({ length: 3000 }, (_, index) => [`${first + index}`, body]), ...last),
+    });
+    expect(await commit(1, [loaded(10_000)])).toBe(true);
+
+    const script = vi.spyOn(Connection.prototype, "script");
+    cleanUp(() => script.mockRestore());
+    expect(await commit(2, [loaded(20_000, "é"), upsert("1", "new"), loaded(30_000)])).toBe(true);
+    const packets = script.mock.calls.filter(([text]) => !String(text).includes("information_schema"));
+    expect(packets.map(([, files]) => files?.length)).toEqual([2]);
+
+    const [repeated, tooLong, noNumber] = [
+      ["1", "again"],
+      ["5", "d".repeat(50)],
+      ["five", "x"],
+    ];
+    for (const bad of [repeated, tooLong, noNumber]) expect(await commit(3, [loaded(40_000, "x", bad)])).toBe(false);
+    expect(await commit(3, [loaded(40_000)], 5)).toBe(false);
+    const all = await rows();
+    expect(all).toHaveLength(9002);
+    expect(all).toEqual(expect.arrayContaining(["1|new", "22999|é", "32999|x"]));
+  });
+
   test("layouts that are read together are those that are read one by one", async () => {
     const [{ url, name, sql }, other] = [await createMysqlDatabase(flavor), await createMysqlDatabase(flavor)];
     await sql(`create table t (b int, a int, primary key (a, b)); create table T (v varchar(9), unique (v(3)));
