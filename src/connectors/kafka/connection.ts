@@ -1,11 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { readFile } from "node:fs/promises";
-import { isIP, type Socket } from "node:net";
+import { isIP } from "node:net";
 import type { Connection, ConnectionOptions, SASLMechanismValue } from "@platformatic/kafka";
 import type { Side } from "../../domain/error-catalogue.ts";
 import { FlowError } from "../../domain/errors.ts";
 import { Wait } from "../../domain/waits.ts";
-import { free } from "../../lib/free.ts";
 import { orAborted } from "../../lib/signals.ts";
 import { closedError, timeoutError } from "../common/queue/errors.ts";
 import { Watchdog } from "../common/queue/watchdog.ts";
@@ -121,7 +120,6 @@ export class BrokerConnection {
     this.connection.on("close", () => this.fail(new Error("it closed the connection")));
     this.watchdog.start();
     await this.connection.connect(host, port);
-    freeSentRequests(this.connection.socket);
     return library;
   }
 
@@ -131,14 +129,4 @@ export class BrokerConnection {
       throw new FlowError(`${this.side}.tls`, message, "Correct sslrootcert in the URL.").as("fatal");
     });
   }
-}
-
-/** The library copies each request into a new buffer. Left to be collected, those cause a full collection every 64 MB. */
-function freeSentRequests(socket: Socket): void {
-  const write = socket.write.bind(socket);
-  socket.write = (bytes: Buffer): boolean => {
-    // Only a whole request begins with its own length. A part of one might be a batch that we still need.
-    const isCopy = bytes.length > 4 && bytes.readInt32BE(0) === bytes.length - 4;
-    return write(bytes, (error) => (isCopy && !error ? free(bytes) : undefined));
-  };
 }

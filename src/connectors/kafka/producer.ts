@@ -15,6 +15,7 @@ import type { KafkaClient } from "./client.ts";
 import { throwIfError, tooLargeError } from "./errors.ts";
 import { loadLibrary, type Library } from "./library.ts";
 import { partitionOf } from "./partitioner.ts";
+import { addProduceBody } from "./produce-body.ts";
 import { BROKER_TIMEOUT_MS, ensureTopic, topicSettings, type TopicSpec } from "./topics.ts";
 
 export interface TopicWriter {
@@ -191,12 +192,15 @@ export class Producer {
     const api = createAPI<[], ReturnType<typeof produceV8.parseResponse>>(
       produceV8.api.key,
       produceV8.api.version,
-      () => this.encodeRequest(partitions),
+      () => this.library.Writer.create(),
       produceV8.parseResponse,
       hasTaggedFields,
       hasTaggedFields,
     );
-    const { responses } = await this.client.send(leader, "produce", (_, connection) => api.async(connection));
+    const { responses } = await this.client.send(leader, "produce", (_, connection) => {
+      addProduceBody(connection.socket, this.encodeRequest(partitions).buffers);
+      return api.async(connection);
+    });
     for (const { name, partitionResponses } of responses) {
       for (const { index, errorCode, errorMessage } of partitionResponses) {
         if (errorCode !== 0) await throwIfError(errorCode, name, errorMessage);

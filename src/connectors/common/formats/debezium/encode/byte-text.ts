@@ -34,7 +34,11 @@ export class ByteText {
 
   /** Call it before writing to `bytes` directly. */
   reserve(count: number): void {
-    if (this.length + count <= this.bytes.length) return;
+    if (this.length + count > this.bytes.length) this.#grow(count);
+  }
+
+  // Apart from `reserve`, so that V8 finds that one small enough to inline.
+  #grow(count: number): void {
     const larger = Buffer.allocUnsafe(2 * (this.length + count));
     this.bytes.copy(larger, 0, 0, this.length);
     [this.bytes, this.words, this.#views] = [larger, viewOf(larger), []];
