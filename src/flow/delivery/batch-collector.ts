@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { FlowError } from "../../domain/errors.ts";
 import type { QueuedFrame } from "../../domain/queue.ts";
 import { Wakeup } from "../../lib/wakeup.ts";
@@ -14,6 +15,8 @@ const MAX_COPIED_TABLES = 200;
 /** Under a backlog, batches begin at least this far apart. Large ones fold better and cost fewer commits. */
 const LINGER_MS = 50;
 const BACKLOG_LAG_MS = 1000;
+/** A full batch has this long to get under way. Filling the next keeps the process busy, and the destination would wait. */
+const HEAD_START_MS = 3;
 
 export interface Batch {
   readonly frames: readonly Frame[];
@@ -79,6 +82,8 @@ export class BatchCollector {
         this.#full = true;
         this.#changed.notify();
         await this.#changed.wait();
+        // Where batches share a commit, the next one must be there by the time this one is written.
+        if (!this.#full && !this.parts.commitEveryMs) await sleep(HEAD_START_MS);
       }
       this.#add({ frame, sequence, bytes: bytes.length });
       this.parts.credit.refund(events, bytes.length);

@@ -159,8 +159,7 @@ test("credit is refunded once for each frame, when a batch has room for it", asy
   await nextTurn();
   expect(credit.depth).toBe(30);
   await collector.take(false);
-  await nextTurn();
-  expect(credit.depth).toBe(0);
+  await expect.poll(() => credit.depth, { interval: 5 }).toBe(0);
 });
 
 test.each([
@@ -195,7 +194,7 @@ test.for([
   [[ALTERS], false],
   [[], false],
 ] as const)("after a full batch, %j may share its commit: %s", async ([rest, shares]) => {
-  const { collector } = collecting([CLOSES, CLOSES, ...rest], { batchSize: 2 });
+  const { collector } = collecting([CLOSES, CLOSES, ...rest], { batchSize: 2, commitEveryMs: 1000 });
   await nextTurn();
   await collector.take(false);
   await nextTurn();
