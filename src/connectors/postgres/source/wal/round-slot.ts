@@ -8,6 +8,8 @@ import { type Decoding, protocolOptions } from "../slot.ts";
 import { peek, recoverFrom, skipTo } from "./replies.ts";
 
 const COPY_OUT = 0x48;
+/** The rest of a round goes to a temporary file. That is no slower than memory, but filling much memory first is. */
+const ROUND_MEMORY = "16MB";
 
 /** A temporary slot, and the connection that owns it and reads rounds from it. */
 export class RoundSlot {
@@ -44,7 +46,7 @@ export class RoundSlot {
     const threshold = Math.ceil(streamPastBytes / 1024);
     const lowerThreshold = `select set_config(name, least(setting::int, ${threshold})::text, true)
       from pg_settings where name = 'logical_decoding_work_mem';`;
-    wire.query(`set local work_mem = '128MB'; ${decoding.streams ? lowerThreshold : ""}
+    wire.query(`set local work_mem = '${ROUND_MEMORY}'; ${decoding.streams ? lowerThreshold : ""}
       copy (select data from pg_logical_slot_get_binary_changes('${this.name}', '${formatLsn(end)}', null, ${options}))
       to stdout (format binary)`);
     const refusal = await connection.watched(
