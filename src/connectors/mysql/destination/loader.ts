@@ -8,7 +8,7 @@ import { LoadFile } from "./load-file.ts";
 import type { OpenTable } from "./open-table.ts";
 import type { Check, Script } from "./script.ts";
 
-/** For fewer rows, the two extra round trips cost more than LOAD DATA saves. */
+/** For fewer rows, the server's request for the file costs more than LOAD DATA saves. */
 const LEAST_ROWS = 500;
 const LEAST_ROWS_PER_ROUND_TRIP_MS = 700;
 /** LOAD DATA would take a row beyond max_allowed_packet, which could then not be read back. */
@@ -32,7 +32,7 @@ export class Loader {
     const text = statement(table, rows.every(isAscii) ? "ascii" : "utf8mb4");
     const [file, check] = [new LoadFile(table).parts(rows), requireAll(table, count)];
     if (this.#allowed && script.isAttempt) {
-      await script.addLoad(text, file, check);
+      await script.add(text, check, file);
       return true;
     }
     // By itself, so that a refusal costs no other statement.

@@ -43,19 +43,15 @@ export class Script {
     this.#packetLength = this.#withinLimit(Math.max(wanted, this.listLength / 2));
   }
 
-  async add(text: string, check?: Check): Promise<void> {
+  /** `file` is the data of a LOAD DATA LOCAL. It is read when the server asks for it. */
+  async add(text: string, check?: Check, file?: Iterable<Buffer>): Promise<void> {
     // A huge row begins a packet, so that no other is blamed for the packet's size.
     if (text.length > 2 * this.listLength) await this.#send();
     this.#texts.push(text);
     this.#checks.push(check);
+    if (file) this.#files.push(file);
     this.#length += text.length;
     if (this.#length >= this.#packetLength) await this.#send();
-  }
-
-  /** Adds a LOAD DATA LOCAL. The file is read when the server asks for it. */
-  addLoad(text: string, file: Iterable<Buffer>, check: Check): Promise<void> {
-    this.#files.push(file);
-    return this.add(text, check);
   }
 
   /** Waits for all, and gives the last statement's result. */

@@ -2,6 +2,7 @@ import { describe, expect, test, vi } from "vitest";
 import { Connection } from "../../../../src/connectors/mysql/connection.ts";
 import { createMysqlDestination } from "../../../../src/connectors/mysql/destination/destination.ts";
 import { readLayout, readLayouts } from "../../../../src/connectors/mysql/destination/layout.ts";
+import { Script } from "../../../../src/connectors/mysql/destination/script.ts";
 import type { Write } from "../../../../src/domain/table-writer.ts";
 import { checkpointAt, copiedDatabase, openDatabase, rowSet, testSignal } from "../../../contract/database.ts";
 import { cleanUp } from "../../../support/cleanup.ts";
@@ -113,6 +114,19 @@ describe.each(FLAVORS)("%s", (flavor) => {
     const all = await rows();
     expect(all).toHaveLength(9002);
     expect(all).toEqual(expect.arrayContaining(["1|new", "22999|é", "32999|x"]));
+  });
+
+  test("a LOAD DATA so long that it begins a packet takes its file along", async () => {
+    const { url, sql } = await createMysqlDatabase(flavor);
+    await sql("set global local_infile = 1; create table t (v int)");
+    const connection = await Connection.open({ url, side: "destination", name: "test", signal: testSignal() });
+    const script = new Script(connection, 16_000);
+    await script.add("do 1");
+    await script.add(`load data local infile 'x' into table t ${" ".repeat(3000)} (v)`, undefined, [
+      Buffer.from("7\n"),
+    ]);
+    await script.finish();
+    expect(await connection.value("select v from t")).toBe("7");
   });
 
   test("layouts that are read together are those that are read one by one", async () => {
