@@ -57,9 +57,9 @@ export class Statements {
   *#tuples(rows: Iterable<string[]>): Generator<string> {
     const { table } = this;
     for (const row of rows) {
-      // Joined, they make one string. Added up, they would stay a chain of many for the collector to follow.
-      const values = table.written.map((field) => table.value(field, row[field.place]!));
-      yield `(${values.join()}${this.#fills})`;
+      let text = "";
+      for (const field of table.written) text += (text ? "," : "") + table.value(field, row[field.place]!);
+      yield `(${text}${this.#fills})`;
     }
   }
 
